@@ -1,0 +1,1 @@
+//! Statements, the command topic, and the life of queries

@@ -1,0 +1,1 @@
+//! Type checking, functions and compiled expressions

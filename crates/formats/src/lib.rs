@@ -1,0 +1,1 @@
+//! Record bytes to rows and back

@@ -1,0 +1,1 @@
+//! The catalog, name resolution and the serializable plan

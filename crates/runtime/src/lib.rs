@@ -1,0 +1,1 @@
+//! Tasks, workers, commit and restore

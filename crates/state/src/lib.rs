@@ -1,0 +1,1 @@
+//! Keyed state with a write-back cache
