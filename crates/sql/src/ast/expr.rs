@@ -1,0 +1,297 @@
+//! Expressions.
+
+use freshet_types::Millis;
+
+use super::{Ident, TypeName};
+use crate::Span;
+
+/// The parser bounds an expression's depth, so passes over it may recurse.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ExprKind {
+    Literal(Literal),
+    /// `name` or `source.name`
+    Column {
+        source: Option<Ident>,
+        name: Ident,
+    },
+    /// `base->name`
+    Field {
+        base: Box<Expr>,
+        name: Ident,
+    },
+    /// `base[index]`
+    Subscript {
+        base: Box<Expr>,
+        index: Box<Expr>,
+    },
+    /// `COUNT(*)` has no arguments.
+    Call {
+        name: Ident,
+        args: Vec<Expr>,
+    },
+    /// `(x, y) => body`, as an argument of a call.
+    Lambda {
+        parameters: Vec<Ident>,
+        body: Box<Expr>,
+    },
+    /// A parameter of an enclosing lambda.
+    LambdaParameter(Ident),
+    /// The first argument of `TIMESTAMPADD` and its relatives.
+    TimeUnit(TimeUnit),
+    Unary {
+        op: UnaryOp,
+        operand: Box<Expr>,
+    },
+    Arithmetic {
+        op: ArithmeticOp,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    /// `left || right`
+    Concat {
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    Compare {
+        op: CompareOp,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    /// Two or more operands: a long chain is a list, not a deep tree.
+    And(Vec<Expr>),
+    /// Two or more operands.
+    Or(Vec<Expr>),
+    IsNull {
+        operand: Box<Expr>,
+        negated: bool,
+    },
+    Between {
+        operand: Box<Expr>,
+        low: Box<Expr>,
+        high: Box<Expr>,
+        negated: bool,
+    },
+    In {
+        operand: Box<Expr>,
+        list: Vec<Expr>,
+        negated: bool,
+    },
+    Like {
+        operand: Box<Expr>,
+        pattern: Box<Expr>,
+        escape: Option<char>,
+        negated: bool,
+    },
+    /// `CASE [operand] WHEN .. THEN .. [ELSE otherwise] END`
+    Case {
+        operand: Option<Box<Expr>>,
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Option<Box<Expr>>,
+    },
+    Cast {
+        operand: Box<Expr>,
+        ty: TypeName,
+    },
+    /// `ARRAY[a, b]`
+    Array(Vec<Expr>),
+    /// `MAP(key := value)`
+    Map(Vec<(Expr, Expr)>),
+    /// `STRUCT(name := value)`
+    Struct(Vec<(Ident, Expr)>),
+}
+
+/// A minus sign directly before a number is part of its literal.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Null,
+    Boolean(bool),
+    Int(i32),
+    /// A whole number beyond the range of `Int`.
+    BigInt(i64),
+    /// A number with a point and no exponent, in plain notation, such as `-1.50`.
+    Decimal(String),
+    /// A number with an exponent. Always finite.
+    Double(f64),
+    String(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnaryOp {
+    Plus,
+    Minus,
+    Not,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ArithmeticOp {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Modulo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CompareOp {
+    Eq,
+    NotEq,
+    Lt,
+    LtEq,
+    Gt,
+    GtEq,
+    IsDistinctFrom,
+    IsNotDistinctFrom,
+}
+
+impl CompareOp {
+    /// The operator that gives the same answer with its operands swapped.
+    pub fn flipped(self) -> CompareOp {
+        match self {
+            CompareOp::Lt => CompareOp::Gt,
+            CompareOp::LtEq => CompareOp::GtEq,
+            CompareOp::Gt => CompareOp::Lt,
+            CompareOp::GtEq => CompareOp::LtEq,
+            symmetric => symmetric,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeUnit {
+    Milliseconds,
+    Seconds,
+    Minutes,
+    Hours,
+    Days,
+}
+
+impl TimeUnit {
+    /// From the shortest to the longest.
+    pub const ALL: [TimeUnit; 5] =
+        [TimeUnit::Milliseconds, TimeUnit::Seconds, TimeUnit::Minutes, TimeUnit::Hours, TimeUnit::Days];
+
+    pub fn length(self) -> Millis {
+        Millis(match self {
+            TimeUnit::Milliseconds => 1,
+            TimeUnit::Seconds => 1_000,
+            TimeUnit::Minutes => 60_000,
+            TimeUnit::Hours => 3_600_000,
+            TimeUnit::Days => 86_400_000,
+        })
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            TimeUnit::Milliseconds => "MILLISECONDS",
+            TimeUnit::Seconds => "SECONDS",
+            TimeUnit::Minutes => "MINUTES",
+            TimeUnit::Hours => "HOURS",
+            TimeUnit::Days => "DAYS",
+        }
+    }
+
+    /// From a singular or plural word in upper case.
+    pub fn from_word(word: &str) -> Option<TimeUnit> {
+        TimeUnit::ALL.into_iter().find(|unit| unit.plural() == word || unit.plural().strip_suffix('S') == Some(word))
+    }
+}
+
+/// Lists the direct children once, for both shared and mutable borrows.
+macro_rules! children {
+    ($kind:expr, $iter:ident) => {{
+        let mut children: Vec<_> = Vec::new();
+        match $kind {
+            ExprKind::Literal(_) | ExprKind::Column { .. } | ExprKind::LambdaParameter(_) | ExprKind::TimeUnit(_) => {}
+            ExprKind::Field { base: only, .. }
+            | ExprKind::Lambda { body: only, .. }
+            | ExprKind::Unary { operand: only, .. }
+            | ExprKind::IsNull { operand: only, .. }
+            | ExprKind::Cast { operand: only, .. } => children.push(only.unboxed()),
+            ExprKind::Subscript { base: left, index: right }
+            | ExprKind::Arithmetic { left, right, .. }
+            | ExprKind::Concat { left, right }
+            | ExprKind::Compare { left, right, .. }
+            | ExprKind::Like { operand: left, pattern: right, .. } => {
+                children.extend([left.unboxed(), right.unboxed()]);
+            }
+            ExprKind::Call { args: list, .. } | ExprKind::And(list) | ExprKind::Or(list) | ExprKind::Array(list) => {
+                children.extend(list);
+            }
+            ExprKind::Between { operand, low, high, .. } => {
+                children.extend([operand.unboxed(), low.unboxed(), high.unboxed()]);
+            }
+            ExprKind::In { operand, list, .. } => {
+                children.push(operand.unboxed());
+                children.extend(list);
+            }
+            ExprKind::Case { operand, branches, otherwise } => {
+                children.extend(operand.$iter().map(Unbox::unboxed));
+                children.extend(branches.$iter().flat_map(|(when, then)| [when, then]));
+                children.extend(otherwise.$iter().map(Unbox::unboxed));
+            }
+            ExprKind::Map(entries) => children.extend(entries.$iter().flat_map(|(key, value)| [key, value])),
+            ExprKind::Struct(fields) => children.extend(fields.$iter().map(|(_, value)| value)),
+        }
+        children.into_iter()
+    }};
+}
+
+trait Unbox {
+    type Borrow;
+    fn unboxed(self) -> Self::Borrow;
+}
+
+impl<'a> Unbox for &'a Box<Expr> {
+    type Borrow = &'a Expr;
+    fn unboxed(self) -> &'a Expr {
+        self
+    }
+}
+
+impl<'a> Unbox for &'a mut Box<Expr> {
+    type Borrow = &'a mut Expr;
+    fn unboxed(self) -> &'a mut Expr {
+        self
+    }
+}
+
+impl Expr {
+    pub fn new(kind: ExprKind) -> Expr {
+        Expr { kind, span: Span::default() }
+    }
+
+    pub fn column(name: impl Into<String>) -> Expr {
+        Expr::new(ExprKind::Column { source: None, name: Ident::new(name) })
+    }
+
+    pub fn literal(literal: Literal) -> Expr {
+        Expr::new(ExprKind::Literal(literal))
+    }
+
+    /// The direct children, in the order that they are written.
+    pub fn children(&self) -> impl Iterator<Item = &Expr> {
+        children!(&self.kind, iter)
+    }
+
+    pub fn children_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        children!(&mut self.kind, iter_mut)
+    }
+
+    /// This expression and all within it, parents first, in the order that they are written.
+    pub fn descendants(&self) -> impl Iterator<Item = &Expr> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let next = pending.pop()?;
+            let first_child = pending.len();
+            pending.extend(next.children());
+            pending[first_child..].reverse();
+            Some(next)
+        })
+    }
+}

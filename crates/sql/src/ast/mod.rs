@@ -1,0 +1,26 @@
+//! The syntax tree. Every node displays as SQL that parses back to an equal node.
+
+mod expr;
+mod query;
+mod statement;
+mod type_name;
+
+pub use expr::*;
+pub use query::*;
+pub use statement::*;
+pub use type_name::*;
+
+use crate::Span;
+
+/// A name, without its quotes. One that had none is in upper case.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ident {
+    pub name: String,
+    pub span: Span,
+}
+
+impl Ident {
+    pub fn new(name: impl Into<String>) -> Ident {
+        Ident { name: name.into(), span: Span::default() }
+    }
+}
