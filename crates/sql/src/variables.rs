@@ -1,0 +1,68 @@
+//! Replaces `${name}` with what `DEFINE` gave it.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use crate::script::{Region, regions};
+use crate::token::{TokenKind, tokenize};
+use crate::{Error, Result, Span};
+
+/// Replaces each `${name}`, in any letter case, outside comments. `$${name}` stands for the text `${name}`.
+///
+/// A value never changes the shape of the statement: within quotes it is escaped, and outside them it must be one name
+/// or one literal. As in ksqlDB, an undefined variable within quotes stays as it is.
+pub fn substitute<'a>(text: &'a str, variables: &BTreeMap<String, String>) -> Result<Cow<'a, str>> {
+    if !text.contains("${") {
+        return Ok(Cow::Borrowed(text));
+    }
+    let mut out = String::new();
+    for (region, start, mut rest) in regions(text) {
+        let end = start + rest.len();
+        while let Some((before, name, after)) = next_reference(rest).filter(|_| region != Region::Comment) {
+            let span = Span::new(end - rest.len() + before.len(), end - after.len());
+            let written = &text[span.range()];
+            let value = variables.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value);
+            out.push_str(before);
+            match (region, value) {
+                _ if before.ends_with('$') => out.push_str(&written[1..]),
+                (Region::Code, Some(value)) if is_name_or_literal(value) => out.push_str(value),
+                (Region::Code, Some(value)) => {
+                    let message =
+                        format!("outside quotes a variable must be one name or literal, but {name} is {value}");
+                    return Err(Error::at(span, message).hint(format!("for text, write '{written}'")));
+                }
+                (Region::Code, None) => {
+                    return Err(Error::at(span, format!("the variable {name} is not defined"))
+                        .hint(format!("define it with DEFINE {name} = '...';"))
+                        .suggest(name, variables.keys().map(String::as_str)));
+                }
+                (Region::Quoted(quote), Some(value)) => out.push_str(&value.replace(quote, &format!("{quote}{quote}"))),
+                _ => out.push_str(written),
+            }
+            rest = after;
+        }
+        out.push_str(rest);
+    }
+    Ok(Cow::Owned(out))
+}
+
+/// The text before the first reference, its name, and the text after it.
+fn next_reference(text: &str) -> Option<(&str, &str, &str)> {
+    text.match_indices("${").find_map(|(at, _)| {
+        let inside = &text[at + 2..];
+        let (name, after) = inside.split_at(inside.find(|c: char| !c.is_alphanumeric() && c != '_')?);
+        Some((&text[..at], name, after.strip_prefix('}')?))
+    })
+}
+
+fn is_name_or_literal(value: &str) -> bool {
+    let Ok(tokens) = tokenize(value) else { return false };
+    let kinds: Vec<_> = tokens.iter().map(|token| &token.kind).collect();
+    let has_comment = regions(value).any(|(region, ..)| region == Region::Comment);
+    !has_comment
+        && matches!(
+            kinds[..],
+            [TokenKind::Word(_) | TokenKind::QuotedName(_) | TokenKind::String(_) | TokenKind::Number, TokenKind::End]
+                | [TokenKind::Symbol("-"), TokenKind::Number, TokenKind::End]
+        )
+}

@@ -1,0 +1,3 @@
+mod errors;
+mod round_trip;
+mod scripts;
