@@ -1,0 +1,54 @@
+//! What can go wrong with a declaration, and with a record.
+
+use crate::Format;
+
+/// A declaration that cannot work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FormatError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the {0} format is not supported yet")]
+    NotSupportedYet(Format),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CodecError {
+    /// This record will never do: skip it.
+    #[error("{0}")]
+    BadRecord(String),
+    /// Not the record's fault: try it again later.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl CodecError {
+    /// A record that `format` cannot read, with a guess at the format that can.
+    #[cold]
+    pub(crate) fn unreadable(format: Format, bytes: &[u8], problem: &str) -> CodecError {
+        let has_control = bytes.iter().any(|&byte| byte < b'\t');
+        let looks_like_json = matches!(bytes.trim_ascii_start().first(), Some(b'{' | b'['));
+        let guess = match bytes {
+            [0, _, _, _, _, b'{', ..] => "JSON_SR",
+            [0, _, _, _] | [0, 0, 0, 0, _, _, _, _] if format != Format::Kafka => "a number in the KAFKA format",
+            [0, _, _, _, _, _, ..] if format != Format::Kafka => "AVRO or PROTOBUF, with a Schema Registry id",
+            _ if has_control || str::from_utf8(bytes).is_err() => "",
+            _ if looks_like_json && format != Format::Json => "JSON",
+            _ if looks_like_json || bytes.is_empty() || format == Format::Delimited => "",
+            _ if bytes.contains(&b',') => "DELIMITED",
+            [b'"', ..] | [b'0'..=b'9' | b'-', ..] if format == Format::Json => "",
+            _ => "plain text, which the KAFKA format reads as a STRING",
+        };
+        CodecError::BadRecord(match guess {
+            "" => problem.to_owned(),
+            _ => format!("{problem} (the bytes look like {guess})"),
+        })
+    }
+}
+
+/// The start of `text`, short enough for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(40) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
