@@ -1,0 +1,197 @@
+//! What the rest of Freshet may assume of a log. Both implementations pass one test suite for it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use freshet_types::{Offset, PartitionId};
+
+use crate::{Batch, Record, Result};
+
+/// Topics, groups and transactions. Calls block, each for a bounded time.
+pub trait Log: Send + Sync {
+    /// The same after a restart, and different for any other log.
+    fn cluster_id(&self) -> &str;
+
+    /// Succeeds when the log can be reached right now. Answers within a few seconds.
+    fn check_health(&self) -> Result<()>;
+
+    /// When this returns, the topic can be described, read and written. Timestamps are always the writer's.
+    fn create_topic(&self, topic: &NewTopic) -> Result<()>;
+
+    /// Never creates the topic.
+    fn describe_topic(&self, name: &str) -> Result<Option<TopicInfo>>;
+
+    /// The topic's effective settings, under Kafka's names.
+    fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>>;
+
+    /// Sorted by name.
+    fn list_topics(&self) -> Result<Vec<TopicInfo>>;
+
+    /// When this returns, the name is free. Deleting a missing topic succeeds.
+    fn delete_topic(&self, name: &str) -> Result<()>;
+
+    fn bounds(&self, partition: &TopicPartition) -> Result<Bounds>;
+
+    /// Discards the records before `offset`, which must not be past the end.
+    fn trim(&self, partition: &TopicPartition, offset: Offset) -> Result<()>;
+
+    /// Writes outside any transaction, in order. When this returns, the records are durable and visible.
+    fn append(&self, topic: &str, records: &[(PartitionId, Record)]) -> Result<()>;
+
+    /// A reader that belongs to no group and leaves nothing behind. It starts with no inputs.
+    fn reader(&self, waker: Waker) -> Result<Box<dyn Reader>>;
+
+    /// A transactional writer. Every earlier writer with this id is fenced, and its open transaction aborted.
+    fn writer(&self, transactional_id: &str) -> Result<Box<dyn Writer>>;
+
+    /// Joins a group. As with [`Log::writer`], the earlier holder of `membership.member_id` is fenced.
+    fn join(&self, membership: &Membership, waker: Waker) -> Result<Box<dyn Member>>;
+
+    /// Where the group will resume in each partition. Waits for transactions that may still move an offset.
+    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>>;
+
+    /// Sets offsets for a group that has no members.
+    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Result<()>;
+
+    /// Forgets a group's offsets. Deleting a missing group succeeds.
+    fn delete_group(&self, group: &str) -> Result<()>;
+}
+
+/// Reads committed records only, from each input on its own, so that the caller chooses how inputs interleave.
+pub trait Reader: Send {
+    /// Starts reading `partition` at `from`. A reader has a partition open once at a time, and a member only its own.
+    fn open_input(&mut self, partition: &TopicPartition, from: Offset) -> Result<InputId>;
+
+    fn close_input(&mut self, input: InputId) -> Result<()>;
+
+    /// Replaces the content of `batch` with the next records of `input`, perhaps none. Never waits for records.
+    ///
+    /// After an empty fetch, the waker is called when there is more to read or the input becomes caught up. An offset
+    /// that is out of range, or a deleted topic, is an error and is never skipped.
+    fn fetch(&mut self, input: InputId, batch: &mut Batch) -> Result<Fetched>;
+}
+
+/// Writes in transactions. One begins with the first record sent, and is aborted if the writer is dropped.
+///
+/// After any error the writer is spent and the outcome of its transaction unknown: make a new one, which fences it,
+/// and resume from what the log says was committed.
+pub trait Writer: Send {
+    fn open_output(&mut self, topic: &str, receipts: Receipts) -> Result<OutputId>;
+
+    /// Buffers a record. Blocks while the buffer is full.
+    fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()>;
+
+    /// Makes everything sent durable and visible at once, together with the group's `offsets` (members only).
+    ///
+    /// Returns the offset after the last record of this transaction, for each partition that it wrote of an output
+    /// opened with [`Receipts::EndOffsets`].
+    fn commit(&mut self, offsets: &[(InputId, Offset)]) -> Result<Vec<(OutputId, PartitionId, Offset)>>;
+
+    /// Discards everything sent since the last commit.
+    fn abort(&mut self) -> Result<()>;
+}
+
+/// A member of a group: it reads its share of the partitions, and commits what it wrote together with its offsets.
+///
+/// Topics with equal partition counts are shared out alike: one member gets partition `n` of each. A member cannot
+/// commit once the group has given its partitions to another. Dropping a member is a crash: one that joins with the
+/// same id soon after takes its place without waiting for the session to time out.
+pub trait Member: Reader + Writer {
+    /// Keeps the membership alive; call it often. Returns the whole new share when the group has rebalanced, which
+    /// also calls the waker. Every input is then closed and the open transaction aborted: resume from
+    /// [`Member::committed`].
+    ///
+    /// Kafka takes every partition away while it rebalances, so an empty share may come before the next real one.
+    fn poll_assignment(&mut self) -> Result<Option<Vec<TopicPartition>>>;
+
+    /// As [`Log::committed`], for this member's group.
+    fn committed(&mut self, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>>;
+
+    /// Leaves the group, so that the others take over at once and an empty group can be deleted.
+    fn leave(self: Box<Self>) -> Result<()>;
+}
+
+/// Called from any thread, perhaps under a lock of the log: it must only signal.
+pub type Waker = Arc<dyn Fn() + Send + Sync>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicPartition {
+    pub topic: String,
+    pub partition: PartitionId,
+}
+
+impl TopicPartition {
+    pub fn new(topic: impl Into<String>, partition: PartitionId) -> TopicPartition {
+        TopicPartition { topic: topic.into(), partition }
+    }
+}
+
+impl fmt::Display for TopicPartition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "partition {} of topic '{}'", self.partition, self.topic)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewTopic {
+    pub name: String,
+    pub partitions: u32,
+    /// `None` takes the broker's default.
+    pub replicas: Option<u16>,
+    /// Under Kafka's names, such as `cleanup.policy`.
+    pub settings: BTreeMap<String, String>,
+}
+
+impl NewTopic {
+    pub fn new(name: impl Into<String>, partitions: u32) -> NewTopic {
+        NewTopic { name: name.into(), partitions, replicas: None, settings: BTreeMap::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicInfo {
+    pub name: String,
+    pub partitions: u32,
+    pub replicas: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    /// The first offset that is still kept.
+    pub start: Offset,
+    /// No transaction before this offset is still open, so a reader gets this far without waiting for a writer.
+    pub stable_end: Offset,
+    /// Past every record written so far, those of open transactions too.
+    pub end: Offset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fetched {
+    /// Where reading resumes. It moves past transaction markers and aborted records, so it reaches
+    /// [`Bounds::stable_end`] even when no record has the last offset.
+    pub position: Offset,
+    /// Nothing readable is known to follow `position`. False until the log has been asked.
+    pub caught_up: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Membership {
+    pub group: String,
+    /// Unique in the log and stable across restarts: the static member id, and the transactional id.
+    pub member_id: String,
+    pub topics: Vec<String>,
+}
+
+/// Whether [`Writer::commit`] reports where an output's records went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Receipts {
+    None,
+    EndOffsets,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct InputId(pub(crate) usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OutputId(pub(crate) usize);

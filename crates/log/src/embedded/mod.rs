@@ -1,0 +1,142 @@
+//! The embedded log: partitions in one RocksDB, with groups and fencing inside this process.
+//!
+//! A transaction stays in its writer's memory until it commits, as one synced write batch. So the store holds committed
+//! records only, offsets have no gaps, and a crash needs no recovery of ours.
+
+mod chunk;
+mod directory;
+mod group;
+mod keys;
+mod member;
+mod reader;
+mod store;
+mod topic;
+mod writer;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use freshet_types::{Offset, PartitionId};
+use parking_lot::Mutex;
+
+use self::group::Group;
+use self::member::EmbeddedMember;
+use self::reader::EmbeddedReader;
+use self::store::Store;
+use self::writer::{EmbeddedWriter, Output};
+use crate::topic_name::check_new_topic;
+use crate::{
+    Bounds, Error, Log, Member, Membership, NewTopic, Reader, Receipts, Record, Result, TopicInfo, TopicPartition,
+    Waker, Writer,
+};
+
+pub struct EmbeddedLog {
+    store: Arc<Store>,
+    groups: Mutex<HashMap<String, Arc<Mutex<Group>>>>,
+}
+
+impl EmbeddedLog {
+    /// Opens or creates the log in `dir`, which stays locked until the log and all its readers and writers are dropped.
+    pub fn open(dir: &Path) -> Result<EmbeddedLog> {
+        Store::open(dir).map(EmbeddedLog::on)
+    }
+
+    /// The same log, kept in memory.
+    pub fn in_memory() -> Result<EmbeddedLog> {
+        Store::in_memory().map(EmbeddedLog::on)
+    }
+
+    fn on(store: Store) -> EmbeddedLog {
+        EmbeddedLog { store: Arc::new(store), groups: Mutex::default() }
+    }
+
+    /// Runs `change` while nobody can join `group`, which must be empty.
+    fn with_empty_group(&self, group: &str, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut groups = self.groups.lock();
+        if groups.get(group).is_some_and(|group| group.lock().has_live_members()) {
+            return Err(Error::GroupNotEmpty(group.into()));
+        }
+        groups.remove(group);
+        change()
+    }
+}
+
+impl Log for EmbeddedLog {
+    fn cluster_id(&self) -> &str {
+        self.store.cluster_id()
+    }
+
+    fn check_health(&self) -> Result<()> {
+        self.store.check_health()
+    }
+
+    fn create_topic(&self, topic: &NewTopic) -> Result<()> {
+        check_new_topic(topic)?;
+        self.store.create_topic(topic)
+    }
+
+    fn describe_topic(&self, name: &str) -> Result<Option<TopicInfo>> {
+        Ok(self.store.topic(name).ok().map(|topic| topic.info()))
+    }
+
+    fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
+        Ok(self.store.topic(name)?.settings())
+    }
+
+    fn list_topics(&self) -> Result<Vec<TopicInfo>> {
+        Ok(self.store.list_topics())
+    }
+
+    fn delete_topic(&self, name: &str) -> Result<()> {
+        self.store.delete_topic(name)
+    }
+
+    fn bounds(&self, partition: &TopicPartition) -> Result<Bounds> {
+        let topic = self.store.topic(&partition.topic)?;
+        let kept = topic.partition(partition.partition)?.kept();
+        Ok(Bounds { start: kept.start, stable_end: kept.end, end: kept.end })
+    }
+
+    fn trim(&self, partition: &TopicPartition, offset: Offset) -> Result<()> {
+        self.store.trim(partition, offset)
+    }
+
+    fn append(&self, topic: &str, records: &[(PartitionId, Record)]) -> Result<()> {
+        let mut output = Output::new(self.store.topic(topic)?, Receipts::None);
+        for (partition, record) in records {
+            output.push(*partition, record)?;
+        }
+        self.store.commit(&mut [output], None, || Ok(())).map(drop)
+    }
+
+    fn reader(&self, waker: Waker) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(EmbeddedReader::new(self.store.clone(), waker)))
+    }
+
+    fn writer(&self, transactional_id: &str) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(EmbeddedWriter::new(self.store.clone(), transactional_id)))
+    }
+
+    fn join(&self, membership: &Membership, waker: Waker) -> Result<Box<dyn Member>> {
+        let topics = membership.topics.iter().map(|name| Ok((name.clone(), self.store.topic(name)?.info().partitions)));
+        let topics = topics.collect::<Result<_>>()?;
+        let mut groups = self.groups.lock();
+        let group = groups.entry(membership.group.clone()).or_default().clone();
+        Ok(Box::new(EmbeddedMember::join(self.store.clone(), group, membership, topics, waker)))
+    }
+
+    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
+        self.store.committed(group, partitions)
+    }
+
+    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Result<()> {
+        let offsets = offsets.iter().map(|(at, offset)| Ok((self.store.topic(&at.topic)?, at.partition, *offset)));
+        let offsets = offsets.collect::<Result<Vec<_>>>()?;
+        self.with_empty_group(group, || self.store.commit(&mut [], Some((group, &offsets)), || Ok(())).map(drop))
+    }
+
+    fn delete_group(&self, group: &str) -> Result<()> {
+        self.with_empty_group(group, || self.store.delete_group(group))
+    }
+}

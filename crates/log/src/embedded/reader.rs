@@ -1,0 +1,65 @@
+//! Reads partitions. A fetch that finds nothing touches memory only.
+
+use std::sync::Arc;
+
+use freshet_types::{Offset, PartitionId};
+
+use super::store::Store;
+use super::topic::Topic;
+use crate::inputs::Inputs;
+use crate::{Batch, Error, Fetched, InputId, Reader, Result, TopicPartition, Waker};
+
+pub(super) struct EmbeddedReader {
+    store: Arc<Store>,
+    waker: Waker,
+    pub inputs: Inputs<Input>,
+}
+
+pub(super) struct Input {
+    pub topic: Arc<Topic>,
+    partition: PartitionId,
+    position: Offset,
+    waker: Waker,
+}
+
+impl Drop for Input {
+    fn drop(&mut self) {
+        self.topic.unwatch(self.partition, &self.waker);
+    }
+}
+
+impl EmbeddedReader {
+    pub fn new(store: Arc<Store>, waker: Waker) -> EmbeddedReader {
+        EmbeddedReader { store, waker, inputs: Inputs::new() }
+    }
+}
+
+impl Reader for EmbeddedReader {
+    fn open_input(&mut self, at: &TopicPartition, from: Offset) -> Result<InputId> {
+        self.inputs.open(at, || {
+            let topic = self.store.topic(&at.topic)?;
+            topic.partition(at.partition)?.watch(self.waker.clone());
+            Ok(Input { topic, partition: at.partition, position: from, waker: self.waker.clone() })
+        })
+    }
+
+    fn close_input(&mut self, input: InputId) -> Result<()> {
+        self.inputs.close(input);
+        Ok(())
+    }
+
+    fn fetch(&mut self, input: InputId, batch: &mut Batch) -> Result<Fetched> {
+        batch.clear();
+        let (at, input) = self.inputs.get(input)?;
+        let partition = input.topic.partition(at.partition)?;
+        let (kept, from) = (partition.kept(), input.position);
+        if kept.contains(&from) {
+            self.store.read(partition.place, from..kept.end, batch)?;
+        }
+        if batch.is_empty() && from != kept.end {
+            return Err(Error::OffsetOutOfRange { partition: at.clone(), offset: from });
+        }
+        input.position = Offset(from.0 + batch.len() as i64);
+        Ok(Fetched { position: input.position, caught_up: input.position == kept.end })
+    }
+}

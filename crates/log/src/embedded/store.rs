@@ -1,0 +1,312 @@
+//! Every read and write of RocksDB.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use freshet_types::{Offset, PartitionId};
+use parking_lot::{Mutex, RwLock};
+use rocksdb::{DB, DBCompressionType, DBRawIterator, Env, LogLevel, Options, ReadOptions, WriteBatch, WriteOptions};
+
+use super::keys::{self, Place};
+use super::topic::{Description, Partition, Topic};
+use super::writer::Output;
+use super::{chunk, directory};
+use crate::{Batch, Error, NewTopic, OutputId, Receipts, Result, TopicInfo, TopicPartition};
+
+/// A group's name, and where it will resume.
+pub(super) type GroupOffsets<'a> = (&'a str, &'a [(Arc<Topic>, PartitionId, Offset)]);
+
+pub(super) struct Store {
+    db: DB,
+    cluster_id: String,
+    topics: RwLock<BTreeMap<String, Arc<Topic>>>,
+    /// The write lock, held from choosing offsets until they are durable and announced. Readers never take it.
+    writing: Mutex<Writing>,
+    last_write: Mutex<Result<()>>,
+    /// Last, so that it is released after the database has closed.
+    _directory_lock: Option<File>,
+}
+
+struct Writing {
+    next_topic_id: u64,
+    /// For each transactional id, the flag that tells its holder that it has been fenced.
+    fences: HashMap<String, Weak<AtomicBool>>,
+}
+
+fn failed(error: rocksdb::Error) -> Error {
+    Error::Storage(error.into_string())
+}
+
+fn corrupt(what: &str) -> Error {
+    Error::Storage(format!("{what} is corrupt"))
+}
+
+fn options() -> Options {
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_write_buffer_size(16 << 20);
+    options.set_max_open_files(256);
+    options.set_max_file_opening_threads(1);
+    options.set_log_level(LogLevel::Warn);
+    options.set_keep_log_file_num(2);
+    options.set_stats_dump_period_sec(0);
+    options.set_stats_persist_period_sec(0);
+    options
+}
+
+impl Store {
+    pub fn open(dir: &Path) -> Result<Store> {
+        let lock = directory::claim(dir)?;
+        Store::load(DB::open(&options(), dir.join("db")).map_err(failed)?, Some(lock))
+    }
+
+    pub fn in_memory() -> Result<Store> {
+        let mut options = options();
+        options.set_env(&Env::mem_env().map_err(failed)?);
+        // The crate creates the directory on the real disk whatever the environment, so name one that exists.
+        Store::load(DB::open(&options, std::env::temp_dir()).map_err(failed)?, None)
+    }
+
+    fn load(db: DB, directory_lock: Option<File>) -> Result<Store> {
+        let next_topic_id = match db.get(keys::NEXT_TOPIC_ID).map_err(failed)? {
+            Some(bytes) => u64::from_be_bytes(bytes.try_into().map_err(|_| corrupt("the next topic id"))?),
+            None => 0,
+        };
+        let mut store = Store {
+            cluster_id: String::from_utf8_lossy(&db.get(keys::CLUSTER_ID).map_err(failed)?.unwrap_or_default()).into(),
+            db,
+            topics: RwLock::default(),
+            writing: Mutex::new(Writing { next_topic_id, fences: HashMap::new() }),
+            last_write: Mutex::new(Ok(())),
+            _directory_lock: directory_lock,
+        };
+        if store.cluster_id.is_empty() {
+            store.cluster_id = format!("embedded-{}", uuid::Uuid::new_v4().simple());
+            let mut changes = WriteBatch::default();
+            changes.put(keys::CLUSTER_ID, &store.cluster_id);
+            store.write(changes)?;
+        }
+        store.scan(keys::TOPICS, |_, json| {
+            let description: Description =
+                serde_json::from_slice(json).map_err(|_| corrupt("a topic's description"))?;
+            let kept =
+                (0..description.partitions).map(|index| store.load_bounds(Place(description.id, PartitionId(index))));
+            let kept = kept.collect::<Result<Vec<_>>>()?;
+            store.topics.write().insert(description.name.clone(), Arc::new(Topic::new(description, kept)));
+            Ok(())
+        })?;
+        Ok(store)
+    }
+
+    fn load_bounds(&self, place: Place) -> Result<Range<Offset>> {
+        let Some(bytes) = self.db.get(place.bounds()).map_err(failed)? else {
+            return Ok(Offset(0)..Offset(0));
+        };
+        let mut bytes = bytes.as_slice();
+        let mut offset = || keys::take_offset(&mut bytes).ok_or_else(|| corrupt("the record of a partition's bounds"));
+        Ok(offset()?..offset()?)
+    }
+
+    fn seek(&self, from: &[u8], until: Vec<u8>) -> DBRawIterator<'_> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_upper_bound(until);
+        let mut cursor = self.db.raw_iterator_opt(options);
+        cursor.seek(from);
+        cursor
+    }
+
+    fn scan(&self, kind: &[u8], mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        let mut cursor = self.seek(kind, vec![kind[0] + 1]);
+        while let Some((key, value)) = cursor.item() {
+            visit(key, value)?;
+            cursor.next();
+        }
+        cursor.status().map_err(failed)
+    }
+
+    fn write(&self, changes: WriteBatch) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let mut options = WriteOptions::default();
+        options.set_sync(true);
+        let outcome = self.db.write_opt(changes, &options).map_err(failed);
+        self.last_write.lock().clone_from(&outcome);
+        outcome
+    }
+
+    pub fn cluster_id(&self) -> &str {
+        &self.cluster_id
+    }
+
+    pub fn check_health(&self) -> Result<()> {
+        self.last_write.lock().clone()
+    }
+
+    pub fn topic(&self, name: &str) -> Result<Arc<Topic>> {
+        self.topics.read().get(name).cloned().ok_or_else(|| Error::UnknownTopic(name.into()))
+    }
+
+    pub fn list_topics(&self) -> Vec<TopicInfo> {
+        self.topics.read().values().map(|topic| topic.info()).collect()
+    }
+
+    /// Any number of replicas is accepted, and one is kept: a script written for a cluster should run here.
+    pub fn create_topic(&self, topic: &NewTopic) -> Result<()> {
+        let mut writing = self.writing.lock();
+        let NewTopic { name, partitions, settings, .. } = topic.clone();
+        if self.topic(&name).is_ok() {
+            return Err(Error::TopicExists(name));
+        }
+        let description = Description { id: writing.next_topic_id, name, partitions, settings };
+        writing.next_topic_id += 1;
+        let mut changes = WriteBatch::default();
+        changes.put(keys::NEXT_TOPIC_ID, writing.next_topic_id.to_be_bytes());
+        changes.put(keys::topic(&topic.name), serde_json::to_vec(&description).expect("a description is JSON"));
+        self.write(changes)?;
+        let created = Topic::new(description, std::iter::repeat(Offset(0)..Offset(0)));
+        self.topics.write().insert(topic.name.clone(), Arc::new(created));
+        Ok(())
+    }
+
+    pub fn delete_topic(&self, name: &str) -> Result<()> {
+        let _writing = self.writing.lock();
+        let Ok(topic) = self.topic(name) else { return Ok(()) };
+        let mut changes = WriteBatch::default();
+        changes.delete(keys::topic(name));
+        for range in keys::of_topic(topic.description.id) {
+            changes.delete_range(range.start, range.end);
+        }
+        self.write(changes)?;
+        self.topics.write().remove(name);
+        topic.mark_deleted();
+        Ok(())
+    }
+
+    pub fn trim(&self, at: &TopicPartition, offset: Offset) -> Result<()> {
+        let _writing = self.writing.lock();
+        let topic = self.topic(&at.topic)?;
+        let partition = topic.partition(at.partition)?;
+        let (place, kept) = (partition.place, partition.kept());
+        if offset > kept.end {
+            return Err(Error::OffsetOutOfRange { partition: at.clone(), offset });
+        }
+        if offset <= kept.start {
+            return Ok(());
+        }
+        let mut changes = WriteBatch::default();
+        changes.put(place.bounds(), keys::offset_pair(offset, kept.end));
+        // One by one: trims are frequent, and every range deletion slows all reads until the next flush.
+        let mut cursor = self.seek(&place.chunk_holding(kept.start), place.chunk_holding(offset));
+        while let Some(key) = cursor.key() {
+            changes.delete(key);
+            cursor.next();
+        }
+        cursor.status().map_err(failed)?;
+        self.write(changes)?;
+        partition.set_kept(offset..kept.end);
+        Ok(())
+    }
+
+    /// Fills `batch` from the start of `offsets`. It stays empty if that has just been trimmed or deleted.
+    pub fn read(&self, place: Place, offsets: Range<Offset>, batch: &mut Batch) -> Result<()> {
+        let (chunks, mut next) = (place.chunks(), offsets.start);
+        let mut cursor = self.seek(&place.chunk_holding(next), place.chunk_holding(Offset(i64::MAX)));
+        while let Some((key, mut bytes)) = cursor.item() {
+            let held = keys::offsets_of_chunk(key, &chunks).ok_or_else(|| corrupt("the key of a chunk"))?;
+            if held.start > next {
+                break;
+            }
+            for offset in (held.start.0..held.end.0).map(Offset) {
+                let record = chunk::take_record(&mut bytes).ok_or_else(|| corrupt("a chunk of records"))?;
+                if offset == next {
+                    batch.push(offset, &record);
+                    next = offset.next();
+                    if batch.is_full() || next == offsets.end {
+                        return Ok(());
+                    }
+                }
+            }
+            cursor.next();
+        }
+        cursor.status().map_err(failed)
+    }
+
+    /// Fences the holder of a transactional id. Returns the flag that will be raised on the new holder.
+    pub fn fence(&self, id: &str) -> Arc<AtomicBool> {
+        let (mut writing, fenced) = (self.writing.lock(), Arc::default());
+        writing.fences.retain(|_, flag| flag.strong_count() > 0);
+        if let Some(earlier) = writing.fences.insert(id.into(), Arc::downgrade(&fenced)).and_then(|flag| flag.upgrade())
+        {
+            earlier.store(true, Ordering::Release);
+        }
+        fenced
+    }
+
+    /// Writes and empties `outputs`, if `may_commit` agrees under the write lock.
+    pub fn commit(
+        &self,
+        outputs: &mut [Output],
+        offsets: Option<GroupOffsets>,
+        may_commit: impl FnOnce() -> Result<()>,
+    ) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
+        let writing = self.writing.lock();
+        may_commit()?;
+        let (mut changes, mut receipts) = (WriteBatch::default(), Vec::new());
+        // Two outputs may write to one partition.
+        let mut grown: BTreeMap<(u64, PartitionId), (&Partition, Range<Offset>)> = BTreeMap::new();
+        for (index, output) in outputs.iter().enumerate() {
+            for (id, chunks) in output.pending() {
+                let partition = output.topic.partition(id)?;
+                let (_, kept) = grown.entry((partition.place.0, id)).or_insert_with(|| (partition, partition.kept()));
+                for chunk in chunks {
+                    let last = Offset(kept.end.0 + chunk.count - 1);
+                    changes.put(partition.place.chunk(kept.end, last), &chunk.bytes);
+                    kept.end = last.next();
+                }
+                changes.put(partition.place.bounds(), keys::offset_pair(kept.start, kept.end));
+                if output.receipts == Receipts::EndOffsets {
+                    receipts.push((OutputId(index), id, kept.end));
+                }
+            }
+        }
+        let (group, offsets) = offsets.unwrap_or_default();
+        for (topic, id, offset) in offsets {
+            changes.put(topic.partition(*id)?.place.group(group), offset.0.to_be_bytes());
+        }
+        self.write(changes)?;
+        grown.values().for_each(|(partition, kept)| partition.set_kept(kept.clone()));
+        drop(writing);
+        grown.values().for_each(|(partition, _)| partition.wake());
+        outputs.iter_mut().for_each(Output::clear);
+        Ok(receipts)
+    }
+
+    pub fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
+        // Waits for a commit that was allowed before its partitions moved to the caller.
+        let _writing = self.writing.lock();
+        let offset_in = |at: &TopicPartition| {
+            let Ok(topic) = self.topic(&at.topic) else { return Ok(None) };
+            let stored = self.db.get(Place(topic.description.id, at.partition).group(group)).map_err(failed)?;
+            stored.map(|bytes| keys::take_offset(&mut &*bytes).ok_or_else(|| corrupt("a group's offset"))).transpose()
+        };
+        partitions.iter().map(offset_in).collect()
+    }
+
+    pub fn delete_group(&self, group: &str) -> Result<()> {
+        let _writing = self.writing.lock();
+        let mut changes = WriteBatch::default();
+        self.scan(keys::GROUPS, |key, _| {
+            if keys::is_of_group(key, group) {
+                changes.delete(key);
+            }
+            Ok(())
+        })?;
+        self.write(changes)
+    }
+}

@@ -1,0 +1,113 @@
+//! What is known of a topic without asking RocksDB.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use freshet_types::{Offset, PartitionId};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::keys::Place;
+use crate::{Error, Result, TopicInfo, TopicPartition, Waker};
+
+/// Kafka's default.
+const MAX_MESSAGE_BYTES: usize = 1_048_588;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Description {
+    pub id: u64,
+    pub name: String,
+    pub partitions: u32,
+    pub settings: BTreeMap<String, String>,
+}
+
+pub(super) struct Topic {
+    pub description: Description,
+    pub max_record_size: usize,
+    partitions: Vec<Partition>,
+    deleted: AtomicBool,
+}
+
+impl Topic {
+    /// `kept` has the offsets of each partition.
+    pub fn new(description: Description, kept: impl IntoIterator<Item = Range<Offset>>) -> Topic {
+        let limit = description.settings.get("max.message.bytes").and_then(|limit| limit.parse::<i32>().ok());
+        let partitions = (0..description.partitions).zip(kept).map(|(index, kept)| Partition {
+            place: Place(description.id, PartitionId(index)),
+            kept: Mutex::new(kept),
+            watchers: Mutex::default(),
+        });
+        Topic {
+            max_record_size: limit.and_then(|limit| limit.try_into().ok()).unwrap_or(MAX_MESSAGE_BYTES),
+            partitions: partitions.collect(),
+            deleted: AtomicBool::new(false),
+            description,
+        }
+    }
+
+    pub fn info(&self) -> TopicInfo {
+        TopicInfo { name: self.description.name.clone(), partitions: self.description.partitions, replicas: 1 }
+    }
+
+    pub fn settings(&self) -> BTreeMap<String, String> {
+        let defaults = [
+            ("cleanup.policy", "delete".to_owned()),
+            ("max.message.bytes", MAX_MESSAGE_BYTES.to_string()),
+            ("message.timestamp.type", "CreateTime".to_owned()),
+            ("retention.ms", "-1".to_owned()),
+        ];
+        let defaults = defaults.into_iter().map(|(name, value)| (name.to_owned(), value));
+        defaults.chain(self.description.settings.clone()).collect()
+    }
+
+    /// Fails once the topic is deleted.
+    pub fn partition(&self, id: PartitionId) -> Result<&Partition> {
+        if self.deleted.load(Ordering::Acquire) {
+            return Err(Error::UnknownTopic(self.description.name.clone()));
+        }
+        self.partitions.get(id.0 as usize).ok_or_else(|| self.unknown_partition(id))
+    }
+
+    pub fn unknown_partition(&self, id: PartitionId) -> Error {
+        Error::UnknownPartition(TopicPartition::new(&self.description.name, id))
+    }
+
+    pub fn mark_deleted(&self) {
+        self.deleted.store(true, Ordering::Release);
+        self.partitions.iter().for_each(Partition::wake);
+    }
+
+    pub fn unwatch(&self, id: PartitionId, waker: &Waker) {
+        let mut watchers = self.partitions[id.0 as usize].watchers.lock();
+        if let Some(index) = watchers.iter().position(|watcher| Arc::ptr_eq(watcher, waker)) {
+            watchers.swap_remove(index);
+        }
+    }
+}
+
+pub(super) struct Partition {
+    pub place: Place,
+    /// Changed only under the store's write lock, after the change is durable.
+    kept: Mutex<Range<Offset>>,
+    watchers: Mutex<Vec<Waker>>,
+}
+
+impl Partition {
+    pub fn kept(&self) -> Range<Offset> {
+        self.kept.lock().clone()
+    }
+
+    pub fn set_kept(&self, kept: Range<Offset>) {
+        *self.kept.lock() = kept;
+    }
+
+    pub fn watch(&self, waker: Waker) {
+        self.watchers.lock().push(waker);
+    }
+
+    pub fn wake(&self) {
+        self.watchers.lock().iter().for_each(|wake| wake());
+    }
+}

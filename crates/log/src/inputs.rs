@@ -1,0 +1,49 @@
+//! The partitions that a reader has open.
+
+use std::collections::BTreeMap;
+
+use crate::{Error, InputId, Result, TopicPartition};
+
+/// Ids are never reused, so one that outlives a rebalance cannot reach another partition.
+pub(crate) struct Inputs<T> {
+    open: BTreeMap<usize, (TopicPartition, T)>,
+    next_id: usize,
+}
+
+impl<T> Inputs<T> {
+    pub fn new() -> Inputs<T> {
+        Inputs { open: BTreeMap::new(), next_id: 0 }
+    }
+
+    pub fn open(&mut self, partition: &TopicPartition, start: impl FnOnce() -> Result<T>) -> Result<InputId> {
+        if self.open.values().any(|(open, _)| open == partition) {
+            return Err(Error::Misuse(format!("{partition} is already open")));
+        }
+        self.next_id += 1;
+        self.open.insert(self.next_id, (partition.clone(), start()?));
+        Ok(InputId(self.next_id))
+    }
+
+    pub fn get(&mut self, input: InputId) -> Result<(&TopicPartition, &mut T)> {
+        let (partition, state) =
+            self.open.get_mut(&input.0).ok_or_else(|| Error::Misuse("the input is closed".into()))?;
+        Ok((partition, state))
+    }
+
+    /// Closing twice is harmless: a rebalance may have come first.
+    pub fn close(&mut self, input: InputId) {
+        self.open.remove(&input.0);
+    }
+
+    pub fn close_all(&mut self) {
+        self.open.clear();
+    }
+}
+
+pub(crate) fn check_assigned(share: &[TopicPartition], partition: &TopicPartition) -> Result<()> {
+    if share.contains(partition) { Ok(()) } else { Err(Error::Misuse(format!("{partition} is not assigned"))) }
+}
+
+pub(crate) fn check_no_offsets<T>(offsets: &[T]) -> Result<()> {
+    if offsets.is_empty() { Ok(()) } else { Err(Error::Misuse("only a member can commit offsets".into())) }
+}

@@ -1,0 +1,166 @@
+//! Topics and group offsets. Kafka applies a change a moment after it accepts it, so most calls here wait to see it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use freshet_types::{Offset, PartitionId};
+
+use super::failure::{explain, find_partition, find_topic, is_passing, is_unknown_topic, retry};
+use super::native::{Client, Code, Edge};
+use super::settings::Role;
+use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
+use crate::{Bounds, Error, NewTopic, Result, TopicInfo, TopicPartition};
+
+pub(super) struct Admin {
+    client: Client,
+    /// How long a crashed member can stay in its group.
+    session_timeout: Duration,
+}
+
+impl Admin {
+    pub fn new(settings: &KafkaSettings) -> Result<Admin> {
+        Ok(Admin {
+            client: Client::producer(&settings.config(Role::Admin)?)?,
+            session_timeout: settings.session_timeout()?,
+        })
+    }
+
+    /// Nothing else serves this client's reports, which would pile up.
+    fn client(&self) -> &Client {
+        self.client.serve(Duration::ZERO);
+        &self.client
+    }
+
+    pub fn ping(&self, timeout: Duration) -> Result<()> {
+        self.client().ping(timeout).map_err(|failure| explain(&self.client, "list its brokers", failure))
+    }
+
+    pub fn cluster_id(&self) -> Result<String> {
+        self.ping(Duration::from_secs(8))?;
+        self.client.cluster_id(REQUEST_TIMEOUT).map_err(|failure| explain(&self.client, "give its cluster id", failure))
+    }
+
+    pub fn describe_topic(&self, name: &str) -> Result<Option<TopicInfo>> {
+        match find_topic(self.client(), name) {
+            Err(Error::UnknownTopic(_)) => Ok(None),
+            found => found.map(|(_, info)| Some(info)),
+        }
+    }
+
+    pub fn list_topics(&self) -> Result<Vec<TopicInfo>> {
+        let topics = self.client().list_topics(REQUEST_TIMEOUT);
+        let mut topics = topics.map_err(|failure| explain(&self.client, "list topics", failure))?;
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(topics)
+    }
+
+    pub fn create_topic(&self, topic: &NewTopic) -> Result<()> {
+        let mut topic = topic.clone();
+        // A broker whose default is `LogAppendTime` would overwrite event time.
+        topic.settings.insert("message.timestamp.type".into(), "CreateTime".into());
+        let name = &topic.name;
+        let partitions: Vec<_> =
+            (0..topic.partitions).map(|index| TopicPartition::new(name, PartitionId(index))).collect();
+        let wait_until_served = || {
+            retry(
+                PATIENCE,
+                |code| is_passing(code) || is_unknown_topic(code),
+                || {
+                    self.client.topic(name)?.describe(REQUEST_TIMEOUT)?;
+                    self.client.list_offsets(&partitions, Edge::End).map(drop)
+                },
+            )
+        };
+        self.client().create_topic(&topic).and_then(|()| wait_until_served()).map_err(|failure| match failure.code {
+            Code::TopicAlreadyExists => Error::TopicExists(name.clone()),
+            Code::InvalidTopic
+            | Code::InvalidPartitions
+            | Code::InvalidReplicationFactor
+            | Code::InvalidConfig
+            | Code::PolicyViolation => Error::InvalidTopic { topic: name.clone(), reason: failure.text },
+            _ => explain(&self.client, format_args!("create topic '{name}'"), failure),
+        })
+    }
+
+    pub fn delete_topic(&self, name: &str) -> Result<()> {
+        if self.describe_topic(name)?.is_none() {
+            return Ok(());
+        }
+        let deleted = self.client.delete_topic(name).and_then(|()| {
+            retry(
+                PATIENCE,
+                |code| code == Code::TopicAlreadyExists || is_passing(code),
+                || self.client.topic(name)?.describe(REQUEST_TIMEOUT).and(Err(Code::TopicAlreadyExists.into())),
+            )
+        });
+        deleted.or_else(|failure| match failure.code {
+            code if is_unknown_topic(code) => Ok(()),
+            _ => Err(explain(&self.client, format_args!("delete topic '{name}'"), failure)),
+        })
+    }
+
+    pub fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
+        find_topic(self.client(), name)?;
+        retry(REQUEST_TIMEOUT, is_unknown_topic, || self.client.topic_settings(name))
+            .map_err(|failure| explain(&self.client, format_args!("read the settings of topic '{name}'"), failure))
+    }
+
+    pub fn bounds(&self, at: &TopicPartition) -> Result<Bounds> {
+        find_partition(self.client(), at)?;
+        let offset = |edge| {
+            let offsets =
+                retry(REQUEST_TIMEOUT, is_passing, || self.client.list_offsets(std::slice::from_ref(at), edge));
+            let offset = offsets.and_then(|offsets| offsets[0].ok_or(Code::OffsetNotAvailable.into()));
+            offset.map_err(|failure| explain(&self.client, format_args!("list the offsets of {at}"), failure))
+        };
+        // Offsets only grow, so asking in this order keeps them in order.
+        let (start, stable_end, end) = (offset(Edge::Start)?, offset(Edge::StableEnd)?, offset(Edge::End)?);
+        Ok(Bounds { start, stable_end, end })
+    }
+
+    pub fn trim(&self, at: &TopicPartition, offset: Offset) -> Result<()> {
+        find_partition(self.client(), at)?;
+        // Kafka reads -1 as "everything".
+        let before = offset.max(Offset(0));
+        retry(REQUEST_TIMEOUT, is_passing, || self.client.delete_records(at, before)).map_err(|failure| {
+            match failure.code {
+                Code::OffsetOutOfRange => Error::OffsetOutOfRange { partition: at.clone(), offset },
+                _ => explain(&self.client, format_args!("trim {at}"), failure),
+            }
+        })
+    }
+
+    pub fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        retry(PATIENCE, is_passing, || self.client().group_offsets(group, partitions))
+            .map_err(|failure| explain(&self.client, format_args!("read the offsets of group '{group}'"), failure))
+    }
+
+    pub fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Result<()> {
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        offsets.iter().try_for_each(|(at, _)| find_partition(&self.client, at).map(drop))?;
+        self.when_empty(group, "set the offsets of", || self.client().set_group_offsets(group, offsets))
+    }
+
+    pub fn delete_group(&self, group: &str) -> Result<()> {
+        self.when_empty(group, "delete", || match self.client().delete_group(group) {
+            Err(failure) if failure.code == Code::GroupIdNotFound => Ok(()),
+            outcome => outcome,
+        })
+    }
+
+    /// Waits until the sessions of members that crashed must have ended.
+    fn when_empty(&self, group: &str, verb: &str, change: impl FnMut() -> super::native::Outcome<()>) -> Result<()> {
+        let has_members =
+            |code| matches!(code, Code::NonEmptyGroup | Code::UnknownMemberId | Code::RebalanceInProgress);
+        let patience = self.session_timeout + Duration::from_secs(2);
+        retry(patience, |code| has_members(code) || is_passing(code), change).map_err(|failure| match failure.code {
+            code if has_members(code) => Error::GroupNotEmpty(group.into()),
+            _ => explain(&self.client, format_args!("{verb} group '{group}'"), failure),
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! The log on Apache Kafka.
+//!
+//! `native` wraps librdkafka's C interface and holds all the `unsafe` code. The files beside it keep the contract.
+
+mod admin;
+mod failure;
+mod member;
+mod native;
+mod reader;
+mod settings;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_types::{Offset, PartitionId};
+use parking_lot::Mutex;
+
+use self::admin::Admin;
+use self::member::KafkaMember;
+use self::reader::KafkaReader;
+pub use self::settings::{KafkaSettings, Understood};
+use self::writer::{KafkaWriter, Sender};
+use crate::topic_name::check_new_topic;
+use crate::{
+    Bounds, Log, Member, Membership, NewTopic, Reader, Receipts, Record, Result, TopicInfo, TopicPartition, Waker,
+    Writer,
+};
+
+/// For one question to a broker.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For what may wait on an election, or on the broker aborting a crashed writer's transaction.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct KafkaLog {
+    settings: KafkaSettings,
+    cluster_id: String,
+    admin: Arc<Admin>,
+    /// Made on first use, and again after an error.
+    appender: Mutex<Option<Sender>>,
+}
+
+impl KafkaLog {
+    pub fn connect(settings: &KafkaSettings) -> Result<KafkaLog> {
+        let admin = Arc::new(Admin::new(settings)?);
+        let cluster_id = admin.cluster_id()?;
+        Ok(KafkaLog { settings: settings.clone(), cluster_id, admin, appender: Mutex::new(None) })
+    }
+}
+
+impl Log for KafkaLog {
+    fn cluster_id(&self) -> &str {
+        &self.cluster_id
+    }
+
+    fn check_health(&self) -> Result<()> {
+        self.admin.ping(Duration::from_secs(3))
+    }
+
+    fn create_topic(&self, topic: &NewTopic) -> Result<()> {
+        check_new_topic(topic)?;
+        self.admin.create_topic(topic)
+    }
+
+    fn describe_topic(&self, name: &str) -> Result<Option<TopicInfo>> {
+        self.admin.describe_topic(name)
+    }
+
+    fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
+        self.admin.topic_settings(name)
+    }
+
+    fn list_topics(&self) -> Result<Vec<TopicInfo>> {
+        self.admin.list_topics()
+    }
+
+    fn delete_topic(&self, name: &str) -> Result<()> {
+        // The producer's sequence numbers would not fit a new topic of this name.
+        *self.appender.lock() = None;
+        self.admin.delete_topic(name)
+    }
+
+    fn bounds(&self, partition: &TopicPartition) -> Result<Bounds> {
+        self.admin.bounds(partition)
+    }
+
+    fn trim(&self, partition: &TopicPartition, offset: Offset) -> Result<()> {
+        self.admin.trim(partition, offset)
+    }
+
+    fn append(&self, topic: &str, records: &[(PartitionId, Record)]) -> Result<()> {
+        let mut appender = self.appender.lock();
+        let mut sender = appender.take().map_or_else(|| Sender::new(&self.settings, None), Ok)?;
+        let output = sender.open_output(topic, Receipts::None)?;
+        for (partition, record) in records {
+            sender.send(output, *partition, record)?;
+        }
+        sender.flush()?;
+        *appender = Some(sender);
+        Ok(())
+    }
+
+    fn reader(&self, waker: Waker) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(KafkaReader::new(&self.settings, waker)?))
+    }
+
+    fn writer(&self, transactional_id: &str) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(KafkaWriter::new(&self.settings, transactional_id)?))
+    }
+
+    fn join(&self, membership: &Membership, waker: Waker) -> Result<Box<dyn Member>> {
+        Ok(Box::new(KafkaMember::join(&self.settings, self.admin.clone(), membership, waker)?))
+    }
+
+    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
+        self.admin.committed(group, partitions)
+    }
+
+    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Result<()> {
+        self.admin.set_committed(group, offsets)
+    }
+
+    fn delete_group(&self, group: &str) -> Result<()> {
+        self.admin.delete_group(group)
+    }
+}

@@ -1,0 +1,183 @@
+//! Queues records for sending, and ends transactions.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use freshet_types::{Offset, PartitionId};
+use rdkafka::ClientConfig;
+use rdkafka::bindings as sys;
+
+use super::{
+    Client, Code, Failure, Generation, Outcome, Topic, check, check_error, millis, partition_list, real_offset,
+};
+use crate::{Headers, OutputId, Record, Result, TopicPartition};
+
+const NOTHING_WRITTEN: i64 = i64::MIN;
+
+/// Records are freed when their reports are served, so that is done after this many.
+const SERVE_EVERY: u32 = 1024;
+
+pub(in crate::kafka) struct Producer {
+    outputs: Vec<Output>,
+    sent: std::cell::Cell<u32>,
+    client: Client,
+}
+
+struct Output {
+    /// For each partition, or for none. A record carries the address of its slot, and its delivery report fills it.
+    last_offsets: Vec<AtomicI64>,
+    topic: Topic,
+}
+
+/// Null stays null, and empty stays empty.
+#[inline]
+fn raw(bytes: Option<&[u8]>) -> (*const c_void, usize) {
+    bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr().cast(), bytes.len()))
+}
+
+/// The caller frees the list, unless librdkafka accepts a record with it.
+fn native_headers(headers: Headers) -> *mut sys::rd_kafka_headers_t {
+    // SAFETY: the list copies each name and value, whose lengths are given.
+    unsafe {
+        let list = sys::rd_kafka_headers_new(4);
+        for (name, value) in headers.iter() {
+            let (value, size) = raw(value);
+            sys::rd_kafka_header_add(list, name.as_ptr().cast(), name.len() as isize, value, size as isize);
+        }
+        list
+    }
+}
+
+impl Producer {
+    pub fn new(config: &ClientConfig) -> Result<Producer> {
+        Ok(Producer { outputs: Vec::new(), sent: 0.into(), client: Client::producer(config)? })
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Where records land is noted for the first `tracked` partitions.
+    pub fn add_output(&mut self, topic: Topic, tracked: u32) -> OutputId {
+        assert_eq!(topic.client.pointer(), self.client.pointer(), "the topic is this producer's");
+        self.outputs.push(Output { last_offsets: (0..tracked).map(|_| NOTHING_WRITTEN.into()).collect(), topic });
+        OutputId(self.outputs.len() - 1)
+    }
+
+    /// Waits while the queue is full, which the timeout of the records in it bounds.
+    #[inline]
+    pub fn send(&self, output: OutputId, partition: PartitionId, record: &Record) -> Outcome<()> {
+        self.sent.set(self.sent.get().wrapping_add(1));
+        if self.sent.get().is_multiple_of(SERVE_EVERY) {
+            self.client.serve(Duration::ZERO);
+        }
+        loop {
+            match self.enqueue(&self.outputs[output.0], partition, record) {
+                sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR => return Ok(()),
+                sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.wait_for_room()?,
+                code => return check(code),
+            }
+        }
+    }
+
+    fn wait_for_room(&self) -> Outcome<()> {
+        // SAFETY: the client is alive.
+        let was_empty = unsafe { sys::rd_kafka_outq_len(self.client.pointer()) } == 0;
+        if was_empty {
+            // The record is larger than the whole queue.
+            return Err(Code::MessageSizeTooLarge.into());
+        }
+        self.client.serve(Duration::from_millis(50));
+        Ok(())
+    }
+
+    #[inline]
+    fn enqueue(&self, output: &Output, partition: PartitionId, record: &Record) -> sys::rd_kafka_resp_err_t {
+        use sys::rd_kafka_vtype_t::*;
+        let ((key, key_size), (value, value_size)) = (raw(record.key), raw(record.value));
+        // To librdkafka, 0 means the current time.
+        let timestamp: i64 = record.timestamp.map_or(0, |time| if time.0 == 0 { 1 } else { time.0 });
+        let slot = output.last_offsets.get(partition.0 as usize).map_or(ptr::null(), ptr::from_ref);
+        let headers = if record.headers.is_empty() { ptr::null_mut() } else { native_headers(record.headers) };
+        // SAFETY: each tag is followed by arguments of the types that it calls for. The key and value are copied. The
+        // slot is on the heap, and stays there as long as this producer.
+        unsafe {
+            #[rustfmt::skip]
+            let code = sys::rd_kafka_producev(
+                self.client.pointer(),
+                RD_KAFKA_VTYPE_RKT, output.topic.native.pointer,
+                RD_KAFKA_VTYPE_PARTITION, partition.0 as i32,
+                RD_KAFKA_VTYPE_MSGFLAGS, sys::RD_KAFKA_MSG_F_COPY,
+                RD_KAFKA_VTYPE_KEY, key, key_size,
+                RD_KAFKA_VTYPE_VALUE, value, value_size,
+                RD_KAFKA_VTYPE_TIMESTAMP, timestamp,
+                RD_KAFKA_VTYPE_OPAQUE, slot,
+                RD_KAFKA_VTYPE_HEADERS, headers,
+                RD_KAFKA_VTYPE_END,
+            );
+            if code != sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR && !headers.is_null() {
+                sys::rd_kafka_headers_destroy(headers);
+            }
+            code
+        }
+    }
+
+    /// Sends at once, whatever `linger.ms`, and returns with the last report.
+    pub fn flush(&self, timeout: Duration) -> Outcome<()> {
+        // SAFETY: the client is alive.
+        check(unsafe { sys::rd_kafka_flush(self.client.pointer(), millis(timeout)) })
+    }
+
+    /// The offset after the last record delivered to each tracked partition since the last call.
+    pub fn take_end_offsets(&self) -> Outcome<Vec<(OutputId, PartitionId, Offset)>> {
+        // A broker that recognises a retry as a duplicate may not say where the original went.
+        let unknown = || Failure { code: Code::NoOffset, text: "the broker gave no offset".into() };
+        let mut ends = Vec::new();
+        for (index, output) in self.outputs.iter().enumerate() {
+            for (partition, slot) in (0..).map(PartitionId).zip(&output.last_offsets) {
+                match slot.swap(NOTHING_WRITTEN, Ordering::Relaxed) {
+                    NOTHING_WRITTEN => {}
+                    last => ends.push((OutputId(index), partition, real_offset(last).ok_or_else(unknown)?.next())),
+                }
+            }
+        }
+        Ok(ends)
+    }
+
+    pub fn init_transactions(&self, timeout: Duration) -> Outcome<()> {
+        // SAFETY: the client is alive, and the error is ours to free.
+        unsafe { check_error(sys::rd_kafka_init_transactions(self.client.pointer(), millis(timeout))) }
+    }
+
+    pub fn begin(&self) -> Outcome<()> {
+        // SAFETY: the client is alive, and the error is ours to free.
+        unsafe { check_error(sys::rd_kafka_begin_transaction(self.client.pointer())) }
+    }
+
+    pub fn send_offsets(
+        &self,
+        offsets: &[(TopicPartition, Offset)],
+        generation: &Generation,
+        timeout: Duration,
+    ) -> Outcome<()> {
+        let list = partition_list(offsets.iter().map(|(at, offset)| (at, offset.0)))?;
+        let (client, group) = (self.client.pointer(), generation.0.pointer);
+        // SAFETY: all three are alive, and the error is ours to free.
+        unsafe { check_error(sys::rd_kafka_send_offsets_to_transaction(client, list.ptr(), group, millis(timeout))) }
+    }
+
+    pub fn commit(&self, timeout: Duration) -> Outcome<()> {
+        // SAFETY: the client is alive, and the error is ours to free.
+        unsafe { check_error(sys::rd_kafka_commit_transaction(self.client.pointer(), millis(timeout))) }
+    }
+
+    pub fn abort(&self, timeout: Duration) -> Outcome<()> {
+        // SAFETY: the client is alive, and the error is ours to free.
+        unsafe { check_error(sys::rd_kafka_abort_transaction(self.client.pointer(), millis(timeout)))? };
+        let slots = self.outputs.iter().flat_map(|output| &output.last_offsets);
+        slots.for_each(|slot| slot.store(NOTHING_WRITTEN, Ordering::Relaxed));
+        Ok(())
+    }
+}

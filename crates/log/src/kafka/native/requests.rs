@@ -1,0 +1,237 @@
+//! Administrative requests, each as one blocking call.
+//!
+//! They share a reason to be sound: librdkafka copies a request, and the parts of an answer live as long as its event.
+
+use std::collections::BTreeMap;
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use freshet_types::Offset;
+use rdkafka::bindings::rd_kafka_admin_op_t::*;
+use rdkafka::bindings::{self as sys, rd_kafka_AdminOptions_t, rd_kafka_admin_op_t, rd_kafka_queue_t, rd_kafka_t};
+
+use super::queue::{Event, Queue};
+use super::{
+    Client, Code, Failure, Outcome, Owned, c_string, check, check_borrowed_error, check_error, check_with, entries,
+    items, millis, partition_list, partition_of, real_offset, text,
+};
+use crate::kafka::REQUEST_TIMEOUT;
+use crate::{NewTopic, TopicPartition};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::kafka) enum Edge {
+    Start,
+    StableEnd,
+    End,
+}
+
+/// One of librdkafka's functions that list the results in an answer.
+type Lister<T> = unsafe extern "C" fn(*const sys::rd_kafka_event_t, *mut usize) -> *mut *const T;
+
+/// # Safety
+/// `list` is for this kind of event.
+unsafe fn results<T>(event: &Event, list: Lister<T>) -> &[*const T] {
+    let mut count = 0;
+    // SAFETY: promised by the caller.
+    unsafe { items(list(event.pointer(), &mut count), count).unwrap_or_default() }
+}
+
+/// # Safety
+/// `list` is for this kind of event.
+unsafe fn only_result<T>(event: &Event, list: Lister<T>) -> Outcome<*const T> {
+    // SAFETY: promised by the caller.
+    Ok(*unsafe { results(event, list) }.first().ok_or(Code::BadMessage)?)
+}
+
+/// The offsets of `partitions`, in their order.
+///
+/// # Safety
+/// The entries were filled in by librdkafka.
+unsafe fn offsets_of<'a>(
+    partitions: &[TopicPartition],
+    answers: impl IntoIterator<Item = &'a sys::rd_kafka_topic_partition_t>,
+) -> Outcome<Vec<Option<Offset>>> {
+    // SAFETY: promised by the caller.
+    let answers =
+        answers.into_iter().map(|entry| check(entry.err).map(|()| (unsafe { partition_of(entry) }, entry.offset)));
+    let answers = answers.collect::<Outcome<BTreeMap<_, _>>>()?;
+    partitions.iter().map(|at| Ok(real_offset(*answers.get(at).ok_or(Code::BadMessage)?))).collect()
+}
+
+impl Client {
+    /// Runs `send` with the client, the options and the queue for the answer, and waits for that answer.
+    fn request(
+        &self,
+        kind: rd_kafka_admin_op_t,
+        send: impl FnOnce(*mut rd_kafka_t, *mut rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t) -> Outcome<()>,
+    ) -> Outcome<Event> {
+        // SAFETY: the client is alive, and the options are ours to free. Error texts may be declined with a size of 0.
+        let options = unsafe {
+            let options = sys::rd_kafka_AdminOptions_new(self.pointer(), kind);
+            let options = Owned::new(options, sys::rd_kafka_AdminOptions_destroy).ok_or(Code::InvalidArgument)?;
+            check(sys::rd_kafka_AdminOptions_set_request_timeout(
+                options.pointer,
+                millis(REQUEST_TIMEOUT),
+                null_mut(),
+                0,
+            ))?;
+            options
+        };
+        let queue = Queue::new(self);
+        send(self.pointer(), options.pointer, queue.pointer())?;
+        let event = queue.next_event(REQUEST_TIMEOUT + Duration::from_secs(2)).ok_or(Code::OperationTimedOut)?;
+        event.check().map(|()| event)
+    }
+
+    pub fn create_topic(&self, topic: &NewTopic) -> Outcome<()> {
+        let (name, replicas, mut reason) = (c_string(&topic.name)?, topic.replicas.map_or(-1, i32::from), [0; 512]);
+        // SAFETY: see the top of this file.
+        unsafe {
+            let new = sys::rd_kafka_NewTopic_new(
+                name.as_ptr(),
+                topic.partitions as i32,
+                replicas,
+                reason.as_mut_ptr(),
+                reason.len(),
+            );
+            let mut new = Owned::new(new, sys::rd_kafka_NewTopic_destroy)
+                .ok_or_else(|| Failure { code: Code::InvalidConfig, text: text(reason.as_ptr()) })?;
+            for (name, value) in &topic.settings {
+                check(sys::rd_kafka_NewTopic_set_config(
+                    new.pointer,
+                    c_string(name)?.as_ptr(),
+                    c_string(value)?.as_ptr(),
+                ))?;
+            }
+            let event = self.request(RD_KAFKA_ADMIN_OP_CREATETOPICS, |client, options, queue| {
+                sys::rd_kafka_CreateTopics(client, &mut new.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            let result = only_result(&event, sys::rd_kafka_CreateTopics_result_topics)?;
+            check_with(sys::rd_kafka_topic_result_error(result), sys::rd_kafka_topic_result_error_string(result))
+        }
+    }
+
+    pub fn delete_topic(&self, name: &str) -> Outcome<()> {
+        // SAFETY: see the top of this file.
+        unsafe {
+            let topic = sys::rd_kafka_DeleteTopic_new(c_string(name)?.as_ptr());
+            let mut topic = Owned::new(topic, sys::rd_kafka_DeleteTopic_destroy).ok_or(Code::InvalidArgument)?;
+            let event = self.request(RD_KAFKA_ADMIN_OP_DELETETOPICS, |client, options, queue| {
+                sys::rd_kafka_DeleteTopics(client, &mut topic.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            let result = only_result(&event, sys::rd_kafka_DeleteTopics_result_topics)?;
+            check_with(sys::rd_kafka_topic_result_error(result), sys::rd_kafka_topic_result_error_string(result))
+        }
+    }
+
+    pub fn topic_settings(&self, name: &str) -> Outcome<BTreeMap<String, String>> {
+        // SAFETY: see the top of this file.
+        unsafe {
+            let kind = sys::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
+            let topic = sys::rd_kafka_ConfigResource_new(kind, c_string(name)?.as_ptr());
+            let mut topic = Owned::new(topic, sys::rd_kafka_ConfigResource_destroy).ok_or(Code::InvalidArgument)?;
+            let event = self.request(RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, |client, options, queue| {
+                sys::rd_kafka_DescribeConfigs(client, &mut topic.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            let result = only_result(&event, sys::rd_kafka_DescribeConfigs_result_resources)?;
+            check_with(sys::rd_kafka_ConfigResource_error(result), sys::rd_kafka_ConfigResource_error_string(result))?;
+            let mut count = 0;
+            let settings = items(sys::rd_kafka_ConfigResource_configs(result, &mut count), count).unwrap_or_default();
+            let pair =
+                |&entry| (text(sys::rd_kafka_ConfigEntry_name(entry)), text(sys::rd_kafka_ConfigEntry_value(entry)));
+            Ok(settings.iter().map(pair).collect())
+        }
+    }
+
+    pub fn list_offsets(&self, partitions: &[TopicPartition], edge: Edge) -> Outcome<Vec<Option<Offset>>> {
+        use sys::rd_kafka_IsolationLevel_t::*;
+        let (spec, isolation) = match edge {
+            Edge::Start => (sys::RD_KAFKA_OFFSET_BEGINNING, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
+            Edge::StableEnd => (sys::RD_KAFKA_OFFSET_END, RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED),
+            Edge::End => (sys::RD_KAFKA_OFFSET_END, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
+        };
+        let list = partition_list(partitions.iter().map(|at| (at, spec.into())))?;
+        // SAFETY: see the top of this file.
+        unsafe {
+            let event = self.request(RD_KAFKA_ADMIN_OP_LISTOFFSETS, |client, options, queue| {
+                check_error(sys::rd_kafka_AdminOptions_set_isolation_level(options, isolation))?;
+                sys::rd_kafka_ListOffsets(client, list.ptr(), options, queue);
+                Ok(())
+            })?;
+            let answers = results(&event, sys::rd_kafka_ListOffsets_result_infos);
+            offsets_of(
+                partitions,
+                answers.iter().map(|&info| &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(info)),
+            )
+        }
+    }
+
+    pub fn delete_records(&self, at: &TopicPartition, before: Offset) -> Outcome<()> {
+        let list = partition_list([(at, before.0)])?;
+        // SAFETY: see the top of this file.
+        unsafe {
+            let records = sys::rd_kafka_DeleteRecords_new(list.ptr());
+            let mut records = Owned::new(records, sys::rd_kafka_DeleteRecords_destroy).ok_or(Code::InvalidArgument)?;
+            let event = self.request(RD_KAFKA_ADMIN_OP_DELETERECORDS, |client, options, queue| {
+                sys::rd_kafka_DeleteRecords(client, &mut records.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            entries(sys::rd_kafka_DeleteRecords_result_offsets(event.pointer()))
+                .iter()
+                .try_for_each(|entry| check(entry.err))
+        }
+    }
+
+    /// Fails with `UnstableOffsetCommit` while a transaction may still move one of them.
+    pub fn group_offsets(&self, group: &str, partitions: &[TopicPartition]) -> Outcome<Vec<Option<Offset>>> {
+        let list = partition_list(partitions.iter().map(|at| (at, 0)))?;
+        // SAFETY: see the top of this file.
+        unsafe {
+            let question = sys::rd_kafka_ListConsumerGroupOffsets_new(c_string(group)?.as_ptr(), list.ptr());
+            let mut question =
+                Owned::new(question, sys::rd_kafka_ListConsumerGroupOffsets_destroy).ok_or(Code::InvalidArgument)?;
+            let event = self.request(RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, |client, options, queue| {
+                check_error(sys::rd_kafka_AdminOptions_set_require_stable_offsets(options, 1))?;
+                sys::rd_kafka_ListConsumerGroupOffsets(client, &mut question.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            let result = only_result(&event, sys::rd_kafka_ListConsumerGroupOffsets_result_groups)?;
+            check_borrowed_error(sys::rd_kafka_group_result_error(result))?;
+            offsets_of(partitions, entries(sys::rd_kafka_group_result_partitions(result)))
+        }
+    }
+
+    pub fn set_group_offsets(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Outcome<()> {
+        let list = partition_list(offsets.iter().map(|(at, offset)| (at, offset.0)))?;
+        // SAFETY: see the top of this file.
+        unsafe {
+            let change = sys::rd_kafka_AlterConsumerGroupOffsets_new(c_string(group)?.as_ptr(), list.ptr());
+            let mut change =
+                Owned::new(change, sys::rd_kafka_AlterConsumerGroupOffsets_destroy).ok_or(Code::InvalidArgument)?;
+            let event = self.request(RD_KAFKA_ADMIN_OP_ALTERCONSUMERGROUPOFFSETS, |client, options, queue| {
+                sys::rd_kafka_AlterConsumerGroupOffsets(client, &mut change.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            let result = only_result(&event, sys::rd_kafka_AlterConsumerGroupOffsets_result_groups)?;
+            check_borrowed_error(sys::rd_kafka_group_result_error(result))?;
+            entries(sys::rd_kafka_group_result_partitions(result)).iter().try_for_each(|entry| check(entry.err))
+        }
+    }
+
+    pub fn delete_group(&self, group: &str) -> Outcome<()> {
+        // SAFETY: see the top of this file.
+        unsafe {
+            let group = sys::rd_kafka_DeleteGroup_new(c_string(group)?.as_ptr());
+            let mut group = Owned::new(group, sys::rd_kafka_DeleteGroup_destroy).ok_or(Code::InvalidArgument)?;
+            let event = self.request(RD_KAFKA_ADMIN_OP_DELETEGROUPS, |client, options, queue| {
+                sys::rd_kafka_DeleteGroups(client, &mut group.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            let result = only_result(&event, sys::rd_kafka_DeleteGroups_result_groups)?;
+            check_borrowed_error(sys::rd_kafka_group_result_error(result))
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Writes records, in transactions or outside them.
+
+use std::time::Duration;
+
+use freshet_types::{Offset, PartitionId};
+
+use super::failure::{explain, find_topic, is_unknown_topic};
+use super::native::{Code, Failure, Generation, Outcome, Producer};
+use super::settings::Role;
+use super::{KafkaSettings, PATIENCE};
+use crate::inputs::check_no_offsets;
+use crate::{Error, InputId, OutputId, Receipts, Record, Result, TopicInfo, TopicPartition, Writer};
+
+/// A producer with its outputs.
+pub(super) struct Sender {
+    producer: Producer,
+    transactional_id: String,
+    outputs: Vec<(TopicInfo, Receipts)>,
+}
+
+impl Sender {
+    pub fn new(settings: &KafkaSettings, transactional_id: Option<&str>) -> Result<Sender> {
+        let mut config = settings.config(Role::Producer)?;
+        match transactional_id {
+            Some(id) => config.set("transactional.id", id),
+            None => config.set("message.timeout.ms", PATIENCE.as_millis().to_string()),
+        };
+        let transactional_id = transactional_id.unwrap_or_default().into();
+        Ok(Sender { producer: Producer::new(&config)?, transactional_id, outputs: Vec::new() })
+    }
+
+    pub fn open_output(&mut self, topic: &str, receipts: Receipts) -> Result<OutputId> {
+        let (topic, info) = find_topic(self.producer.client(), topic)?;
+        if let Some(index) = self.outputs.iter().position(|output| output.0 == info && output.1 == receipts) {
+            return Ok(OutputId(index));
+        }
+        let output =
+            self.producer.add_output(topic, if receipts == Receipts::EndOffsets { info.partitions } else { 0 });
+        self.outputs.push((info, receipts));
+        Ok(output)
+    }
+
+    #[inline]
+    pub fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()> {
+        let (topic, _) = &self.outputs[output.0];
+        if partition.0 >= topic.partitions {
+            return Err(Error::UnknownPartition(TopicPartition::new(&topic.name, partition)));
+        }
+        self.producer.send(output, partition, record).map_err(|failure| self.error(&topic.name, record.size(), failure))
+    }
+
+    /// Waits until everything sent is acknowledged.
+    pub fn flush(&mut self) -> Result<()> {
+        let flushed = self.producer.flush(PATIENCE);
+        match self.producer.client().undelivered() {
+            Some(lost) => Err(self.error(&lost.topic, lost.size, lost.failure)),
+            None => self.check("write records", flushed),
+        }
+    }
+
+    #[cold]
+    fn error(&self, topic: &str, size: usize, failure: Failure) -> Error {
+        // One record that is refused makes the rest of its transaction fail, for a reason that says less.
+        let (topic, size, failure) = match self.producer.client().undelivered() {
+            Some(lost) => (lost.topic, lost.size, lost.failure),
+            None => (topic.into(), size, failure),
+        };
+        match failure.code {
+            Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => Error::RecordTooLarge { topic, size },
+            code if is_unknown_topic(code) => Error::UnknownTopic(topic),
+            _ => self.fenced_or(&format!("write to topic '{topic}'"), failure),
+        }
+    }
+
+    fn check<T>(&self, action: &str, outcome: Outcome<T>) -> Result<T> {
+        outcome.map_err(|failure| match self.producer.client().undelivered() {
+            Some(lost) => self.error(&lost.topic, lost.size, lost.failure),
+            None => self.fenced_or(action, failure),
+        })
+    }
+
+    fn fenced_or(&self, action: &str, failure: Failure) -> Error {
+        let failure = self.producer.client().fatal_failure().unwrap_or(failure);
+        if is_fenced(failure.code) && !self.transactional_id.is_empty() {
+            return Error::Fenced(self.transactional_id.clone());
+        }
+        explain(self.producer.client(), action, failure)
+    }
+}
+
+pub(super) fn is_fenced(code: Code) -> bool {
+    matches!(
+        code,
+        Code::Fenced
+            | Code::ProducerFenced
+            | Code::InvalidProducerEpoch
+            | Code::FencedInstanceId
+            | Code::IllegalGeneration
+            | Code::UnknownMemberId
+    )
+}
+
+pub(super) struct KafkaWriter {
+    sender: Sender,
+    in_transaction: bool,
+}
+
+impl KafkaWriter {
+    pub fn new(settings: &KafkaSettings, transactional_id: &str) -> Result<KafkaWriter> {
+        let sender = Sender::new(settings, Some(transactional_id))?;
+        sender.check("start a transactional writer", sender.producer.init_transactions(PATIENCE))?;
+        Ok(KafkaWriter { sender, in_transaction: false })
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        self.in_transaction
+    }
+
+    #[inline]
+    fn begin(&mut self) -> Result<()> {
+        if !self.in_transaction {
+            self.sender.check("begin a transaction", self.sender.producer.begin())?;
+            self.in_transaction = true;
+        }
+        Ok(())
+    }
+
+    /// The broker refuses the offsets, and so the transaction, unless `generation` is still the group's.
+    pub fn send_offsets(&mut self, offsets: &[(TopicPartition, Offset)], generation: &Generation) -> Result<()> {
+        self.begin()?;
+        self.sender.check("commit offsets", self.sender.producer.send_offsets(offsets, generation, PATIENCE))
+    }
+}
+
+impl Writer for KafkaWriter {
+    fn open_output(&mut self, topic: &str, receipts: Receipts) -> Result<OutputId> {
+        self.sender.open_output(topic, receipts)
+    }
+
+    #[inline]
+    fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()> {
+        self.begin()?;
+        self.sender.send(output, partition, record)
+    }
+
+    fn commit(&mut self, offsets: &[(InputId, Offset)]) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
+        check_no_offsets(offsets)?;
+        if !self.in_transaction {
+            return Ok(Vec::new());
+        }
+        self.sender.flush()?;
+        let receipts =
+            self.sender.check("learn where records were written", self.sender.producer.take_end_offsets())?;
+        self.sender.check("commit a transaction", self.sender.producer.commit(PATIENCE))?;
+        self.in_transaction = false;
+        Ok(receipts)
+    }
+
+    fn abort(&mut self) -> Result<()> {
+        if self.in_transaction {
+            self.sender.check("abort a transaction", self.sender.producer.abort(PATIENCE))?;
+            self.in_transaction = false;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for KafkaWriter {
+    fn drop(&mut self) {
+        // An open transaction holds up every reader of its partitions. If this fails, the broker's timeout ends it.
+        if self.in_transaction
+            && let Err(failure) = self.sender.producer.abort(Duration::from_secs(2))
+        {
+            tracing::debug!(writer = self.sender.transactional_id, "transaction left open: {}", failure.text);
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Which partition a key belongs to.
+
+use freshet_types::PartitionId;
+
+/// The choice of Kafka's Java client, so that our topics are co-partitioned with those it writes.
+#[inline]
+pub fn partition_for(key: &[u8], partitions: u32) -> PartitionId {
+    PartitionId((murmur2(key) & 0x7FFF_FFFF) % partitions)
+}
+
+#[inline]
+fn murmur2(bytes: &[u8]) -> u32 {
+    const SEED: u32 = 0x9747_B28C;
+    const MIX: u32 = 0x5BD1_E995;
+    let (words, tail) = bytes.as_chunks::<4>();
+    let mut hash = SEED ^ bytes.len() as u32;
+    for word in words {
+        let word = u32::from_le_bytes(*word).wrapping_mul(MIX);
+        hash = hash.wrapping_mul(MIX) ^ (word ^ word >> 24).wrapping_mul(MIX);
+    }
+    if !tail.is_empty() {
+        hash = (hash ^ tail.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte))).wrapping_mul(MIX);
+    }
+    hash = (hash ^ hash >> 13).wrapping_mul(MIX);
+    hash ^ hash >> 15
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_the_java_compatible_partitioner_of_librdkafka() {
+        let bytes: Vec<u8> = (0..200u8).map(|n| n.wrapping_mul(151)).collect();
+        for length in 0..bytes.len() {
+            let (key, topic, unused) = (&bytes[..length], std::ptr::null(), std::ptr::null_mut());
+            // SAFETY: this partitioner reads only the key.
+            let expected = unsafe {
+                rdkafka::bindings::rd_kafka_msg_partitioner_murmur2(
+                    topic,
+                    key.as_ptr().cast(),
+                    length,
+                    1009,
+                    unused,
+                    unused,
+                )
+            };
+            assert_eq!(partition_for(key, 1009), PartitionId(expected as u32));
+        }
+    }
+}
