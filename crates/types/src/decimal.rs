@@ -14,9 +14,15 @@ pub struct Decimal<'a>(Repr<'a>);
 
 #[derive(Clone, Copy)]
 enum Repr<'a> {
-    Small { unscaled: i64, scale: u32 },
+    Small {
+        unscaled: i64,
+        scale: u32,
+    },
     /// Big-endian two's complement, always beyond the range of `i64`.
-    Large { unscaled: &'a &'a [u8], scale: u32 },
+    Large {
+        unscaled: &'a &'a [u8],
+        scale: u32,
+    },
 }
 
 impl<'a> Decimal<'a> {

@@ -20,7 +20,8 @@ impl fmt::Display for JavaDouble {
             return f.write_str(shortest);
         }
         let (mantissa, exponent) = shortest.split_once('e').unwrap_or((shortest, "0"));
-        let (whole, fraction) = mantissa.trim_start_matches('-').split_once('.').unwrap_or((mantissa.trim_start_matches('-'), ""));
+        let (whole, fraction) =
+            mantissa.trim_start_matches('-').split_once('.').unwrap_or((mantissa.trim_start_matches('-'), ""));
         let mut digits = [0; 32];
         digits[..whole.len()].copy_from_slice(whole.as_bytes());
         digits[whole.len()..][..fraction.len()].copy_from_slice(fraction.as_bytes());

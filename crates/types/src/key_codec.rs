@@ -185,7 +185,10 @@ mod tests {
             &["", "\0", "a", "a\0", "ab", "😀", "\u{E000}", "\u{FFFF}"].map(Value::String),
             &[Value::Bytes(&[]), Value::Bytes(&[0]), Value::Bytes(&[0, 0]), Value::Bytes(&[1]), Value::Bytes(&[255])],
             &[Value::Array(&[]), Value::Array(&[Value::Null]), Value::Array(&[Value::Boolean(false)])],
-            &[Value::Struct(&[Value::Timestamp(-1), Value::Date(9)]), Value::Struct(&[Value::Timestamp(0), Value::Null])],
+            &[
+                Value::Struct(&[Value::Timestamp(-1), Value::Date(9)]),
+                Value::Struct(&[Value::Timestamp(0), Value::Null]),
+            ],
         ];
         for values in ascending {
             let mut previous = Vec::new();

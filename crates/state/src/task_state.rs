@@ -1,0 +1,175 @@
+//! Everything one task remembers, changed in memory and saved as a whole.
+
+use freshet_types::Offset;
+use freshet_types::codec::{read_signed, write_signed};
+
+use crate::keyspace::CHANGELOG_VERSION;
+use crate::{KeyedStore, Keyspace, OrderedStore, Result};
+
+const REGISTERS_STORE: u16 = 0;
+
+/// Which stores a task has. The order in which they are added numbers them, and so is part of the stored format.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    keyed: u16,
+    ordered: u16,
+    registers: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct KeyedId(u16);
+
+#[derive(Clone, Copy, Debug)]
+pub struct OrderedId(u16);
+
+/// One remembered number, such as a stream time. It starts as `i64::MIN`.
+#[derive(Clone, Copy, Debug)]
+pub struct RegisterId(usize);
+
+impl KeyedId {
+    pub(crate) fn store_number(self) -> u16 {
+        2 * self.0 + 1
+    }
+}
+
+impl OrderedId {
+    pub(crate) fn store_number(self) -> u16 {
+        2 * self.0 + 2
+    }
+}
+
+impl Layout {
+    pub fn add_keyed(&mut self) -> KeyedId {
+        self.keyed += 1;
+        KeyedId(self.keyed - 1)
+    }
+
+    pub fn add_ordered(&mut self) -> OrderedId {
+        self.ordered += 1;
+        OrderedId(self.ordered - 1)
+    }
+
+    pub fn add_register(&mut self) -> RegisterId {
+        self.registers += 1;
+        RegisterId(self.registers - 1)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keyed == 0 && self.ordered == 0 && self.registers == 0
+    }
+}
+
+pub struct TaskState {
+    keyspace: Keyspace,
+    keyed: Vec<KeyedStore>,
+    ordered: Vec<OrderedStore>,
+    registers: Vec<i64>,
+    saved_registers: Vec<i64>,
+    accounted_bytes: usize,
+}
+
+impl TaskState {
+    pub fn open(layout: &Layout, keyspace: Keyspace) -> Result<TaskState> {
+        let saved = keyspace.store(REGISTERS_STORE).get(b"")?.unwrap_or_default();
+        let mut saved = saved.as_slice();
+        let registers = (0..layout.registers)
+            .map(|_| if saved.is_empty() { Ok(i64::MIN) } else { read_signed(&mut saved) })
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(TaskState {
+            keyed: (0..layout.keyed).map(|id| KeyedStore::new(keyspace.keyed(KeyedId(id)))).collect(),
+            ordered: (0..layout.ordered).map(|id| OrderedStore::new(keyspace.ordered(OrderedId(id)))).collect(),
+            saved_registers: registers.clone(),
+            registers,
+            keyspace,
+            accounted_bytes: 0,
+        })
+    }
+
+    #[inline]
+    pub fn keyed(&mut self, id: KeyedId) -> &mut KeyedStore {
+        &mut self.keyed[usize::from(id.0)]
+    }
+
+    #[inline]
+    pub fn ordered(&mut self, id: OrderedId) -> &mut OrderedStore {
+        &mut self.ordered[usize::from(id.0)]
+    }
+
+    #[inline]
+    pub fn register(&mut self, id: RegisterId) -> &mut i64 {
+        &mut self.registers[id.0]
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.changed_bytes() > 0 || self.registers != self.saved_registers
+    }
+
+    /// About how much memory the unsaved changes take.
+    pub fn changed_bytes(&self) -> usize {
+        let keyed = self.keyed.iter().map(KeyedStore::changed_bytes);
+        keyed.chain(self.ordered.iter().map(OrderedStore::changed_bytes)).sum()
+    }
+
+    /// Passes `send` the key and value of one changelog record for each key changed since the last save.
+    pub fn changes<E>(&self, mut send: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), E>) -> Result<(), E> {
+        let mut record_key = Vec::new();
+        self.each_change(|store, key, value| {
+            record_key.clear();
+            record_key.push(CHANGELOG_VERSION);
+            record_key.extend_from_slice(&store.to_be_bytes());
+            record_key.extend_from_slice(key);
+            send(&record_key, value)
+        })
+    }
+
+    /// Writes the changes to disk. Call only when the log has committed them, up to `changelog_end`.
+    pub fn save(&mut self, changelog_end: Offset) -> Result<()> {
+        self.keyed.iter_mut().for_each(KeyedStore::sort_changes);
+        let mut writer = self.keyspace.writer();
+        let Ok(()) = self.each_change(|store, key, value| {
+            writer.set(store, key, value);
+            Ok::<(), std::convert::Infallible>(())
+        });
+        writer.finish(changelog_end)?;
+        self.keyed.iter_mut().for_each(KeyedStore::mark_saved);
+        self.ordered.iter_mut().for_each(OrderedStore::mark_saved);
+        self.saved_registers.clone_from(&self.registers);
+        self.trim_caches();
+        Ok(())
+    }
+
+    /// Gives memory back when all caches together are over their budget. Reads fill caches too, so a task that
+    /// changes nothing also calls this.
+    pub fn trim_caches(&mut self) {
+        if self.account_caches() && self.changed_bytes() == 0 {
+            self.keyed.iter_mut().for_each(KeyedStore::evict);
+            self.account_caches();
+        }
+    }
+
+    fn account_caches(&mut self) -> bool {
+        let bytes = self.keyed.iter().map(KeyedStore::cached_bytes).sum();
+        self.keyspace.database().account_cache(std::mem::replace(&mut self.accounted_bytes, bytes), bytes)
+    }
+
+    fn each_change<E>(&self, mut visit: impl FnMut(u16, &[u8], Option<&[u8]>) -> Result<(), E>) -> Result<(), E> {
+        for (id, store) in (0..).zip(&self.keyed) {
+            store.changes().try_for_each(|(key, value)| visit(KeyedId(id).store_number(), key, value))?;
+        }
+        for (id, store) in (0..).zip(&self.ordered) {
+            store.changes().try_for_each(|(key, value)| visit(OrderedId(id).store_number(), key, value))?;
+        }
+        if self.registers != self.saved_registers {
+            let mut bytes = Vec::new();
+            self.registers.iter().for_each(|&number| write_signed(number, &mut bytes));
+            visit(REGISTERS_STORE, b"", Some(&bytes))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for TaskState {
+    fn drop(&mut self) {
+        self.keyspace.database().account_cache(self.accounted_bytes, 0);
+    }
+}

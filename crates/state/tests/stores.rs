@@ -1,0 +1,122 @@
+//! The stores against plain maps, through saves, crashes and rebuilds from the changelog.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use freshet_state::{Database, Error, Layout, Scan, TaskState};
+use freshet_types::Offset;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+fn scanned(store: &dyn Scan, from: &[u8], until: &[u8]) -> Entries {
+    let mut found = Vec::new();
+    let mut visit = |key: &[u8], value: &[u8]| {
+        found.push((key.to_vec(), value.to_vec()));
+        ControlFlow::Continue(())
+    };
+    store.scan(from, until, &mut visit).unwrap();
+    assert!(found.is_sorted_by(|a, b| a.0 < b.0));
+    found.into_iter().collect()
+}
+
+#[test]
+fn stores_match_a_map_through_saves_crashes_and_rebuilds() {
+    let mut layout = Layout::default();
+    let (keyed, ordered, register) = (layout.add_keyed(), layout.add_ordered(), layout.add_register());
+    let dir = tempfile::tempdir().unwrap();
+    // Small enough that the cache is evicted again and again.
+    let database = Database::open(dir.path(), 2048).unwrap();
+    for seed in 0..20 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let keyspace = database.keyspace("owner", &seed.to_string()).unwrap();
+        let mut state = TaskState::open(&layout, keyspace.clone()).unwrap();
+        let (mut model, mut saved_model) = ((Entries::new(), i64::MIN), (Entries::new(), i64::MIN));
+        let mut changelog: Vec<(Vec<u8>, Option<Vec<u8>>)> = Vec::new();
+        for step in 0..500 {
+            let key = vec![random.random_range(0..16) * 17; random.random_range(1..3)];
+            let slot = state.keyed(keyed).load(&key).unwrap();
+            assert_eq!(state.keyed(keyed).value(slot), model.0.get(&key).map(Vec::as_slice), "seed {seed}");
+            match random.random_range(0..20) {
+                0..10 => {
+                    let value = vec![step as u8; random.random_range(0..40)];
+                    state.keyed(keyed).set(slot, Some(&value));
+                    match model.0.insert(key.clone(), value.clone()) {
+                        None => state.ordered(ordered).insert(&key, &value),
+                        Some(_) => state.ordered(ordered).put(&key, &value),
+                    }
+                    (*state.register(register), model.1) = (step, step);
+                }
+                10..15 => {
+                    state.keyed(keyed).put(&key, None);
+                    state.ordered(ordered).delete(&key);
+                    model.0.remove(&key);
+                }
+                15..18 => {
+                    let send = |key: &[u8], value: Option<&[u8]>| {
+                        changelog.push((key.to_vec(), value.map(<[u8]>::to_vec)));
+                        Ok::<(), ()>(())
+                    };
+                    state.changes(send).unwrap();
+                    state.save(Offset(changelog.len() as i64)).unwrap();
+                    saved_model = model.clone();
+                }
+                crash => {
+                    if crash == 19 {
+                        keyspace.clear().unwrap();
+                        let records = changelog.iter().map(|(key, value)| (key.as_slice(), value.as_deref()));
+                        keyspace.restore(records, Offset(changelog.len() as i64)).unwrap();
+                    }
+                    state = TaskState::open(&layout, keyspace.clone()).unwrap();
+                    model = saved_model.clone();
+                }
+            }
+            let expected: Entries = model.0.range(key.clone()..).map(|(k, v)| (k.clone(), v.clone())).collect();
+            assert_eq!(scanned(state.ordered(ordered), &key, b""), expected, "seed {seed}");
+            assert_eq!(scanned(&keyspace.keyed(keyed), b"", b""), saved_model.0, "seed {seed}");
+            assert_eq!(*state.register(register), model.1, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn purge_deletes_old_keys_a_few_at_a_time() {
+    let mut layout = Layout::default();
+    let id = layout.add_keyed();
+    let keyspace = Database::in_memory().unwrap().keyspace("owner", "task").unwrap();
+    let mut state = TaskState::open(&layout, keyspace.clone()).unwrap();
+    (0..10).for_each(|key| state.keyed(id).put(&[key], Some(b"")));
+    for left in [10, 6, 3, 3] {
+        state.save(Offset(0)).unwrap();
+        assert_eq!(scanned(&keyspace.keyed(id), b"", b"").len(), left);
+        state.keyed(id).purge(&[7], 4).unwrap();
+    }
+}
+
+#[test]
+fn state_belongs_to_its_owner_and_survives_reopening() {
+    let dir = tempfile::tempdir().unwrap();
+    let resume_at = |database: &Database, owner| {
+        database.keyspace(owner, "task").unwrap().checkpoint().unwrap().map(|checkpoint| checkpoint.resume_at)
+    };
+    let database = Database::open(dir.path(), 1 << 20).unwrap();
+    for owner in ["a", "b"] {
+        database.keyspace(owner, "task").unwrap().restore([], Offset(7)).unwrap();
+    }
+    database.remove_owners(|owner| owner == "a").unwrap();
+    drop(database);
+    let database = Database::open(dir.path(), 1 << 20).unwrap();
+    assert_eq!(["a", "b", "c"].map(|owner| resume_at(&database, owner)), [None, Some(Offset(7)), None]);
+}
+
+#[test]
+fn newer_formats_are_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("VERSION"), "2\n").unwrap();
+    assert!(matches!(Database::open(dir.path(), 1 << 20), Err(Error::NewerVersion { .. })));
+    assert_eq!(std::fs::read_dir(dir.path()).unwrap().count(), 1);
+
+    let keyspace = Database::in_memory().unwrap().keyspace("owner", "task").unwrap();
+    assert!(matches!(keyspace.restore([(&[2, 0, 1][..], None)], Offset(1)), Err(Error::NewerVersion { .. })));
+}
