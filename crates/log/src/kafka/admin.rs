@@ -6,7 +6,7 @@ use std::time::Duration;
 use freshet_types::{Offset, PartitionId};
 
 use super::failure::{explain, find_partition, find_topic, is_passing, is_unknown_topic, retry};
-use super::native::{Client, Code, Edge};
+use super::native::{Client, Code, Edge, Outcome};
 use super::settings::Role;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
 use crate::{Bounds, Error, NewTopic, Result, TopicInfo, TopicPartition};
@@ -154,7 +154,7 @@ impl Admin {
     }
 
     /// Waits until the sessions of members that crashed must have ended.
-    fn when_empty(&self, group: &str, verb: &str, change: impl FnMut() -> super::native::Outcome<()>) -> Result<()> {
+    fn when_empty(&self, group: &str, verb: &str, change: impl FnMut() -> Outcome<()>) -> Result<()> {
         let has_members =
             |code| matches!(code, Code::NonEmptyGroup | Code::UnknownMemberId | Code::RebalanceInProgress);
         let patience = self.session_timeout + Duration::from_secs(2);

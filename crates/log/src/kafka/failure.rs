@@ -33,6 +33,9 @@ pub(super) fn is_passing(code: Code) -> bool {
         code,
         Code::LeaderNotAvailable
             | Code::NotLeaderForPartition
+            | Code::UnknownLeaderEpoch
+            | Code::FencedLeaderEpoch
+            | Code::ReplicaNotAvailable
             | Code::OffsetNotAvailable
             | Code::NotCoordinator
             | Code::CoordinatorNotAvailable

@@ -41,6 +41,8 @@ const DEFAULTS: &[(&[Role], &str, &str)] = &[
     (ALL, "socket.keepalive.enable", "true"),
     // A transaction that follows another closely is told to try again.
     (ALL, "retry.backoff.ms", "10"),
+    // Half of this also passes before a new client's second connection.
+    (ALL, "reconnect.backoff.ms", "20"),
     (ALL, "reconnect.backoff.max.ms", "1000"),
     // A deleted topic is taken for a new one that is still spreading, for this long.
     (ALL, "topic.metadata.propagation.max.ms", "2000"),

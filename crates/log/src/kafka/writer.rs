@@ -7,7 +7,7 @@ use freshet_types::{Offset, PartitionId};
 use super::failure::{explain, find_topic, is_unknown_topic};
 use super::native::{Code, Failure, Generation, Outcome, Producer};
 use super::settings::Role;
-use super::{KafkaSettings, PATIENCE};
+use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
 use crate::inputs::check_no_offsets;
 use crate::{Error, InputId, OutputId, Receipts, Record, Result, TopicInfo, TopicPartition, Writer};
 
@@ -108,6 +108,8 @@ pub(super) struct KafkaWriter {
 impl KafkaWriter {
     pub fn new(settings: &KafkaSettings, transactional_id: &str) -> Result<KafkaWriter> {
         let sender = Sender::new(settings, Some(transactional_id))?;
+        // With no broker connected yet, librdkafka would look for the coordinator only half a second later.
+        sender.check("list its brokers", sender.producer.client().ping(REQUEST_TIMEOUT))?;
         sender.check("start a transactional writer", sender.producer.init_transactions(PATIENCE))?;
         Ok(KafkaWriter { sender, in_transaction: false })
     }

@@ -31,6 +31,7 @@ unsafe impl Sync for Handle {}
 #[derive(Default)]
 struct Reports {
     connection_problem: Mutex<Option<String>>,
+    lost_topic: Mutex<Option<Failure>>,
     undelivered: Mutex<Option<Undelivered>>,
 }
 
@@ -49,10 +50,20 @@ unsafe extern "C" fn on_log(_: *const sys::rd_kafka_t, _: c_int, _: *const c_cha
 }
 
 unsafe extern "C" fn on_error(_: *mut sys::rd_kafka_t, code: c_int, reason: *const c_char, reports: *mut c_void) {
-    // "All brokers are down" follows the report that says why.
-    if code != Code::AllBrokersDown as c_int {
-        // SAFETY: the opaque pointer is the client's `Reports`, and librdkafka passes a C string.
-        unsafe { *(*reports.cast::<Reports>()).connection_problem.lock() = Some(text(reason)) };
+    const OF_TOPICS: [Code; 5] = [
+        Code::UnknownPartition,
+        Code::UnknownTopic,
+        Code::UnknownTopicId,
+        Code::UnknownTopicOrPartition,
+        Code::TopicAuthorizationFailed,
+    ];
+    // SAFETY: the opaque pointer is the client's `Reports`, and librdkafka passes a C string.
+    let (reports, text) = unsafe { (&*reports.cast::<Reports>(), text(reason)) };
+    match OF_TOPICS.into_iter().find(|&known| known as c_int == code) {
+        Some(code) => *reports.lost_topic.lock() = Some(Failure { code, text }),
+        // It follows the report that says why.
+        None if code == Code::AllBrokersDown as c_int => {}
+        None => *reports.connection_problem.lock() = Some(text),
     }
 }
 
@@ -143,6 +154,11 @@ impl Client {
     pub fn connection_problem(&self) -> Option<String> {
         self.serve(Duration::ZERO);
         self.0.reports.connection_problem.lock().clone()
+    }
+
+    /// That a topic is gone is not returned from its queue, but reported while that queue is being read.
+    pub(super) fn take_lost_topic(&self) -> Option<Failure> {
+        self.0.reports.lost_topic.lock().take()
     }
 
     pub fn undelivered(&self) -> Option<Undelivered> {

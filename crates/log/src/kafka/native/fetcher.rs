@@ -66,6 +66,7 @@ impl Fetcher {
                 break;
             }
         }
+        notices.extend(self.topic.client.take_lost_topic().map(Notice::Failed));
         notices
     }
 

@@ -1,5 +1,6 @@
 //! Queues records for sending, and ends transactions.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -21,7 +22,7 @@ const SERVE_EVERY: u32 = 1024;
 
 pub(in crate::kafka) struct Producer {
     outputs: Vec<Output>,
-    sent: std::cell::Cell<u32>,
+    sent: Cell<u32>,
     client: Client,
 }
 
@@ -76,21 +77,19 @@ impl Producer {
         loop {
             match self.enqueue(&self.outputs[output.0], partition, record) {
                 sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR => return Ok(()),
-                sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.wait_for_room()?,
+                // The record is larger than the whole queue.
+                sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__QUEUE_FULL if self.is_idle() => {
+                    return Err(Code::MessageSizeTooLarge.into());
+                }
+                sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.client.serve(Duration::from_millis(50)),
                 code => return check(code),
             }
         }
     }
 
-    fn wait_for_room(&self) -> Outcome<()> {
+    fn is_idle(&self) -> bool {
         // SAFETY: the client is alive.
-        let was_empty = unsafe { sys::rd_kafka_outq_len(self.client.pointer()) } == 0;
-        if was_empty {
-            // The record is larger than the whole queue.
-            return Err(Code::MessageSizeTooLarge.into());
-        }
-        self.client.serve(Duration::from_millis(50));
-        Ok(())
+        unsafe { sys::rd_kafka_outq_len(self.client.pointer()) == 0 }
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! A membership of a consumer group that learns its share, and fetches none of it.
 
+use std::collections::BTreeSet;
 use std::ptr;
 use std::time::{Duration, Instant};
 
@@ -34,7 +35,7 @@ impl Seat {
         check(unsafe { sys::rd_kafka_poll_set_consumer(client.pointer()) }).map_err(failed)?;
         let queue = Queue::of_group(&client).waking(waker);
         let mut list = TopicPartitionList::new();
-        for topic in topics.iter().collect::<std::collections::BTreeSet<_>>() {
+        for topic in topics.iter().collect::<BTreeSet<_>>() {
             list.add_topic_unassigned(topic);
         }
         // SAFETY: the client is alive, and copies the list.

@@ -1,0 +1,49 @@
+//! The contract, held against both logs. `embedded::` needs nothing; `kafka::` needs a broker:
+//! `scripts/kafka.sh run -- cargo test -p freshet-log`.
+
+mod groups;
+mod harness;
+mod records;
+mod starting;
+mod topics;
+mod transactions;
+
+macro_rules! on_both_logs {
+    ($($file:ident: [$($case:ident),* $(,)?])*) => {
+        mod embedded {
+            $($(#[test] fn $case() { crate::$file::$case(&crate::harness::Fixture::embedded()) })*)*
+        }
+        mod kafka {
+            $($(#[test] fn $case() { crate::$file::$case(&crate::harness::Fixture::kafka()) })*)*
+        }
+    };
+}
+
+on_both_logs! {
+    topics: [
+        a_created_topic_is_described_and_listed,
+        a_missing_topic_is_an_error_and_is_never_created,
+        a_deleted_topic_fails_its_readers_and_frees_its_name,
+    ]
+    records: [
+        records_come_back_as_written,
+        batches_are_bounded_and_in_order,
+        an_input_starts_where_it_is_told,
+        the_waker_follows_an_empty_fetch,
+        offsets_out_of_range_are_never_skipped,
+        an_oversized_record_is_refused,
+    ]
+    transactions: [
+        a_transaction_appears_all_at_once,
+        aborted_records_are_never_read,
+        a_newer_writer_fences_the_older,
+    ]
+    groups: [
+        offsets_commit_with_the_records,
+        members_share_partitions_alike_and_take_over,
+        a_member_that_lost_its_partitions_cannot_commit,
+        a_restarted_member_takes_its_own_seat,
+        only_an_empty_group_is_changed_or_deleted,
+        members_can_leave_one_after_another,
+    ]
+}
