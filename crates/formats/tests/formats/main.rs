@@ -1,0 +1,5 @@
+mod examples;
+mod generate;
+mod harness;
+mod plain_json;
+mod properties;
