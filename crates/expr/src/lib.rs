@@ -1,1 +1,44 @@
-//! Type checking, functions and compiled expressions
+//! Type checking, functions and compiled expressions.
+//!
+//! [`compile`] resolves every name, type and overload once. What it returns is immutable, is shared by all tasks, and
+//! puts what it builds for a row in the caller's arena. Behaviour is ksqlDB's, and so mostly Java's.
+//!
+//! ```
+//! use freshet_types::{Arena, Field, SqlType, Value};
+//!
+//! let columns = [Field::new("CITY", SqlType::String), Field::new("VISITS", SqlType::Int)];
+//! let expr = freshet_sql::parse_expr("UCASE(city) + ': ' + CAST(visits * 2 AS STRING)").unwrap();
+//! let compiled = freshet_expr::compile(&expr, &columns).unwrap();
+//!
+//! let arena = Arena::new();
+//! assert_eq!(compiled.ty(), Some(&SqlType::String));
+//! assert_eq!(compiled.eval(&[Value::String("oslo"), Value::Int(21)], &arena).unwrap(), Value::String("OSLO: 42"));
+//! ```
+//!
+//! To add a function, add one entry to the file of its family in `functions/` or `aggregates/`.
+
+mod aggregates;
+mod arithmetic;
+mod cast;
+mod compile;
+mod decimal;
+mod error;
+mod functions;
+mod hash;
+mod java_regex;
+mod like;
+mod node;
+mod output;
+mod registry;
+mod time;
+mod utf16;
+mod widen;
+
+pub use aggregates::{Aggregate, AggregateLimits, compile_aggregate, compile_aggregate_with};
+pub use compile::{Compiled, TableFunction, compile, compile_as, compile_table_function};
+pub use error::EvalError;
+pub use registry::{
+    Example, FunctionInfo, FunctionKind, Parameter, Signature, TypePattern, function, function_kind, functions,
+    reference_page,
+};
+pub use time::{TimePattern, parse_timestamp};

@@ -57,7 +57,7 @@ fn statements_print_as_they_were_written() {
 #[test]
 fn other_spellings_mean_the_same() {
     for (text, canonical) in [
-        ("select (a) b, \"c\" from s emit emit changes", "SELECT A AS B, `c` FROM S AS EMIT EMIT CHANGES;"),
+        ("select (a) b, \"c\" from s t emit changes", "SELECT A AS B, `c` FROM S AS T EMIT CHANGES;"),
         (
             "select a from s partition left join t on a != b",
             "SELECT A FROM S AS PARTITION LEFT OUTER JOIN T ON A <> B;",

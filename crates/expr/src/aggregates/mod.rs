@@ -1,0 +1,168 @@
+//! Aggregate functions. Each keeps its state as a plain value, which the caller stores.
+//!
+//! The shape of a state is a stored format: running queries read it back after an upgrade.
+
+mod by_offset;
+mod collect;
+mod count_distinct;
+mod statistics;
+mod top_k;
+mod totals;
+
+use freshet_sql::{Error, Expr, Result};
+use freshet_types::{Arena, Field, SqlType, Value};
+
+use crate::compile::{Compiler, untyped_null};
+use crate::error::{Eval, EvalError};
+use crate::registry::Family;
+use crate::{Compiled, FunctionInfo};
+
+pub(crate) const FAMILIES: &[Family] = &[
+    ("AGGREGATE", by_offset::functions),
+    ("AGGREGATE", collect::functions),
+    ("AGGREGATE", count_distinct::functions),
+    ("AGGREGATE", statistics::functions),
+    ("AGGREGATE", top_k::functions),
+    ("AGGREGATE", totals::functions),
+];
+
+/// The most values that a group keeps: `ksql.functions.collect_list.limit` and `ksql.functions.collect_set.limit`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AggregateLimits {
+    pub collect_list: Option<usize>,
+    pub collect_set: Option<usize>,
+}
+
+/// What an accumulator is made from.
+pub(crate) struct Setup<'s> {
+    /// The arguments that the signature marks `const`.
+    constants: &'s [Value<'s>],
+    result: &'s SqlType,
+    limits: AggregateLimits,
+}
+
+impl Setup<'_> {
+    fn count(&self, index: usize) -> Result<usize> {
+        match self.constants[index] {
+            Value::Int(count @ 1..) => Ok(count as usize),
+            _ => Err(Error::new("the number of values to keep must be at least 1")),
+        }
+    }
+}
+
+pub(crate) type MakeAccumulator = fn(&Setup) -> Result<Box<dyn Accumulator>>;
+
+/// One row's part in an aggregate.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'r, 'a> {
+    arguments: &'r [Value<'a>],
+    arrival: i64,
+}
+
+pub(crate) trait Accumulator: Send + Sync {
+    fn initial(&self) -> Value<'static>;
+
+    fn add<'a>(&self, state: Value<'a>, input: Input<'_, 'a>, arena: &'a Arena) -> Eval<Value<'a>>;
+
+    /// Only for functions that are declared to retract.
+    fn retract<'a>(&self, _state: Value<'a>, _arguments: &[Value<'a>], _arena: &'a Arena) -> Eval<Value<'a>> {
+        Err(EvalError::new("a row cannot be taken back"))
+    }
+
+    fn merge<'a>(&self, a: Value<'a>, b: Value<'a>, arena: &'a Arena) -> Eval<Value<'a>>;
+
+    fn result<'a>(&self, state: Value<'a>, _arena: &'a Arena) -> Eval<Value<'a>> {
+        Ok(state)
+    }
+}
+
+fn corrupt() -> EvalError {
+    EvalError::new("the stored state belongs to another aggregate")
+}
+
+fn items(state: Value<'_>) -> Eval<&[Value<'_>]> {
+    if let Value::Array(items) = state { Ok(items) } else { Err(corrupt()) }
+}
+
+/// A call of an aggregate function.
+pub struct Aggregate {
+    function: &'static FunctionInfo,
+    arguments: Vec<Compiled>,
+    ty: SqlType,
+    accumulator: Box<dyn Accumulator>,
+}
+
+pub fn compile_aggregate(call: &Expr, columns: &[Field]) -> Result<Aggregate> {
+    compile_aggregate_with(call, columns, AggregateLimits::default())
+}
+
+pub fn compile_aggregate_with(call: &Expr, columns: &[Field], limits: AggregateLimits) -> Result<Aggregate> {
+    let resolved = Compiler::new(columns).resolve_aggregate(call)?;
+    let crate::registry::Implementation::Aggregate(make) = resolved.signature.implementation else {
+        unreachable!("the kind was checked")
+    };
+    let ty = resolved.ty.ok_or_else(|| untyped_null(call.span))?;
+    let (constants, arguments): (Vec<_>, Vec<_>) =
+        resolved.arguments.into_iter().partition(|(parameter, _)| parameter.is_constant);
+    let constants: Vec<Value> = constants.iter().filter_map(|(_, constant)| constant.as_constant()).collect();
+    let accumulator =
+        make(&Setup { constants: &constants, result: &ty, limits }).map_err(|error| error.or_at(call.span))?;
+    let arguments = arguments.into_iter().map(|(_, argument)| argument).collect();
+    Ok(Aggregate { function: resolved.function, arguments, ty, accumulator })
+}
+
+impl Aggregate {
+    pub fn ty(&self) -> &SqlType {
+        &self.ty
+    }
+
+    /// What to evaluate on each row, for [`add`](Self::add) and [`retract`](Self::retract).
+    pub fn arguments(&self) -> &[Compiled] {
+        &self.arguments
+    }
+
+    pub fn supports_tables(&self) -> bool {
+        self.function.supports_tables
+    }
+
+    /// The state of a group with no rows.
+    pub fn initial<'a>(&'a self, _arena: &'a Arena) -> Value<'a> {
+        self.accumulator.initial()
+    }
+
+    /// `arrival` grows with each record.
+    #[inline]
+    pub fn add<'a>(
+        &'a self,
+        state: Value<'a>,
+        arguments: &[Value<'a>],
+        arrival: i64,
+        arena: &'a Arena,
+    ) -> Result<Value<'a>, EvalError> {
+        self.named(self.accumulator.add(state, Input { arguments, arrival }, arena))
+    }
+
+    /// Takes back a row that was added, when a table's row changes.
+    pub fn retract<'a>(
+        &'a self,
+        state: Value<'a>,
+        arguments: &[Value<'a>],
+        arena: &'a Arena,
+    ) -> Result<Value<'a>, EvalError> {
+        self.named(self.accumulator.retract(state, arguments, arena))
+    }
+
+    /// The state of two sessions together, of which `a` is the earlier.
+    pub fn merge<'a>(&'a self, a: Value<'a>, b: Value<'a>, arena: &'a Arena) -> Result<Value<'a>, EvalError> {
+        self.named(self.accumulator.merge(a, b, arena))
+    }
+
+    #[inline]
+    pub fn result<'a>(&'a self, state: Value<'a>, arena: &'a Arena) -> Result<Value<'a>, EvalError> {
+        self.named(self.accumulator.result(state, arena))
+    }
+
+    fn named<'a>(&self, result: Eval<Value<'a>>) -> Eval<Value<'a>> {
+        result.map_err(|error| error.in_function(self.function.name))
+    }
+}
