@@ -1,1 +1,27 @@
-//! The command-line client
+//! The command-line client: the `ksql>` prompt, scripts, and lines in and out of topics. It speaks only HTTP.
+//!
+//! ```no_run
+//! use freshet_cli::{Client, Format, Shell};
+//!
+//! let mut shell = Shell::new(Client::new("http://127.0.0.1:8088")?, Format::Tabular)?;
+//! shell.run_script("SET 'auto.offset.reset' = 'earliest'; SELECT * FROM orders EMIT CHANGES LIMIT 3;")?;
+//! # Ok::<(), freshet_cli::Error>(())
+//! ```
+
+mod client;
+mod consume;
+mod error;
+mod escape;
+mod position;
+mod produce;
+mod prompt;
+mod reply;
+mod rows;
+mod shell;
+mod table;
+
+pub use client::{Client, LineLayout};
+pub use consume::{Extent, consume};
+pub use error::{Error, Result};
+pub use produce::produce;
+pub use shell::{Format, Shell};

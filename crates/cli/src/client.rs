@@ -1,0 +1,146 @@
+//! The server's routes.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{RequestBuilder, Response, Url};
+use serde_json::Value;
+
+use crate::{Error, Extent, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+}
+
+/// How one line of text stands for one record.
+#[derive(Clone, Debug, Default)]
+pub struct LineLayout {
+    /// What comes between key and value. Without it, a line is a value alone.
+    pub key_separator: Option<String>,
+    /// The text that stands for a null key or value.
+    pub null_marker: Option<String>,
+}
+
+/// A reply that is read as it arrives.
+pub(crate) struct Lines<'a> {
+    client: &'a Client,
+    response: Response,
+    unfinished: Vec<u8>,
+}
+
+pub(crate) fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+impl Client {
+    /// `url` may be a bare `host:port`.
+    pub fn new(url: &str) -> Result<Client> {
+        let base = Url::parse(&if url.contains("://") { url.to_owned() } else { format!("http://{url}") })
+            .ok()
+            .filter(|base| matches!(base.scheme(), "http" | "https"))
+            .ok_or_else(|| Error::Input(format!("'{url}' is not a server's URL, such as http://127.0.0.1:8088")))?;
+        // No idle connections: nothing watches one while we wait for input, so it could be stale when next used.
+        let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).pool_max_idle_per_host(0);
+        if matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            http = http.no_proxy();
+        }
+        let http = http.build().map_err(|error| Error::Input(format!("cannot set up HTTP: {}", cause(&error))))?;
+        Ok(Client { http, base })
+    }
+
+    /// Without any credentials that it holds.
+    pub(crate) fn url(&self) -> String {
+        self.base.origin().ascii_serialization()
+    }
+
+    pub(crate) async fn info(&self) -> Result<Value> {
+        self.json(self.http.get(self.route(&["info"]))).await
+    }
+
+    pub(crate) async fn statement(&self, request: &Value) -> Result<Value> {
+        self.json(self.http.post(self.route(&["ksql"])).json(request)).await
+    }
+
+    pub(crate) async fn query(&self, request: &Value) -> Result<Lines<'_>> {
+        self.lines(self.http.post(self.route(&["query"])).json(request)).await
+    }
+
+    pub(crate) async fn produce(&self, topic: &str, layout: &LineLayout, lines: Vec<u8>) -> Result<()> {
+        let request = self.http.post(self.records(topic, layout)).header(CONTENT_TYPE, "application/octet-stream");
+        self.json(request.body(lines)).await.map(drop)
+    }
+
+    pub(crate) async fn consume(&self, topic: &str, layout: &LineLayout, extent: Extent) -> Result<Lines<'_>> {
+        self.lines(self.http.get(self.records(topic, layout)).query(&[("follow", extent == Extent::Follow)])).await
+    }
+
+    fn route(&self, segments: &[&str]) -> Url {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(segments);
+        url
+    }
+
+    fn records(&self, topic: &str, layout: &LineLayout) -> Url {
+        let mut url = self.route(&["freshet", "v1", "topics", topic, "records"]);
+        let given = [("keySeparator", &layout.key_separator), ("nullMarker", &layout.null_marker)];
+        url.query_pairs_mut().extend_pairs(given.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))));
+        url
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| self.failure(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body: Value = response.json().await.unwrap_or_default();
+        Err(Error::Refused(match body["message"].as_str() {
+            Some(message) => message.to_owned(),
+            None => format!("the server at {} answered {status}", self.url()),
+        }))
+    }
+
+    async fn json(&self, request: RequestBuilder) -> Result<Value> {
+        let body = self.send(request).await?.bytes().await.map_err(|error| self.failure(&error))?;
+        serde_json::from_slice(&body).map_err(|_| self.not_understood())
+    }
+
+    async fn lines(&self, request: RequestBuilder) -> Result<Lines<'_>> {
+        Ok(Lines { client: self, response: self.send(request).await?, unfinished: Vec::new() })
+    }
+
+    pub(crate) fn not_understood(&self) -> Error {
+        Error::Refused(format!("the reply from {} is not one that Freshet or ksqlDB would give", self.url()))
+    }
+
+    fn failure(&self, error: &reqwest::Error) -> Error {
+        let (url, cause) = (self.url(), cause(error));
+        if error.is_connect() { Error::Unreachable { url, cause } } else { Error::Disconnected { url, cause } }
+    }
+}
+
+/// The innermost error, since those around it only say that a request failed.
+fn cause(error: &reqwest::Error) -> String {
+    let innermost = std::iter::successors(error.source(), |error| (*error).source()).last();
+    innermost.map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+impl Lines<'_> {
+    /// The whole lines that have arrived, or `None` at the end. Only the last line of a reply may lack its newline.
+    pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
+        while let Some(chunk) = self.response.chunk().await.map_err(|error| self.client.failure(&error))? {
+            let Some(last) = memchr::memrchr(b'\n', &chunk) else {
+                self.unfinished.extend_from_slice(&chunk);
+                continue;
+            };
+            let mut lines = std::mem::replace(&mut self.unfinished, chunk[last + 1..].to_vec());
+            lines.extend_from_slice(&chunk[..=last]);
+            return Ok(Some(lines));
+        }
+        Ok(Some(std::mem::take(&mut self.unfinished)).filter(|rest| !rest.is_empty()))
+    }
+}

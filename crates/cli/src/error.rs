@@ -1,0 +1,41 @@
+//! Why a command stopped, and its exit status.
+
+use std::io;
+use std::process::ExitCode;
+
+use crate::escape;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach a server at {url}: {cause}. Start one with `freshet server`, or give its URL")]
+    Unreachable { url: String, cause: String },
+    #[error("lost the connection to the server at {url}: {cause}")]
+    Disconnected { url: String, cause: String },
+    /// The server's own words.
+    #[error("{0}")]
+    Refused(String),
+    /// Something wrong with what the user gave us.
+    #[error("{0}")]
+    Input(String),
+    #[error("interrupted")]
+    Interrupted,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    /// Tells the user on standard error, and returns the status to exit with.
+    pub fn report(&self) -> ExitCode {
+        match self {
+            // The reader has all that it wants, as in `freshet consume orders | head`.
+            Error::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+            Error::Interrupted => ExitCode::from(130),
+            _ => {
+                eprintln!("error: {}", escape::lines(&self.to_string()));
+                ExitCode::FAILURE
+            }
+        }
+    }
+}
