@@ -1,5 +1,7 @@
 //! A type-checked expression, and how it is evaluated.
 
+use std::cell::Cell;
+
 use freshet_sql::{ArithmeticOp, CompareOp};
 use freshet_types::{Arena, OwnedValue, Value};
 
@@ -57,6 +59,8 @@ pub(crate) struct Scope<'s, 'a> {
     pub row: &'s [Value<'a>],
     pub locals: &'s [Value<'a>],
     pub arena: &'a Arena,
+    /// The last failure that became a NULL within the expression.
+    pub recovered: &'s Cell<Option<EvalError>>,
 }
 
 impl Node {
@@ -84,7 +88,12 @@ impl Node {
     /// In ksqlDB an argument, element or field that fails is NULL, and what holds it goes on.
     #[inline]
     pub fn eval_or_null<'a>(&'a self, scope: &Scope<'_, 'a>) -> Value<'a> {
-        self.eval(scope).unwrap_or_default()
+        self.eval(scope).unwrap_or_else(|error| {
+            if !error.is_null_operand() {
+                scope.recovered.set(Some(error));
+            }
+            Value::Null
+        })
     }
 
     #[inline]

@@ -43,11 +43,12 @@ pub(crate) fn is_assignable(from: &SqlType, to: &SqlType) -> bool {
     use SqlType::*;
     match (from, to) {
         (Int, BigInt) | (Int | BigInt | Decimal { .. }, Decimal { .. } | Double) => true,
-        (String, Date | Time | Timestamp) | (Date, Timestamp) => true,
+        (String, Date | Time | Timestamp) => true,
         (Array(from), Array(to)) => is_assignable(from, to),
         (Map(from_key, from), Map(to_key, to)) => is_assignable(from_key, to_key) && is_assignable(from, to),
+        // As in ksqlDB, a field that `to` lacks is dropped.
         (Struct(from), Struct(to)) => {
-            from.iter().all(|field| find_field(to, &field.name).is_some_and(|(_, to)| is_assignable(&field.ty, to)))
+            from.iter().all(|field| find_field(to, &field.name).is_none_or(|(_, to)| is_assignable(&field.ty, to)))
         }
         _ => from == to,
     }

@@ -11,7 +11,10 @@ use crate::registry::{FunctionInfo, aggregate};
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
         aggregate("COUNT_DISTINCT")
-            .describe("The number of distinct values that are not NULL. Exact up to 511, and then a HyperLogLog estimate with a standard error of about 2%.")
+            .describe(
+                "The number of distinct values that are not NULL. Exact up to 511, and then a HyperLogLog estimate \
+                 with a standard error of about 2%.",
+            )
             .example_over("4, 9, NULL, 4", "COUNT_DISTINCT(x)", "2")
             .accumulator("value ANY -> BIGINT", |_| Ok(Box::new(CountDistinct))),
     ]

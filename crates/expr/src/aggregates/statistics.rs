@@ -28,12 +28,12 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
     ]
 }
 
-/// Sums of products of deviations from the means. Sums of plain squares would lose a small spread of large values.
+/// `xx`, `yy` and `xy` sum products of deviations from the means: plain squares would lose a small spread.
 #[derive(Clone, Copy, Default)]
 struct Moments {
     count: f64,
-    mean_x: f64,
-    mean_y: f64,
+    sum_x: f64,
+    sum_y: f64,
     xx: f64,
     yy: f64,
     xy: f64,
@@ -43,31 +43,33 @@ impl Moments {
     /// A weight of -1 takes the row back. With one argument, `y` is `x`.
     fn of_row(arguments: &[Value], weight: f64) -> Moments {
         match (arguments.first(), arguments.last()) {
-            (Some(&Value::Double(mean_x)), Some(&Value::Double(mean_y))) => {
-                Moments { count: weight, mean_x, mean_y, ..Moments::default() }
+            (Some(Value::Double(x)), Some(Value::Double(y))) => {
+                Moments { count: weight, sum_x: x * weight, sum_y: y * weight, ..Moments::default() }
             }
             _ => Moments::default(),
         }
     }
 
-    /// Chan's formula for joining two samples.
+    /// Youngs and Cramer's update, for two samples of any size.
     fn join(self, other: Moments) -> Moments {
-        let count = self.count + other.count;
-        if count <= 0.0 {
-            return Moments::default();
-        }
-        let (dx, dy) = (other.mean_x - self.mean_x, other.mean_y - self.mean_y);
-        let share = other.count / count;
+        let (count, sum_x, sum_y) = (self.count + other.count, self.sum_x + other.sum_x, self.sum_y + other.sum_y);
         // What rounding leaves behind must not pass for the spread of a single row.
-        let spread =
-            |a: f64, b: f64, product: f64| if count < 2.0 { 0.0 } else { a + b + product * self.count * share };
+        match count {
+            ..=0.0 => return Moments::default(),
+            ..=1.0 => return Moments { count, sum_x, sum_y, ..Moments::default() },
+            _ if self.count == 0.0 => return other,
+            _ if other.count == 0.0 => return self,
+            _ => {}
+        }
+        let (dx, dy) = (other.sum_x * count - sum_x * other.count, other.sum_y * count - sum_y * other.count);
+        let weight = self.count * other.count * count;
         Moments {
             count,
-            mean_x: self.mean_x + dx * share,
-            mean_y: self.mean_y + dy * share,
-            xx: spread(self.xx, other.xx, dx * dx).clamp(0.0, f64::INFINITY),
-            yy: spread(self.yy, other.yy, dy * dy).clamp(0.0, f64::INFINITY),
-            xy: spread(self.xy, other.xy, dx * dy),
+            sum_x,
+            sum_y,
+            xx: (self.xx + other.xx + dx * dx / weight).clamp(0.0, f64::INFINITY),
+            yy: (self.yy + other.yy + dy * dy / weight).clamp(0.0, f64::INFINITY),
+            xy: self.xy + other.xy + dx * dy / weight,
         }
     }
 
@@ -79,15 +81,15 @@ impl Moments {
         use Value::Double as D;
         match state {
             Value::Null => Ok(Moments::default()),
-            Value::Struct(&[D(count), D(mean_x), D(mean_y), D(xx), D(yy), D(xy)]) => {
-                Ok(Moments { count, mean_x, mean_y, xx, yy, xy })
+            Value::Struct(&[D(count), D(sum_x), D(sum_y), D(xx), D(yy), D(xy)]) => {
+                Ok(Moments { count, sum_x, sum_y, xx, yy, xy })
             }
             _ => Err(corrupt()),
         }
     }
 
     fn write(self, arena: &Arena) -> Value<'_> {
-        Value::Struct(arena.alloc([self.count, self.mean_x, self.mean_y, self.xx, self.yy, self.xy].map(Value::Double)))
+        Value::Struct(arena.alloc([self.count, self.sum_x, self.sum_y, self.xx, self.yy, self.xy].map(Value::Double)))
     }
 }
 

@@ -10,10 +10,15 @@ use crate::registry::{FunctionInfo, aggregate};
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
         aggregate("TOPK")
-            .describe("The `k` largest values that are not NULL, largest first. With `others`, each is a struct of `sort_col` and the same row's `col0`, `col1` and so on.")
+            .describe(
+                "The `k` largest values that are not NULL, largest first. With `others`, each is a struct of \
+                 `sort_col` and the same row's `col0`, `col1` and so on.",
+            )
             .example_over("4, 9, NULL, 9, 2", "TOPK(x, 3)", "ARRAY[9, 9, 4]")
             .example_over("'ash', 'rowan'", "TOPK(LEN(x), x, 1)", "ARRAY[STRUCT(`sort_col` := 5, `col0` := 'rowan')]")
-            .accumulator("value P, const k INT -> ARRAY<P>", |setup| Ok(Box::new(Top { k: setup.count(0)?, is_distinct: false })))
+            .accumulator("value P, const k INT -> ARRAY<P>", |setup| {
+                Ok(Box::new(Top { k: setup.count(0)?, is_distinct: false }))
+            })
             .accumulator("value P, others ANY..., const k INT -> ARRAY<STRUCT<sort_col P, col0 ANY>>", |setup| {
                 Ok(Box::new(Top { k: setup.count(0)?, is_distinct: false }))
             })
@@ -21,7 +26,9 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         aggregate("TOPKDISTINCT")
             .describe("The `k` largest distinct values that are not NULL, largest first.")
             .example_over("4, 9, NULL, 9, 2", "TOPKDISTINCT(x, 3)", "ARRAY[9, 4, 2]")
-            .accumulator("value P, const k INT -> ARRAY<P>", |setup| Ok(Box::new(Top { k: setup.count(0)?, is_distinct: true }))),
+            .accumulator("value P, const k INT -> ARRAY<P>", |setup| {
+                Ok(Box::new(Top { k: setup.count(0)?, is_distinct: true }))
+            }),
     ]
 }
 

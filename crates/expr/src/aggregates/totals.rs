@@ -21,7 +21,10 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .accumulator("value ANY -> BIGINT", |_| Ok(Box::new(Count)))
             .retracts(),
         aggregate("SUM")
-            .describe("The sum of the values that are not NULL, from 0. Whole numbers wrap on overflow, and a decimal that outgrows its type is an error.")
+            .describe(
+                "The sum of the values that are not NULL, from 0. Whole numbers wrap on overflow, and a decimal \
+                 that outgrows its type is an error.",
+            )
             .example_over("4, NULL, 9", "SUM(x)", "13")
             .accumulators(&["INT", "BIGINT", "DECIMAL", "DOUBLE"], "value # -> #", Sum::make)
             .retracts(),
@@ -33,7 +36,9 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         aggregate("AVG")
             .describe("The mean of the values that are not NULL, or 0 if there are none.")
             .example_over("4, NULL, 9", "AVG(x)", "6.5")
-            .accumulators(&["INT", "BIGINT"], "value # -> DOUBLE", |_| Ok(Box::new(Average(&[Value::BigInt(0), Value::BigInt(0)]))))
+            .accumulators(&["INT", "BIGINT"], "value # -> DOUBLE", |_| {
+                Ok(Box::new(Average(&[Value::BigInt(0), Value::BigInt(0)])))
+            })
             .accumulator("value DOUBLE -> DOUBLE", |_| Ok(Box::new(Average(&[Value::Double(0.0), Value::BigInt(0)]))))
             .retracts(),
         aggregate("MIN")

@@ -5,6 +5,8 @@ mod lists;
 mod literal;
 mod operators;
 
+use std::cell::Cell;
+
 use freshet_sql::{Error, Expr, ExprKind, Ident, Result, Span, TypeName};
 use freshet_types::{Arena, Field, SqlType, Value};
 use literal::Wanted;
@@ -55,7 +57,19 @@ impl Compiled {
     /// `row` has the columns that this was compiled for.
     #[inline]
     pub fn eval<'a>(&'a self, row: &[Value<'a>], arena: &'a Arena) -> Result<Value<'a>, EvalError> {
-        match self.node.eval(&Scope { row, locals: &[], arena }) {
+        self.eval_noting(row, arena, &Cell::new(None))
+    }
+
+    /// An argument, element or field that fails becomes NULL, and the rest goes on. This is [`eval`](Self::eval) for a
+    /// caller that logs those failures too: the last one is left in `recovered`.
+    #[inline]
+    pub fn eval_noting<'a>(
+        &'a self,
+        row: &[Value<'a>],
+        arena: &'a Arena,
+        recovered: &Cell<Option<EvalError>>,
+    ) -> Result<Value<'a>, EvalError> {
+        match self.node.eval(&Scope { row, locals: &[], arena, recovered }) {
             Err(error) if error.is_null_operand() => Ok(Value::Null),
             result => result,
         }
@@ -88,7 +102,7 @@ impl Compiled {
     fn folded(self) -> Compiled {
         const MAX_FOLDED_BYTES: usize = 1 << 20;
         let arena = Arena::new();
-        let value = self.node.eval(&Scope { row: &[], locals: &[], arena: &arena });
+        let value = self.node.eval(&Scope { row: &[], locals: &[], arena: &arena, recovered: &Cell::new(None) });
         match value.ok().filter(|_| arena.allocated_bytes() <= MAX_FOLDED_BYTES).map(Node::constant) {
             Some(node) => Compiled { node, ty: self.ty },
             None => self,

@@ -13,39 +13,58 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("ARRAY_CONCAT")
             .describe("The elements of `left` and then those of `right`. If one is NULL, the other.")
             .example("ARRAY_CONCAT(ARRAY[1, 2], ARRAY[2])", "ARRAY[1, 2, 2]")
-            .overload("left ARRAY<T>, right ARRAY<T> -> ARRAY<T>", typed!(arena, |left: Option<&[Value]>, right: Option<&[Value]>| {
-                left.or(right).map(|_| array(left.into_iter().chain(right).flatten().copied(), arena))
-            })),
+            .overload(
+                "left ARRAY<T>, right ARRAY<T> -> ARRAY<T>",
+                typed!(arena, |left: Option<&[Value]>, right: Option<&[Value]>| {
+                    left.or(right).map(|_| array(left.into_iter().chain(right).flatten().copied(), arena))
+                }),
+            ),
         scalar("ARRAY_CONTAINS")
             .describe("Whether `array` has an element equal to `value`, which may be NULL. False for a NULL array.")
             .example("ARRAY_CONTAINS(ARRAY['ash', 'elm'], 'elm')", "TRUE")
-            .overload("array ARRAY<T>, value T -> BOOLEAN", typed!(|items: Option<&[Value]>, value: Value| {
-                items.is_some_and(|items| items.contains(&value))
-            })),
+            .overload(
+                "array ARRAY<T>, value T -> BOOLEAN",
+                typed!(|items: Option<&[Value]>, value: Value| items.is_some_and(|items| items.contains(&value))),
+            ),
         scalar("ARRAY_DISTINCT")
             .describe("Each element once, in order of first appearance.")
             .example("ARRAY_DISTINCT(ARRAY[7, 4, 7])", "ARRAY[7, 4]")
-            .overload("array ARRAY<T> -> ARRAY<T>", typed!(arena, |items: &[Value]| ValueSet::of(&[items], arena).into_slice())),
+            .overload(
+                "array ARRAY<T> -> ARRAY<T>",
+                typed!(arena, |items: &[Value]| ValueSet::of(&[items], arena).into_slice()),
+            ),
         scalar("ARRAY_EXCEPT")
             .describe("The distinct elements of `left` that are not in `right`.")
             .example("ARRAY_EXCEPT(ARRAY[7, 4, 7, 9], ARRAY[4])", "ARRAY[7, 9]")
-            .overload("left ARRAY<T>, right ARRAY<T> -> ARRAY<T>", typed!(arena, |left: &[Value], right: &[Value]| {
-                let right = ValueSet::of(&[right], arena);
-                distinct_where(left, |item| !right.contains(item), arena)
-            })),
+            .overload(
+                "left ARRAY<T>, right ARRAY<T> -> ARRAY<T>",
+                typed!(arena, |left: &[Value], right: &[Value]| {
+                    let right = ValueSet::of(&[right], arena);
+                    distinct_where(left, |item| !right.contains(item), arena)
+                }),
+            ),
         scalar("ARRAY_INTERSECT")
             .describe("The distinct elements of `left` that are also in `right`.")
             .example("ARRAY_INTERSECT(ARRAY[7, 4, 7, 9], ARRAY[9, 7])", "ARRAY[7, 9]")
-            .overload("left ARRAY<T>, right ARRAY<T> -> ARRAY<T>", typed!(arena, |left: &[Value], right: &[Value]| {
-                let right = ValueSet::of(&[right], arena);
-                distinct_where(left, |item| right.contains(item), arena)
-            })),
+            .overload(
+                "left ARRAY<T>, right ARRAY<T> -> ARRAY<T>",
+                typed!(arena, |left: &[Value], right: &[Value]| {
+                    let right = ValueSet::of(&[right], arena);
+                    distinct_where(left, |item| right.contains(item), arena)
+                }),
+            ),
         scalar("ARRAY_JOIN")
-            .describe("The elements as text, with `delimiter` between them. A NULL element is `null`, and a NULL delimiter is empty.")
+            .describe(
+                "The elements as text, with `delimiter` between them. A NULL element is `null`, and a NULL \
+                 delimiter is empty.",
+            )
             .example("ARRAY_JOIN(ARRAY[1, NULL, 3], '-')", "'1-null-3'")
-            .overload("array ARRAY<P>, delimiter STRING = ',' -> STRING", typed!(arena, |items: WithType, delimiter: Option<&str>| {
-                join(items, delimiter.unwrap_or(""), arena)
-            })),
+            .overload(
+                "array ARRAY<P>, delimiter STRING = ',' -> STRING",
+                typed!(arena, |items: WithType, delimiter: Option<&str>| {
+                    join(items, delimiter.unwrap_or(""), arena)
+                }),
+            ),
         scalar("ARRAY_LENGTH")
             .describe("The number of elements.")
             .example("ARRAY_LENGTH(ARRAY['ash', NULL])", "2")
@@ -61,34 +80,54 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("ARRAY_REMOVE")
             .describe("The array without the elements equal to `value`, which may be NULL.")
             .example("ARRAY_REMOVE(ARRAY[7, 4, 7], 7)", "ARRAY[4]")
-            .overload("array ARRAY<T>, value T -> ARRAY<T>", typed!(arena, |items: &[Value], value: Value| {
-                array(items.iter().copied().filter(|item| *item != value), arena)
-            })),
+            .overload(
+                "array ARRAY<T>, value T -> ARRAY<T>",
+                typed!(arena, |items: &[Value], value: Value| {
+                    array(items.iter().copied().filter(|item| *item != value), arena)
+                }),
+            ),
         scalar("ARRAY_SORT")
             .describe("The elements in `'ASC'` or `'DESC'` order, with NULLs last.")
             .example("ARRAY_SORT(ARRAY[4, NULL, 9], 'DESC')", "ARRAY[9, 4, NULL]")
-            .overload("array ARRAY<P>, order STRING = 'ASC' -> ARRAY<P>", typed!(arena, |items: &[Value], order: &str| sort(items, order, arena))),
+            .overload(
+                "array ARRAY<P>, order STRING = 'ASC' -> ARRAY<P>",
+                typed!(arena, |items: &[Value], order: &str| sort(items, order, arena)),
+            ),
         scalar("ARRAY_UNION")
             .describe("The distinct elements of both arrays, in order of first appearance.")
             .example("ARRAY_UNION(ARRAY[7, 4, 7], ARRAY[9, 4])", "ARRAY[7, 4, 9]")
-            .overload("left ARRAY<T>, right ARRAY<T> -> ARRAY<T>", typed!(arena, |left: &[Value], right: &[Value]| {
-                check_size::<Value>(left.len() + right.len()).map(|_| ValueSet::of(&[left, right], arena).into_slice())
-            })),
+            .overload(
+                "left ARRAY<T>, right ARRAY<T> -> ARRAY<T>",
+                typed!(arena, |left: &[Value], right: &[Value]| {
+                    check_size::<Value>(left.len() + right.len())
+                        .map(|_| ValueSet::of(&[left, right], arena).into_slice())
+                }),
+            ),
         scalar("GENERATE_SERIES")
             .describe("The numbers from `start` to `end`, inclusive. Without a `step`, it counts by one towards `end`.")
             .example("GENERATE_SERIES(2, 9, 3)", "ARRAY[2, 5, 8]")
-            .overloads(&["INT", "BIGINT"], "start #, end # -> ARRAY<#>", typed!(arena, |start: Value, end: Value| {
-                series(start, end, if end.compare(&start).is_lt() { -1 } else { 1 }, arena)
-            }))
-            .overloads(&["INT", "BIGINT"], "start #, end #, step INT -> ARRAY<#>", typed!(arena, |start: Value, end: Value, step: i32| {
-                series(start, end, step, arena)
-            })),
+            .overloads(
+                &["INT", "BIGINT"],
+                "start #, end # -> ARRAY<#>",
+                typed!(arena, |start: Value, end: Value| {
+                    series(start, end, if end.compare(&start).is_lt() { -1 } else { 1 }, arena)
+                }),
+            )
+            .overloads(
+                &["INT", "BIGINT"],
+                "start #, end #, step INT -> ARRAY<#>",
+                typed!(arena, |start: Value, end: Value, step: i32| series(start, end, step, arena)),
+            ),
         scalar("SLICE")
-            .describe("The elements at positions `from` to `to`, inclusive. A NULL position is that end of the array, and one outside it gives NULL.")
+            .describe(
+                "The elements at positions `from` to `to`, inclusive. A NULL position is that end of the array, and \
+                 one outside it gives NULL.",
+            )
             .example("SLICE(ARRAY[5, 6, 7, 8], 2, 3)", "ARRAY[6, 7]")
-            .overload("array ARRAY<T>, from INT, to INT -> ARRAY<T>", typed!(|items: &[Value], from: Option<i32>, to: Option<i32>| {
-                slice(items, from, to)
-            })),
+            .overload(
+                "array ARRAY<T>, from INT, to INT -> ARRAY<T>",
+                typed!(|items: &[Value], from: Option<i32>, to: Option<i32>| slice(items, from, to)),
+            ),
     ]
 }
 

@@ -14,40 +14,53 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("TO_BYTES")
             .describe("The bytes that `text` stands for in an encoding: `'hex'`, `'utf8'`, `'ascii'` or `'base64'`.")
             .example("LEN(TO_BYTES('c0ffee', 'hex'))", "3")
-            .overload("text STRING, encoding STRING -> BYTES", typed!(arena, |text: &str, encoding: Prepared<Encoding>| {
-                encoding.decode(text, arena)
-            })),
+            .overload(
+                "text STRING, encoding STRING -> BYTES",
+                typed!(arena, |text: &str, encoding: Prepared<Encoding>| encoding.decode(text, arena)),
+            ),
         scalar("FROM_BYTES")
             .describe("The bytes as text in an encoding: `'hex'`, `'utf8'`, `'ascii'` or `'base64'`.")
             .example("FROM_BYTES(TO_BYTES('ok', 'utf8'), 'hex')", "'6F6B'")
-            .overload("bytes BYTES, encoding STRING -> STRING", typed!(arena, |bytes: &[u8], encoding: Prepared<Encoding>| {
-                encoding.encode(bytes, UPPER_HEX, arena)
-            })),
+            .overload(
+                "bytes BYTES, encoding STRING -> STRING",
+                typed!(arena, |bytes: &[u8], encoding: Prepared<Encoding>| {
+                    encoding.encode(bytes, UPPER_HEX, arena)
+                }),
+            ),
         scalar("ENCODE")
-            .describe("Text in one encoding, rewritten in another: `'hex'`, `'utf8'`, `'ascii'` or `'base64'`. Hex may be written `0x1f` or `X'1f'`.")
+            .describe(
+                "Text in one encoding, rewritten in another: `'hex'`, `'utf8'`, `'ascii'` or `'base64'`. Hex may be \
+                 written `0x1f` or `X'1f'`.",
+            )
             .example("ENCODE('ok', 'utf8', 'base64')", "'b2s='")
-            .overload("text STRING, from STRING, to STRING -> STRING", typed!(arena, |text: &str, from: Prepared<Encoding>, to: Prepared<Encoding>| {
-                let text = if *from == Encoding::Hex { bare_hex(text, arena)? } else { text };
-                to.encode(from.decode(text, arena)?, LOWER_HEX, arena)
-            })),
+            .overload(
+                "text STRING, from STRING, to STRING -> STRING",
+                typed!(arena, |text: &str, from: Prepared<Encoding>, to: Prepared<Encoding>| {
+                    let text = if *from == Encoding::Hex { bare_hex(text, arena)? } else { text };
+                    to.encode(from.decode(text, arena)?, LOWER_HEX, arena)
+                }),
+            ),
         scalar("INT_FROM_BYTES")
             .describe("The INT in exactly 4 bytes, in `'BIG_ENDIAN'` or `'LITTLE_ENDIAN'` order.")
             .example("INT_FROM_BYTES(TO_BYTES('00000102', 'hex'))", "258")
-            .overload("bytes BYTES, order STRING = 'BIG_ENDIAN' -> INT", typed!(|bytes: &[u8], order: &str| {
-                big_endian(bytes, order).map(i32::from_be_bytes)
-            })),
+            .overload(
+                "bytes BYTES, order STRING = 'BIG_ENDIAN' -> INT",
+                typed!(|bytes: &[u8], order: &str| big_endian(bytes, order).map(i32::from_be_bytes)),
+            ),
         scalar("BIGINT_FROM_BYTES")
             .describe("The BIGINT in exactly 8 bytes, in `'BIG_ENDIAN'` or `'LITTLE_ENDIAN'` order.")
             .example("BIGINT_FROM_BYTES(TO_BYTES('0201000000000000', 'hex'), 'LITTLE_ENDIAN')", "258")
-            .overload("bytes BYTES, order STRING = 'BIG_ENDIAN' -> BIGINT", typed!(|bytes: &[u8], order: &str| {
-                big_endian(bytes, order).map(i64::from_be_bytes)
-            })),
+            .overload(
+                "bytes BYTES, order STRING = 'BIG_ENDIAN' -> BIGINT",
+                typed!(|bytes: &[u8], order: &str| big_endian(bytes, order).map(i64::from_be_bytes)),
+            ),
         scalar("DOUBLE_FROM_BYTES")
             .describe("The DOUBLE in exactly 8 bytes, in `'BIG_ENDIAN'` or `'LITTLE_ENDIAN'` order.")
             .example("DOUBLE_FROM_BYTES(TO_BYTES('3ff8000000000000', 'hex'))", "1.5")
-            .overload("bytes BYTES, order STRING = 'BIG_ENDIAN' -> DOUBLE", typed!(|bytes: &[u8], order: &str| {
-                big_endian(bytes, order).map(f64::from_be_bytes)
-            })),
+            .overload(
+                "bytes BYTES, order STRING = 'BIG_ENDIAN' -> DOUBLE",
+                typed!(|bytes: &[u8], order: &str| big_endian(bytes, order).map(f64::from_be_bytes)),
+            ),
         scalar("MD5")
             .describe("The MD5 digest of the text's UTF-8 bytes, in hex.")
             .example("MD5('abc')", "'900150983cd24fb0d6963f7d28e17f72'")

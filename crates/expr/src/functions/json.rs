@@ -16,54 +16,88 @@ use crate::registry::{FunctionInfo, Prepare, Prepared, Rest, WithType, scalar, t
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
         scalar("EXTRACTJSONFIELD")
-            .describe("The value at `path`, such as `$.a.b[0]` or `$[\"a.b\"]`, as text. NULL if it is missing or null.")
+            .describe(
+                "The value at `path`, such as `$.a.b[0]` or `$[\"a.b\"]`, as text. NULL if it is missing or null.",
+            )
             .example(r#"EXTRACTJSONFIELD('{"stops": [{"name": "Oslo"}]}', '$.stops[0].name')"#, "'Oslo'")
-            .overload("json STRING, path STRING -> STRING", typed!(arena, |json: &str, path: Prepared<Path>| path.extract(json, arena))),
+            .overload(
+                "json STRING, path STRING -> STRING",
+                typed!(arena, |json: &str, path: Prepared<Path>| path.extract(json, arena)),
+            ),
         scalar("IS_JSON_STRING")
             .describe("Whether the text is one JSON value. False for NULL.")
             .example("IS_JSON_STRING('[1, 2')", "FALSE")
-            .overload("text STRING -> BOOLEAN", typed!(|text: Option<&str>| {
-                text.is_some_and(|text| serde_json::from_str::<&RawValue>(text).is_ok())
-            })),
+            .overload(
+                "text STRING -> BOOLEAN",
+                typed!(|text: Option<&str>| {
+                    text.is_some_and(|text| serde_json::from_str::<&RawValue>(text).is_ok())
+                }),
+            ),
         scalar("JSON_ARRAY_CONTAINS")
-            .describe("Whether the JSON array has an element equal to `value`, which may be NULL. False if `json` is not an array.")
+            .describe(
+                "Whether the JSON array has an element equal to `value`, which may be NULL. False if `json` is not \
+                 an array.",
+            )
             .example("JSON_ARRAY_CONTAINS('[4, 9]', 9)", "TRUE")
-            .overload("json STRING, value P -> BOOLEAN", typed!(arena, |json: Option<&str>, value: Value| {
-                let items = json.and_then(|json| Json::parse(json, arena).ok()?.items());
-                items.is_some_and(|items| items.iter().any(|item| equals(item, value, arena)))
-            })),
+            .overload(
+                "json STRING, value P -> BOOLEAN",
+                typed!(arena, |json: Option<&str>, value: Value| {
+                    let items = json.and_then(|json| Json::parse(json, arena).ok()?.items());
+                    items.is_some_and(|items| items.iter().any(|item| equals(item, value, arena)))
+                }),
+            ),
         scalar("JSON_ARRAY_LENGTH")
             .describe("The number of elements in the JSON array. NULL if `json` is not an array.")
             .example("JSON_ARRAY_LENGTH('[4, [5, 6]]')", "2")
-            .overload("json STRING -> INT", typed!(arena, |json: &str| Json::parse(json, arena)?.items().map(|items| items.len() as i32))),
+            .overload(
+                "json STRING -> INT",
+                typed!(arena, |json: &str| Json::parse(json, arena)?.items().map(|items| items.len() as i32)),
+            ),
         scalar("JSON_CONCAT")
-            .describe("Objects merged into one, where later members win. If any is not an object, one array of all the elements and other values.")
+            .describe(
+                "Objects merged into one, where later members win. If any is not an object, one array of all the \
+                 elements and other values.",
+            )
             .example(r#"JSON_CONCAT('{"a": 1, "b": 2}', '{"a": 3}')"#, r#"'{"a":3,"b":2}'"#)
             .example("JSON_CONCAT('[4, 5]', '6')", "'[4,5,6]'")
             .overload("json STRING... -> STRING", typed!(arena, |documents: Rest| concat(documents.0, arena))),
         scalar("JSON_ITEMS")
             .describe("The elements of the JSON array, each as JSON. NULL if `json` is not an array.")
             .example(r#"JSON_ITEMS('[4, {"a": "b"}]')"#, r#"ARRAY['4', '{"a":"b"}']"#)
-            .overload("json STRING -> ARRAY<STRING>", typed!(arena, |json: &str| {
-                Json::parse(json, arena)?.items().map(|items| strings(items.iter().map(|item| compact(item, arena)), arena))
-            })),
+            .overload(
+                "json STRING -> ARRAY<STRING>",
+                typed!(arena, |json: &str| {
+                    Json::parse(json, arena)?
+                        .items()
+                        .map(|items| strings(items.iter().map(|item| compact(item, arena)), arena))
+                }),
+            ),
         scalar("JSON_KEYS")
             .describe("The keys of the JSON object. NULL if `json` is not an object.")
             .example(r#"JSON_KEYS('{"b": 1, "a": {"c": 2}}')"#, "ARRAY['b', 'a']")
-            .overload("json STRING -> ARRAY<STRING>", typed!(arena, |json: &str| {
-                records(json, arena)?.map(|records| output::array(records.iter().map(|(key, _)| *key), arena))
-            })),
+            .overload(
+                "json STRING -> ARRAY<STRING>",
+                typed!(arena, |json: &str| {
+                    records(json, arena)?.map(|records| output::array(records.iter().map(|(key, _)| *key), arena))
+                }),
+            ),
         scalar("JSON_RECORDS")
-            .describe("The members of the JSON object: strings without their quotes, and other values as JSON. NULL if `json` is not an object.")
+            .describe(
+                "The members of the JSON object: strings without their quotes, and other values as JSON. NULL if \
+                 `json` is not an object.",
+            )
             .example(r#"JSON_RECORDS('{"a": "x", "b": [1, 2]}')"#, "MAP('a' := 'x', 'b' := '[1,2]')")
             .overload("json STRING -> MAP<STRING, STRING>", typed!(arena, |json: &str| records(json, arena))),
         scalar("TO_JSON_STRING")
             .describe("The value as JSON, with times in ISO 8601 and bytes in base64. NULL gives `null`.")
             .example("TO_JSON_STRING(STRUCT(id := 7, tags := ARRAY['a']))", r#"'{"ID":7,"TAGS":["a"]}'"#)
-            .overload("value ANY -> STRING", typed!(arena, |value: WithType| {
-                let mut out = Text::new(arena);
-                write_json(&mut out, value.0, value.1, arena).and_then(|()| out.finish())
-            })),
+            .overload(
+                "value ANY -> STRING",
+                typed!(arena, |value: WithType| {
+                    let mut out = Text::new(arena);
+                    write_json(&mut out, value.0, value.1, arena).and_then(|()| out.finish())
+                }),
+            ),
     ]
 }
 

@@ -15,26 +15,59 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
     let counted = &format!("text STRING, count INT, {MASKS}");
     vec![
         scalar("MASK")
-            .describe("Replaces each upper-case letter, lower-case letter, digit and other character with that kind's mask. A NULL mask keeps its kind.")
+            .describe(
+                "Replaces each upper-case letter, lower-case letter, digit and other character with that kind's \
+                 mask. A NULL mask keeps its kind.",
+            )
             .example("MASK('Pin 42')", "'Xxx-nn'")
             .example("MASK('Pin 42', NULL, NULL, '*', NULL)", "'Pin **'")
-            .overload(&format!("text STRING, {MASKS}"), typed!(arena, |text: &str, masks: Rest| mask(text, 0..usize::MAX, masks, arena))),
+            .overload(
+                &format!("text STRING, {MASKS}"),
+                typed!(arena, |text: &str, masks: Rest| mask(text, 0..usize::MAX, masks, arena)),
+            ),
         scalar("MASK_LEFT")
             .describe("As `MASK`, for only the first `count` characters.")
             .example("MASK_LEFT('Pin 42', 2)", "'Xxn 42'")
-            .overload(counted, typed!(arena, |text: &str, count: i32, masks: Rest| mask(text, 0..from_left(count)?, masks, arena))),
+            .overload(
+                counted,
+                typed!(arena, |text: &str, count: i32, masks: Rest| mask(text, 0..from_left(count)?, masks, arena)),
+            ),
         scalar("MASK_RIGHT")
             .describe("As `MASK`, for only the last `count` characters.")
             .example("MASK_RIGHT('Pin 42', 2)", "'Pin nn'")
-            .overload(counted, typed!(arena, |text: &str, count: i32, masks: Rest| mask(text, from_right(text, count)?..usize::MAX, masks, arena))),
+            .overload(
+                counted,
+                typed!(arena, |text: &str, count: i32, masks: Rest| mask(
+                    text,
+                    from_right(text, count)?..usize::MAX,
+                    masks,
+                    arena
+                )),
+            ),
         scalar("MASK_KEEP_LEFT")
             .describe("As `MASK`, but for the first `count` characters, which are kept.")
             .example("MASK_KEEP_LEFT('Pin 42', 2)", "'Pix-nn'")
-            .overload(counted, typed!(arena, |text: &str, count: i32, masks: Rest| mask(text, from_left(count)?..usize::MAX, masks, arena))),
+            .overload(
+                counted,
+                typed!(arena, |text: &str, count: i32, masks: Rest| mask(
+                    text,
+                    from_left(count)?..usize::MAX,
+                    masks,
+                    arena
+                )),
+            ),
         scalar("MASK_KEEP_RIGHT")
             .describe("As `MASK`, but for the last `count` characters, which are kept.")
             .example("MASK_KEEP_RIGHT('Pin 42', 2)", "'Xxx-42'")
-            .overload(counted, typed!(arena, |text: &str, count: i32, masks: Rest| mask(text, 0..from_right(text, count)?, masks, arena))),
+            .overload(
+                counted,
+                typed!(arena, |text: &str, count: i32, masks: Rest| mask(
+                    text,
+                    0..from_right(text, count)?,
+                    masks,
+                    arena
+                )),
+            ),
     ]
 }
 

@@ -12,14 +12,15 @@ const NUMBERS: &[&str] = &["INT", "BIGINT", "DECIMAL", "DOUBLE"];
 pub(super) fn functions() -> Vec<FunctionInfo> {
     let of_double = |name, description, body| scalar(name).describe(description).overload("x DOUBLE -> DOUBLE", body);
     vec![
-        scalar("ABS")
-            .describe("The number without its sign.")
-            .example("ABS(-1.50)", "1.50")
-            .overloads(NUMBERS, "x # -> #", typed!(arena, |x: Value| match x {
+        scalar("ABS").describe("The number without its sign.").example("ABS(-1.50)", "1.50").overloads(
+            NUMBERS,
+            "x # -> #",
+            typed!(arena, |x: Value| match x {
                 Value::Double(x) => Ok(Value::Double(x.abs())),
                 _ if sign(x) == Some(-1) => negate(x, arena),
                 _ => Ok(x),
-            })),
+            }),
+        ),
         scalar("SIGN")
             .describe("-1, 0 or 1, as the number is negative, zero or positive.")
             .example("SIGN(-7)", "-1")
@@ -27,63 +28,101 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("CEIL")
             .describe("The smallest whole number that is not less than `x`.")
             .example("CEIL(1.2)", "2.0")
-            .overloads(NUMBERS, "x # -> #", typed!(arena, |x: Value| match x {
-                Value::Double(x) => Ok(Value::Double(x.ceil())),
-                _ => round(x, 0, Rounding::Ceiling, arena),
-            })),
+            .overloads(
+                NUMBERS,
+                "x # -> #",
+                typed!(arena, |x: Value| match x {
+                    Value::Double(x) => Ok(Value::Double(x.ceil())),
+                    _ => round(x, 0, Rounding::Ceiling, arena),
+                }),
+            ),
         scalar("FLOOR")
             .describe("The largest whole number that is not greater than `x`.")
             .example("FLOOR(-1.2)", "-2.0")
-            .overloads(NUMBERS, "x # -> #", typed!(arena, |x: Value| match x {
-                Value::Double(x) => Ok(Value::Double(x.floor())),
-                _ => round(x, 0, Rounding::Floor, arena),
-            })),
+            .overloads(
+                NUMBERS,
+                "x # -> #",
+                typed!(arena, |x: Value| match x {
+                    Value::Double(x) => Ok(Value::Double(x.floor())),
+                    _ => round(x, 0, Rounding::Floor, arena),
+                }),
+            ),
         scalar("ROUND")
-            .describe("`x` rounded to `places` after the point, or before it if negative. A tie goes towards positive infinity.")
+            .describe(
+                "`x` rounded to `places` after the point, or before it if negative. A tie goes towards positive \
+                 infinity.",
+            )
             .example("ROUND(-2.5)", "-2")
             .example("ROUND(1254.567, -1)", "1250.000")
-            .overloads(&["INT", "BIGINT", "DOUBLE"], "x # -> BIGINT", typed!(|x: Value| match x {
-                Value::Int(x) => Value::BigInt(x.into()),
-                Value::Double(x) => Value::BigInt(if x - x.floor() >= 0.5 { x.ceil() } else { x.floor() } as i64),
-                _ => x,
-            }))
-            .overload("x DECIMAL -> DECIMAL", typed!(arena, |x: Decimal| decimal::round(x, 0, 0, Rounding::HalfCeiling, arena)))
+            .overloads(
+                &["INT", "BIGINT", "DOUBLE"],
+                "x # -> BIGINT",
+                typed!(|x: Value| match x {
+                    Value::Int(x) => Value::BigInt(x.into()),
+                    Value::Double(x) => Value::BigInt(if x - x.floor() >= 0.5 { x.ceil() } else { x.floor() } as i64),
+                    _ => x,
+                }),
+            )
+            .overload(
+                "x DECIMAL -> DECIMAL",
+                typed!(arena, |x: Decimal| decimal::round(x, 0, 0, Rounding::HalfCeiling, arena)),
+            )
             .returning(whole_decimal)
-            .overloads(&["DECIMAL", "DOUBLE"], "x #, places INT -> #", typed!(arena, |x: Value, places: i32| {
-                round(x, places, Rounding::HalfCeiling, arena)
-            }))
-            .overloads(&["INT", "BIGINT"], "x #, places INT -> BIGINT", typed!(arena, |x: Value, places: i32| {
-                round(widened(x), places, Rounding::HalfCeiling, arena)
-            })),
+            .overloads(
+                &["DECIMAL", "DOUBLE"],
+                "x #, places INT -> #",
+                typed!(arena, |x: Value, places: i32| round(x, places, Rounding::HalfCeiling, arena)),
+            )
+            .overloads(
+                &["INT", "BIGINT"],
+                "x #, places INT -> BIGINT",
+                typed!(arena, |x: Value, places: i32| round(widened(x), places, Rounding::HalfCeiling, arena)),
+            ),
         scalar("TRUNC")
             .describe("`x` cut towards zero, to `places` after the point, or before it if negative.")
             .example("TRUNC(-2.78, 1)", "-2.70")
             .overloads(&["INT", "BIGINT"], "x # -> #", typed!(|x: Value| x))
             .overload("x DOUBLE -> BIGINT", typed!(|x: f64| x as i64))
-            .overload("x DECIMAL -> DECIMAL", typed!(arena, |x: Decimal| decimal::round(x, 0, 0, Rounding::TowardsZero, arena)))
+            .overload(
+                "x DECIMAL -> DECIMAL",
+                typed!(arena, |x: Decimal| decimal::round(x, 0, 0, Rounding::TowardsZero, arena)),
+            )
             .returning(whole_decimal)
-            .overloads(NUMBERS, "x #, places INT -> #", typed!(arena, |x: Value, places: i32| round(x, places, Rounding::TowardsZero, arena))),
+            .overloads(
+                NUMBERS,
+                "x #, places INT -> #",
+                typed!(arena, |x: Value, places: i32| round(x, places, Rounding::TowardsZero, arena)),
+            ),
         of_double("SQRT", "The square root.", typed!(|x: f64| x.sqrt())).example("SQRT(16)", "4"),
         of_double("CBRT", "The cube root.", typed!(|x: f64| x.cbrt())).example("CBRT(-8)", "-2"),
         of_double("EXP", "Euler's number to the power `x`.", typed!(|x: f64| x.exp())).example("EXP(0)", "1"),
         of_double("LN", "The natural logarithm.", typed!(|x: f64| x.ln())).example("LN(1)", "0"),
         of_double("LOG", "The logarithm to `base`, or the natural one.", typed!(|x: f64| x.ln()))
             .example("LOG(2, 8)", "3")
-            .overload("base DOUBLE, x DOUBLE -> DOUBLE", typed!(|base: f64, x: f64| {
-                if base <= 0.0 || base == 1.0 { f64::NAN } else { x.ln() / base.ln() }
-            })),
+            .overload(
+                "base DOUBLE, x DOUBLE -> DOUBLE",
+                typed!(|base: f64, x: f64| if base <= 0.0 || base == 1.0 { f64::NAN } else { x.ln() / base.ln() }),
+            ),
         scalar("POWER")
             .describe("`base` to the power `exponent`.")
             .example("POWER(2, 10)", "1024")
             .overload("base DOUBLE, exponent DOUBLE -> DOUBLE", typed!(|base: f64, exponent: f64| base.powf(exponent))),
-        scalar("PI").describe("The number π.").example("ROUND(PI(), 2)", "3.14").overload("-> DOUBLE", typed!(|| std::f64::consts::PI)),
+        scalar("PI")
+            .describe("The number π.")
+            .example("ROUND(PI(), 2)", "3.14")
+            .overload("-> DOUBLE", typed!(|| std::f64::consts::PI)),
         of_double("SIN", "The sine of an angle in radians.", typed!(|x: f64| x.sin())).example("SIN(PI() / 2)", "1"),
         of_double("COS", "The cosine of an angle in radians.", typed!(|x: f64| x.cos())).example("COS(PI())", "-1"),
-        of_double("TAN", "The tangent of an angle in radians.", typed!(|x: f64| x.tan())).example("ROUND(TAN(1), 3)", "1.557"),
-        of_double("COT", "The cotangent of an angle in radians.", typed!(|x: f64| 1.0 / x.tan())).example("ROUND(COT(1), 3)", "0.642"),
-        of_double("ASIN", "The angle in radians whose sine is `x`.", typed!(|x: f64| x.asin())).example("ASIN(1)", "PI() / 2"),
-        of_double("ACOS", "The angle in radians whose cosine is `x`.", typed!(|x: f64| x.acos())).example("ACOS(-1)", "PI()"),
-        of_double("ATAN", "The angle in radians whose tangent is `x`.", typed!(|x: f64| x.atan())).example("ATAN(1)", "PI() / 4"),
+        of_double("TAN", "The tangent of an angle in radians.", typed!(|x: f64| x.tan()))
+            .example("ROUND(TAN(1), 3)", "1.557"),
+        of_double("COT", "The cotangent of an angle in radians.", typed!(|x: f64| 1.0 / x.tan()))
+            .example("ROUND(COT(1), 3)", "0.642"),
+        of_double("ASIN", "The angle in radians whose sine is `x`.", typed!(|x: f64| x.asin()))
+            .example("ASIN(1)", "PI() / 2"),
+        of_double("ACOS", "The angle in radians whose cosine is `x`.", typed!(|x: f64| x.acos()))
+            .example("ACOS(-1)", "PI()"),
+        of_double("ATAN", "The angle in radians whose tangent is `x`.", typed!(|x: f64| x.atan()))
+            .example("ATAN(1)", "PI() / 4"),
         scalar("ATAN2")
             .describe("The angle in radians from the x axis to the point (`x`, `y`).")
             .example("ATAN2(1, 0)", "PI() / 2")
@@ -91,15 +130,20 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         of_double("SINH", "The hyperbolic sine.", typed!(|x: f64| x.sinh())).example("ROUND(SINH(1), 3)", "1.175"),
         of_double("COSH", "The hyperbolic cosine.", typed!(|x: f64| x.cosh())).example("ROUND(COSH(1), 3)", "1.543"),
         of_double("TANH", "The hyperbolic tangent.", typed!(|x: f64| x.tanh())).example("ROUND(TANH(1), 3)", "0.762"),
-        of_double("DEGREES", "An angle in radians, in degrees.", typed!(|x: f64| x.to_degrees())).example("DEGREES(PI())", "180"),
-        of_double("RADIANS", "An angle in degrees, in radians.", typed!(|x: f64| x.to_radians())).example("RADIANS(180)", "PI()"),
+        of_double("DEGREES", "An angle in radians, in degrees.", typed!(|x: f64| x.to_degrees()))
+            .example("DEGREES(PI())", "180"),
+        of_double("RADIANS", "An angle in degrees, in radians.", typed!(|x: f64| x.to_radians()))
+            .example("RADIANS(180)", "PI()"),
         scalar("RANDOM")
             .describe("A random number, at least 0 and less than 1.")
             .example("RANDOM() < 1", "TRUE")
             .overload("-> DOUBLE", typed!(|| rand::random::<f64>()))
             .volatile(),
         scalar("GEO_DISTANCE")
-            .describe("The great-circle distance between two points given in degrees, in `'KM'` or `'MILES'`. A NULL unit is kilometres.")
+            .describe(
+                "The great-circle distance between two points given in degrees, in `'KM'` or `'MILES'`. A NULL unit \
+                 is kilometres.",
+            )
             .example("ROUND(GEO_DISTANCE(59.91, 10.75, 60.39, 5.32))", "305")
             .overload(
                 "lat1 DOUBLE, lon1 DOUBLE, lat2 DOUBLE, lon2 DOUBLE, unit STRING = 'KM' -> DOUBLE",

@@ -16,27 +16,46 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("REGEXP_EXTRACT")
             .describe("The first match of `pattern` in `text`, or one group of that match. NULL if there is none.")
             .example(r"REGEXP_EXTRACT('(\w+)@(\w+)', 'to ada@example', 2)", "'example'")
-            .overload("pattern STRING, text STRING, group INT = 0 -> STRING", typed!(|regex: Regex, text: &str, group: i32| {
-                let first = regex.matches(text).next();
-                existing(&regex, group).zip(first).map(|(group, found)| extract(&regex, text, found?, group))
-            })),
+            .overload(
+                "pattern STRING, text STRING, group INT = 0 -> STRING",
+                typed!(|regex: Regex, text: &str, group: i32| {
+                    let first = regex.matches(text).next();
+                    existing(&regex, group).zip(first).map(|(group, found)| extract(&regex, text, found?, group))
+                }),
+            ),
         scalar("REGEXP_EXTRACT_ALL")
-            .describe("Every match of `pattern` in `text`, or one group of each. NULL if the pattern has no such group.")
+            .describe(
+                "Every match of `pattern` in `text`, or one group of each. NULL if the pattern has no such group.",
+            )
             .example(r"REGEXP_EXTRACT_ALL('\d+', '4 of 19')", "ARRAY['4', '19']")
-            .overload("pattern STRING, text STRING, group INT = 0 -> ARRAY<STRING>", typed!(arena, |regex: Regex, text: &str, group: i32| {
-                let all = |group| try_collect(regex.matches(text).map(|found| extract(&regex, text, found?, group)), arena);
-                existing(&regex, group).map(|group| all(group).map(|all| Value::Array(all)))
-            })),
+            .overload(
+                "pattern STRING, text STRING, group INT = 0 -> ARRAY<STRING>",
+                typed!(arena, |regex: Regex, text: &str, group: i32| {
+                    let all = |group| {
+                        try_collect(regex.matches(text).map(|found| extract(&regex, text, found?, group)), arena)
+                    };
+                    existing(&regex, group).map(|group| all(group).map(|all| Value::Array(all)))
+                }),
+            ),
         scalar("REGEXP_REPLACE")
-            .describe("`text` with every match of `pattern` replaced. In `replacement`, `$1` or `${name}` is a group, and `\\` escapes.")
+            .describe(
+                "`text` with every match of `pattern` replaced. In `replacement`, `$1` or `${name}` is a group, and \
+                 `\\` escapes.",
+            )
             .example(r"REGEXP_REPLACE('2024-07', '(\d+)-(\d+)', '$2/$1')", "'07/2024'")
-            .overload("text STRING, pattern STRING, replacement STRING -> STRING", typed!(arena, |text: &str, regex: Regex, replacement: &str| {
-                replace(text, &regex, replacement, arena)
-            })),
+            .overload(
+                "text STRING, pattern STRING, replacement STRING -> STRING",
+                typed!(arena, |text: &str, regex: Regex, replacement: &str| {
+                    replace(text, &regex, replacement, arena)
+                }),
+            ),
         scalar("REGEXP_SPLIT_TO_ARRAY")
             .describe("The parts of `text` between the matches of `pattern`. An empty pattern gives each character.")
             .example("REGEXP_SPLIT_TO_ARRAY('a, b;c', '[,;] *')", "ARRAY['a', 'b', 'c']")
-            .overload("text STRING, pattern STRING -> ARRAY<STRING>", typed!(arena, |text: &str, regex: Regex| split(text, &regex, arena))),
+            .overload(
+                "text STRING, pattern STRING -> ARRAY<STRING>",
+                typed!(arena, |text: &str, regex: Regex| split(text, &regex, arena)),
+            ),
     ]
 }
 

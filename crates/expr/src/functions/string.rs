@@ -15,11 +15,20 @@ use crate::utf16;
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
         scalar("CHR")
-            .describe("The character with a Unicode code point, given as a number or as `\\u` escapes. NULL if there is none.")
+            .describe(
+                "The character with a Unicode code point, given as a number or as `\\u` escapes. NULL if there is \
+                 none.",
+            )
             .example("CHR(229)", "'å'")
             .example(r"CHR('\u00e5')", "'å'")
-            .overload("code INT -> STRING", typed!(arena, |code: i32| char::from_u32(code.cast_unsigned()).map(|c| collect_text([c], arena))))
-            .overload("escapes STRING -> STRING", typed!(arena, |escapes: &str| unescape(escapes).map(|c| collect_text([c], arena)))),
+            .overload(
+                "code INT -> STRING",
+                typed!(arena, |code: i32| char::from_u32(code.cast_unsigned()).map(|c| collect_text([c], arena))),
+            )
+            .overload(
+                "escapes STRING -> STRING",
+                typed!(arena, |escapes: &str| unescape(escapes).map(|c| collect_text([c], arena))),
+            ),
         scalar("CONCAT")
             .describe("The arguments joined end to end, without those that are NULL. `a || b` is the same.")
             .example("CONCAT('fresh', NULL, 'et')", "'freshet'")
@@ -28,20 +37,33 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("CONCAT_WS")
             .describe("The `parts` that are not NULL, with `separator` between them.")
             .example("CONCAT_WS('/', 'a', NULL, 'b')", "'a/b'")
-            .overload("separator STRING, parts STRING... -> STRING", typed!(arena, |separator: &str, parts: Rest| join_text(separator, parts, arena)))
-            .overload("separator BYTES, parts BYTES... -> BYTES", typed!(arena, |separator: &[u8], parts: Rest| join_bytes(separator, parts, arena))),
+            .overload(
+                "separator STRING, parts STRING... -> STRING",
+                typed!(arena, |separator: &str, parts: Rest| join_text(separator, parts, arena)),
+            )
+            .overload(
+                "separator BYTES, parts BYTES... -> BYTES",
+                typed!(arena, |separator: &[u8], parts: Rest| join_bytes(separator, parts, arena)),
+            ),
         scalar("INITCAP")
             .describe("The text with the first letter of each word in upper case, and the others in lower case.")
             .example("INITCAP('new  YORK')", "'New  York'")
             .overload("text STRING -> STRING", typed!(arena, |text: &str| capitalize(lower_case(text, arena)?, arena))),
         scalar("INSTR")
-            .describe("The position of an `occurrence` of `part` in `text`, searching from `start`, or backwards from a negative one. 0 if there is none, or either is NULL.")
+            .describe(
+                "The position of an `occurrence` of `part` in `text`, searching from `start`, or backwards from a \
+                 negative one. 0 if there is none, or either is NULL.",
+            )
             .example("INSTR('banana', 'an')", "2")
             .example("INSTR('banana', 'a', -1, 2)", "4")
-            .overload("text STRING, part STRING, start INT = 1, occurrence INT = 1 -> INT", typed!(arena, |text: Option<&str>, part: Option<&str>, start: i32, occurrence: i32| {
-                let index = text.zip(part).map(|(text, part)| find(text, part, start, occurrence, arena)).transpose()?;
-                index.flatten().map_or(0, |index| index as i32 + 1)
-            })),
+            .overload(
+                "text STRING, part STRING, start INT = 1, occurrence INT = 1 -> INT",
+                typed!(arena, |text: Option<&str>, part: Option<&str>, start: i32, occurrence: i32| {
+                    let index =
+                        text.zip(part).map(|(text, part)| find(text, part, start, occurrence, arena)).transpose()?;
+                    index.flatten().map_or(0, |index| index as i32 + 1)
+                }),
+            ),
         scalar("LCASE")
             .describe("The text in lower case.")
             .example("LCASE('ÅS')", "'ås'")
@@ -56,53 +78,90 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .overload("text STRING -> INT", typed!(|text: &str| utf16::len(text) as i32))
             .overload("bytes BYTES -> INT", typed!(|bytes: &[u8]| bytes.len() as i32)),
         scalar("LPAD")
-            .describe("`value` brought to `length` by repeating `padding` before it, or by cutting its end. NULL if the padding is empty or the length negative.")
+            .describe(
+                "`value` brought to `length` by repeating `padding` before it, or by cutting its end. NULL if the \
+                 padding is empty or the length negative.",
+            )
             .example("LPAD('42', 5, '0')", "'00042'")
-            .overloads(&["STRING", "BYTES"], "value #, length INT, padding # -> #", typed!(arena, |value: Value, length: i32, padding: Value| {
-                pad(value, length, padding, Side::Left, arena)
-            })),
+            .overloads(
+                &["STRING", "BYTES"],
+                "value #, length INT, padding # -> #",
+                typed!(arena, |value: Value, length: i32, padding: Value| {
+                    pad(value, length, padding, Side::Left, arena)
+                }),
+            ),
         scalar("RPAD")
-            .describe("`value` brought to `length` by repeating `padding` after it, or by cutting its end. NULL if the padding is empty or the length negative.")
+            .describe(
+                "`value` brought to `length` by repeating `padding` after it, or by cutting its end. NULL if the \
+                 padding is empty or the length negative.",
+            )
             .example("RPAD('42', 5, '.-')", "'42.-.'")
-            .overloads(&["STRING", "BYTES"], "value #, length INT, padding # -> #", typed!(arena, |value: Value, length: i32, padding: Value| {
-                pad(value, length, padding, Side::Right, arena)
-            })),
+            .overloads(
+                &["STRING", "BYTES"],
+                "value #, length INT, padding # -> #",
+                typed!(arena, |value: Value, length: i32, padding: Value| {
+                    pad(value, length, padding, Side::Right, arena)
+                }),
+            ),
         scalar("REPLACE")
             .describe("`text` with each `old` replaced by `new`.")
             .example("REPLACE('a-b-c', '-', '+')", "'a+b+c'")
-            .overload("text STRING, old STRING, new STRING -> STRING", typed!(arena, |text: &str, old: &str, new: &str| {
-                join(new, text.split(old), arena)
-            })),
+            .overload(
+                "text STRING, old STRING, new STRING -> STRING",
+                typed!(arena, |text: &str, old: &str, new: &str| join(new, text.split(old), arena)),
+            ),
         scalar("SPLIT")
             .describe("The parts of `value` between each `delimiter`. An empty delimiter gives each character or byte.")
             .example("SPLIT('a,,b', ',')", "ARRAY['a', '', 'b']")
-            .overload("value STRING, delimiter STRING -> ARRAY<STRING>", typed!(arena, |text: &str, delimiter: &str| {
-                let is_part = |part: &&str| !(delimiter.is_empty() && part.is_empty());
-                let parts = text.split(delimiter).filter(is_part).map(Value::String);
-                if text.is_empty() { array([Value::String("")], arena) } else { array(parts, arena) }
-            }))
-            .overload("value BYTES, delimiter BYTES -> ARRAY<BYTES>", typed!(arena, |bytes: &[u8], delimiter: &[u8]| split_bytes(bytes, delimiter, arena))),
+            .overload(
+                "value STRING, delimiter STRING -> ARRAY<STRING>",
+                typed!(arena, |text: &str, delimiter: &str| {
+                    let is_part = |part: &&str| !(delimiter.is_empty() && part.is_empty());
+                    let parts = text.split(delimiter).filter(is_part).map(Value::String);
+                    if text.is_empty() { array([Value::String("")], arena) } else { array(parts, arena) }
+                }),
+            )
+            .overload(
+                "value BYTES, delimiter BYTES -> ARRAY<BYTES>",
+                typed!(arena, |bytes: &[u8], delimiter: &[u8]| split_bytes(bytes, delimiter, arena)),
+            ),
         scalar("SPLIT_TO_MAP")
-            .describe("The entries of `text`, each cut into a key and a value. The last entry for a key wins, and one with no value is dropped. NULL if a delimiter is empty.")
+            .describe(
+                "The entries of `text`, each cut into a key and a value. The last entry for a key wins, and one \
+                 with no value is dropped. NULL if a delimiter is empty.",
+            )
             .example("SPLIT_TO_MAP('a=1;b=2', ';', '=')", "MAP('a' := '1', 'b' := '2')")
-            .overload("text STRING, entry_delimiter STRING, key_delimiter STRING -> MAP<STRING, STRING>", typed!(arena, |text: &str, between: &str, within: &str| {
-                let entries = text.split(between).filter_map(|entry| {
-                    let mut parts = entry.split(within).map(Value::String);
-                    parts.next().zip(parts.next())
-                });
-                if between.is_empty() || within.is_empty() { Value::Null } else { map(collect(entries, arena)?, arena) }
-            })),
+            .overload(
+                "text STRING, entry_delimiter STRING, key_delimiter STRING -> MAP<STRING, STRING>",
+                typed!(arena, |text: &str, between: &str, within: &str| {
+                    let entries = text.split(between).filter_map(|entry| {
+                        let mut parts = entry.split(within).map(Value::String);
+                        parts.next().zip(parts.next())
+                    });
+                    if between.is_empty() || within.is_empty() {
+                        Value::Null
+                    } else {
+                        map(collect(entries, arena)?, arena)
+                    }
+                }),
+            ),
         scalar("SUBSTRING")
-            .describe("Up to `length` characters or bytes from position `start`, which counts from the end if negative.")
+            .describe(
+                "Up to `length` characters or bytes from position `start`, which counts from the end if negative.",
+            )
             .example("SUBSTRING('freshet', 2, 3)", "'res'")
             .example("SUBSTRING('freshet', -2)", "'et'")
-            .overload("value STRING, start INT, length INT = 2147483647 -> STRING", typed!(arena, |text: &str, start: i32, length: i32| {
-                let range = part(utf16::len(text), start, length);
-                utf16::slice(text, range.start, range.end, arena)
-            }))
-            .overload("value BYTES, start INT, length INT = 2147483647 -> BYTES", typed!(|bytes: &[u8], start: i32, length: i32| {
-                &bytes[part(bytes.len(), start, length)]
-            })),
+            .overload(
+                "value STRING, start INT, length INT = 2147483647 -> STRING",
+                typed!(arena, |text: &str, start: i32, length: i32| {
+                    let range = part(utf16::len(text), start, length);
+                    utf16::slice(text, range.start, range.end, arena)
+                }),
+            )
+            .overload(
+                "value BYTES, start INT, length INT = 2147483647 -> BYTES",
+                typed!(|bytes: &[u8], start: i32, length: i32| &bytes[part(bytes.len(), start, length)]),
+            ),
         scalar("TRIM")
             .describe("The text without the spaces and control characters at its ends.")
             .example("TRIM('  a b ')", "'a b'")
@@ -110,9 +169,15 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("UUID")
             .describe("A random version 4 UUID, or the UUID in exactly 16 bytes.")
             .example("LEN(UUID())", "36")
-            .overload("-> STRING", typed!(arena, || uuid_text(uuid::Builder::from_random_bytes(rand::random()).into_uuid(), arena)))
+            .overload(
+                "-> STRING",
+                typed!(arena, || uuid_text(uuid::Builder::from_random_bytes(rand::random()).into_uuid(), arena)),
+            )
             .volatile()
-            .overload("bytes BYTES -> STRING", typed!(arena, |bytes: &[u8]| uuid::Uuid::from_slice(bytes).ok().map(|id| uuid_text(id, arena)))),
+            .overload(
+                "bytes BYTES -> STRING",
+                typed!(arena, |bytes: &[u8]| uuid::Uuid::from_slice(bytes).ok().map(|id| uuid_text(id, arena))),
+            ),
     ]
 }
 

@@ -32,23 +32,41 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("URL_EXTRACT_PATH")
             .describe("The URL's path, decoded.")
             .example("URL_EXTRACT_PATH('https://example.com/a%20b?c')", "'/a b'")
-            .overload("url STRING -> STRING", typed!(arena, |url: &str| Url::parse(url)?.path.map(|path| decode(path, b'+', arena)))),
+            .overload(
+                "url STRING -> STRING",
+                typed!(arena, |url: &str| Url::parse(url)?.path.map(|path| decode(path, b'+', arena))),
+            ),
         scalar("URL_EXTRACT_QUERY")
             .describe("The URL's query string, decoded, or NULL if it has none.")
             .example("URL_EXTRACT_QUERY('https://example.com/?a=1&b=2#c')", "'a=1&b=2'")
-            .overload("url STRING -> STRING", typed!(arena, |url: &str| Url::parse(url)?.query.map(|query| decode(query, b'+', arena)))),
+            .overload(
+                "url STRING -> STRING",
+                typed!(arena, |url: &str| Url::parse(url)?.query.map(|query| decode(query, b'+', arena))),
+            ),
         scalar("URL_EXTRACT_PARAMETER")
-            .describe("The decoded value of the first query parameter called `name`, or NULL if it is absent or has no value.")
+            .describe(
+                "The decoded value of the first query parameter called `name`, or NULL if it is absent or has no \
+                 value.",
+            )
             .example("URL_EXTRACT_PARAMETER('https://example.com/?a=1&b=2', 'b')", "'2'")
-            .overload("url STRING, name STRING -> STRING", typed!(arena, |url: &str, name: &str| {
-                let pairs = Url::parse(url)?.query.unwrap_or("").split('&');
-                let mut pairs = pairs.map(|pair| pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value))));
-                pairs.find(|(key, _)| decode(key, b'+', arena) == Ok(name)).and_then(|(_, value)| Some(decode(value?, b'+', arena)))
-            })),
+            .overload(
+                "url STRING, name STRING -> STRING",
+                typed!(arena, |url: &str, name: &str| {
+                    let pairs = Url::parse(url)?.query.unwrap_or("").split('&');
+                    let mut pairs =
+                        pairs.map(|pair| pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value))));
+                    pairs
+                        .find(|(key, _)| decode(key, b'+', arena) == Ok(name))
+                        .and_then(|(_, value)| Some(decode(value?, b'+', arena)))
+                }),
+            ),
         scalar("URL_EXTRACT_FRAGMENT")
             .describe("What follows the URL's `#`, decoded, or NULL if it has none.")
             .example("URL_EXTRACT_FRAGMENT('https://example.com/a#top')", "'top'")
-            .overload("url STRING -> STRING", typed!(arena, |url: &str| Url::parse(url)?.fragment.map(|fragment| decode(fragment, b'+', arena)))),
+            .overload(
+                "url STRING -> STRING",
+                typed!(arena, |url: &str| Url::parse(url)?.fragment.map(|fragment| decode(fragment, b'+', arena))),
+            ),
     ]
 }
 

@@ -85,7 +85,8 @@ struct OffsetStyle {
 #[rustfmt::skip]
 const MONTHS: [&[&str]; 3] = [
     &["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
-    &["January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November", "December"],
+    &["January", "February", "March", "April", "May", "June", "July", "August",
+      "September", "October", "November", "December"],
     &["J", "F", "M", "A", "M", "J", "J", "A", "S", "O", "N", "D"],
 ];
 const WEEKDAYS: [&[&str]; 3] = [

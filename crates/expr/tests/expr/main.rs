@@ -1,0 +1,5 @@
+mod aggregates;
+mod functions;
+mod harness;
+mod operators;
+mod registry;
