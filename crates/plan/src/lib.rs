@@ -1,1 +1,36 @@
-//! The catalog, name resolution and the serializable plan
+//! From a statement to what it changes: the catalog, name resolution, and the plan that the command topic stores.
+//!
+//! Planning does no I/O of its own and changes nothing. It returns an [`Outcome`], which the engine carries out.
+//!
+//! ```
+//! use freshet_plan::{Catalog, Defaults, Planner, TopicSize};
+//!
+//! let mut catalog = Catalog::default();
+//! let topics = |_: &str| Ok(Some(TopicSize { partitions: 4, replicas: 1 }));
+//! for text in [
+//!     "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON');",
+//!     "CREATE TABLE views AS SELECT page, COUNT(*) AS n FROM clicks GROUP BY page;",
+//! ] {
+//!     let planner = Planner { catalog: &catalog, topics: &topics, defaults: &Defaults::default() };
+//!     let outcome = planner.change(&freshet_sql::parse_statement(text)?, text)?;
+//!     outcome.changes.into_iter().for_each(|change| catalog.apply(change));
+//! }
+//! let plan = &catalog.queries().next().unwrap().plan;
+//! let steps: Vec<&str> = plan.steps.iter().map(|step| step.operation.name()).collect();
+//! assert_eq!(steps, ["READ", "GROUP BY", "REPARTITION", "AGGREGATE", "PROJECT", "WRITE"]);
+//! # Ok::<(), freshet_sql::Error>(())
+//! ```
+
+mod catalog;
+mod explain;
+mod planner;
+mod query_plan;
+mod select;
+mod source;
+mod statement;
+
+pub use catalog::{Catalog, Change, PersistentQuery, QueryKind};
+pub use planner::{Defaults, Outcome, Planner, TopicRequest, TopicSize};
+pub use query_plan::*;
+pub use source::*;
+pub use statement::{PullPlan, RowLiteral};

@@ -1,0 +1,128 @@
+//! Everything that statements have defined. It changes only through [`Change`]s, which the command topic stores.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_sql::{Error, Ident, Result};
+use freshet_types::{QueryId, SqlType};
+use serde::{Deserialize, Serialize};
+
+use crate::{QueryPlan, Source};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalog {
+    sources: BTreeMap<String, Arc<Source>>,
+    types: BTreeMap<String, SqlType>,
+    queries: BTreeMap<QueryId, Arc<PersistentQuery>>,
+    queries_ever_created: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PersistentQuery {
+    pub id: QueryId,
+    pub kind: QueryKind,
+    /// The stream or table that it fills.
+    pub target: String,
+    pub statement: String,
+    pub plan: QueryPlan,
+    pub paused: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum QueryKind {
+    CreateAs,
+    InsertInto,
+    /// Keeps a `SOURCE` table queryable.
+    SourceTable,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    PutSource(Arc<Source>),
+    RemoveSource(String),
+    /// With the id of a running query, this replaces its plan and keeps its state.
+    PutQuery(Arc<PersistentQuery>),
+    RemoveQuery(QueryId),
+    Pause(QueryId),
+    Resume(QueryId),
+    PutType(String, SqlType),
+    RemoveType(String),
+}
+
+impl Catalog {
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::PutSource(source) => drop(self.sources.insert(source.name.clone(), source)),
+            Change::RemoveSource(name) => drop(self.sources.remove(&name)),
+            Change::PutQuery(query) => {
+                let replaced = self.queries.insert(query.id.clone(), query);
+                self.queries_ever_created += u64::from(replaced.is_none());
+            }
+            Change::RemoveQuery(id) => drop(self.queries.remove(&id)),
+            Change::Pause(id) => self.set_paused(&id, true),
+            Change::Resume(id) => self.set_paused(&id, false),
+            Change::PutType(name, ty) => drop(self.types.insert(name, ty)),
+            Change::RemoveType(name) => drop(self.types.remove(&name)),
+        }
+    }
+
+    fn set_paused(&mut self, id: &QueryId, paused: bool) {
+        if let Some(query) = self.queries.get_mut(id) {
+            Arc::make_mut(query).paused = paused;
+        }
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.sources.values()
+    }
+
+    pub fn find_source(&self, name: &str) -> Option<&Arc<Source>> {
+        self.sources.get(name)
+    }
+
+    pub fn source(&self, name: &Ident) -> Result<&Arc<Source>> {
+        self.find_source(&name.name).ok_or_else(|| {
+            Error::at(name.span, format!("there is no stream or table named {}", name.name))
+                .suggest(&name.name, self.sources.keys().map(String::as_str))
+        })
+    }
+
+    pub fn types(&self) -> &BTreeMap<String, SqlType> {
+        &self.types
+    }
+
+    pub fn queries(&self) -> impl Iterator<Item = &Arc<PersistentQuery>> {
+        self.queries.values()
+    }
+
+    pub fn find_query(&self, id: &QueryId) -> Option<&Arc<PersistentQuery>> {
+        self.queries.get(id)
+    }
+
+    pub fn query(&self, id: &Ident) -> Result<&Arc<PersistentQuery>> {
+        self.queries().find(|query| query.id.0.eq_ignore_ascii_case(&id.name)).ok_or_else(|| {
+            Error::at(id.span, format!("there is no query with the id {}", id.name))
+                .hint("SHOW QUERIES lists them")
+                .suggest(&id.name, self.queries.keys().map(|id| id.0.as_str()))
+        })
+    }
+
+    pub fn readers_of(&self, source: &str) -> impl Iterator<Item = &Arc<PersistentQuery>> {
+        let reads = move |query: &PersistentQuery| query.plan.sources().any(|read| read.name == source);
+        self.queries().filter(move |query| query.kind != QueryKind::SourceTable && reads(query))
+    }
+
+    pub fn writers_of(&self, source: &str) -> impl Iterator<Item = &Arc<PersistentQuery>> {
+        self.queries().filter(move |query| query.target == source)
+    }
+
+    /// The query that was created together with `source`, if it still runs.
+    pub fn creator_of(&self, source: &str) -> Option<&Arc<PersistentQuery>> {
+        self.writers_of(source).find(|query| query.kind != QueryKind::InsertInto)
+    }
+
+    /// An id that no query has had.
+    pub(crate) fn next_query_id(&self, prefix: &str) -> QueryId {
+        QueryId(format!("{prefix}_{}", self.queries_ever_created))
+    }
+}

@@ -1,0 +1,92 @@
+//! `DROP`, `CREATE TYPE`, `TERMINATE`, `PAUSE` and `RESUME`.
+
+use std::sync::Arc;
+
+use freshet_sql::{DropSource, Error, Ident, QueryTarget, Result, TypeName};
+use freshet_types::QueryId;
+
+use crate::{Change, Kind, Origin, Outcome, Planner, QueryKind, Source};
+
+impl Planner<'_> {
+    pub(super) fn source_of_kind(&self, name: &Ident, kind: Kind) -> Result<&Arc<Source>> {
+        let source = self.catalog.source(name)?;
+        if source.kind != kind {
+            return Err(Error::at(
+                name.span,
+                format!("{} is a {}, not a {}", name.name, source.kind.noun(), kind.noun()),
+            ));
+        }
+        Ok(source)
+    }
+
+    pub(crate) fn drop_source(&self, drop: &DropSource) -> Result<Outcome> {
+        let name = &drop.name.name;
+        if drop.if_exists && self.catalog.find_source(name).is_none() {
+            return Ok(Outcome::new(format!("Source `{name}` does not exist."), []));
+        }
+        let source = self.source_of_kind(&drop.name, drop.kind.into())?;
+        let refuse = |message: String| Error::at(drop.name.span, message);
+
+        let inserters = self.catalog.writers_of(name).filter(|query| query.kind == QueryKind::InsertInto);
+        let users: Vec<&str> =
+            self.catalog.readers_of(name).chain(inserters).map(|query| query.id.0.as_str()).collect();
+        if !users.is_empty() {
+            let error = refuse(format!("{name} cannot be dropped while queries use it: {}", users.join(", ")));
+            return Err(error.hint("TERMINATE them, or DROP what they write"));
+        }
+        if drop.delete_topic {
+            if source.origin == Origin::ReadOnly {
+                return Err(refuse(format!("{name} is a read-only SOURCE, so its topic cannot be deleted")));
+            }
+            if let Some(other) = self.catalog.sources().find(|other| other.topic == source.topic && other.name != *name)
+            {
+                return Err(refuse(format!(
+                    "the topic {} cannot be deleted: {} uses it too",
+                    source.topic, other.name
+                )));
+            }
+        }
+        let creator = self.catalog.creator_of(name).map(|query| Change::RemoveQuery(query.id.clone()));
+        let message = format!("Source `{name}` (topic: {}) was dropped.", source.topic);
+        Ok(Outcome {
+            delete_topic: drop.delete_topic.then(|| source.topic.clone()),
+            ..Outcome::new(message, creator.into_iter().chain([Change::RemoveSource(name.clone())]))
+        })
+    }
+
+    pub(crate) fn create_type(&self, name: &Ident, ty: &TypeName, if_not_exists: bool) -> Result<Outcome> {
+        let (ty, Ident { name, span }) = (self.resolve_type(ty)?, name);
+        match self.catalog.types().get(name) {
+            None => {
+                let message = format!("Registered custom type with name '{name}' and SQL type {ty}");
+                Ok(Outcome::new(message, [Change::PutType(name.clone(), ty)]))
+            }
+            Some(_) if if_not_exists => Ok(Outcome::new(format!("Nothing to do: the type {name} exists already"), [])),
+            Some(existing) => Err(Error::at(*span, format!("the type {name} exists already, as {existing}"))),
+        }
+    }
+
+    pub(crate) fn drop_type(&self, Ident { name, span }: &Ident, if_exists: bool) -> Result<Outcome> {
+        match self.catalog.types().contains_key(name) {
+            true => Ok(Outcome::new(format!("Dropped type '{name}'"), [Change::RemoveType(name.clone())])),
+            false if if_exists => Ok(Outcome::new(format!("Type '{name}' does not exist"), [])),
+            false => Err(Error::at(*span, format!("there is no type named {name}"))
+                .suggest(name, self.catalog.types().keys().map(String::as_str))),
+        }
+    }
+
+    /// `done` is the verb for the reply.
+    pub(crate) fn control(&self, target: &QueryTarget, done: &str, change: fn(QueryId) -> Change) -> Result<Outcome> {
+        let QueryTarget::Id(id) = target else {
+            let queries = self.catalog.queries().filter(|query| query.kind != QueryKind::SourceTable);
+            return Ok(Outcome::new(format!("Query {done}."), queries.map(|query| change(query.id.clone()))));
+        };
+        let query = self.catalog.query(id)?;
+        let change = change(query.id.clone());
+        if query.kind == QueryKind::SourceTable && matches!(change, Change::RemoveQuery(_)) {
+            let error = Error::at(id.span, format!("{} belongs to the SOURCE table {}", query.id, query.target));
+            return Err(error.hint("DROP the table instead"));
+        }
+        Ok(Outcome::new(format!("Query {done}."), [change]))
+    }
+}

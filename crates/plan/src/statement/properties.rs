@@ -1,0 +1,241 @@
+//! The `WITH` clause: which topic a source uses, and how its records are written.
+
+use std::collections::BTreeMap;
+
+use freshet_expr::TimePattern;
+use freshet_formats::{Encoding, Format, Side, parse_delimiter};
+use freshet_sql::{Error, Literal, Property, Result, Span, TimeUnit};
+use freshet_types::{Field, Millis, SqlType};
+
+use crate::{Column, Kind, Planner, Source, TimestampColumn, TopicRequest, TopicSize, WindowType};
+
+const SHARED: [&str; 18] = [
+    "KAFKA_TOPIC",
+    "PARTITIONS",
+    "REPLICAS",
+    "RETENTION_MS",
+    "FORMAT",
+    "KEY_FORMAT",
+    "VALUE_FORMAT",
+    "KEY_DELIMITER",
+    "VALUE_DELIMITER",
+    "WRAP_SINGLE_VALUE",
+    "TIMESTAMP",
+    "TIMESTAMP_FORMAT",
+    "KEY_SCHEMA_ID",
+    "VALUE_SCHEMA_ID",
+    "KEY_SCHEMA_FULL_NAME",
+    "VALUE_SCHEMA_FULL_NAME",
+    "VALUE_AVRO_SCHEMA_FULL_NAME",
+    "SOURCED_BY_CONNECTOR",
+];
+
+/// Checked properties, found by name.
+pub(super) struct Properties<'a>(BTreeMap<String, &'a Property>);
+
+impl<'a> Properties<'a> {
+    pub fn of_declared_source(properties: &'a [Property]) -> Result<Properties<'a>> {
+        Properties::new(properties, &[&SHARED[..], &["WINDOW_TYPE", "WINDOW_SIZE"]].concat())
+    }
+
+    pub fn of_derived_source(properties: &'a [Property]) -> Result<Properties<'a>> {
+        Properties::new(properties, &SHARED)
+    }
+
+    pub fn new(properties: &'a [Property], known: &[&str]) -> Result<Properties<'a>> {
+        let mut by_name = BTreeMap::new();
+        for property in properties {
+            let (name, span) = (property.name.name.to_uppercase(), property.name.span);
+            if !known.contains(&name.as_str()) {
+                let error = Error::at(span, format!("this statement has no property {name}"));
+                return Err(error.suggest(&name, known.iter().copied()));
+            }
+            if by_name.insert(name.clone(), property).is_some() {
+                return Err(Error::at(span, format!("{name} is given twice")));
+            }
+        }
+        Ok(Properties(by_name))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// Points at the value of `name`, if it is there.
+    pub fn error(&self, name: &str, message: impl Into<String>) -> Error {
+        Error::at(self.0.get(name).map_or(Span::default(), |property| property.value_span), message)
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
+        self.parse(name, |text| Ok(text.to_owned()))
+    }
+
+    /// As in ksqlDB, a value means the same with quotes and without.
+    fn parse<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
+        let text = match self.0.get(name).map(|property| &property.value) {
+            None | Some(Literal::Null) => return Ok(None),
+            Some(Literal::String(text)) => text.clone(),
+            Some(literal) => literal.to_string(),
+        };
+        parse(&text).map(Some).map_err(|cause| self.error(name, format!("invalid {name}: {cause}")))
+    }
+
+    fn count<T: std::str::FromStr + PartialOrd + From<u8>>(&self, name: &str) -> Result<Option<T>> {
+        self.parse(name, |text| {
+            let count = text.trim().parse().ok().filter(|count| *count >= T::from(1));
+            count.ok_or_else(|| format!("{text} is not a whole number in range, from 1 up"))
+        })
+    }
+
+    pub fn format(&self, side: Side) -> Result<Option<Format>> {
+        let name = format!("{}_FORMAT", prefix(side));
+        if self.has(&name) && self.has("FORMAT") {
+            let error = self.error("FORMAT", format!("FORMAT sets both formats, so it cannot be given with {name}"));
+            return Err(error.hint("use KEY_FORMAT and VALUE_FORMAT"));
+        }
+        let name = if self.has(&name) { &name } else { "FORMAT" };
+        self.parse(name, |text| text.parse().map_err(|error: freshet_formats::FormatError| error.to_string()))
+    }
+
+    /// The encoding of `columns`. What the clause does not say is taken from `inherited`.
+    pub fn encoding(
+        &self,
+        side: Side,
+        columns: &[Field],
+        inherited: &Encoding,
+        wrap: Option<bool>,
+    ) -> Result<Encoding> {
+        let format = self.format(side)?.unwrap_or(inherited.format);
+        let name = |suffix| format!("{}_{suffix}", prefix(side));
+        let only_for = |name: &str, applies: bool| match self.has(name) && !applies {
+            true => Err(self.error(name, format!("{name} does not apply to the {} format", format.name()))),
+            false => Ok(()),
+        };
+        only_for(&name("DELIMITER"), format == Format::Delimited)?;
+        only_for(&name("SCHEMA_ID"), format.uses_registry())?;
+        only_for(&name("SCHEMA_FULL_NAME"), format.uses_registry())?;
+
+        let mut encoding = Encoding::new(format);
+        let delimiter = self.parse(&name("DELIMITER"), |text| parse_delimiter(text).map_err(|e| e.to_string()))?;
+        encoding.delimiter = delimiter.or(inherited.delimiter.filter(|_| format == inherited.format));
+        encoding.unwrapped = match side {
+            Side::Key => columns.len() == 1 && format.supports_unwrapping(),
+            Side::Value => self.unwraps_value(format, columns.len(), wrap)?,
+        };
+        freshet_formats::check(&encoding, side, columns)
+            .map_err(|error| self.error(&name("FORMAT"), error.to_string()))?;
+        Ok(encoding)
+    }
+
+    fn unwraps_value(&self, format: Format, column_count: usize, default: Option<bool>) -> Result<bool> {
+        const NAME: &str = "WRAP_SINGLE_VALUE";
+        let supports = |wrap| if wrap { format.supports_wrapping() } else { format.supports_unwrapping() };
+        match self.parse(NAME, |text| text.to_lowercase().parse::<bool>().map_err(|_| "use true or false".into()))? {
+            Some(wrap) if !supports(wrap) => {
+                Err(self.error(NAME, format!("the {} format does not support {NAME}={wrap}", format.name())))
+            }
+            Some(_) if column_count != 1 => Err(self.error(NAME, format!("{NAME} needs exactly one value column"))),
+            Some(wrap) => Ok(!wrap),
+            None => Ok(column_count == 1 && default == Some(false) && supports(false)),
+        }
+    }
+
+    pub fn window(&self) -> Result<Option<WindowType>> {
+        let size = self.parse("WINDOW_SIZE", parse_duration)?;
+        let kind = self.text("WINDOW_TYPE")?.map(|text| text.to_uppercase());
+        match (kind.as_deref(), size) {
+            (None, None) => Ok(None),
+            (Some("TUMBLING"), Some(size)) => Ok(Some(WindowType::Tumbling { size })),
+            (Some("HOPPING"), Some(size)) => Ok(Some(WindowType::Hopping { size })),
+            (Some("SESSION"), None) => Ok(Some(WindowType::Session)),
+            (Some(kind @ ("TUMBLING" | "HOPPING")), None) => Err(self
+                .error("WINDOW_TYPE", format!("{kind} windows need a WINDOW_SIZE"))
+                .hint("for example WINDOW_SIZE='10 SECONDS'")),
+            (None | Some("SESSION"), Some(_)) => {
+                Err(self.error("WINDOW_SIZE", "WINDOW_SIZE applies only to TUMBLING and HOPPING windows"))
+            }
+            (Some(_), _) => Err(self.error("WINDOW_TYPE", "WINDOW_TYPE is TUMBLING, HOPPING or SESSION")),
+        }
+    }
+
+    pub fn timestamp(&self, columns: &[Column]) -> Result<Option<TimestampColumn>> {
+        let format = self.parse("TIMESTAMP_FORMAT", |text| TimePattern::new(text).map(|_| text.to_owned()))?;
+        let Some(name) = self.text("TIMESTAMP")? else {
+            return match format {
+                Some(_) => Err(self.error("TIMESTAMP_FORMAT", "TIMESTAMP_FORMAT needs a TIMESTAMP column")),
+                None => Ok(None),
+            };
+        };
+        let quoted = ['`', '"'].into_iter().find_map(|quote| name.strip_prefix(quote)?.strip_suffix(quote));
+        let name = quoted.map_or_else(|| name.to_uppercase(), str::to_owned);
+        let Some(column) = columns.iter().find(|column| column.field.name == name) else {
+            let error = self.error("TIMESTAMP", format!("the TIMESTAMP column {name} does not exist"));
+            return Err(error.suggest(&name, columns.iter().map(|column| column.field.name.as_str())));
+        };
+        let problem = match (&column.field.ty, &format) {
+            (SqlType::BigInt | SqlType::Timestamp, None) | (SqlType::String, Some(_)) => {
+                return Ok(Some(TimestampColumn { name, format }));
+            }
+            (SqlType::String, None) => "is a STRING, so it needs a TIMESTAMP_FORMAT".to_owned(),
+            (SqlType::BigInt | SqlType::Timestamp, _) => "is not a STRING, so it takes no TIMESTAMP_FORMAT".to_owned(),
+            (ty, _) => format!("is {ty}, and must be BIGINT, TIMESTAMP or STRING"),
+        };
+        Err(self.error("TIMESTAMP", format!("the TIMESTAMP column {name} {problem}")))
+    }
+}
+
+impl Planner<'_> {
+    /// The size that the topic of `source` has or will have, and the request to create it if it is missing.
+    pub(super) fn topic_of(
+        &self,
+        source: &Source,
+        properties: &Properties,
+        inherited: Option<TopicSize>,
+    ) -> Result<(u32, Option<TopicRequest>)> {
+        let name = &source.topic;
+        let (partitions, replicas) = (properties.count("PARTITIONS")?, properties.count("REPLICAS")?);
+        let retention = properties.parse("RETENTION_MS", |text| text.parse::<i64>().map_err(|e| e.to_string()))?;
+        let at_topic = |error: Error| error.or_at(properties.error("KAFKA_TOPIC", "").span);
+        if let Some(existing) = (self.topics)(name).map_err(at_topic)? {
+            let asked = [
+                ("PARTITIONS", partitions, existing.partitions),
+                ("REPLICAS", replicas.map(u32::from), existing.replicas.into()),
+            ];
+            return match asked.into_iter().find(|&(_, asked, actual)| asked.is_some_and(|asked| asked != actual)) {
+                Some((property, _, actual)) => Err(properties
+                    .error(property, format!("the topic {name} exists already, with {property}={actual}"))
+                    .hint(format!("leave {property} out to use it as it is"))),
+                None => Ok((existing.partitions, None)),
+            };
+        }
+        let Some(partitions) = partitions.or(inherited.map(|size| size.partitions)) else {
+            let error = properties.error("KAFKA_TOPIC", format!("the topic {name} does not exist"));
+            return Err(error.hint("add PARTITIONS=1 to create it"));
+        };
+        let policy = match (source.kind, source.window) {
+            (Kind::Stream, _) => "delete",
+            (Kind::Table, None) => "compact",
+            (Kind::Table, Some(_)) => "compact,delete",
+        };
+        let mut settings = BTreeMap::from([("cleanup.policy".to_owned(), policy.to_owned())]);
+        settings.extend(retention.map(|millis| ("retention.ms".to_owned(), millis.to_string())));
+        let replicas = replicas.or(inherited.map(|size| size.replicas));
+        Ok((partitions, Some(TopicRequest { name: name.clone(), partitions, replicas, settings })))
+    }
+}
+
+fn prefix(side: Side) -> &'static str {
+    match side {
+        Side::Key => "KEY",
+        Side::Value => "VALUE",
+    }
+}
+
+/// From text such as `10 SECONDS`.
+fn parse_duration(text: &str) -> Result<Millis, String> {
+    let malformed = || format!("'{text}' is not a length of time such as '10 SECONDS'");
+    let (count, unit) = text.trim().split_once(char::is_whitespace).ok_or_else(malformed)?;
+    let unit = TimeUnit::from_word(&unit.trim().to_uppercase()).ok_or_else(|| format!("unknown time unit {unit}"))?;
+    let count = count.parse::<i64>().ok().filter(|&count| count > 0);
+    count.and_then(|count| count.checked_mul(unit.length().0)).map(Millis).ok_or_else(malformed)
+}

@@ -1,0 +1,78 @@
+//! The row of an `INSERT ... VALUES`.
+
+use std::sync::Arc;
+
+use freshet_sql::{Error, Expr, Ident, Result, RowValues};
+use freshet_types::{Arena, OwnedValue, SqlType, Timestamp, Value};
+
+use crate::{Kind, Planner, ROWTIME, Role, SYSTEM_COLUMNS, Source};
+
+/// A row of a source, with null for each column that was not given.
+pub struct RowLiteral {
+    pub source: Arc<Source>,
+    pub key: Vec<OwnedValue>,
+    pub values: Vec<OwnedValue>,
+    /// `ROWTIME`, if it was given.
+    pub time: Option<Timestamp>,
+}
+
+impl Planner<'_> {
+    pub fn row_literal(&self, row: &RowValues) -> Result<RowLiteral> {
+        let source = self.catalog.source(&row.target)?.clone();
+        let names: Vec<Ident> = match row.columns.is_empty() {
+            true => source.key_fields().into_iter().chain(source.value_fields()).map(|f| Ident::new(f.name)).collect(),
+            false => row.columns.clone(),
+        };
+        if row.values.len() > names.len() || (row.values.len() < names.len() && !row.columns.is_empty()) {
+            let listed: Vec<&str> = names.iter().map(|name| name.name.as_str()).collect();
+            let message = format!("there are {} values for the columns ({})", row.values.len(), listed.join(", "));
+            return Err(Error::at(row.values.last().map_or(row.target.span, |last| last.span), message));
+        }
+        for (position, name) in names.iter().enumerate() {
+            check_insertable(&source, name)?;
+            if names[..position].contains(name) {
+                return Err(Error::at(name.span, format!("the column {} is named twice", name.name)));
+            }
+        }
+        let value_of = |name: &str, ty: &SqlType| match names.iter().zip(&row.values).find(|(n, _)| n.name == name) {
+            Some((_, expr)) => self
+                .constant(expr, ty)
+                .map_err(|error| Error { message: format!("{name}: {}", error.message), ..error }),
+            None => Ok(OwnedValue::new(Value::Null)),
+        };
+        let key: Vec<_> = source.key_fields().iter().map(|f| value_of(&f.name, &f.ty)).collect::<Result<_>>()?;
+        let values = source.value_fields().iter().map(|f| value_of(&f.name, &f.ty)).collect::<Result<_>>()?;
+        let time = match value_of(ROWTIME, &SqlType::BigInt)?.get() {
+            Value::BigInt(millis) if millis < 0 => {
+                return Err(Error::at(row.target.span, "ROWTIME cannot be negative"));
+            }
+            Value::BigInt(millis) => Some(Timestamp(millis)),
+            _ => None,
+        };
+        let null_key = source.key_fields().into_iter().zip(&key).find(|(_, value)| value.get().is_null());
+        if let Some((field, _)) = null_key.filter(|_| source.kind == Kind::Table) {
+            return Err(Error::at(row.target.span, format!("the primary key column {} needs a value", field.name)));
+        }
+        Ok(RowLiteral { source, key, values, time })
+    }
+
+    /// The value of an expression that names no column, as type `ty`.
+    pub(crate) fn constant(&self, expr: &Expr, ty: &SqlType) -> Result<OwnedValue> {
+        let mut expr = expr.clone();
+        self.resolve_casts(&mut expr)?;
+        let (compiled, arena) = (freshet_expr::compile_as(&expr, &[], ty)?, Arena::new());
+        compiled.eval(&[], &arena).map(OwnedValue::new).map_err(|error| Error::at(expr.span, error.to_string()))
+    }
+}
+
+fn check_insertable(source: &Source, Ident { name, span }: &Ident) -> Result<()> {
+    let column = source.columns.iter().find(|column| column.field.name == *name);
+    match column.map(|column| &column.role) {
+        Some(Role::Key | Role::Value) => Ok(()),
+        Some(_) => Err(Error::at(*span, format!("{name} is a header column, which cannot be inserted"))),
+        None if name == ROWTIME => Ok(()),
+        None if SYSTEM_COLUMNS.contains(&name.as_str()) => Err(Error::at(*span, format!("{name} cannot be inserted"))),
+        None => Err(Error::at(*span, format!("{} has no column {name}", source.name))
+            .suggest(name, source.columns.iter().map(|column| column.field.name.as_str()))),
+    }
+}
