@@ -1,1 +1,56 @@
-//! The streaming operators
+//! What happens to a row, one file for each operator. Nothing here does I/O, reads a clock or starts a thread.
+//!
+//! [`Topology::compile`] cuts a plan into [`Stage`]s at its repartition steps. A stage is immutable and shared by all
+//! its tasks. A [`Task`] brings what differs: its state, and the [`Output`] that takes the rows leaving the stage.
+//!
+//! ```text
+//! SELECT page, COUNT(*) FROM clicks WHERE ok GROUP BY page
+//!
+//! stage 0:  entry (clicks) ─▶ Filter ─▶ GroupBy ─▶ exit (repartition)
+//! stage 1:  entry (repartition) ─▶ Unwindowed ⇄ state ─▶ Project ─▶ exit (write)
+//! ```
+//!
+//! Each row goes through the whole stage before the next one enters, so no result depends on where a batch ends.
+
+mod aggregate;
+mod explode;
+mod filter;
+mod group_by;
+mod join;
+mod materialize;
+mod operator;
+mod project;
+mod rekey;
+mod row;
+mod segments;
+mod stream_time;
+mod task;
+mod timers;
+mod topology;
+
+pub use row::Row;
+pub use task::{Buffers, Notice, Output, Task};
+pub use topology::{Cut, Entry, Stage, Topology};
+
+pub type Result<T, E = Stop> = std::result::Result<T, E>;
+
+/// Why a task cannot go on. A fault of one row is a [`Notice`] instead.
+#[derive(Debug, thiserror::Error)]
+pub enum Stop {
+    #[error(transparent)]
+    Failed(Box<dyn std::error::Error + Send + Sync>),
+    #[error("the reader wants no more rows")]
+    Enough,
+}
+
+impl From<freshet_state::Error> for Stop {
+    fn from(error: freshet_state::Error) -> Stop {
+        Stop::Failed(Box::new(error))
+    }
+}
+
+impl From<freshet_types::codec::Corrupt> for Stop {
+    fn from(error: freshet_types::codec::Corrupt) -> Stop {
+        Stop::Failed(Box::new(error))
+    }
+}

@@ -70,8 +70,8 @@ pub struct TaskState {
 
 impl TaskState {
     pub fn open(layout: &Layout, keyspace: Keyspace) -> Result<TaskState> {
-        let saved = keyspace.store(REGISTERS_STORE).get(b"")?.unwrap_or_default();
-        let mut saved = saved.as_slice();
+        let saved = if layout.registers == 0 { None } else { keyspace.store(REGISTERS_STORE).get(b"")? };
+        let mut saved = saved.as_deref().unwrap_or_default();
         let registers = (0..layout.registers)
             .map(|_| if saved.is_empty() { Ok(i64::MIN) } else { read_signed(&mut saved) })
             .collect::<Result<Vec<_>, _>>()?;
@@ -98,6 +98,11 @@ impl TaskState {
     #[inline]
     pub fn register(&mut self, id: RegisterId) -> &mut i64 {
         &mut self.registers[id.0]
+    }
+
+    /// The saved state, without the changes made since.
+    pub fn keyspace(&self) -> &Keyspace {
+        &self.keyspace
     }
 
     pub fn has_changes(&self) -> bool {

@@ -1,0 +1,105 @@
+//! What an operator is lent while it works for one task.
+
+use freshet_expr::{Compiled, EvalError};
+use freshet_state::{KeyedId, RegisterId, Slot, TaskState};
+use freshet_types::{Arena, Timestamp, Value, key_codec};
+
+use crate::row::Timed;
+use crate::{Result, Row};
+
+pub struct Task<'t> {
+    pub state: &'t mut TaskState,
+    pub output: &'t mut dyn Output,
+    pub buffers: &'t mut Buffers,
+    /// Stream time does not pass this: some task before a repartition has not yet read further.
+    pub horizon: Timestamp,
+}
+
+/// Scratch space that is reused from row to row. Its content does not survive passing a row on.
+#[derive(Default)]
+pub struct Buffers {
+    pub(crate) key: Vec<u8>,
+    pub(crate) value: Vec<u8>,
+}
+
+/// Takes what leaves a stage.
+pub trait Output {
+    /// `exit` is a position in [`Stage::exits`](crate::Stage::exits).
+    fn write(&mut self, exit: usize, row: &Row) -> Result<()>;
+
+    fn notice(&mut self, notice: Notice);
+}
+
+/// Something that went wrong with one row. The query goes on.
+pub enum Notice<'a> {
+    /// The expression gave NULL instead, or as a condition dropped the row.
+    ExpressionFailed(&'a EvalError),
+    /// Dropped, because its window had closed.
+    Late,
+    /// Dropped by a join, a `GROUP BY` or a table.
+    NullKey,
+}
+
+impl Task<'_> {
+    #[inline]
+    pub(crate) fn eval<'a>(&mut self, expr: &'a Compiled, values: &[Value<'a>], arena: &'a Arena) -> Value<'a> {
+        self.or_report(expr.eval(values, arena), Value::Null)
+    }
+
+    #[inline]
+    pub(crate) fn eval_all<'a>(
+        &mut self,
+        exprs: &'a [Compiled],
+        values: &[Value<'a>],
+        arena: &'a Arena,
+    ) -> &'a [Value<'a>] {
+        arena.alloc_slice_fill_iter(exprs.iter().map(|expr| self.eval(expr, values, arena)))
+    }
+
+    #[inline]
+    pub(crate) fn or_report<T>(&mut self, result: Result<T, EvalError>, fallback: T) -> T {
+        result.unwrap_or_else(|error| {
+            self.output.notice(Notice::ExpressionFailed(&error));
+            fallback
+        })
+    }
+
+    pub(crate) fn drop_row(&mut self, why: Notice) -> Result<()> {
+        self.output.notice(why);
+        Ok(())
+    }
+
+    /// A number that grows with each call, across restarts too.
+    #[inline]
+    pub(crate) fn next_number(&mut self, counter: RegisterId) -> i64 {
+        let counter = self.state.register(counter);
+        *counter = (*counter).max(0) + 1;
+        *counter
+    }
+
+    #[inline]
+    pub(crate) fn key_bytes<'a>(&mut self, key: &[Value], arena: &'a Arena) -> &'a [u8] {
+        self.buffers.key.clear();
+        key_codec::write_key(key, &mut self.buffers.key);
+        arena.alloc_slice_copy(&self.buffers.key)
+    }
+
+    #[inline]
+    pub(crate) fn load<'a>(
+        &mut self,
+        store: KeyedId,
+        key: &[u8],
+        arena: &'a Arena,
+    ) -> Result<(Slot, Option<Timed<'a>>)> {
+        let store = self.state.keyed(store);
+        let slot = store.load(key)?;
+        Ok((slot, store.value(slot).map(|stored| Timed::read(stored, arena)).transpose()?))
+    }
+
+    /// `None` deletes.
+    #[inline]
+    pub(crate) fn save(&mut self, store: KeyedId, slot: Slot, time: Timestamp, values: Option<&[Value]>) {
+        let bytes = values.map(|values| Timed::write(time, values, &mut self.buffers.value));
+        self.state.keyed(store).set(slot, bytes);
+    }
+}
