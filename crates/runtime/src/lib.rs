@@ -1,1 +1,116 @@
-//! Tasks, workers, commit and restore
+//! Runs plans: reads records, takes them through their stage's operators, and commits what comes out.
+//!
+//! A fixed pool of workers runs every query. A persistent query is a few *lanes*, each one member of the query's
+//! consumer group with the tasks that the group gives it. A lane's turn on a worker is one round:
+//!
+//! ```text
+//! fetch a batch for each task ─▶ decode ─▶ operators ─▶ encode ─▶ send
+//! and when a commit is due:  send state changes to the changelog ─▶ commit, with input offsets ─▶ save state to disk
+//! ```
+//!
+//! After any failure a lane drops all that it holds in memory and resumes from what the log says was committed.
+//! Push queries, and pull queries on streams, are one task that reads every partition and commits nothing.
+
+mod client;
+mod error;
+mod input;
+mod lookup;
+mod persistent;
+mod pool;
+mod record_decoder;
+mod record_encoder;
+mod repartition;
+mod stats;
+mod task;
+mod transient;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use client::{ClientRow, Demand, End, RowSink};
+pub use error::{Error, Result};
+use freshet_formats::Formats;
+use freshet_log::Log;
+use freshet_state::{Database, Keyspace, Layout};
+pub use persistent::{QuerySpec, QueryState, RunningQuery, Stopping};
+pub use record_decoder::{RecordDecoder, Rejected};
+pub use record_encoder::{EncodedRecord, RecordEncoder};
+pub use stats::{Cause, Failure, QueryStats};
+pub use transient::{Extent, TransientQuery};
+
+pub struct Runtime {
+    services: Arc<Services>,
+    pool: pool::Pool,
+}
+
+/// What every query shares.
+pub struct Services {
+    pub log: Arc<dyn Log>,
+    pub state: Database,
+    pub formats: Formats,
+    /// Tells this server's group members from those of others. It survives a restart.
+    pub node_id: String,
+    pub partitions: Partitions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Partitions {
+    All,
+    /// Every topic is used as if it had one partition, which gives SQL tests one order of records.
+    FirstOnly,
+}
+
+/// The settings that one query runs with.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub commit_interval: Duration,
+    /// Above 0, updates to one key of a table are merged until the commit, or until they take this many bytes.
+    pub coalesce_bytes: usize,
+    pub on_undecodable: OnBadRecord,
+    pub on_bad_timestamp: OnBadRecord,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnBadRecord {
+    Skip,
+    Fail,
+}
+
+impl Runtime {
+    pub fn new(services: Services, workers: usize) -> Result<Runtime> {
+        Ok(Runtime { services: Arc::new(services), pool: pool::Pool::new(workers).map_err(Error::Thread)? })
+    }
+
+    pub fn services(&self) -> &Services {
+        &self.services
+    }
+
+    /// Returns once no query has anything to do at once. On the embedded log, with a commit interval of zero, every
+    /// record has then been processed to the end.
+    pub fn wait_until_idle(&self) {
+        self.pool.wait_until_idle();
+    }
+}
+
+impl Services {
+    /// The state of one task of the query `name`, stamped with the cluster, so that no other's is mistaken for it.
+    fn keyspace(&self, layout: &Layout, name: &str, task: &str) -> Result<Keyspace> {
+        // Tasks that store nothing share one keyspace, which spares the directory an entry for each.
+        let (owner, task) =
+            if layout.is_empty() { (String::new(), "") } else { (format!("{}/{name}", self.log.cluster_id()), task) };
+        Ok(self.state.keyspace(&owner, task)?)
+    }
+
+    /// Deletes the local state of each query whose name `remove` accepts, and any that came from another cluster.
+    pub fn remove_state(&self, remove: impl Fn(&str) -> bool) -> Result<()> {
+        let stamp = format!("{}/", self.log.cluster_id());
+        Ok(self.state.remove_owners(|owner| !owner.is_empty() && owner.strip_prefix(&stamp).is_none_or(&remove))?)
+    }
+}
+
+impl Partitions {
+    /// How many of a topic's `count` partitions are used.
+    pub fn of(self, count: u32) -> u32 {
+        if self == Partitions::All { count } else { 1 }
+    }
+}

@@ -1,0 +1,112 @@
+//! The topics that connect a query's stages.
+
+use std::collections::BTreeMap;
+
+use freshet_log::NewTopic;
+use freshet_operators::{Cut, Stage, Topology};
+use freshet_plan::{Operation, QueryPlan, StepId};
+use freshet_state::{Layout, RegisterId};
+
+use crate::{Result, Services};
+
+pub(super) struct Wiring {
+    pub stages: Vec<WiredStage>,
+    pub repartitions: BTreeMap<StepId, Repartition>,
+}
+
+pub(super) struct WiredStage {
+    pub operators: Stage,
+    pub partitions: u32,
+    /// The operators' state, and after it the senders' progress.
+    pub layout: Layout,
+    pub inputs: Vec<StageInput>,
+    /// `None` for a stage with no state.
+    pub changelog: Option<String>,
+}
+
+pub(super) struct StageInput {
+    pub topic: String,
+    /// The stage's entry, for a repartition topic.
+    pub repartition_entry: Option<usize>,
+    pub senders: Vec<RegisterId>,
+}
+
+pub(super) struct Repartition {
+    pub topic: String,
+    pub partitions: u32,
+    /// Some stage after it follows time, and so needs to know how far its senders have read.
+    pub carries_progress: bool,
+}
+
+impl Wiring {
+    pub fn new(name: &str, plan: &QueryPlan, services: &Services) -> Result<Wiring> {
+        let stages = Topology::compile(plan, Cut::AtRepartitions)?.stages;
+        let is_repartition = |&id: &StepId| matches!(plan.steps[id].operation, Operation::Repartition { .. });
+        let repartition = |(number, id): (usize, StepId)| {
+            let (topic, partitions) =
+                (format!("{name}-{number}-repartition"), services.partitions.of(plan.shape(id).partitions));
+            (id, Repartition { topic, partitions, carries_progress: time_matters_after(id, &stages) })
+        };
+        let repartitions: BTreeMap<_, _> =
+            (0..plan.steps.len()).filter(is_repartition).enumerate().map(repartition).collect();
+
+        let wire = |(number, operators): (usize, Stage)| {
+            let (mut layout, mut inputs) = (operators.layout.clone(), Vec::<StageInput>::new());
+            for (position, entry) in operators.entries.iter().enumerate() {
+                let step = &plan.steps[entry.step];
+                if let Some(Repartition { topic, carries_progress, .. }) = repartitions.get(&entry.step) {
+                    let count = if *carries_progress {
+                        services.partitions.of(plan.shape(step.inputs[0]).partitions)
+                    } else {
+                        0
+                    };
+                    let senders = (0..count).map(|_| layout.add_register()).collect();
+                    inputs.push(StageInput { topic: topic.clone(), repartition_entry: Some(position), senders });
+                } else if let Operation::Read { source, .. } = &step.operation
+                    && inputs.iter().all(|input| input.topic != source.topic)
+                {
+                    inputs.push(StageInput {
+                        topic: source.topic.clone(),
+                        repartition_entry: None,
+                        senders: Vec::new(),
+                    });
+                }
+            }
+            let changelog = (!layout.is_empty()).then(|| format!("{name}-{number}-changelog"));
+            WiredStage {
+                partitions: services.partitions.of(operators.partitions),
+                operators,
+                layout,
+                inputs,
+                changelog,
+            }
+        };
+        Ok(Wiring { stages: stages.into_iter().enumerate().map(wire).collect(), repartitions })
+    }
+
+    pub fn internal_topics(&self) -> Vec<NewTopic> {
+        let topic = |name: &str, partitions, settings: &[(&str, &str)]| NewTopic {
+            settings: settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            ..NewTopic::new(name, partitions)
+        };
+        // Nothing expires from a repartition topic: it is trimmed behind its reader, a segment at a time.
+        let kept = [
+            ("cleanup.policy", "delete"),
+            ("retention.ms", "-1"),
+            ("retention.bytes", "-1"),
+            ("segment.bytes", "52428800"),
+        ];
+        let tombstones_kept = super::restore::TOMBSTONES_KEPT.0.to_string();
+        let compacted = [("cleanup.policy", "compact"), ("delete.retention.ms", &tombstones_kept)];
+        let repartitions =
+            self.repartitions.values().map(|repartition| topic(&repartition.topic, repartition.partitions, &kept));
+        let changelogs =
+            self.stages.iter().filter_map(|stage| Some(topic(stage.changelog.as_ref()?, stage.partitions, &compacted)));
+        repartitions.chain(changelogs).collect()
+    }
+}
+
+fn time_matters_after(repartition: StepId, stages: &[Stage]) -> bool {
+    let mut receivers = stages.iter().filter(|stage| stage.entries.iter().any(|entry| entry.step == repartition));
+    receivers.any(|stage| stage.follows_time || stage.exits.iter().any(|&exit| time_matters_after(exit, stages)))
+}

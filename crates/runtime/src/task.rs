@@ -1,0 +1,247 @@
+//! One stage on one partition: takes its inputs' records, in order of time, through the operators.
+
+use std::fmt;
+
+use freshet_log::{Headers, Reader, TopicPartition};
+use freshet_operators::{Buffers, Notice, Output, Row, Stage, Stop, Task};
+use freshet_state::TaskState;
+use freshet_types::{Arena, Offset, Timestamp};
+
+use crate::error::stop;
+use crate::input::{Feed, Input};
+use crate::{Cause, Error, OnBadRecord, QueryStats, Rejected, Result, Tuning, repartition};
+
+/// Where the rows that leave a stage go.
+pub(crate) trait Destination {
+    fn write(&mut self, exit: usize, row: &Row, origin: &Origin) -> Result<(), Stop>;
+}
+
+/// The record being processed.
+pub(crate) struct Origin<'a> {
+    place: Place<'a>,
+    pub headers: Headers<'a>,
+    /// The task's progress, with this record.
+    pub progress: Timestamp,
+    context: &'a Context<'a>,
+}
+
+struct Place<'a>(&'a TopicPartition, Offset);
+
+/// What all the tasks of a query have in common.
+pub(crate) struct Context<'a> {
+    pub stage: &'a Stage,
+    pub stats: &'a QueryStats,
+    pub tuning: &'a Tuning,
+}
+
+pub(crate) struct StageTask {
+    pub inputs: Vec<Input>,
+    pub state: TaskState,
+    /// The latest event time that it has met, in a record or in a sender's report.
+    pub latest_seen: Timestamp,
+    horizon: Timestamp,
+    buffers: Buffers,
+    arena: Arena,
+}
+
+impl StageTask {
+    pub fn new(mut inputs: Vec<Input>, mut state: TaskState) -> StageTask {
+        let mut latest_seen = Timestamp::MIN;
+        for input in &mut inputs {
+            latest_seen = input.reports(&mut state).fold(latest_seen, Timestamp::max);
+            input.progress = input.reports(&mut state).min().unwrap_or(Timestamp::MIN);
+        }
+        StageTask {
+            horizon: horizon(&inputs),
+            inputs,
+            state,
+            latest_seen,
+            buffers: Buffers::default(),
+            arena: Arena::new(),
+        }
+    }
+
+    pub fn refill(&mut self, reader: &mut dyn Reader) -> Result<()> {
+        self.inputs.iter_mut().try_for_each(|input| input.refill(reader))
+    }
+
+    /// Processes the records at hand, until it would have to wait for an input. True if there were any.
+    pub fn drain(&mut self, context: &Context, destination: &mut dyn Destination) -> Result<bool, Stop> {
+        let in_time_order = context.stage.follows_time && self.inputs.len() > 1;
+        let (mut processed, mut from_sources) = (0, 0);
+        let outcome = loop {
+            let chosen =
+                if in_time_order { self.earliest_input() } else { self.inputs.iter().position(Input::has_record) };
+            let Some(chosen) = chosen else { break Ok(processed > 0) };
+            processed += 1;
+            from_sources += u64::from(matches!(self.inputs[chosen].feed, Feed::Source { .. }));
+            if let Err(stop) = self.process_next(chosen, context, destination) {
+                break Err(stop);
+            }
+        };
+        context.stats.add_read(from_sources);
+        outcome
+    }
+
+    /// The event time that every input is complete up to. An input with nothing to read holds nobody back: it counts
+    /// as having reached `latest_elsewhere`.
+    pub fn progress(&self, latest_elsewhere: Timestamp) -> Timestamp {
+        let of_input = |input: &Input| match input.senders().is_empty() && input.is_drained() {
+            true => input.progress.max(latest_elsewhere),
+            false => input.progress,
+        };
+        self.inputs.iter().map(of_input).min().unwrap_or(Timestamp::MAX)
+    }
+
+    /// Deletes some expired state. Call it when the state has just been saved.
+    pub fn purge(&mut self, stage: &Stage, limit: usize) -> Result<(), Stop> {
+        let (state, buffers, horizon) = (&mut self.state, &mut self.buffers, self.horizon);
+        stage.purge(limit, &mut Task { state, output: &mut NoOutput, buffers, horizon })
+    }
+
+    /// The input whose next record is the earliest, unless another input may still bring an earlier one. At equal
+    /// times a table's row goes first, so that a stream's row finds it.
+    fn earliest_input(&mut self) -> Option<usize> {
+        let mut earliest = None;
+        for (position, input) in self.inputs.iter_mut().enumerate().filter(|(_, input)| input.has_record()) {
+            let is_table = matches!(input.feed, Feed::Source { is_table: true, .. });
+            let candidate = (input.next_time(&self.arena), !is_table, position);
+            self.latest_seen = self.latest_seen.max(candidate.0);
+            earliest = Some(earliest.map_or(candidate, |earliest| candidate.min(earliest)));
+        }
+        let (time, _, position) = earliest?;
+        let must_wait = self.inputs.iter().any(|input| !input.has_record() && input.may_precede(time));
+        (!must_wait).then_some(position)
+    }
+
+    #[inline]
+    fn process_next(
+        &mut self,
+        chosen: usize,
+        context: &Context,
+        destination: &mut dyn Destination,
+    ) -> Result<(), Stop> {
+        self.arena.reset();
+        let others =
+            || self.inputs.iter().enumerate().filter(|&(position, _)| position != chosen).map(|(_, input)| input);
+        let others_progress = others().map(|input| input.progress).min().unwrap_or(Timestamp::MAX);
+        let others_horizon = horizon(others());
+        let StageTask { inputs, state, buffers, arena, latest_seen, horizon } = self;
+        let Input { batch, next, partition, feed, progress, .. } = &mut inputs[chosen];
+        let (offset, record) = batch.get(*next);
+        let origin = Origin { place: Place(partition, offset), headers: record.headers, progress: *progress, context };
+        let output = &mut RecordOutput { origin, destination };
+
+        match feed {
+            Feed::Source { entries, .. } => {
+                for (entry, decoder) in entries {
+                    match decoder.decode(&record, partition.partition, offset, arena) {
+                        Ok(row) => {
+                            (*progress, *latest_seen) = (row.time.max(*progress), row.time.max(*latest_seen));
+                            output.origin.progress = others_progress.min(*progress);
+                            context.stage.process(
+                                *entry,
+                                row,
+                                arena,
+                                &mut Task { state, output, buffers, horizon: *horizon },
+                            )?;
+                        }
+                        Err(rejected) => output.origin.reject(rejected)?,
+                    }
+                }
+            }
+            Feed::Repartition { entry, width, senders } => {
+                let message =
+                    repartition::read(record.value).map_err(|error| output.origin.failure(error.to_string()))?;
+                let horizon_before = *horizon;
+                if let Some(&sender) = senders.get(message.sender) {
+                    let report = state.register(sender);
+                    let was_slowest = *report == progress.0;
+                    (*report, *latest_seen) = (message.progress.0.max(*report), message.progress.max(*latest_seen));
+                    if was_slowest {
+                        *progress =
+                            Timestamp(senders.iter().map(|&sender| *state.register(sender)).fold(i64::MAX, i64::min));
+                        *horizon = others_horizon.min(*progress);
+                    }
+                }
+                output.origin.progress = others_progress.min(*progress);
+                let task = &mut Task { state, output, buffers, horizon: *horizon };
+                if let Some(row) = message.row {
+                    context.stage.process(*entry, Row::read(row, arena)?.widened(*width, arena), arena, task)?;
+                }
+                if *horizon > horizon_before {
+                    context.stage.advance(arena, task)?;
+                }
+            }
+        }
+        inputs[chosen].step_forward();
+        Ok(())
+    }
+}
+
+/// The progress of the slowest sender of any of `inputs`.
+#[inline]
+fn horizon<'i>(inputs: impl IntoIterator<Item = &'i Input>) -> Timestamp {
+    let reporting = inputs.into_iter().filter(|input| !input.senders().is_empty());
+    reporting.map(|input| input.progress).min().unwrap_or(Timestamp::MAX)
+}
+
+impl Origin<'_> {
+    /// Skips the record, or stops the query if the fault is not the record's or the settings say so.
+    #[cold]
+    pub fn reject(&self, Rejected { cause, problem }: Rejected) -> Result<(), Stop> {
+        let Context { stats, tuning, .. } = self.context;
+        match cause {
+            Some(Cause::Undecodable) if tuning.on_undecodable == OnBadRecord::Fail => Err(self.failure(problem)),
+            Some(Cause::BadTimestamp) if tuning.on_bad_timestamp == OnBadRecord::Fail => Err(self.failure(problem)),
+            None => Err(self.failure(problem)),
+            Some(cause) => {
+                stats.bad_record(cause, &self.place, &problem);
+                Ok(())
+            }
+        }
+    }
+
+    #[cold]
+    fn failure(&self, problem: String) -> Stop {
+        stop(Error::Record { place: self.place.to_string(), problem })
+    }
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "topic {}, partition {}, offset {}", self.0.topic, self.0.partition, self.1)
+    }
+}
+
+struct RecordOutput<'a> {
+    origin: Origin<'a>,
+    destination: &'a mut dyn Destination,
+}
+
+impl Output for RecordOutput<'_> {
+    #[inline]
+    fn write(&mut self, exit: usize, row: &Row) -> Result<(), Stop> {
+        self.destination.write(exit, row, &self.origin)
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        let stats = self.origin.context.stats;
+        match notice {
+            Notice::ExpressionFailed(error) => stats.bad_record(Cause::ExpressionFailed, &self.origin.place, error),
+            Notice::Late => stats.add(Cause::Late),
+            Notice::NullKey => stats.add(Cause::NullKey),
+        }
+    }
+}
+
+/// For work that emits nothing.
+struct NoOutput;
+
+impl Output for NoOutput {
+    fn write(&mut self, _: usize, _: &Row) -> Result<(), Stop> {
+        Ok(())
+    }
+
+    fn notice(&mut self, _: Notice) {}
+}
