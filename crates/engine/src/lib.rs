@@ -1,1 +1,40 @@
-//! Statements, the command topic, and the life of queries
+//! A Freshet service as one server sees it: statements, the command topic, and the life of queries.
+//!
+//! Every call blocks. A statement that changes the catalog is planned, appended to the command topic, and takes effect
+//! when it is read back from there, on this server as on every other.
+//!
+//! ```
+//! use freshet_engine::{Engine, Partitions, Reply, Session, Settings};
+//!
+//! let engine = Engine::in_memory(Settings::default(), Partitions::All)?;
+//! let script = "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON', PARTITIONS=1);
+//!               CREATE TABLE views AS SELECT page, COUNT(*) AS n FROM clicks GROUP BY page;
+//!               SHOW QUERIES;";
+//! let executed = engine.execute(script, &mut Session::default()).map_err(|failure| failure.error)?;
+//! let Reply::Queries { queries, .. } = &executed[2].reply else { panic!() };
+//! assert_eq!(queries[0].id.0, "CTAS_VIEWS_0");
+//! # Ok::<(), freshet_engine::Error>(())
+//! ```
+
+mod change;
+mod command;
+mod command_topic;
+mod describe;
+mod engine;
+mod error;
+mod query;
+mod records;
+mod reply;
+mod script;
+mod service;
+mod settings;
+mod signal;
+
+pub use engine::Engine;
+pub use error::{Error, ErrorKind, Result};
+pub use freshet_runtime::{Cause, ClientRow, Demand, End, Extent, Failure, Partitions, RowSink, Services};
+pub use query::{OpenQuery, PreparedQuery, QueryKind};
+pub use records::{PlainRecord, TopicReader};
+pub use reply::*;
+pub use script::{Executed, ScriptFailure, Session};
+pub use settings::Settings;

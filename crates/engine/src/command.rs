@@ -1,0 +1,67 @@
+//! One record of the command topic: a statement, and everything that carrying it out again needs.
+//!
+//! This is a stored format: JSON whose first field is its version. Add fields with defaults; never rename one.
+
+use std::collections::BTreeMap;
+
+use freshet_plan::Change;
+use freshet_types::Offset;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Command {
+    version: u32,
+    /// Lets its writer recognize it after a commit whose outcome was unknown.
+    pub id: String,
+    pub statement: String,
+    /// The settings that the request gave.
+    pub properties: BTreeMap<String, String>,
+    pub changes: Vec<Change>,
+    /// For a statement that starts a new query.
+    pub launch: Option<Launch>,
+}
+
+/// What is fixed when a query is created, and outlasts `CREATE OR REPLACE`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    /// Its consumer group, and the prefix of its internal topics.
+    pub name: String,
+    /// The ends of the topics that it reads from the latest record, as they were when the statement was accepted.
+    pub start_offsets: BTreeMap<String, Vec<Offset>>,
+}
+
+impl Command {
+    pub fn new(
+        statement: &str,
+        properties: &BTreeMap<String, String>,
+        changes: Vec<Change>,
+        launch: Option<Launch>,
+    ) -> Command {
+        let (id, statement, properties) = (uuid::Uuid::new_v4().to_string(), statement.to_owned(), properties.clone());
+        Command { version: VERSION, id, statement, properties, changes, launch }
+    }
+
+    /// Fails rather than write what a later start could not read.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
+        let bytes = serde_json::to_vec(self).map_err(|error| error.to_string())?;
+        match Command::from_bytes(&bytes)? == *self {
+            true => Ok(bytes),
+            false => Err("it does not read back as it was written".to_owned()),
+        }
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Command, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match serde_json::from_slice(bytes).map_err(|error| error.to_string())? {
+            Versioned { version: VERSION } => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            Versioned { version } => {
+                Err(format!("it has format version {version}, and this Freshet reads up to {VERSION}"))
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! `SHOW`, `DESCRIBE` and `EXPLAIN`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_plan::{Kind, Operation, PersistentQuery, QueryPlan, Source};
+use freshet_runtime::{Cause, QueryState, QueryStats};
+use freshet_sql::{Ident, Show, Statement};
+use freshet_types::{QueryId, Timestamp};
+
+use crate::change::put_query;
+use crate::error::Refusal;
+use crate::service::Service;
+use crate::*;
+
+impl Engine {
+    pub(crate) fn show(&self, show: Show, session: &Session) -> Result<Reply> {
+        let service = self.service();
+        Ok(match show {
+            Show::Streams { extended: false } => {
+                Reply::Sources { kind: Kind::Stream, sources: sources(&service, Kind::Stream) }
+            }
+            Show::Tables { extended: false } => {
+                Reply::Sources { kind: Kind::Table, sources: sources(&service, Kind::Table) }
+            }
+            Show::Streams { extended } => self.describe_all(Kind::Stream, extended)?,
+            Show::Tables { extended } => self.describe_all(Kind::Table, extended)?,
+            Show::Topics { all, extended } => {
+                let mut topics = self.log().list_topics()?;
+                topics.retain(|topic| all || !is_internal_topic(&topic.name));
+                Reply::Topics { topics, extended }
+            }
+            Show::Queries { extended } => {
+                let mut queries: Vec<_> =
+                    service.catalog.queries().map(|query| describe_persistent(&service, query)).collect();
+                queries.extend(self.0.push_queries.lock().iter().map(|(id, query)| query.describe(id)));
+                Reply::Queries { queries, extended }
+            }
+            Show::Functions => Reply::Functions(freshet_expr::functions().collect()),
+            Show::Properties => Reply::Properties(self.settings().list(&session.properties)),
+            Show::Types => Reply::Types(service.catalog.types().clone()),
+            Show::Variables => Reply::Variables(session.variables.clone()),
+            Show::Connectors(_) | Show::ConnectorPlugins => return Err(Error::unsupported("Kafka Connect")),
+        })
+    }
+
+    pub(crate) fn describe_all(&self, kind: Kind, extended: bool) -> Result<Reply> {
+        let service = self.service();
+        let descriptions =
+            sources(&service, kind).into_iter().map(|source| self.describe_source(&service, source, extended));
+        descriptions.collect::<Result<_>>().map(Reply::Descriptions)
+    }
+
+    pub(crate) fn describe(&self, name: &Ident, extended: bool) -> Result<Reply, Refusal> {
+        let service = self.service();
+        Ok(Reply::Description(self.describe_source(&service, service.catalog.source(name)?.clone(), extended)?))
+    }
+
+    fn describe_source(&self, service: &Service, source: Arc<Source>, extended: bool) -> Result<SourceDescription> {
+        let describe = |query: &Arc<PersistentQuery>| describe_persistent(service, query);
+        Ok(SourceDescription {
+            topic: if extended { self.log().describe_topic(&source.topic)? } else { None },
+            readers: service.catalog.readers_of(&source.name).map(describe).collect(),
+            writers: service.catalog.writers_of(&source.name).map(describe).collect(),
+            extended,
+            source,
+        })
+    }
+
+    pub(crate) fn explain_query(&self, id: &Ident) -> Result<Reply, Refusal> {
+        let service = self.service();
+        if let Some((id, query)) =
+            self.0.push_queries.lock().iter().find(|(known, _)| known.0.eq_ignore_ascii_case(&id.name))
+        {
+            return Ok(Reply::Explanation(query.describe(id)));
+        }
+        Ok(Reply::Explanation(describe_persistent(&service, service.catalog.query(id)?)))
+    }
+
+    pub(crate) fn explain(&self, statement: &Statement, session: &Session) -> Result<Reply, Refusal> {
+        let (service, settings, text) =
+            (self.service(), self.settings().for_request(&session.properties)?, statement.to_string());
+        let plan = self.with_planner(&service.catalog, &settings, &BTreeMap::new(), |planner| match statement {
+            Statement::Query(query) if query.emit.is_some() => planner.push(query),
+            Statement::Query(query) => planner.pull(query).map(|pull| pull.plan),
+            _ => {
+                let plan = put_query(&planner.change(statement, &text)?.changes).map(|query| query.plan.clone());
+                plan.ok_or_else(|| {
+                    freshet_sql::Error::new("this statement runs no query, so there is nothing to explain")
+                })
+            }
+        })?;
+        Ok(Reply::Explanation(describe_plan(QueryId(String::new()), &text, &plan)))
+    }
+}
+
+pub(crate) fn describe_function(name: &Ident) -> freshet_sql::Result<Reply> {
+    freshet_expr::function(&name.name.to_uppercase()).map(Reply::Function).ok_or_else(|| {
+        freshet_sql::Error::at(name.span, format!("there is no function named {}", name.name))
+            .suggest(&name.name, freshet_expr::functions().map(|function| function.name))
+    })
+}
+
+pub(crate) fn is_internal_topic(name: &str) -> bool {
+    const PREFIXES: [&str; 3] = ["_freshet-", "_confluent", "__"];
+    name == "_schemas" || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn sources(service: &Service, kind: Kind) -> Vec<Arc<Source>> {
+    service.catalog.sources().filter(|source| source.kind == kind).cloned().collect()
+}
+
+pub(crate) fn describe_plan(id: QueryId, statement: &str, plan: &QueryPlan) -> QueryDescription {
+    let (target, is_persistent) = match &plan.result().operation {
+        Operation::Write { target } => (Some(target.clone()), true),
+        Operation::Deliver { .. } => (None, false),
+        _ => (None, true),
+    };
+    QueryDescription {
+        id,
+        statement: statement.to_owned(),
+        is_persistent,
+        status: None,
+        sources: plan.sources().map(|source| source.name.clone()).collect(),
+        target,
+        columns: plan.result().output.columns.clone(),
+        plan: plan.to_string(),
+        consumer_group: None,
+        properties: BTreeMap::new(),
+        activity: Activity::default(),
+    }
+}
+
+fn describe_persistent(service: &Service, query: &PersistentQuery) -> QueryDescription {
+    let mut description = describe_plan(query.id.clone(), &query.statement, &query.plan);
+    let mut has_failed = true;
+    if let Some(instance) = service.queries.get(&query.id) {
+        description.consumer_group = Some(instance.launch.name.clone());
+        description.properties = instance.properties.clone();
+        match &instance.running {
+            Some(Ok(running)) => {
+                (description.activity, has_failed) = (activity(running.stats()), running.state() == QueryState::Failed)
+            }
+            Some(Err(cause)) => {
+                description.activity.failures.push(Failure { at: Timestamp::now(), message: cause.clone() })
+            }
+            None => {}
+        }
+    }
+    description.status = Some(match (has_failed, query.paused) {
+        (true, _) => QueryStatus::Error,
+        (false, true) => QueryStatus::Paused,
+        (false, false) => QueryStatus::Running,
+    });
+    description
+}
+
+fn activity(stats: &QueryStats) -> Activity {
+    Activity {
+        records_read: stats.records_read(),
+        records_written: stats.records_written(),
+        skipped: Cause::ALL.map(|cause| (cause, stats.count(cause))).into(),
+        last_bad_record: stats.last_bad_record(),
+        failures: stats.failures(),
+    }
+}

@@ -1,0 +1,121 @@
+//! What statements answer. The server gives these ksqlDB's JSON shapes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_expr::FunctionInfo;
+use freshet_log::TopicInfo;
+use freshet_plan::{Kind, Source};
+use freshet_runtime::{Cause, Failure};
+use freshet_types::{Field, QueryId, SqlType};
+
+pub enum Reply {
+    /// `INSERT ... VALUES`, `SET` and their like answer nothing.
+    Nothing,
+    Command(CommandStatus),
+    /// `SHOW STREAMS` and `SHOW TABLES`
+    Sources {
+        kind: Kind,
+        sources: Vec<Arc<Source>>,
+    },
+    /// The same with `EXTENDED`, and `DESCRIBE STREAMS` or `TABLES`
+    Descriptions(Vec<SourceDescription>),
+    Description(SourceDescription),
+    Topics {
+        topics: Vec<TopicInfo>,
+        extended: bool,
+    },
+    Queries {
+        queries: Vec<QueryDescription>,
+        extended: bool,
+    },
+    Explanation(QueryDescription),
+    Functions(Vec<&'static FunctionInfo>),
+    Function(&'static FunctionInfo),
+    Properties(Vec<Property>),
+    Types(BTreeMap<String, SqlType>),
+    Variables(BTreeMap<String, String>),
+}
+
+pub struct CommandStatus {
+    pub id: String,
+    /// Its offset in the command topic.
+    pub sequence: i64,
+    pub message: String,
+    pub query_id: Option<QueryId>,
+    /// False when there was nothing to do, as with `IF NOT EXISTS`.
+    pub changed: bool,
+}
+
+pub struct SourceDescription {
+    pub source: Arc<Source>,
+    pub extended: bool,
+    /// Looked up only for `EXTENDED`. `None` also when the topic is gone.
+    pub topic: Option<TopicInfo>,
+    pub readers: Vec<QueryDescription>,
+    pub writers: Vec<QueryDescription>,
+}
+
+pub struct QueryDescription {
+    /// Empty for a statement that is only explained.
+    pub id: QueryId,
+    pub statement: String,
+    pub is_persistent: bool,
+    /// `None` for a statement that is only explained.
+    pub status: Option<QueryStatus>,
+    pub sources: Vec<String>,
+    pub target: Option<Arc<Source>>,
+    /// Of its result, for a query with no target.
+    pub columns: Vec<Field>,
+    /// The steps, as an indented tree.
+    pub plan: String,
+    pub consumer_group: Option<String>,
+    pub properties: BTreeMap<String, String>,
+    pub activity: Activity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueryStatus {
+    /// Or starting, which ksqlDB's clients do not tell apart.
+    Running,
+    Paused,
+    Error,
+}
+
+/// What a query has done on this server since it started.
+#[derive(Default)]
+pub struct Activity {
+    pub records_read: u64,
+    pub records_written: u64,
+    /// An entry for each of [`Cause::ALL`].
+    pub skipped: Vec<(Cause, u64)>,
+    /// With its topic, partition and offset.
+    pub last_bad_record: Option<String>,
+    pub failures: Vec<Failure>,
+}
+
+pub struct Property {
+    pub name: String,
+    /// Masked when it is a secret.
+    pub value: Option<String>,
+    pub origin: PropertyOrigin,
+    /// A request may set it.
+    pub per_query: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PropertyOrigin {
+    Default,
+    Server,
+    Request,
+}
+
+impl QueryStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            QueryStatus::Running => "RUNNING",
+            QueryStatus::Paused => "PAUSED",
+            QueryStatus::Error => "ERROR",
+        }
+    }
+}

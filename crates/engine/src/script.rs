@@ -1,0 +1,206 @@
+//! A request's statements: all are checked before the first is carried out.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use freshet_plan::TopicSize;
+use freshet_sql::{QueryTarget, Span, Statement};
+
+use crate::change::command_id;
+use crate::describe::describe_function;
+use crate::error::Refusal;
+use crate::{CommandStatus, Engine, Error, ErrorKind, Reply, Result};
+
+/// What a client has `SET` and `DEFINE`d.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Session {
+    pub properties: BTreeMap<String, String>,
+    pub variables: BTreeMap<String, String>,
+}
+
+pub struct Executed {
+    /// With its variables replaced.
+    pub statement: String,
+    pub reply: Reply,
+}
+
+pub struct ScriptFailure {
+    pub error: Error,
+    /// The one that failed.
+    pub statement: String,
+    /// Those that were carried out before it. Usually none, since most faults are found beforehand.
+    pub completed: Vec<Executed>,
+}
+
+/// One statement of a script.
+pub(crate) struct Parsed<'s> {
+    script: &'s str,
+    span: Span,
+    pub text: Cow<'s, str>,
+    pub statement: Statement,
+}
+
+impl<'s> Parsed<'s> {
+    pub fn new(script: &'s str, span: Span, session: &Session) -> Result<Parsed<'s>> {
+        let written = &script[span.range()];
+        let text = freshet_sql::substitute(written, &session.variables)
+            .map_err(|error| locate(error, script, span, written))?;
+        let statement = freshet_sql::parse_statement(&text).map_err(|error| locate(error, script, span, &text))?;
+        Ok(Parsed { script, span, text, statement })
+    }
+
+    pub fn error(&self, refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Sql(error) => locate(error, self.script, self.span, &self.text),
+            Refusal::Other(error) => error,
+        }
+    }
+}
+
+/// Renders an error in `text`, which stands for the part of `script` at `span`, with the script's line numbers.
+fn locate(error: freshet_sql::Error, script: &str, span: Span, text: &str) -> Error {
+    let script = [&script[..span.start], text, &script[span.end..]].concat();
+    let kind = if error.message.ends_with("not supported yet") { ErrorKind::Unsupported } else { ErrorKind::Invalid };
+    Error::new(kind, error.shifted(span.start).render(&script))
+}
+
+impl Engine {
+    /// Runs every statement of `script` but queries. Changes to `session` last only if the caller keeps it.
+    pub fn execute(&self, script: &str, session: &mut Session) -> Result<Vec<Executed>, Box<ScriptFailure>> {
+        let spans = freshet_sql::split(script);
+        let failure = |span: Span, error, completed| {
+            Box::new(ScriptFailure { error, statement: script[span.range()].to_owned(), completed })
+        };
+        if spans.len() > 1 {
+            let mut rehearsal =
+                Rehearsal { engine: self, session: session.clone(), catalog: self.catalog(), topics: BTreeMap::new() };
+            spans.iter().try_for_each(|&span| {
+                rehearsal.check(script, span).map_err(|error| failure(span, error, Vec::new()))
+            })?;
+        }
+        let mut completed = Vec::new();
+        for span in spans {
+            let executed = Parsed::new(script, span, session).and_then(|parsed| {
+                let reply =
+                    self.run(&parsed.statement, &parsed.text, session).map_err(|refusal| parsed.error(refusal))?;
+                Ok(Executed { statement: parsed.text.into_owned(), reply })
+            });
+            match executed {
+                Ok(executed) => completed.push(executed),
+                Err(error) => return Err(failure(span, error, completed)),
+            }
+        }
+        Ok(completed)
+    }
+
+    fn run(&self, statement: &Statement, text: &str, session: &mut Session) -> Result<Reply, Refusal> {
+        if self.change_session(statement, session)? {
+            return Ok(Reply::Nothing);
+        }
+        check_is_runnable(statement)?;
+        if let Some(reply) = self.terminate_push_queries(statement) {
+            return Ok(reply);
+        }
+        match statement {
+            Statement::InsertValues(row) => self.insert_values(row).map(|()| Reply::Nothing),
+            Statement::Show(show) => Ok(self.show(*show, session)?),
+            Statement::Describe { name, extended } => self.describe(name, *extended),
+            Statement::DescribeAll { kind, extended } => Ok(self.describe_all((*kind).into(), *extended)?),
+            Statement::DescribeFunction(name) => Ok(describe_function(name)?),
+            Statement::ExplainQuery(id) => self.explain_query(id),
+            Statement::Explain(statement) => self.explain(statement, session),
+            _ => self.change(statement, text, session),
+        }
+    }
+
+    /// True if the statement concerns only the session.
+    fn change_session(&self, statement: &Statement, session: &mut Session) -> Result<bool> {
+        match statement {
+            Statement::Set { name, value } => {
+                self.settings().for_request(&BTreeMap::from([(name.clone(), value.clone())]))?;
+                session.properties.insert(name.clone(), value.clone())
+            }
+            Statement::Unset { name } => session.properties.remove(name),
+            Statement::Define { name, value } => session.variables.insert(name.clone(), value.clone()),
+            Statement::Undefine { name } => session.variables.remove(name),
+            _ => return Ok(false),
+        };
+        Ok(true)
+    }
+
+    /// The reply, if `statement` ends one push query and so needs no command.
+    fn terminate_push_queries(&self, statement: &Statement) -> Option<Reply> {
+        let Statement::Terminate(target) = statement else { return None };
+        let is_target = |id: &str| !matches!(target, QueryTarget::Id(wanted) if !id.eq_ignore_ascii_case(&wanted.name));
+        let ended: Vec<_> = self.0.push_queries.lock().extract_if(.., |id, _| is_target(&id.0)).collect();
+        let (id, message) = (command_id(statement), "Query terminated.".to_owned());
+        let status = CommandStatus { id, sequence: -1, message, query_id: None, changed: true };
+        (!ended.is_empty() && *target != QueryTarget::All).then_some(Reply::Command(status))
+    }
+}
+
+fn check_is_runnable(statement: &Statement) -> Result<()> {
+    Err(match statement {
+        Statement::Query(_) | Statement::Print(_) => {
+            Error::new(ErrorKind::IsQuery, "a query returns rows as they come: send it to /query")
+        }
+        Statement::RunScript { .. } => {
+            Error::invalid("RUN SCRIPT reads a file of the client's, so only the CLI runs it")
+        }
+        Statement::AssertValues(_) | Statement::AssertTombstone(_) | Statement::AssertSource { .. } => {
+            Error::invalid("this ASSERT works only in a script that `freshet test` runs")
+        }
+        Statement::AlterSystem { .. } => {
+            Error::invalid("ALTER SYSTEM changes no setting here: change the server's configuration")
+        }
+        Statement::AssertTopic(_) | Statement::AssertSchema(_) => Error::unsupported("ASSERT TOPIC or SCHEMA"),
+        Statement::CreateConnector(_) | Statement::DropConnector { .. } | Statement::DescribeConnector(_) => {
+            Error::unsupported("Kafka Connect")
+        }
+        _ => return Ok(()),
+    })
+}
+
+/// Plans statements against a copy of the catalog, and touches nothing.
+struct Rehearsal<'e> {
+    engine: &'e Engine,
+    session: Session,
+    catalog: freshet_plan::Catalog,
+    topics: BTreeMap<String, Option<TopicSize>>,
+}
+
+impl Rehearsal<'_> {
+    fn check(&mut self, script: &str, span: Span) -> Result<()> {
+        let parsed = Parsed::new(script, span, &self.session)?;
+        self.rehearse(&parsed.statement, &parsed.text).map_err(|refusal| parsed.error(refusal))
+    }
+
+    fn rehearse(&mut self, statement: &Statement, text: &str) -> Result<(), Refusal> {
+        check_is_runnable(statement)?;
+        if self.engine.change_session(statement, &mut self.session)? {
+            return Ok(());
+        }
+        let settings = self.engine.settings().for_request(&self.session.properties)?;
+        let outcome = self.engine.with_planner(&self.catalog, &settings, &self.topics, |planner| match statement {
+            Statement::InsertValues(row) => {
+                planner.writable_source(&row.target).and_then(|_| planner.row_literal(row)).map(|_| None)
+            }
+            // It may name a push query, which no catalog has.
+            Statement::Terminate(_) => Ok(planner.change(statement, text).ok()),
+            _ if command_id(statement).is_empty() => Ok(None),
+            _ => planner.change(statement, text).map(Some),
+        })?;
+        let Some(outcome) = outcome else { return Ok(()) };
+        outcome.changes.into_iter().for_each(|change| self.catalog.apply(change));
+        if let Some(topic) = outcome.delete_topic {
+            self.topics.insert(topic, None);
+        }
+        if let Some(topic) = outcome.create_topic {
+            self.topics.insert(
+                topic.name,
+                Some(TopicSize { partitions: topic.partitions, replicas: topic.replicas.unwrap_or(1) }),
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! What the command topic says so far, and the queries that run here because of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_plan::{Catalog, Change, PersistentQuery};
+use freshet_runtime::{QuerySpec, RunningQuery, Runtime, Stopping};
+use freshet_types::{Offset, QueryId};
+
+use crate::Settings;
+use crate::command::{Command, Launch};
+use crate::command_topic::Entry;
+
+/// A snapshot: readers hold one while the next is being built.
+#[derive(Clone, Default)]
+pub(crate) struct Service {
+    pub catalog: Catalog,
+    pub queries: BTreeMap<QueryId, Instance>,
+    /// The offset of the last command applied.
+    pub sequence: Option<Offset>,
+    /// Why no further command is applied or accepted.
+    pub degraded: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Instance {
+    pub launch: Launch,
+    pub properties: BTreeMap<String, String>,
+    /// `None` until it is started. An error when its stored plan cannot run.
+    pub running: Option<Result<Arc<RunningQuery>, String>>,
+}
+
+impl Instance {
+    pub fn running(&self) -> Option<&Arc<RunningQuery>> {
+        self.running.as_ref()?.as_ref().ok()
+    }
+}
+
+impl Service {
+    /// Applies commands, and stops the queries that they end or replace.
+    pub fn apply(&mut self, entries: Vec<Entry>, runtime: &Runtime) {
+        for (offset, command) in entries {
+            match command {
+                _ if self.degraded.is_some() => return,
+                Ok(command) => {
+                    self.apply_command(command, runtime);
+                    self.sequence = Some(offset);
+                }
+                Err(cause) => {
+                    let why = format!("the command at offset {offset} of the command topic cannot be read: {cause}");
+                    tracing::error!(
+                        "{why}; this server goes on with the statements before it, and accepts no new ones"
+                    );
+                    self.degraded = Some(why);
+                }
+            }
+        }
+    }
+
+    fn apply_command(&mut self, Command { changes, properties, mut launch, .. }: Command, runtime: &Runtime) {
+        for change in changes {
+            match &change {
+                Change::PutQuery(query) => {
+                    let replaced = self.queries.remove(&query.id);
+                    replaced.iter().filter_map(Instance::running).for_each(|old| old.stop(Stopping::ForReplacement));
+                    if let Some(launch) = replaced.map(|replaced| replaced.launch).or(launch.take()) {
+                        self.queries.insert(
+                            query.id.clone(),
+                            Instance { launch, properties: properties.clone(), running: None },
+                        );
+                    }
+                }
+                Change::RemoveQuery(id) => {
+                    if let Some(removed) = self.queries.remove(id)
+                        && let Some(running) = removed.running()
+                    {
+                        running.stop(Stopping::LeavingGroup);
+                        remove_state(runtime, |name| name == removed.launch.name);
+                    }
+                }
+                _ => {}
+            }
+            self.catalog.apply(change);
+        }
+    }
+
+    /// Starts the queries that are not running yet, and pauses or resumes the others as the catalog says.
+    pub fn start_queries(&mut self, runtime: &Runtime, settings: &Settings) {
+        for query in self.catalog.queries() {
+            let Some(instance) = self.queries.get_mut(&query.id) else { continue };
+            match &instance.running {
+                None => instance.running = Some(start(query, instance, runtime, settings)),
+                Some(running) => running.iter().for_each(|running| running.set_paused(query.paused)),
+            }
+        }
+    }
+
+    /// Deletes state left by push queries, and by queries that ended while this server was down.
+    pub fn remove_orphaned_state(&self, runtime: &Runtime) {
+        if self.degraded.is_none() {
+            remove_state(runtime, |name| self.queries.values().all(|instance| instance.launch.name != name));
+        }
+    }
+}
+
+fn start(
+    query: &PersistentQuery,
+    instance: &Instance,
+    runtime: &Runtime,
+    settings: &Settings,
+) -> Result<Arc<RunningQuery>, String> {
+    let Launch { name, start_offsets } = instance.launch.clone();
+    let started = settings.for_request(&instance.properties).map_err(|error| error.message).and_then(|settings| {
+        let spec =
+            QuerySpec { id: query.id.clone(), name, plan: query.plan.clone(), start_offsets, tuning: settings.tuning };
+        runtime.start(spec, query.paused).map_err(|error| error.to_string())
+    });
+    started.map(Arc::new).inspect_err(|error| tracing::error!(query = ?query.id.0, "cannot start: {error}"))
+}
+
+fn remove_state(runtime: &Runtime, remove: impl Fn(&str) -> bool) {
+    if let Err(error) = runtime.services().remove_state(remove) {
+        tracing::warn!("cannot delete the state of an ended query: {error}");
+    }
+}

@@ -1,0 +1,309 @@
+//! Every setting that Freshet knows, but those of the Kafka clients.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use freshet_plan::Start;
+use freshet_runtime::OnBadRecord;
+
+use super::{Settings, unprefixed};
+
+pub(super) struct Setting {
+    pub name: &'static str,
+    pub scope: Scope,
+    pub default: Option<&'static str>,
+    pub description: &'static str,
+    pub apply: fn(&mut Settings, &str) -> Result<(), String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    Server,
+    /// ksqlDB lets a request set it, so here a request may, to no effect.
+    ServerTuning,
+    Query,
+}
+
+impl Setting {
+    pub fn has_name(&self, name: &str) -> bool {
+        let name = match unprefixed(name) {
+            "statestore.cache.max.bytes" => "cache.max.bytes.buffering",
+            "consumer.auto.offset.reset" => "auto.offset.reset",
+            "ksql.internal.topic.replicas" => "replication.factor",
+            other => other,
+        };
+        name == unprefixed(self.name)
+    }
+}
+
+/// Sets one field from what `$parse` makes of the text.
+macro_rules! sets {
+    ($($field:ident).+, $parse:expr) => {
+        |settings, text| $parse(text).map(|value| settings.$($field).+ = value)
+    };
+}
+
+const fn setting(
+    name: &'static str,
+    scope: Scope,
+    default: Option<&'static str>,
+    apply: fn(&mut Settings, &str) -> Result<(), String>,
+    description: &'static str,
+) -> Setting {
+    Setting { name, scope, default, description, apply }
+}
+
+use Scope::{Query, Server, ServerTuning};
+
+pub(super) const SETTINGS: &[Setting] = &[
+    setting(
+        "bootstrap.servers",
+        Server,
+        None,
+        sets!(bootstrap_servers, optional),
+        "Kafka's brokers, as `host:port,...`. Without it, the server uses its embedded log.",
+    ),
+    setting("listeners", Server, Some("http://127.0.0.1:8088"), sets!(listen, listener), "Where the REST API listens."),
+    setting(
+        "ksql.service.id",
+        Server,
+        Some("default_"),
+        sets!(service_id, service_id),
+        "Servers with one id share their statements. Internal topics and groups begin with `_freshet-` and this id.",
+    ),
+    setting("ksql.queries.file", Server, None, sets!(queries_file, optional), "A file of statements to run at start."),
+    setting(
+        "freshet.data.dir",
+        Server,
+        Some("freshet-data"),
+        sets!(data_dir, parse),
+        "Holds the embedded log in `log`, and local state in `state`.",
+    ),
+    setting("ksql.streams.state.dir", Server, None, sets!(state_dir, optional), "Another place for local state."),
+    setting(
+        "freshet.memory.limit",
+        Server,
+        Some("256MB"),
+        sets!(memory_limit, memory_limit),
+        "The memory that all queries share for cached state, in bytes or with `KB`, `MB` or `GB`.",
+    ),
+    setting(
+        "ksql.streams.num.stream.threads",
+        ServerTuning,
+        None,
+        sets!(workers, worker_count),
+        "The worker threads that run all queries. By default, one for each core.",
+    ),
+    setting(
+        "ksql.streams.replication.factor",
+        ServerTuning,
+        None,
+        sets!(internal_replicas, replicas),
+        "Replicas of the command topic, changelogs and repartition topics. By default, the broker's.",
+    ),
+    setting(
+        "ksql.streams.auto.offset.reset",
+        Query,
+        None,
+        sets!(defaults.start, start),
+        "Where a new query starts: `earliest` or `latest`. By default, tables at the earliest record and streams at the latest.",
+    ),
+    setting(
+        "ksql.streams.commit.interval.ms",
+        Query,
+        Some("100"),
+        sets!(tuning.commit_interval, interval),
+        "The least time between two commits. Results become visible at a commit. Keep it below `transaction.timeout.ms`.",
+    ),
+    setting(
+        "ksql.streams.cache.max.bytes.buffering",
+        Query,
+        Some("0"),
+        sets!(tuning.coalesce_bytes, bytes),
+        "Above 0, a persistent query writes only the last update of each key of a table in each commit.",
+    ),
+    setting(
+        "ksql.streams.processing.guarantee",
+        Query,
+        Some("exactly_once_v2"),
+        |_, text| guarantee(text),
+        "Every value is accepted, and processing is exactly-once under each.",
+    ),
+    setting(
+        "ksql.fail.on.deserialization.error",
+        Query,
+        Some("false"),
+        sets!(tuning.on_undecodable, fails),
+        "Stops a query at a record that cannot be decoded, instead of skipping it.",
+    ),
+    setting(
+        "ksql.timestamp.throw.on.invalid",
+        Query,
+        Some("false"),
+        sets!(tuning.on_bad_timestamp, fails),
+        "Stops a query at a record with no usable timestamp, instead of skipping it.",
+    ),
+    setting(
+        "ksql.persistence.default.format.key",
+        Query,
+        Some("KAFKA"),
+        sets!(defaults.key_format, parse),
+        "The key format when a statement names none.",
+    ),
+    setting(
+        "ksql.persistence.default.format.value",
+        Query,
+        None,
+        sets!(defaults.value_format, optional),
+        "The value format when a statement names none.",
+    ),
+    setting(
+        "ksql.persistence.wrap.single.values",
+        Query,
+        None,
+        sets!(defaults.wrap_single_values, |text| boolean(text).map(Some)),
+        "`WRAP_SINGLE_VALUE` when a statement does not give it.",
+    ),
+    setting(
+        "ksql.output.topic.name.prefix",
+        Query,
+        Some(""),
+        sets!(defaults.output_topic_prefix, parse),
+        "Goes before the name of a topic that `CREATE ... AS SELECT` names after its stream or table.",
+    ),
+    setting(
+        "ksql.functions.collect_list.limit",
+        Query,
+        None,
+        sets!(defaults.collect_limits.list, optional),
+        "The most entries that `COLLECT_LIST` keeps for a group. By default, all.",
+    ),
+    setting(
+        "ksql.functions.collect_set.limit",
+        Query,
+        None,
+        sets!(defaults.collect_limits.set, optional),
+        "The most entries that `COLLECT_SET` keeps for a group. By default, all.",
+    ),
+];
+
+/// ksqlDB's and Kafka Streams' settings that mean nothing here. A `*` at the end matches any rest.
+pub(super) const NO_EFFECT: &[&str] = &[
+    "__emit.interval.ms.*",
+    "acceptable.recovery.lag",
+    "buffered.records.per.partition",
+    "confluent.*",
+    "default.deserialization.exception.handler",
+    "default.production.exception.handler",
+    "heap.opts",
+    "host.name",
+    "jmx.*",
+    "jvm.performance.opts",
+    "ksql.advertised.listener",
+    "ksql.create.or.replace.enabled",
+    "ksql.extension.dir",
+    "ksql.functions.substring.legacy.args",
+    "ksql.heartbeat.*",
+    "ksql.idle.connection.timeout.seconds",
+    "ksql.lag.reporting.*",
+    "ksql.logging.*",
+    "ksql.metrics.*",
+    "ksql.new.query.planner.enabled",
+    "ksql.query.pull.*",
+    "ksql.query.push.*",
+    "ksql.query.retry.*",
+    "ksql.runtime.feature.shared.enabled",
+    "ksql.server.*",
+    "ksql.suppress.*",
+    "ksql.udf*",
+    "ksql.variable.substitution.enable",
+    "ksql.windowed.session.key.legacy",
+    "log4j.*",
+    "max.task.idle.ms",
+    "max.warmup.replicas",
+    "num.standby.replicas",
+    "opts",
+    "poll.ms",
+    "rocksdb.config.setter",
+    "state.cleanup.delay.ms",
+    "task.timeout.ms",
+    "topology.optimization",
+];
+
+/// The beginnings of ksqlDB's settings that restrict who may use a server.
+pub(super) const PROTECTIVE: &[&str] =
+    &["authentication.", "ksql.authentication.", "ksql.security.", "ksql.access.validator.", "ssl.client.auth"];
+
+fn parse<T: FromStr<Err: ToString>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error: T::Err| error.to_string())
+}
+
+fn optional<T: FromStr<Err: ToString>>(text: &str) -> Result<Option<T>, String> {
+    (!text.is_empty()).then(|| parse(text)).transpose()
+}
+
+fn boolean(text: &str) -> Result<bool, String> {
+    text.to_lowercase().parse().map_err(|_| "use true or false".to_owned())
+}
+
+fn fails(text: &str) -> Result<OnBadRecord, String> {
+    Ok(if boolean(text)? { OnBadRecord::Fail } else { OnBadRecord::Skip })
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    parse::<u32>(text).map(|millis| Duration::from_millis(millis.into()))
+}
+
+fn bytes(text: &str) -> Result<usize, String> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G"]
+        .iter()
+        .position(|prefix| unit.trim().to_uppercase().trim_end_matches(['I', 'B']) == *prefix);
+    let size = power.and_then(|power| digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power)));
+    size.ok_or_else(|| "give a size such as 1048576, 512MB or 2GB".to_owned())
+}
+
+fn memory_limit(text: &str) -> Result<usize, String> {
+    Some(bytes(text)?).filter(|&limit| limit >= 8 << 20).ok_or_else(|| "give at least 8MB".to_owned())
+}
+
+fn worker_count(text: &str) -> Result<usize, String> {
+    text.parse()
+        .ok()
+        .filter(|count| (1..=1024).contains(count))
+        .ok_or_else(|| "give a number from 1 to 1024".to_owned())
+}
+
+fn replicas(text: &str) -> Result<Option<u16>, String> {
+    if text == "-1" { Ok(None) } else { parse::<std::num::NonZeroU16>(text).map(|count| Some(count.get())) }
+}
+
+fn start(text: &str) -> Result<Option<Start>, String> {
+    match text.to_lowercase().as_str() {
+        "earliest" => Ok(Some(Start::Earliest)),
+        "latest" => Ok(Some(Start::Latest)),
+        _ => Err("use earliest or latest".to_owned()),
+    }
+}
+
+fn guarantee(text: &str) -> Result<(), String> {
+    let known = ["exactly_once_v2", "exactly_once", "exactly_once_beta", "at_least_once"].contains(&text);
+    if known { Ok(()) } else { Err("use exactly_once_v2 or at_least_once".to_owned()) }
+}
+
+fn service_id(text: &str) -> Result<String, String> {
+    let is_legal = text.len() <= 100 && freshet_log::check_topic_name(text).is_ok();
+    is_legal.then(|| text.to_owned()).ok_or_else(|| "use up to 100 letters, digits, '.', '_' and '-'".to_owned())
+}
+
+fn listener(text: &str) -> Result<String, String> {
+    let address = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
+    match address.rsplit_once(':') {
+        _ if text.starts_with("https://") => Err("TLS is not supported yet".to_owned()),
+        _ if address.contains(',') => Err("give one address".to_owned()),
+        Some((host, port)) if port.parse::<u16>().is_ok() => {
+            Ok(format!("{}:{port}", if host.is_empty() { "0.0.0.0" } else { host }))
+        }
+        _ => Err("give an address such as http://127.0.0.1:8088".to_owned()),
+    }
+}

@@ -1,0 +1,212 @@
+//! Settings, parsed once into a typed struct.
+
+mod known;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use freshet_log::{KafkaSettings, Understood};
+use freshet_plan::Defaults;
+use freshet_runtime::{OnBadRecord, Tuning};
+use freshet_types::nearest_name;
+
+use self::known::{NO_EFFECT, PROTECTIVE, SETTINGS, Scope, Setting};
+use crate::{Error, Property, PropertyOrigin, Result};
+
+/// ksqlDB takes Kafka Streams' and Kafka clients' settings with this prefix and without it.
+const STREAMS_PREFIX: &str = "ksql.streams.";
+
+#[derive(Clone)]
+pub struct Settings {
+    pub service_id: String,
+    /// `host:port`
+    pub listen: String,
+    pub data_dir: PathBuf,
+    pub queries_file: Option<PathBuf>,
+    pub(crate) state_dir: Option<PathBuf>,
+    pub(crate) bootstrap_servers: Option<String>,
+    pub(crate) workers: usize,
+    pub(crate) memory_limit: usize,
+    pub(crate) internal_replicas: Option<u16>,
+    pub(crate) defaults: Defaults,
+    pub(crate) tuning: Tuning,
+    /// As they were given, under the names in [`SETTINGS`] where they have one.
+    given: BTreeMap<String, String>,
+    /// The Kafka clients' settings, with no `ksql.streams.` in front.
+    kafka_clients: BTreeMap<String, String>,
+}
+
+enum Meaning {
+    Ours(&'static Setting),
+    KafkaClient,
+    NoEffect,
+    Unknown,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        let mut settings = Settings {
+            service_id: String::new(),
+            listen: String::new(),
+            data_dir: PathBuf::new(),
+            queries_file: None,
+            state_dir: None,
+            bootstrap_servers: None,
+            workers: std::thread::available_parallelism().map_or(1, usize::from),
+            memory_limit: 0,
+            internal_replicas: None,
+            defaults: Defaults::default(),
+            tuning: Tuning {
+                commit_interval: Duration::ZERO,
+                coalesce_bytes: 0,
+                on_undecodable: OnBadRecord::Skip,
+                on_bad_timestamp: OnBadRecord::Skip,
+            },
+            given: BTreeMap::new(),
+            kafka_clients: BTreeMap::new(),
+        };
+        for setting in SETTINGS {
+            setting
+                .default
+                .iter()
+                .for_each(|value| (setting.apply)(&mut settings, value).expect("the default is valid"));
+        }
+        settings
+    }
+}
+
+impl Settings {
+    /// Applies a server's settings in order, so that later ones win. Also returns one warning for each that is ignored.
+    pub fn load(given: impl IntoIterator<Item = (String, String)>) -> Result<(Settings, Vec<String>)> {
+        let (mut settings, mut warnings) = (Settings::default(), BTreeMap::new());
+        for (name, value) in given {
+            match meaning(&name, &value)? {
+                Meaning::Ours(setting) => settings.apply(setting, &value)?,
+                Meaning::KafkaClient => drop(settings.kafka_clients.insert(unprefixed(&name).to_owned(), value)),
+                Meaning::NoEffect => {
+                    drop(warnings.insert(name.clone(), format!("the setting {name} has no effect in Freshet")))
+                }
+                // Ignoring one of these would leave a server open that its owner believes to be closed.
+                Meaning::Unknown if PROTECTIVE.iter().any(|prefix| name.starts_with(prefix)) => {
+                    return Err(Error::unsupported(&format!("the setting {name}")));
+                }
+                Meaning::Unknown if name.starts_with("freshet.") => return Err(Error::invalid(unknown(&name))),
+                Meaning::Unknown => drop(warnings.insert(name.clone(), unknown(&name))),
+            }
+        }
+        Ok((settings, warnings.into_values().collect()))
+    }
+
+    /// The setting that an environment variable such as `KSQL_BOOTSTRAP_SERVERS` stands for, as in ksqlDB's image.
+    pub fn name_of_variable(variable: &str) -> Option<String> {
+        let name = variable.strip_prefix("KSQL_")?.to_lowercase();
+        Some(name.replace("___", "-").replace("__", "\0").replace('_', ".").replace('\0', "_"))
+    }
+
+    /// These settings with a request's own. A request cannot change brokers, credentials or paths.
+    pub(crate) fn for_request(&self, properties: &BTreeMap<String, String>) -> Result<Cow<'_, Settings>> {
+        let mut settings = Cow::Borrowed(self);
+        for (name, value) in properties {
+            let is_connection = ["sasl.", "ssl.", "security.", "bootstrap."].iter().any(|part| name.contains(part));
+            match meaning(name, if is_connection { "" } else { value }) {
+                Ok(Meaning::Ours(setting)) if setting.scope == Scope::Query => {
+                    settings.to_mut().apply(setting, value)?
+                }
+                Ok(
+                    Meaning::Ours(Setting { scope: Scope::ServerTuning, .. })
+                    | Meaning::KafkaClient
+                    | Meaning::NoEffect,
+                ) if !is_connection => {}
+                Ok(Meaning::Unknown) => return Err(Error::invalid(unknown(name))),
+                Err(error) if !is_connection => return Err(error),
+                _ => {
+                    return Err(Error::invalid(format!(
+                        "the setting {name} belongs to the server, and a request cannot change it"
+                    )));
+                }
+            }
+        }
+        Ok(settings)
+    }
+
+    fn apply(&mut self, setting: &Setting, value: &str) -> Result<()> {
+        let invalid = |cause| Error::invalid(format!("invalid value '{value}' for {}: {cause}", setting.name));
+        (setting.apply)(self, value.trim()).map_err(invalid)?;
+        self.given.insert(setting.name.to_owned(), value.to_owned());
+        Ok(())
+    }
+
+    /// `None` for the embedded log.
+    pub(crate) fn kafka(&self) -> Result<Option<KafkaSettings>> {
+        let Some(servers) = &self.bootstrap_servers else { return Ok(None) };
+        let mut kafka = KafkaSettings::new(servers);
+        self.kafka_clients.iter().try_for_each(|(name, value)| kafka.set(name, value).map(drop))?;
+        Ok(Some(kafka))
+    }
+
+    /// What the names of this service's topics and groups begin with.
+    pub fn internal_prefix(&self) -> String {
+        format!("_freshet-{}", self.service_id)
+    }
+
+    pub(crate) fn list(&self, request: &BTreeMap<String, String>) -> Vec<Property> {
+        let ours = SETTINGS.iter().map(|setting| {
+            let requested = request.iter().find(|(name, _)| setting.scope == Scope::Query && setting.has_name(name));
+            let (value, origin) = match (requested, self.given.get(setting.name)) {
+                (Some((_, value)), _) => (Some(value.clone()), PropertyOrigin::Request),
+                (None, Some(value)) => (Some(value.clone()), PropertyOrigin::Server),
+                (None, None) => (setting.default.map(str::to_owned), PropertyOrigin::Default),
+            };
+            Property { name: setting.name.to_owned(), value, origin, per_query: setting.scope == Scope::Query }
+        });
+        let kafka = self.kafka_clients.iter().map(|(name, value)| {
+            let is_secret = ["password", "jaas", "keystore.key", "secret"].iter().any(|part| name.contains(part));
+            let value = Some(if is_secret { "[hidden]".to_owned() } else { value.clone() });
+            Property { name: name.clone(), value, origin: PropertyOrigin::Server, per_query: false }
+        });
+        ours.chain(kafka).collect()
+    }
+
+    /// The table of `docs/settings.md`.
+    pub fn reference() -> String {
+        let row = |setting: &Setting| {
+            let default =
+                setting.default.filter(|value| !value.is_empty()).map(|value| format!("`{value}`")).unwrap_or_default();
+            let per_query = if setting.scope == Scope::Query { "yes" } else { "" };
+            format!("| `{}` | {default} | {per_query} | {} |\n", setting.name, setting.description)
+        };
+        "| Setting | Default | For each query | Meaning |\n|---|---|---|---|\n".to_owned()
+            + &SETTINGS.iter().map(row).collect::<String>()
+    }
+}
+
+fn unprefixed(name: &str) -> &str {
+    name.strip_prefix(STREAMS_PREFIX).unwrap_or(name)
+}
+
+fn meaning(name: &str, value: &str) -> Result<Meaning> {
+    if let Some(setting) = SETTINGS.iter().find(|setting| setting.has_name(name)) {
+        return Ok(Meaning::Ours(setting));
+    }
+    let matches = |pattern: &&str| {
+        pattern.strip_suffix('*').map_or(*pattern == unprefixed(name), |stem| unprefixed(name).starts_with(stem))
+    };
+    if NO_EFFECT.iter().any(matches) {
+        return Ok(Meaning::NoEffect);
+    }
+    Ok(match KafkaSettings::new("").set(unprefixed(name), value)? {
+        Understood::Applied => Meaning::KafkaClient,
+        Understood::NoEffect => Meaning::NoEffect,
+        Understood::Unknown => Meaning::Unknown,
+    })
+}
+
+fn unknown(name: &str) -> String {
+    let ours = SETTINGS.iter().map(|setting| unprefixed(setting.name)).chain(NO_EFFECT.iter().copied());
+    match nearest_name(unprefixed(name), ours.chain(KafkaSettings::names())) {
+        Some(nearest) => format!("unknown setting {name}; did you mean {nearest}?"),
+        None => format!("unknown setting {name}"),
+    }
+}
