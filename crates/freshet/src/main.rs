@@ -1,1 +1,131 @@
-fn main() {}
+//! The `freshet` command: its arguments, and which crate each subcommand goes to.
+
+mod properties;
+mod queries_file;
+mod server;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, Parser, ValueEnum};
+use freshet_cli::{Client, Error, Extent, Format, LineLayout, Shell};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const DEFAULT_URL: &str = "http://127.0.0.1:8088";
+
+/// A SQL streaming server that speaks ksqlDB's language, on Apache Kafka or on a log of its own.
+#[derive(Parser)]
+#[command(name = "freshet", version)]
+enum Command {
+    /// Run a server: on Kafka when bootstrap.servers is set, else on the embedded log
+    Server(server::Arguments),
+    /// Open the ksql> prompt, or run a script
+    Cli(CliArguments),
+    /// Write one record for each line of standard input
+    Produce(TopicArguments),
+    /// Print a topic's records from its start, one a line
+    Consume {
+        #[command(flatten)]
+        topic: TopicArguments,
+        /// Go on with new records, until interrupted
+        #[arg(long)]
+        follow: bool,
+    },
+    /// Run SQL test files or folders, with no server
+    Test {
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Write one JSON object for each run
+        #[arg(long, value_name = "FILE")]
+        report: Option<PathBuf>,
+        /// A folder of lists that name the runs expected to differ
+        #[arg(long, value_name = "DIR")]
+        expected: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+struct CliArguments {
+    #[arg(default_value = DEFAULT_URL)]
+    url: String,
+    /// Run these statements, and exit
+    #[arg(short, long, value_name = "SQL", conflicts_with = "file", allow_hyphen_values = true)]
+    execute: Option<String>,
+    /// Run the statements of this file, and exit
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    #[arg(long, value_enum, ignore_case = true, default_value = "TABULAR")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "UPPER")]
+enum Output {
+    Tabular,
+    Json,
+}
+
+#[derive(Args)]
+struct TopicArguments {
+    topic: String,
+    #[arg(long, default_value = DEFAULT_URL)]
+    url: String,
+    /// Lines are a key, this text, and a value. Without it, a line is a value alone
+    #[arg(long, value_name = "S", value_parser = NonEmptyStringValueParser::new(), allow_hyphen_values = true)]
+    key_separator: Option<String>,
+    /// The text that stands for a null key or value [default: none to produce, null to consume]
+    #[arg(long, value_name = "TEXT")]
+    null_marker: Option<String>,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Server(arguments) => return server::run(arguments),
+        Command::Test { paths, report, expected } => {
+            return freshet_testkit::run(&freshet_testkit::Options { paths, report, expected });
+        }
+        Command::Cli(arguments) => cli(arguments),
+        Command::Produce(arguments) => produce(&arguments),
+        Command::Consume { topic, follow } => consume(&topic, if follow { Extent::Follow } else { Extent::UpToNow }),
+    };
+    outcome.map_or_else(|error| error.report(), |()| ExitCode::SUCCESS)
+}
+
+fn cli(arguments: CliArguments) -> Result<(), Error> {
+    let format = match arguments.output {
+        Output::Tabular => Format::Tabular,
+        Output::Json => Format::Json,
+    };
+    let mut shell = Shell::new(Client::new(&arguments.url)?, format)?;
+    let script = match (arguments.execute, arguments.file) {
+        (Some(script), _) => script,
+        (None, Some(file)) => std::fs::read_to_string(&file)
+            .map_err(|error| Error::Input(format!("cannot read {}: {error}", file.display())))?,
+        (None, None) if io::stdin().is_terminal() => return shell.run_prompt(),
+        (None, None) => io::read_to_string(io::stdin())?,
+    };
+    shell.run_script(&script)
+}
+
+fn produce(arguments: &TopicArguments) -> Result<(), Error> {
+    let count =
+        freshet_cli::produce(&Client::new(&arguments.url)?, &arguments.topic, &arguments.layout(), io::stdin())?;
+    if io::stderr().is_terminal() {
+        eprintln!("Wrote {count} record{} to {}", if count == 1 { "" } else { "s" }, arguments.topic);
+    }
+    Ok(())
+}
+
+fn consume(arguments: &TopicArguments, extent: Extent) -> Result<(), Error> {
+    freshet_cli::consume(&Client::new(&arguments.url)?, &arguments.topic, &arguments.layout(), extent)
+}
+
+impl TopicArguments {
+    fn layout(&self) -> LineLayout {
+        LineLayout { key_separator: self.key_separator.clone(), null_marker: self.null_marker.clone() }
+    }
+}

@@ -1,1 +1,27 @@
-//! The HTTP API
+//! The HTTP API: ksqlDB's routes and JSON shapes over an [`Engine`](freshet_engine::Engine).
+//!
+//! The engine blocks, so every call to it leaves the async threads first. A reply that streams is fed through a small
+//! channel, and its producer waits while the channel is full: a client that stops reading holds bounded memory.
+//!
+//! ```
+//! use freshet_engine::{Engine, Partitions, Settings};
+//!
+//! let engine = Engine::in_memory(Settings::default(), Partitions::All)?;
+//! tokio::runtime::Runtime::new()?.block_on(async {
+//!     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+//!     let stop = async {}; // A real server waits for a signal here.
+//!     freshet_server::serve(engine, listener, stop).await
+//! })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod app;
+mod entities;
+mod error;
+mod origin;
+mod request;
+mod routes;
+mod row_stream;
+
+pub use app::{router, serve};
+pub use origin::Exposure;

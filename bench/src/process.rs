@@ -1,0 +1,50 @@
+//! A measured process, as Linux accounts for it.
+
+use std::process::{Child, Command, Stdio};
+
+use crate::Result;
+
+/// `USER_HZ`, the unit of the times in `/proc`.
+const TICKS_A_SECOND: f64 = 100.0;
+
+/// Dropping it kills it.
+pub struct Process(Child);
+
+impl Process {
+    pub fn start(mut command: Command) -> Result<Process> {
+        let child = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
+        Ok(Process(child.map_err(|error| format!("cannot start {}: {error}", command.get_program().display()))?))
+    }
+
+    pub fn check_is_alive(&mut self) -> Result<()> {
+        self.0.try_wait()?.map_or(Ok(()), |status| Err(format!("the measured process ended with {status}").into()))
+    }
+
+    /// User and system time, of all its threads, since it started.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let stat = self.read("stat")?;
+        // The name, in brackets, may hold spaces. `utime` and `stime` are the 12th and 13th fields after it.
+        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        Ok(fields.skip(11).take(2).map(str::parse::<f64>).sum::<std::result::Result<f64, _>>()? / TICKS_A_SECOND)
+    }
+
+    /// The most that was ever resident.
+    pub fn peak_memory_bytes(&self) -> Result<u64> {
+        let status = self.read("status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("the process has no VmHWM")?;
+        Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
+    }
+
+    fn read(&self, name: &str) -> Result<String> {
+        let path = format!("/proc/{}/{name}", self.0.id());
+        Ok(std::fs::read_to_string(&path).map_err(|error| format!("cannot read {path}, which needs Linux: {error}"))?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

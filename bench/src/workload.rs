@@ -1,0 +1,146 @@
+//! What is measured: how each job is started, and what it must write.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::process::Command;
+
+use crate::events::{self, Event, Names};
+use crate::{Options, Result};
+
+/// The filter keeps nine records in ten, so that it writes nearly as much as the copy loop.
+const LEAST_MILLIS: u64 = 100;
+const WINDOW_MILLIS: u64 = 60_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Workload {
+    Copy,
+    Filter,
+    WindowedCount,
+}
+
+/// Takes a job's output, and refuses any record that is wrong or repeated.
+pub struct Check {
+    expected: Expected,
+    remaining: u64,
+}
+
+enum Expected {
+    /// For each event, whether it is still to come.
+    Events(Vec<bool>, Names),
+    /// By windowed key: the last count seen, and the final one.
+    Counts(HashMap<Vec<u8>, (u32, u32)>),
+}
+
+impl Workload {
+    pub const ALL: [Workload; 3] = [Workload::Copy, Workload::Filter, Workload::WindowedCount];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Workload::Copy => "copy",
+            Workload::Filter => "filter",
+            Workload::WindowedCount => "windowed-count",
+        }
+    }
+
+    pub fn engine(self) -> &'static str {
+        if self == Workload::Copy { "copy-loop" } else { "freshet" }
+    }
+
+    pub fn command(self, options: &Options, output: &str, scratch: &Path) -> Result<Command> {
+        let (kind, query) = match self {
+            Workload::Copy => {
+                let mut command = Command::new(std::env::current_exe()?);
+                command.args(["copy-loop", &options.broker, output]);
+                return Ok(command);
+            }
+            Workload::Filter => ("STREAM", format!("SELECT * FROM events WHERE millis >= {LEAST_MILLIS}")),
+            Workload::WindowedCount => {
+                let window = format!("WINDOW TUMBLING (SIZE {WINDOW_MILLIS} MILLISECONDS, GRACE PERIOD 1 SECOND)");
+                ("TABLE", format!("SELECT userid, COUNT(*) AS n FROM events {window} GROUP BY userid"))
+            }
+        };
+        let (columns, input, file) = (events::COLUMNS, events::TOPIC, scratch.join("queries.sql"));
+        let script = format!(
+            "SET 'auto.offset.reset' = 'earliest';
+             CREATE STREAM events ({columns}) WITH (KAFKA_TOPIC='{input}', VALUE_FORMAT='JSON', TIMESTAMP='created');
+             CREATE {kind} results WITH (KAFKA_TOPIC='{output}') AS {query};"
+        );
+        std::fs::write(&file, script)?;
+        let mut command = Command::new(&options.freshet);
+        command.args(["server", "--listen", "127.0.0.1:0", "--queries-file"]).arg(file).arg("--data-dir").arg(scratch);
+        command.args(["--set", &format!("bootstrap.servers={}", options.broker)]);
+        command.args(["--set", &format!("ksql.service.id={output}")]).env("FRESHET_LOG", "warn");
+        Ok(command)
+    }
+
+    pub fn check(self, records: u64) -> Check {
+        let events = (0..records).map(Event::number);
+        match self {
+            Workload::Copy => Check::events(vec![true; records as usize], Names::Lower),
+            Workload::Filter => Check::events(events.map(|one| one.millis >= LEAST_MILLIS).collect(), Names::Upper),
+            Workload::WindowedCount => {
+                let mut counts = HashMap::<_, (u32, u32)>::new();
+                for Event { user, created, .. } in events {
+                    let start = created - created % WINDOW_MILLIS;
+                    counts.entry([user.as_bytes(), &start.to_be_bytes()].concat()).or_default().1 += 1;
+                }
+                Check { expected: Expected::Counts(counts), remaining: records }
+            }
+        }
+    }
+}
+
+impl Check {
+    fn events(wanted: Vec<bool>, names: Names) -> Check {
+        let remaining = wanted.iter().filter(|&&wanted| wanted).count() as u64;
+        Check { expected: Expected::Events(wanted, names), remaining }
+    }
+
+    pub fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
+    pub fn accept(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        let expected = match &mut self.expected {
+            Expected::Events(wanted, names) => {
+                let id: usize = str::from_utf8(key)?.parse()?;
+                wanted.get_mut(id).is_some_and(std::mem::take).then(|| Event::number(id as u64).json(*names))
+            }
+            Expected::Counts(counts) => counts.get_mut(key).filter(|(seen, all)| seen < all).map(|(seen, _)| {
+                *seen += 1;
+                format!(r#"{{"N":{seen}}}"#)
+            }),
+        };
+        if expected.as_ref().map(String::as_bytes) != Some(value) {
+            return Err(
+                format!("for key {}, expected {expected:?}: {}", key.escape_ascii(), value.escape_ascii()).into()
+            );
+        }
+        self.remaining -= 1;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_or_repeated_record_is_refused() {
+        let (mut check, first) = (Workload::Copy.check(2), Event::number(0).json(Names::Lower));
+        check.accept(b"0", first.as_bytes()).unwrap();
+        assert_eq!(check.remaining(), 1);
+        assert!(check.accept(b"0", first.as_bytes()).is_err());
+        assert!(check.accept(b"1", first.as_bytes()).is_err());
+    }
+
+    #[test]
+    fn a_count_must_start_at_one_and_stop_at_its_total() {
+        let Event { user, created, .. } = Event::number(0);
+        let key = [user.as_bytes(), &(created / WINDOW_MILLIS * WINDOW_MILLIS).to_be_bytes()].concat();
+        assert!(Workload::WindowedCount.check(1).accept(&key, br#"{"N":2}"#).is_err());
+        let mut check = Workload::WindowedCount.check(1);
+        check.accept(&key, br#"{"N":1}"#).unwrap();
+        assert!(check.accept(&key, br#"{"N":2}"#).is_err());
+    }
+}

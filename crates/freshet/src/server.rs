@@ -1,0 +1,117 @@
+//! `freshet server`: gathers settings, starts the engine, and serves until a signal comes.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use freshet_engine::{Engine, Settings};
+use freshet_server::Exposure;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::{properties, queries_file};
+
+/// Statements are parsed and planned on the runtime's threads, and SQL nests deeply.
+const STACK_SIZE: usize = 16 << 20;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Later sources of settings win: --config, KSQL_* environment variables, --set, the other flags.\n\
+                        FRESHET_LOG filters the log on standard error, as in FRESHET_LOG=debug."
+)]
+pub struct Arguments {
+    /// Settings in Java's .properties syntax, such as a ksql-server.properties
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Where the embedded log and local state are kept [default: freshet-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// Port 0 takes a free one [default: 127.0.0.1:8088]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Statements to run at start, unless they have run before
+    #[arg(long, value_name = "FILE")]
+    queries_file: Option<String>,
+}
+
+pub fn run(arguments: Arguments) -> ExitCode {
+    let filter = EnvFilter::try_from_env("FRESHET_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    log.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+    match settings(arguments).and_then(serve) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn settings(arguments: Arguments) -> Result<Settings> {
+    let mut given = match &arguments.config {
+        Some(file) => properties::read(file).map_err(|cause| format!("cannot read {}: {cause}", file.display()))?,
+        None => Vec::new(),
+    };
+    let variables = std::env::vars_os().filter_map(|(name, value)| {
+        Some((Settings::name_of_variable(name.to_str()?)?, value.to_string_lossy().into_owned()))
+    });
+    given.extend(variables);
+    for pair in &arguments.set {
+        let (name, value) =
+            pair.split_once('=').ok_or_else(|| format!("--set {pair} has no value: write KEY=VALUE"))?;
+        given.push((name.trim().to_owned(), value.to_owned()));
+    }
+    let flags = [
+        ("freshet.data.dir", arguments.data_dir),
+        ("listeners", arguments.listen),
+        ("ksql.queries.file", arguments.queries_file),
+    ];
+    given.extend(flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+
+    let (settings, warnings) = Settings::load(given)?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(settings)
+}
+
+fn serve(settings: Settings) -> Result<()> {
+    // First, so that a port in use is found before any query has started.
+    let listener = std::net::TcpListener::bind(&settings.listen)
+        .map_err(|error| format!("cannot listen on {}: {error}; choose another with --listen", settings.listen))?;
+    listener.set_nonblocking(true)?;
+    let address = listener.local_addr()?;
+
+    let engine = Engine::start(settings)?;
+    if let Some(file) = &engine.settings().queries_file {
+        queries_file::run(&engine, file).inspect_err(|_| engine.shut_down())?;
+    }
+    if Exposure::of(address) == Exposure::Network {
+        tracing::warn!("there is no authentication: whoever can reach {address} can read, write and delete topics");
+    }
+
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build()?;
+    runtime.block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut next_signal = async move || {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        };
+        let stop = async move {
+            next_signal().await;
+            tracing::info!("shutting down; another signal stops at once");
+            tokio::spawn(async move {
+                next_signal().await;
+                std::process::exit(130);
+            });
+        };
+        // A closed standard output is no reason to stop serving.
+        let _ = writeln!(io::stdout(), "Freshet is listening on http://{address}");
+        Ok(freshet_server::serve(engine.clone(), listener.try_into()?, stop).await?)
+    })
+}

@@ -1,0 +1,87 @@
+//! The engine's replies in the JSON shapes of ksqlDB, which calls them entities.
+
+mod function;
+mod query;
+mod schema;
+mod source;
+
+use freshet_engine::{CommandStatus, Executed, Property, PropertyOrigin, Reply};
+use freshet_plan::Kind;
+use serde_json::{Map, Value, json};
+
+/// As in ksqlDB, a statement with nothing to say has no entity.
+pub(crate) fn of(executed: Vec<Executed>) -> Vec<Value> {
+    let entity = |Executed { statement, reply }| {
+        let (kind, Value::Object(fields)) = body(reply)? else { unreachable!("an entity is an object") };
+        let mut entity = Map::from_iter([("@type".into(), kind.into()), ("statementText".into(), statement.into())]);
+        entity.extend(fields);
+        entity.insert("warnings".into(), json!([]));
+        Some(entity.into())
+    };
+    executed.into_iter().filter_map(entity).collect()
+}
+
+fn list<T>(items: impl IntoIterator<Item = T>, shape: impl FnMut(T) -> Value) -> Value {
+    items.into_iter().map(shape).collect()
+}
+
+/// The `@type`, and the fields that are particular to it.
+fn body(reply: Reply) -> Option<(&'static str, Value)> {
+    Some(match reply {
+        Reply::Nothing => return None,
+        Reply::Command(status) => command(status),
+        Reply::Sources { kind, sources } => {
+            let name = if kind == Kind::Stream { "streams" } else { "tables" };
+            (name, json!({name: list(&sources, |one| source::summary(one))}))
+        }
+        Reply::Descriptions(sources) => {
+            ("source_descriptions", json!({"sourceDescriptions": list(&sources, source::description)}))
+        }
+        Reply::Description(one) => ("sourceDescription", json!({"sourceDescription": source::description(&one)})),
+        // `EXTENDED` would add counts of consumers, which the log does not give.
+        Reply::Topics { topics, .. } => {
+            let topics = list(
+                topics,
+                |one| json!({"name": one.name, "replicaInfo": vec![one.replicas; one.partitions as usize]}),
+            );
+            ("kafka_topics", json!({"topics": topics}))
+        }
+        Reply::Queries { queries, extended: false } => ("queries", json!({"queries": list(&queries, query::summary)})),
+        Reply::Queries { queries, extended: true } => {
+            ("query_descriptions", json!({"queryDescriptions": list(&queries, query::description)}))
+        }
+        Reply::Explanation(one) => ("queryDescription", json!({"queryDescription": query::description(&one)})),
+        Reply::Functions(functions) => ("function_names", json!({"functions": list(functions, function::summary)})),
+        Reply::Function(one) => ("describe_function", function::description(one)),
+        Reply::Properties(all) => ("properties", properties(&all)),
+        Reply::Types(types) => {
+            let types: Map<_, _> = types.into_iter().map(|(name, ty)| (name, schema::of(&ty))).collect();
+            ("type_list", json!({"types": types}))
+        }
+        Reply::Variables(all) => {
+            ("variables", json!({"variables": list(all, |(name, value)| json!({"name": name, "value": value}))}))
+        }
+    })
+}
+
+fn command(status: CommandStatus) -> (&'static str, Value) {
+    if !status.changed {
+        return ("warning_entity", json!({"message": status.message}));
+    }
+    let outcome = json!({"status": "SUCCESS", "message": status.message, "queryId": status.query_id.map(|id| id.0)});
+    (
+        "currentStatus",
+        json!({"commandId": status.id, "commandStatus": outcome, "commandSequenceNumber": status.sequence}),
+    )
+}
+
+fn properties(all: &[Property]) -> Value {
+    let names = |origin| list(all.iter().filter(|one| one.origin == origin), |one| json!(one.name));
+    let shape =
+        |one: &Property| json!({"name": one.name, "scope": "KSQL", "value": one.value, "editable": one.per_query});
+    json!({
+        "properties": list(all, shape),
+        "overwrittenProperties": names(PropertyOrigin::Request),
+        "defaultProperties": names(PropertyOrigin::Default),
+    })
+}

@@ -1,0 +1,55 @@
+//! Queries.
+
+use freshet_engine::{Activity, QueryDescription, QueryStatus};
+use freshet_plan::WindowType;
+use serde_json::{Map, Value, json};
+
+use super::{list, schema};
+
+fn query_type(query: &QueryDescription) -> &'static str {
+    if query.is_persistent { "PERSISTENT" } else { "PUSH" }
+}
+
+pub(super) fn summary(query: &QueryDescription) -> Value {
+    let status_count: Map<_, _> = query.status.iter().map(|status| (status.name().to_owned(), 1.into())).collect();
+    json!({
+        "queryString": query.statement,
+        "sinks": list(&query.target, |target| json!(target.name)),
+        "sinkKafkaTopics": list(&query.target, |target| json!(target.topic)),
+        "id": query.id.0,
+        "statusCount": status_count,
+        "queryType": query_type(query),
+        "state": query.status.map(QueryStatus::name),
+    })
+}
+
+pub(super) fn description(query: &QueryDescription) -> Value {
+    let fields = match &query.target {
+        Some(target) => list(target.listed_columns(), schema::column),
+        None => list(&query.columns, schema::field),
+    };
+    let failures = &query.activity.failures;
+    json!({
+        "id": query.id.0,
+        "statementText": query.statement,
+        "windowType": query.target.as_ref().and_then(|target| target.window).map(WindowType::name),
+        "fields": fields,
+        "sources": query.sources,
+        "sinks": list(&query.target, |target| json!(target.name)),
+        "topology": "",
+        "executionPlan": query.plan,
+        "overriddenProperties": query.properties,
+        "queryType": query_type(query),
+        "queryErrors": list(failures, |one| json!({"timestamp": one.at.0, "errorMessage": one.message, "type": "UNKNOWN"})),
+        "state": query.status.map(QueryStatus::name),
+        "consumerGroupId": query.consumer_group,
+        "counters": counters(&query.activity),
+    })
+}
+
+/// Freshet's addition: what `DESCRIBE ... EXTENDED` gives as text, for programs.
+fn counters(activity: &Activity) -> Map<String, Value> {
+    let totals = [("records-read", activity.records_read), ("records-written", activity.records_written)];
+    let skipped = activity.skipped.iter().map(|&(cause, count)| (cause.name(), count));
+    totals.into_iter().chain(skipped).map(|(name, count)| (name.to_owned(), count.into())).collect()
+}

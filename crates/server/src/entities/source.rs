@@ -1,0 +1,56 @@
+//! Streams and tables.
+
+use freshet_engine::{QueryDescription, SourceDescription};
+use freshet_plan::{Source, WindowType};
+use serde_json::{Value, json};
+
+use super::{list, query, schema};
+
+pub(super) fn summary(source: &Source) -> Value {
+    json!({
+        "type": source.kind.to_string(),
+        "name": source.name,
+        "topic": source.topic,
+        "keyFormat": source.key_encoding.format.name(),
+        "valueFormat": source.value_encoding.format.name(),
+        "isWindowed": source.window.is_some(),
+    })
+}
+
+pub(super) fn description(description: &SourceDescription) -> Value {
+    let SourceDescription { source, extended, topic, readers, writers } = description;
+    let report = |lines: fn(&QueryDescription) -> String| match extended {
+        true => writers.iter().chain(readers).map(lines).collect(),
+        false => String::new(),
+    };
+    json!({
+        "name": source.name,
+        "windowType": source.window.map(WindowType::name),
+        "readQueries": list(readers, query::summary),
+        "writeQueries": list(writers, query::summary),
+        "fields": list(source.listed_columns(), schema::column),
+        "type": source.kind.to_string(),
+        "timestamp": source.timestamp.as_ref().map_or("", |column| &column.name),
+        "statistics": report(statistics),
+        "errorStats": report(error_statistics),
+        "extended": extended,
+        "keyFormat": source.key_encoding.format.name(),
+        "valueFormat": source.value_encoding.format.name(),
+        "topic": source.topic,
+        "partitions": topic.as_ref().map_or(0, |topic| topic.partitions),
+        "replication": topic.as_ref().map_or(0, |topic| topic.replicas),
+        "statement": source.statement,
+        "queryOffsetSummaries": [],
+        "sourceConstraints": list(readers.iter().filter_map(|query| query.target.as_ref()), |target| json!(target.name)),
+    })
+}
+
+fn statistics(QueryDescription { id, activity, .. }: &QueryDescription) -> String {
+    format!("{id}: records-read: {}, records-written: {}\n", activity.records_read, activity.records_written)
+}
+
+fn error_statistics(QueryDescription { id, activity, .. }: &QueryDescription) -> String {
+    let counted = activity.skipped.iter().filter(|(_, count)| *count > 0);
+    let counts = counted.map(|(cause, count)| format!("{id}: {}: {count}\n", cause.name()));
+    counts.chain(activity.last_bad_record.iter().map(|last| format!("{id}: last bad record: {last}\n"))).collect()
+}

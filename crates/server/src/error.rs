@@ -1,0 +1,97 @@
+//! Refusals, with ksqlDB's codes and shapes.
+
+use axum::Json;
+use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use freshet_engine::ErrorKind;
+use serde_json::{Value, json};
+
+use crate::request::MAX_BODY_BYTES;
+
+const BAD_STATEMENT: u32 = 40001;
+const QUERY_ENDPOINT: u32 = 40002;
+
+pub(crate) struct ApiError {
+    /// The HTTP status and two more digits.
+    code: u32,
+    message: String,
+    /// The statement that failed, and the replies of those before it.
+    statement: Option<(String, Vec<Value>)>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> ApiError {
+        ApiError { code: u32::from(status.as_u16()) * 100, message: message.into(), statement: None }
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> ApiError {
+        ApiError::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn internal(message: impl Into<String>) -> ApiError {
+        ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+
+    pub fn of_statement(error: freshet_engine::Error, statement: String, completed: Vec<Value>) -> ApiError {
+        let (kind, general) = (error.kind, ApiError::from(error));
+        let code = match kind {
+            ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Unsupported => BAD_STATEMENT,
+            ErrorKind::IsQuery => QUERY_ENDPOINT,
+            ErrorKind::Unavailable | ErrorKind::Internal => general.code,
+        };
+        ApiError { code, statement: Some((statement, completed)), ..general }
+    }
+
+    pub fn into_json(self) -> Value {
+        let mut body = json!({"@type": "generic_error", "error_code": self.code, "message": self.message});
+        if let Some((statement, completed)) = self.statement {
+            body["@type"] = "statement_error".into();
+            body["statementText"] = statement.into();
+            body["entities"] = completed.into();
+        }
+        body
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16((self.code / 100) as u16).expect("a code begins with its status");
+        (status, Json(self.into_json())).into_response()
+    }
+}
+
+impl From<freshet_engine::Error> for ApiError {
+    fn from(error: freshet_engine::Error) -> ApiError {
+        let status = match error.kind {
+            ErrorKind::Invalid | ErrorKind::IsQuery | ErrorKind::Unsupported => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        ApiError::new(status, error.message)
+    }
+}
+
+impl From<BytesRejection> for ApiError {
+    fn from(rejection: BytesRejection) -> ApiError {
+        match rejection.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                ApiError::new(status, format!("the request is larger than {} MiB: split it", MAX_BODY_BYTES >> 20))
+            }
+            status => ApiError::new(status, rejection.body_text()),
+        }
+    }
+}
+
+impl From<PathRejection> for ApiError {
+    fn from(rejection: PathRejection) -> ApiError {
+        ApiError::new(rejection.status(), rejection.body_text())
+    }
+}
+
+impl From<QueryRejection> for ApiError {
+    fn from(rejection: QueryRejection) -> ApiError {
+        ApiError::new(rejection.status(), rejection.body_text())
+    }
+}
