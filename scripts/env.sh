@@ -5,6 +5,11 @@
 export FRESHET_CACHE="${FRESHET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/freshet}"
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$FRESHET_CACHE/target}"
 
+# rustup leaves the PATH of a shell that is already open as it was.
+if ! command -v cargo >/dev/null && [ -x "${CARGO_HOME:-$HOME/.cargo}/bin/cargo" ]; then
+  export PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"
+fi
+
 # The version that the `rocksdb` crate bundles: its bindings are generated from the bundled headers.
 FRESHET_ROCKSDB_VERSION=11.8.1
 FRESHET_ROCKSDB_PREFIX="$FRESHET_CACHE/rocksdb-$FRESHET_ROCKSDB_VERSION"

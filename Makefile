@@ -1,0 +1,50 @@
+SHELL := bash
+.DEFAULT_GOAL := help
+.PHONY: help run build test test-crash lint fmt conformance bench
+
+# Every recipe that runs cargo starts with this.
+ENV := . scripts/env.sh &&
+SHARED ?= ../shared
+
+help: ## List these tasks
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+run: build ## Start an embedded server with an example flowing, and open the prompt
+	@$(ENV) scripts/demo.sh "$$CARGO_TARGET_DIR/debug/freshet"
+
+build: ## Install what is missing, and build an unoptimized freshet
+	@scripts/setup.sh build
+	$(ENV) cargo build --locked --bin freshet
+
+test: ## Run the tests, on the embedded log and on a real Kafka
+	@scripts/setup.sh build kafka
+	$(ENV) scripts/kafka.sh run -- cargo test --locked --workspace
+
+test-crash: ## Count 5 million records through three SIGKILLs, on both logs (optimized build)
+	@scripts/setup.sh build kafka
+	$(ENV) FRESHET_CRASH_RECORDS=5000000 scripts/kafka.sh run -- \
+	  cargo test --locked --release --test e2e -- crash:: --test-threads 1 --nocapture
+
+lint: ## Check formatting, and run clippy and shellcheck
+	@scripts/setup.sh build lint
+	$(ENV) cargo fmt --all --check
+	$(ENV) cargo clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck .ci/run $$(find scripts sql-examples -name '*.sh')
+
+fmt: ## Format the Rust code
+	$(ENV) cargo fmt --all
+
+ifeq ($(wildcard $(SHARED)/conformance),)
+conformance:
+	@echo "Skipping the conformance cases: $(SHARED)/conformance is not there."
+else
+conformance: build ## Run ksqlDB's test cases from ../shared, if it is there, against tests/conformance
+	$(ENV) "$$CARGO_TARGET_DIR/debug/freshet" test $(SHARED)/conformance/{queries,scripts,three-file} \
+	  $(SHARED)/scenarios --expected tests/conformance
+endif
+
+bench: ## Measure a filter and a windowed count on a real Kafka, beside a bare copy loop
+	@scripts/setup.sh build kafka
+	$(ENV) cargo build --locked --release --bin freshet --bin freshet-bench
+	$(ENV) FRESHET_KAFKA_HEAP=1g scripts/kafka.sh run -- "$$CARGO_TARGET_DIR/release/freshet-bench" run \
+	  --freshet "$$CARGO_TARGET_DIR/release/freshet" --results bench/results.json $(BENCH_FLAGS)

@@ -1,0 +1,122 @@
+#!/usr/bin/env bash
+# Installs what is missing for the named jobs, and is silent when nothing is.
+set -euo pipefail
+
+scripts="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"
+# shellcheck source=scripts/env.sh
+. "$scripts/env.sh"
+
+packages=()
+wanted=()
+
+say() { echo "setup: $*" >&2; }
+fail() { say "$@" && exit 1; }
+has() { command -v "$1" >/dev/null; }
+
+# need WHAT DEBIAN_PACKAGE CHECK...
+need() {
+  "${@:3}" >/dev/null 2>&1 && return
+  wanted+=("$1")
+  packages+=("$2")
+}
+
+has_header() { echo "#include <$1>" | cc -E -; }
+
+has_libclang() {
+  local dir
+  for dir in "${LIBCLANG_PATH:-}" /usr/lib/llvm*/lib /usr/lib{,64} /usr/lib/*-linux-gnu /usr/local/lib \
+    /Library/Developer/CommandLineTools/usr/lib; do
+    if compgen -G "$dir/libclang.*" || compgen -G "$dir/libclang-[0-9]*.so*"; then return; fi
+  done
+  return 1
+}
+
+has_java() { [ "$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')" -ge 17 ]; }
+
+install_packages() {
+  [ ${#packages[@]} -gt 0 ] || return 0
+  local list as_root=(env)
+  list="$(printf '%s, ' "${wanted[@]}")"
+  list="${list%, }"
+  has apt-get || fail "install these, then try again: $list"
+  if [ "$(id -u)" -ne 0 ]; then
+    has sudo || fail "run this as root, then try again: apt-get install ${packages[*]}"
+    as_root=(sudo env)
+  fi
+  say "installing $list with apt-get"
+  # One broken source fails the update, and the packages may well come from the others.
+  "${as_root[@]}" apt-get update -qq >&2 || true
+  "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${packages[@]}" >&2
+}
+
+install_rust() {
+  local oldest found
+  oldest="$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$scripts/../Cargo.toml")"
+  if ! has cargo && ! has rustup; then
+    say "installing Rust with rustup"
+    curl --proto '=https' --tlsv1.2 -fsS https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2 ||
+      fail "install Rust $oldest or later, then try again"
+    # shellcheck source=scripts/env.sh
+    . "$scripts/env.sh"
+  fi
+  found="$(rustc --version 2>/dev/null | cut -d' ' -f2)" || true
+  printf '%s\n' "$oldest" "$found" | sort -CV ||
+    fail "Freshet needs Rust $oldest or later, and this is ${found:-none}: run rustup update stable && rustup default stable"
+}
+
+install_linters() {
+  if cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1; then return; fi
+  has rustup || fail "install rustfmt and clippy, then try again"
+  say "installing rustfmt and clippy"
+  rustup component add rustfmt clippy >&2
+}
+
+# Only a shortcut: without it, cargo compiles RocksDB's C++.
+install_rocksdb() {
+  if [ -n "${ROCKSDB_LIB_DIR:-}" ] || [ "$(uname)" != Linux ]; then return; fi
+  local conda
+  for conda in micromamba mamba conda; do
+    has "$conda" || continue
+    say "installing RocksDB $FRESHET_ROCKSDB_VERSION from conda-forge into $FRESHET_ROCKSDB_PREFIX"
+    mkdir -p "$FRESHET_CACHE"
+    "$conda" create --yes --quiet --prefix "$FRESHET_ROCKSDB_PREFIX" --override-channels --channel conda-forge \
+      "rocksdb=$FRESHET_ROCKSDB_VERSION" >&2 </dev/null && return
+    rm -rf "$FRESHET_ROCKSDB_PREFIX"
+  done
+  [ -d "$CARGO_TARGET_DIR" ] ||
+    say "the first build compiles RocksDB, which is slow; with micromamba or conda on the PATH, a prebuilt one is used"
+}
+
+[ $# -gt 0 ] || set -- build kafka lint
+for job in "$@"; do
+  case "$job" in
+    build)
+      need "a C and C++ compiler" build-essential has c++
+      need pkg-config pkg-config has pkg-config
+      need libclang libclang-dev has_libclang
+      need "OpenSSL's headers" libssl-dev pkg-config --exists openssl
+      need "zlib's headers" zlib1g-dev has_header zlib.h
+      has cargo || need curl curl has curl
+      has cargo || need "CA certificates" ca-certificates test -d /etc/ssl/certs
+      ;;
+    kafka)
+      need "Java 17 or later" default-jdk-headless has_java
+      need Maven maven has mvn
+      need ps procps has ps
+      ;;
+    lint) need ShellCheck shellcheck has shellcheck ;;
+    *) fail "usage: scripts/setup.sh [build] [kafka] [lint]" ;;
+  esac
+done
+install_packages
+
+for job in "$@"; do
+  case "$job" in
+    build)
+      install_rust
+      install_rocksdb
+      ;;
+    kafka) has_java 2>/dev/null || fail "Kafka needs Java 17 or later first on the PATH" ;;
+    lint) install_linters ;;
+  esac
+done
