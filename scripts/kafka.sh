@@ -85,6 +85,8 @@ group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=100
 log.cleaner.dedupe.buffer.size=16777216
 log.index.size.max.bytes=1048576
+# Test records carry event times from years ago, which the default retention would delete in mid-test.
+log.retention.ms=-1
 END
   local cluster_id
   cluster_id="$(od -An -N11 -tx1 /dev/urandom | tr -d ' \n' | cut -c1-21)A"
