@@ -1,1 +1,36 @@
-//! End to end
+//! End-to-end tests of the real `freshet` executable. Those named `kafka` need a fresh broker:
+//!
+//! ```text
+//! . scripts/env.sh && scripts/kafka.sh run -- cargo test --test e2e
+//! cargo test --test e2e -- --skip kafka
+//! ```
+//!
+//! Tests share that broker, so no two of them use the same topic.
+
+/// Makes a test for each log from each `fn(Log)`.
+macro_rules! on_both_logs {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn embedded() {
+                super::$test(crate::harness::Log::Embedded);
+            }
+
+            #[test]
+            fn kafka() {
+                super::$test(crate::harness::Log::Kafka);
+            }
+        }
+    )+};
+}
+
+mod bad_input;
+mod cli;
+mod crash;
+mod examples;
+mod harness;
+mod queries;
+mod records;
+mod rest;
+mod restart;
+mod startup;

@@ -1,0 +1,109 @@
+//! `freshet cli`, as scripts use it.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Log, Process, Server, assert_contains, closed_address, freshet, run};
+
+fn with_notes() -> Server {
+    let server = Server::start(Log::Embedded);
+    server.ksql(
+        "CREATE STREAM notes (id INT KEY, text STRING) WITH (KAFKA_TOPIC='notes', VALUE_FORMAT='JSON', PARTITIONS=1);
+         INSERT INTO notes VALUES (1, 'red \u{1b}[31m\u{9b}');",
+    );
+    server
+}
+
+#[test]
+fn settings_and_variables_last_from_one_statement_to_the_next() {
+    let script = "SET 'auto.offset.reset' = 'earliest'; DEFINE source = 'notes';
+                  SELECT id FROM ${source} EMIT CHANGES LIMIT 1; UNDEFINE source; SELECT id FROM ${source};";
+    let finished = with_notes().cli(&["-e", script]);
+    let expected = "Set 'auto.offset.reset' to 'earliest'\n ID\n------------\n 1\nLimit Reached\n";
+    assert_eq!(String::from_utf8_lossy(&finished.stdout), expected);
+    assert_contains(&finished.failure(), "the variable source is not defined");
+}
+
+#[test]
+fn a_script_stops_at_its_first_failure_and_names_the_line() {
+    let (server, file) = (with_notes(), tempfile::NamedTempFile::new().unwrap());
+    let script = "\u{feff}-- a; comment\r\nINSERT INTO notes VALUES (2, ';');\r\n\r\n  SELECT txet FROM notes;\r\nDROP STREAM notes;";
+    std::fs::write(&file, script).unwrap();
+    let message = server.cli(&["-f", file.path().to_str().unwrap()]).failure();
+    assert!(message.starts_with("error: "), "{message}");
+    assert_contains(
+        &message,
+        "(line 4, column 10)\n  |\n4 |   SELECT txet FROM notes;\n  |          ^^^^ did you mean TEXT?",
+    );
+    assert_eq!(server.pull("SELECT id FROM notes;"), json!([[1], [2]]));
+}
+
+#[test]
+fn control_characters_are_never_printed_raw() {
+    let server = with_notes();
+    assert_contains(&server.cli(&["-e", "SELECT text FROM notes;"]).success(), " red \\u001b[31m\\u009b\n");
+    let lines = server.cli(&["-e", "SELECT text FROM notes;", "--output", "json"]).success();
+    assert!(!lines.contains(['\u{1b}', '\u{9b}']));
+    let row: Value = serde_json::from_str(lines.lines().nth(1).unwrap()).unwrap();
+    assert_eq!(row["row"]["columns"], json!(["red \u{1b}[31m\u{9b}"]));
+}
+
+#[test]
+fn every_kind_of_reply_is_a_table() {
+    let server = with_notes();
+    server.ksql(
+        "CREATE TYPE point AS STRUCT<x DECIMAL(4, 1)>; CREATE TABLE n AS SELECT id, COUNT(*) FROM notes GROUP BY id;",
+    );
+    let cases = [
+        ("SHOW STREAMS;", " NOTES       | notes       | KAFKA      | JSON         | false\n"),
+        ("SHOW TABLES;", " N          | N           | KAFKA "),
+        ("SHOW TOPICS;", " notes       | 1          | 1\n"),
+        ("SHOW QUERIES;", " | PERSISTENT | RUNNING | N "),
+        ("SHOW QUERIES EXTENDED;", "Execution plan"),
+        ("SHOW TYPES;", " POINT     | STRUCT<X DECIMAL(4, 1)>\n"),
+        ("SHOW FUNCTIONS;", "| AGGREGATE\n"),
+        ("SHOW PROPERTIES;", "| default_\n"),
+        ("DEFINE a = 'b'; SHOW VARIABLES;", " a             | b\n"),
+        ("DESCRIBE n;", "| INTEGER (primary key)\n"),
+        ("DESCRIBE STREAMS EXTENDED;", "Queries that read it"),
+        ("DESCRIBE FUNCTION ucase;", " UCASE(STRING) | STRING\n"),
+        ("EXPLAIN SELECT * FROM notes EMIT CHANGES;", "Sources         : NOTES\n"),
+        ("DROP STREAM IF EXISTS nothing;", "NOTHING"),
+    ];
+    for (script, expected) in cases {
+        // With no terminal, standard input is the script.
+        assert_contains(&run(&mut freshet(&["cli", &server.url]), script).success(), expected);
+    }
+}
+
+#[test]
+fn an_interrupt_ends_a_push_query() {
+    let server = with_notes();
+    let mut cli = Process::start(&mut freshet(&["cli", &server.url, "-e", "SELECT id FROM notes EMIT CHANGES;"]));
+    assert_eq!(cli.next_line(), " ID");
+    cli.signal("INT");
+    let finished = cli.finish();
+    assert_eq!((finished.code, finished.stderr.trim()), (Some(130), "Query terminated"));
+}
+
+#[test]
+fn a_server_that_dies_in_a_query_is_a_failure() {
+    let mut server = with_notes();
+    let mut cli = Process::start(&mut freshet(&["cli", &server.url, "-e", "SELECT id FROM notes EMIT CHANGES;"]));
+    cli.next_line();
+    server.kill();
+    assert_contains(&cli.finish().failure(), "lost the connection");
+}
+
+#[test]
+fn a_server_that_is_down_gives_one_line() {
+    let (address, _closed) = closed_address();
+    for arguments in [
+        ["cli", &address, "-e", "SHOW STREAMS;"],
+        ["produce", "t", "--url", &address],
+        ["consume", "t", "--url", &address],
+    ] {
+        let message = run(&mut freshet(&arguments), "").failure();
+        assert!(message.starts_with(&format!("error: cannot reach a server at http://{address}")), "{message}");
+        assert_eq!(message.lines().count(), 1, "{message}");
+    }
+}

@@ -1,0 +1,120 @@
+//! Child processes.
+
+use std::io::{BufRead, BufReader, Seek, Write};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+
+use tempfile::NamedTempFile;
+
+use super::{PATIENCE, wait_until};
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    stdout: Receiver<Vec<u8>>,
+    stderr: NamedTempFile,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+/// The executable, untouched by the settings of whoever runs the tests.
+pub fn freshet(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_freshet"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"KSQL_")) {
+        command.env_remove(name);
+    }
+    command.env_remove("FRESHET_LOG").args(arguments);
+    command
+}
+
+pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Finished {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input.as_ref()).unwrap();
+    file.rewind().unwrap();
+    Process::spawn(command.stdin(file)).finish()
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Process {
+        Process::spawn(command.stdin(Stdio::piped()))
+    }
+
+    fn spawn(command: &mut Command) -> Process {
+        let stderr = NamedTempFile::new().unwrap();
+        let mut child = command.stdout(Stdio::piped()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
+        let (mut pipe, (sender, stdout)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
+        std::thread::spawn(move || {
+            let mut line = Vec::new();
+            while pipe.read_until(b'\n', &mut line).unwrap() > 0 && sender.send(std::mem::take(&mut line)).is_ok() {}
+        });
+        Process { child, stdout, stderr }
+    }
+
+    pub fn stdin(&mut self) -> &mut ChildStdin {
+        self.child.stdin.as_mut().unwrap()
+    }
+
+    pub fn stderr(&self) -> String {
+        std::fs::read_to_string(self.stderr.path()).unwrap()
+    }
+
+    fn next_bytes(&self) -> Option<Vec<u8>> {
+        let line = self.stdout.recv_timeout(PATIENCE);
+        assert_ne!(line, Err(RecvTimeoutError::Timeout), "gave up waiting for output");
+        line.ok()
+    }
+
+    #[track_caller]
+    pub fn next_line(&self) -> String {
+        String::from_utf8(self.next_bytes().expect("the output has ended")).unwrap().trim_end().to_owned()
+    }
+
+    /// `name` is such as `TERM`.
+    pub fn signal(&self, name: &str) {
+        let script = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
+    /// Closes its input, and waits for it to end.
+    pub fn finish(&mut self) -> Finished {
+        drop(self.child.stdin.take());
+        let stdout = std::iter::from_fn(|| self.next_bytes()).flatten().collect();
+        let mut status: Option<ExitStatus> = None;
+        wait_until("the process ends", || {
+            status = self.child.try_wait().unwrap();
+            status.is_some()
+        });
+        Finished { code: status.unwrap().code(), stdout, stderr: self.stderr() }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("--- standard error of process {}\n{}", self.child.id(), self.stderr());
+        }
+    }
+}
+
+impl Finished {
+    /// The output of a command that succeeded.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.code, Some(0), "{}", self.stderr);
+        String::from_utf8(self.stdout).unwrap()
+    }
+
+    /// The message of a command that exited with 1.
+    #[track_caller]
+    pub fn failure(self) -> String {
+        assert_eq!(self.code, Some(1), "{}", self.stderr);
+        self.stderr
+    }
+}

@@ -1,0 +1,50 @@
+//! Settings, and servers that cannot start.
+
+use serde_json::Value;
+
+use crate::harness::{Log, Server, assert_contains, closed_address, freshet, run};
+
+#[test]
+fn later_sources_of_settings_win() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let settings = "ksql.service.id = file\nksql.streams.commit.interval.ms: 11\nksql.functions.collect_set.limit=1\n\
+                    ksql.streams.auto.ofset.reset=latest\nlisteners=http://127.0.0.1:1";
+    std::fs::write(&file, settings).unwrap();
+    let server = Server::start_with(Log::Embedded, |command| {
+        command.arg("--config").arg(file.path());
+        command.env("KSQL_KSQL_SERVICE_ID", "variable").env("KSQL_KSQL_STREAMS_COMMIT_INTERVAL_MS", "22");
+        command.args(["--set", "ksql.service.id=set", "--set", "listeners=http://127.0.0.1:2"]);
+    });
+    let reply = server.ksql("SHOW PROPERTIES;");
+    let value = |name: &str| -> &Value {
+        &reply[0]["properties"].as_array().unwrap().iter().find(|property| property["name"] == name).unwrap()["value"]
+    };
+    assert_eq!(value("ksql.functions.collect_set.limit"), "1");
+    assert_eq!(value("ksql.streams.commit.interval.ms"), "22");
+    assert_eq!(value("ksql.service.id"), "set");
+    assert_eq!(value("listeners"), "127.0.0.1:0");
+    assert_contains(&server.process.stderr(), "did you mean auto.offset.reset?");
+}
+
+#[test]
+fn a_server_that_cannot_start_says_why_in_one_line() {
+    let (running, dir) = (Server::start(Log::Embedded), tempfile::tempdir().unwrap());
+    let (broker, _closed) = closed_address();
+    let (taken, missing) = (running.url.trim_start_matches("http://"), dir.path().join("missing"));
+    let cases = [
+        (["--set", &format!("bootstrap.servers={broker}")], &format!("cannot reach Kafka at {broker}")[..]),
+        (["--set", "ksql.streams.commit.interval.ms=soon"], "invalid value 'soon' for ksql.streams.commit.interval.ms"),
+        (["--set", "freshet.memory.limt=1GB"], "did you mean freshet.memory.limit?"),
+        (["--set", "listeners"], "write KEY=VALUE"),
+        (["--config", missing.to_str().unwrap()], "cannot read"),
+        (["--queries-file", missing.to_str().unwrap()], "cannot read"),
+        (["--listen", taken], &format!("cannot listen on {taken}")),
+        (["--data-dir", running.data_dir().to_str().unwrap()], "in use by another Freshet server"),
+    ];
+    for (arguments, expected) in cases {
+        let mut command = freshet(&["server", "--set", "listeners=127.0.0.1:0"]);
+        let message = run(command.args(arguments).current_dir(&dir), "").failure();
+        assert_contains(&message, expected);
+        assert!(message.starts_with("error: ") && message.lines().count() == 1, "{message}");
+    }
+}
