@@ -26,6 +26,7 @@ fn a_windowed_count_is_exact_after_three_kills(log: Log) {
            WITH (KAFKA_TOPIC='visits', VALUE_FORMAT='JSON', PARTITIONS=4, TIMESTAMP='created');",
     );
     let expected = load(&server, records);
+    server.create_uncompacted_topic("VISIT_COUNTS", 4);
     // The grace is short: a partition that runs ahead after a restart must not make the others late.
     server.ksql(&format!(
         "SET 'auto.offset.reset' = 'earliest';

@@ -49,9 +49,13 @@ fn check(log: Log, name: &str) {
             Log::Embedded => drop(run(&mut freshet(&["produce", topic, "--url", &server.url]), lines).success()),
         }
     }
+    let outputs = files(&folder.join("expected"));
+    if log == Log::Kafka {
+        outputs.iter().for_each(|file| server.create_uncompacted_topic(stem(file), 1));
+    }
     server.ksql(&read(&folder.join("queries.sql")));
 
-    for file in files(&folder.join("expected")) {
+    for file in outputs {
         let topic = stem(&file);
         let expected: Vec<Value> = read(&file).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         // Two queries feed this join side by side, so which of a pair comes second is not fixed.

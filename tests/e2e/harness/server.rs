@@ -106,6 +106,13 @@ impl Server {
         rows
     }
 
+    /// Makes a topic ahead of the query that writes it. Left to itself, a table's query makes a compacted one, and
+    /// Kafka soon compacts records with old event times.
+    pub fn create_uncompacted_topic(&self, topic: &str, partitions: u32) {
+        let with = format!("KAFKA_TOPIC='{topic}', VALUE_FORMAT='JSON', PARTITIONS={partitions}");
+        self.ksql(&format!("CREATE STREAM placeholder (x INT) WITH ({with}); DROP STREAM placeholder;"));
+    }
+
     /// One counter, added up over every query.
     pub fn counter(&self, name: &str) -> u64 {
         let reply = self.ksql("SHOW QUERIES EXTENDED;");
