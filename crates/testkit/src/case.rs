@@ -1,0 +1,228 @@
+//! A test of statements, input records and the output records that they must give.
+
+use std::collections::BTreeMap;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+use freshet_log::{HeaderBuf, Record};
+use freshet_plan::Source;
+use freshet_types::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::catalog_check::Post;
+use crate::compare::{Decimals, side_matches};
+use crate::record_bytes::{decode, encode, text_of};
+use crate::sandbox::{Fault, Sandbox};
+use crate::{NOT_REFUSED, Test};
+
+/// A property of the test runner's, not of the engine's.
+const EXACT_DECIMALS: &str = "use.exact.numeric.comparison";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Case {
+    statements: Vec<String>,
+    #[serde(default)]
+    properties: BTreeMap<String, Json>,
+    #[serde(default)]
+    topics: Vec<Topic>,
+    #[serde(default)]
+    inputs: Vec<TestRecord>,
+    #[serde(default)]
+    outputs: Vec<TestRecord>,
+    #[serde(default)]
+    post: Post,
+    #[serde(alias = "expectedError")]
+    expected_exception: Option<ExpectedException>,
+    responses: Option<Json>,
+}
+
+#[derive(Deserialize)]
+struct Topic {
+    name: String,
+    partitions: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct ExpectedException {
+    #[serde(rename = "type", default)]
+    kind: String,
+}
+
+#[derive(Deserialize, Serialize)]
+struct TestRecord {
+    #[serde(skip_serializing)]
+    topic: String,
+    #[serde(default)]
+    key: Json,
+    #[serde(default)]
+    value: Json,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timestamp: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<TestWindow>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    headers: Option<Vec<TestHeader>>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct TestWindow {
+    start: i64,
+    end: i64,
+    #[serde(rename = "type")]
+    kind: String,
+}
+
+#[derive(Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "UPPERCASE")]
+struct TestHeader {
+    #[serde(alias = "key")]
+    key: String,
+    /// Base64.
+    #[serde(alias = "value")]
+    value: Option<String>,
+}
+
+impl Test for Case {
+    fn run(&self) -> Result<(), String> {
+        let expects_query_failure = self.expected_exception.is_some() && !self.expects_refusal();
+        match self.play() {
+            Err(Fault::Refused(_)) if self.expects_refusal() => Ok(()),
+            Err(Fault::QueryFailed(_)) if expects_query_failure => Ok(()),
+            Err(fault) => Err(fault.into_message()),
+            Ok(()) if self.expects_refusal() => Err(NOT_REFUSED.to_owned()),
+            Ok(()) if expects_query_failure => Err("expected a query to fail, but none did".to_owned()),
+            Ok(()) => Ok(()),
+        }
+    }
+
+    fn expects_refusal(&self) -> bool {
+        self.expected_exception.as_ref().is_some_and(|expected| !expected.kind.ends_with("StreamsException"))
+    }
+}
+
+impl Case {
+    fn play(&self) -> Result<(), Fault> {
+        if self.responses.is_some() {
+            return Err("checking REST responses is not supported yet".to_owned().into());
+        }
+        let mut properties: BTreeMap<_, _> =
+            self.properties.iter().map(|(name, value)| (name.clone(), text_of(value))).collect();
+        let is_rough = properties.remove(EXACT_DECIMALS).is_some_and(|exact| exact == "false");
+        let mut sandbox = Sandbox::new(properties, "earliest")?;
+        sandbox.named_topics = self.outputs.iter().map(|output| output.topic.clone()).collect();
+        self.topics.iter().try_for_each(|topic| sandbox.create_topic(&topic.name, topic.partitions))?;
+        self.statements.iter().try_for_each(|statement| sandbox.execute(statement))?;
+        if self.expects_refusal() {
+            return Ok(());
+        }
+        self.inputs.iter().try_for_each(|input| input.write(&sandbox))?;
+        if self.expected_exception.is_some() {
+            return Ok(());
+        }
+        self.check_outputs(&sandbox, if is_rough { Decimals::Roughly } else { Decimals::ValueAndScale })?;
+        self.post.check(&sandbox)
+    }
+
+    fn check_outputs(&self, sandbox: &Sandbox, decimals: Decimals) -> Result<(), Fault> {
+        let mut by_topic: BTreeMap<String, Vec<&TestRecord>> = BTreeMap::new();
+        self.outputs.iter().for_each(|output| by_topic.entry(output.topic.clone()).or_default().push(output));
+        if by_topic.is_empty() {
+            let catalog = sandbox.engine.catalog();
+            let writers = catalog.queries().filter(|query| query.kind != freshet_plan::QueryKind::SourceTable);
+            by_topic.extend(
+                writers.filter_map(|query| Some((catalog.find_source(&query.target)?.topic.clone(), Vec::new()))),
+            );
+        }
+        for (topic, expected) in by_topic {
+            let (source, records) = (sandbox.source_of(&topic)?, sandbox.read(&topic)?);
+            let actual =
+                records.iter().map(|(_, record)| TestRecord::read(&record, source)).collect::<Result<Vec<_>, _>>()?;
+            let agrees = |position: &usize| {
+                expected.get(*position).zip(actual.get(*position)).is_some_and(|(e, a)| e.matches(a, source, decimals))
+            };
+            if let Some(first) = (0..expected.len().max(actual.len())).find(|position| !agrees(position)) {
+                let show = |record: Option<&TestRecord>| {
+                    record.map_or("nothing".to_owned(), |record| serde_json::to_string(record).unwrap_or_default())
+                };
+                return Err(Fault::Assertion(format!(
+                    "topic {topic} differs at record {} (expected {} records, found {})\n- expected {}\n+ found    {}",
+                    first + 1,
+                    expected.len(),
+                    actual.len(),
+                    show(expected.get(first).copied()),
+                    show(actual.get(first)),
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl TestRecord {
+    fn write(&self, sandbox: &Sandbox) -> Result<(), Fault> {
+        let source = sandbox.source_of(&self.topic)?;
+        let mut key = encode(&self.key, source.key_encoding.format, &source.key_fields())?;
+        if let Some((key, window)) = key.as_mut().zip(self.window.as_ref()) {
+            key.extend(
+                window.is_session().then_some(window.end).into_iter().chain([window.start]).flat_map(i64::to_be_bytes),
+            );
+        }
+        let value = encode(&self.value, source.value_encoding.format, &source.value_fields())?;
+        let mut headers = HeaderBuf::default();
+        for TestHeader { key, value } in self.headers.iter().flatten() {
+            let value = value.as_ref().map(|value| BASE64_STANDARD.decode(value)).transpose();
+            headers.push(key, value.map_err(|error| format!("header {key}: {error}"))?.as_deref());
+        }
+        let timestamp = Some(Timestamp(self.timestamp.unwrap_or(0)));
+        sandbox.write(
+            &self.topic,
+            Record { key: key.as_deref(), value: value.as_deref(), timestamp, headers: headers.as_headers() },
+        )
+    }
+
+    fn read(record: &Record, source: &Source) -> Result<TestRecord, String> {
+        let (mut key, mut window) = (record.key, None);
+        if let Some((key, kind)) = key.as_mut().zip(source.window) {
+            let mut take_time = || {
+                let (rest, time) = key.split_last_chunk().ok_or("a windowed key has no window")?;
+                *key = rest;
+                Ok::<_, String>(i64::from_be_bytes(*time))
+            };
+            let start = take_time()?;
+            window = Some(match kind.size() {
+                Some(size) => TestWindow { start, end: start.saturating_add(size.0), kind: "time".to_owned() },
+                None => TestWindow { start, end: take_time()?, kind: "session".to_owned() },
+            });
+        }
+        let header = |(key, value): (&str, Option<&[u8]>)| TestHeader {
+            key: key.to_owned(),
+            value: value.map(|value| BASE64_STANDARD.encode(value)),
+        };
+        Ok(TestRecord {
+            topic: source.topic.clone(),
+            key: decode(key, source.key_encoding.format, &source.key_fields())?,
+            value: decode(record.value, source.value_encoding.format, &source.value_fields())?,
+            timestamp: record.timestamp.map(|time| time.0),
+            window,
+            headers: Some(record.headers.iter().map(header).collect()).filter(|_| !record.headers.is_empty()),
+        })
+    }
+
+    fn matches(&self, actual: &TestRecord, source: &Source, decimals: Decimals) -> bool {
+        let bounds =
+            |record: &TestRecord| record.window.as_ref().map(|window| (window.start, window.end, window.is_session()));
+        side_matches(&self.key, &actual.key, &source.key_encoding, &source.key_fields(), decimals)
+            && side_matches(&self.value, &actual.value, &source.value_encoding, &source.value_fields(), decimals)
+            && bounds(self) == bounds(actual)
+            && self.timestamp.is_none_or(|timestamp| Some(timestamp) == actual.timestamp)
+            && self.headers.as_deref().is_none_or(|headers| headers == actual.headers.as_deref().unwrap_or_default())
+    }
+}
+
+impl TestWindow {
+    fn is_session(&self) -> bool {
+        self.kind.eq_ignore_ascii_case("session")
+    }
+}

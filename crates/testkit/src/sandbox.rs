@@ -1,0 +1,156 @@
+//! A fresh engine for one run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_engine::{Engine, ErrorKind, Extent, Partitions, Reply, Session, Settings};
+use freshet_log::{Batch, NewTopic, Record};
+use freshet_plan::{Origin, Source};
+use freshet_sql::{Literal, Statement};
+use freshet_types::{Offset, PartitionId};
+
+const DEFAULT_PARTITIONS: u32 = 4;
+
+pub(crate) struct Sandbox {
+    pub engine: Engine,
+    /// Topics that the test reads. Like input topics, they exist unless their statement gives `PARTITIONS`.
+    pub named_topics: Vec<String>,
+    session: Session,
+    /// Every source that has existed, dropped ones too, in order of creation.
+    sources: Vec<Arc<Source>>,
+}
+
+/// Why a step of a run did not succeed.
+pub(crate) enum Fault {
+    /// The statement is invalid.
+    Refused(String),
+    /// A query started, and then failed on an input.
+    QueryFailed(String),
+    Assertion(String),
+    Other(String),
+}
+
+impl From<freshet_engine::Error> for Fault {
+    fn from(error: freshet_engine::Error) -> Fault {
+        if error.kind == ErrorKind::Invalid { Fault::Refused(error.message) } else { Fault::Other(error.message) }
+    }
+}
+
+impl From<freshet_log::Error> for Fault {
+    fn from(error: freshet_log::Error) -> Fault {
+        Fault::Other(error.to_string())
+    }
+}
+
+impl From<String> for Fault {
+    fn from(message: String) -> Fault {
+        Fault::Other(message)
+    }
+}
+
+impl Fault {
+    pub fn into_message(self) -> String {
+        match self {
+            Fault::Refused(message) => format!("a statement was refused: {message}"),
+            Fault::QueryFailed(message) => format!("a query failed: {message}"),
+            Fault::Assertion(message) | Fault::Other(message) => message,
+        }
+    }
+}
+
+impl Sandbox {
+    /// Queries begin at `start`, `earliest` or `latest`, and nothing is coalesced, whatever `properties` say.
+    pub fn new(properties: BTreeMap<String, String>, start: &str) -> Result<Sandbox, Fault> {
+        let fixed = [
+            ("auto.offset.reset", start),
+            ("commit.interval.ms", "0"),
+            ("cache.max.bytes.buffering", "0"),
+            ("num.stream.threads", "1"),
+        ];
+        let fixed = fixed.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let (settings, _) = Settings::load(properties.into_iter().chain(fixed)).map_err(|error| error.message)?;
+        Ok(Sandbox {
+            engine: Engine::in_memory(settings, Partitions::FirstOnly)?,
+            session: Session::default(),
+            sources: Vec::new(),
+            named_topics: Vec::new(),
+        })
+    }
+
+    pub fn create_topic(&self, name: &str, partitions: Option<u32>) -> Result<(), Fault> {
+        match self.engine.log().create_topic(&NewTopic::new(name, partitions.unwrap_or(DEFAULT_PARTITIONS))) {
+            // A name that is not valid is for the statement that uses it to refuse.
+            Ok(()) | Err(freshet_log::Error::TopicExists(_) | freshet_log::Error::InvalidTopic { .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Runs each statement of `script`, and all the processing that it causes.
+    pub fn execute(&mut self, script: &str) -> Result<(), Fault> {
+        for span in freshet_sql::split(script) {
+            let text = &script[span.range()];
+            if let Some(topic) = self.topic_taken_for_granted(text) {
+                self.create_topic(&topic, None)?;
+            }
+            self.engine.execute(text, &mut self.session).map_err(|failure| failure.error)?;
+            let catalog = self.engine.catalog();
+            let new: Vec<_> = catalog.sources().filter(|source| !self.sources.contains(source)).cloned().collect();
+            self.sources.retain(|known| new.iter().all(|source| source.name != known.name));
+            self.sources.extend(new);
+            self.settle()?;
+        }
+        Ok(())
+    }
+
+    /// The topic of a `CREATE` that expects it to exist.
+    fn topic_taken_for_granted(&self, text: &str) -> Option<String> {
+        let text = freshet_sql::substitute(text, &self.session.variables).ok()?;
+        let (properties, derived) = match freshet_sql::parse_statement(&text).ok()? {
+            Statement::CreateSource(create) => (create.properties, None),
+            Statement::CreateAs(create) => (create.properties, Some(create.name.name)),
+            _ => return None,
+        };
+        let property = |name: &str| properties.iter().find(|property| property.name.name.eq_ignore_ascii_case(name));
+        let topic = match property("KAFKA_TOPIC").map(|property| &property.value) {
+            Some(Literal::String(topic)) => topic.clone(),
+            _ => derived.clone()?,
+        };
+        (property("PARTITIONS").is_none() && (derived.is_none() || self.named_topics.contains(&topic))).then_some(topic)
+    }
+
+    pub fn write(&self, topic: &str, record: Record) -> Result<(), Fault> {
+        self.engine.log().append(topic, &[(PartitionId(0), record)])?;
+        self.settle()
+    }
+
+    fn settle(&self) -> Result<(), Fault> {
+        self.engine.wait_until_idle();
+        let executed =
+            self.engine.execute("SHOW QUERIES;", &mut Session::default()).map_err(|failure| failure.error)?;
+        let Some(Reply::Queries { queries, .. }) = executed.first().map(|executed| &executed.reply) else {
+            return Ok(());
+        };
+        match queries.iter().find_map(|query| query.activity.failures.first()) {
+            Some(failure) if failure.message.starts_with("internal error") => {
+                Err(Fault::Other(failure.message.clone()))
+            }
+            Some(failure) => Err(Fault::QueryFailed(failure.message.clone())),
+            None => Ok(()),
+        }
+    }
+
+    pub fn read(&self, topic: &str) -> Result<Batch, Fault> {
+        let mut reader = self.engine.read_topic(topic, Extent::UpToNow).map_err(|error| error.message)?;
+        let mut records = Batch::default();
+        while reader.read(Duration::ZERO, |record| records.push(Offset(records.len() as i64), &record))? {}
+        Ok(records)
+    }
+
+    /// The source that says how the records of `topic` are written: the query's that fills it, or else the first.
+    pub fn source_of(&self, topic: &str) -> Result<&Source, Fault> {
+        let on_topic = || self.sources.iter().filter(|source| source.topic == topic);
+        let source = on_topic().find(|source| source.origin == Origin::Derived).or_else(|| on_topic().next());
+        Ok(source.ok_or_else(|| format!("no stream or table uses the topic {topic}"))?)
+    }
+}
