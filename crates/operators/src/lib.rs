@@ -49,6 +49,13 @@ impl From<freshet_state::Error> for Stop {
     }
 }
 
+/// An aggregate that cannot take a row, as when a sum overflows, would be wrong from then on.
+impl From<freshet_expr::EvalError> for Stop {
+    fn from(error: freshet_expr::EvalError) -> Stop {
+        Stop::Failed(format!("an aggregate failed: {error}").into())
+    }
+}
+
 impl From<freshet_types::codec::Corrupt> for Stop {
     fn from(error: freshet_types::codec::Corrupt) -> Stop {
         Stop::Failed(Box::new(error))

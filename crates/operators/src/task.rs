@@ -1,5 +1,7 @@
 //! What an operator is lent while it works for one task.
 
+use std::cell::Cell;
+
 use freshet_expr::{Compiled, EvalError};
 use freshet_state::{KeyedId, RegisterId, Slot, TaskState};
 use freshet_types::{Arena, Timestamp, Value, key_codec};
@@ -43,7 +45,9 @@ pub enum Notice<'a> {
 impl Task<'_> {
     #[inline]
     pub(crate) fn eval<'a>(&mut self, expr: &'a Compiled, values: &[Value<'a>], arena: &'a Arena) -> Value<'a> {
-        self.or_report(expr.eval(values, arena), Value::Null)
+        let failed_part = Cell::new(None);
+        let value = self.or_report(expr.eval_noting(values, arena, &failed_part), Value::Null);
+        self.or_report(failed_part.into_inner().map_or(Ok(value), Err), value)
     }
 
     #[inline]

@@ -188,7 +188,11 @@ fn build(plan: &QueryPlan, id: StepId, layout: &mut Layout) -> freshet_sql::Resu
         }),
         Operation::Rekey { key, from_key } => {
             let from_key = from_key.iter().map(|expr| expr.as_ref().map(|expr| compile(expr, &input.key)).transpose());
-            Box::new(Rekey { key: compile_all(key, columns)?, from_key: from_key.collect::<Result<_, _>>()? })
+            Box::new(Rekey {
+                key: compile_all(key, columns)?,
+                from_key: from_key.collect::<Result<_, _>>()?,
+                old_width: input.key.len(),
+            })
         }
         Operation::GroupBy { key } => Box::new(GroupBy { key: compile_all(key, columns)? }),
         Operation::Aggregate { calls, window, limits } => {

@@ -31,11 +31,14 @@ pub struct Defaults {
     /// When unset, streams start at the latest record and tables at the earliest.
     pub start: Option<Start>,
     pub collect_limits: CollectLimits,
+    /// A stream whose `SELECT` list leaves the key out has no key, and is not refused.
+    pub key_is_optional: bool,
 }
 
 impl Default for Defaults {
     fn default() -> Defaults {
-        let (value_format, wrap_single_values, output_topic_prefix, start, collect_limits) = Default::default();
+        let (value_format, wrap_single_values, output_topic_prefix, start, collect_limits, key_is_optional) =
+            Default::default();
         Defaults {
             key_format: Format::Kafka,
             value_format,
@@ -43,6 +46,7 @@ impl Default for Defaults {
             output_topic_prefix,
             start,
             collect_limits,
+            key_is_optional,
         }
     }
 }

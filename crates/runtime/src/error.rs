@@ -32,6 +32,16 @@ pub enum Error {
     Panic(String),
 }
 
+impl Error {
+    pub(crate) fn is_fenced(&self) -> bool {
+        match self {
+            Error::Log(error) => matches!(error, freshet_log::Error::Fenced(_)),
+            Error::Task(Stop::Failed(error)) => error.downcast_ref().is_some_and(Error::is_fenced),
+            _ => false,
+        }
+    }
+}
+
 /// Runs `work`, so that a bug that it meets stops one query and not a worker.
 pub(crate) fn isolated<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {

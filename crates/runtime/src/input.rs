@@ -80,6 +80,8 @@ impl Input {
 
     /// Fetches more, if every record so far has been processed.
     pub fn refill(&mut self, reader: &mut dyn Reader) -> Result<()> {
+        // What an earlier fetch said is out of date: more may have arrived behind the records still at hand.
+        self.caught_up = false;
         if !self.has_record() && !self.has_ended() {
             let fetched = reader.fetch(self.id, &mut self.batch)?;
             (self.next, self.fetched_until, self.caught_up) = (0, fetched.position, fetched.caught_up);

@@ -185,6 +185,13 @@ pub(super) const SETTINGS: &[Setting] = &[
         sets!(defaults.collect_limits.set, optional),
         "The most entries that `COLLECT_SET` keeps for a group. By default, all.",
     ),
+    setting(
+        "ksql.new.query.planner.enabled",
+        Query,
+        Some("false"),
+        sets!(defaults.key_is_optional, boolean),
+        "Lets `CREATE STREAM ... AS SELECT` leave the key out, which gives a stream with no key.",
+    ),
 ];
 
 /// ksqlDB's and Kafka Streams' settings that mean nothing here. A `*` at the end matches any rest.
@@ -208,7 +215,6 @@ pub(super) const NO_EFFECT: &[&str] = &[
     "ksql.lag.reporting.*",
     "ksql.logging.*",
     "ksql.metrics.*",
-    "ksql.new.query.planner.enabled",
     "ksql.query.pull.*",
     "ksql.query.push.*",
     "ksql.query.retry.*",

@@ -1,5 +1,6 @@
 //! Literals, which convert more freely than other expressions.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use freshet_sql::{Error, Literal, Result};
 use freshet_types::{Arena, SqlType, Value};
 
@@ -43,6 +44,10 @@ pub(super) fn compile(literal: &Literal, wanted: Option<Wanted>) -> Result<Compi
         }
         (Literal::String(text), Some(Wanted::Like(ty @ SqlType::Boolean))) => {
             boolean(text).ok_or_else(|| invalid(ty))?
+        }
+        (Literal::String(text), Some(Wanted::Exactly(ty @ SqlType::Bytes))) => {
+            let bytes = BASE64_STANDARD.decode(text).map_err(|_| invalid(ty).hint("write base64, or use TO_BYTES"))?;
+            return Ok(Compiled::new(Node::constant(Value::Bytes(&bytes)), SqlType::Bytes));
         }
         (Literal::String(text), _) => Value::String(text),
         (Literal::Boolean(flag), _) => Value::Boolean(*flag),

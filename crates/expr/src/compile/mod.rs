@@ -28,8 +28,8 @@ pub fn compile(expr: &Expr, columns: &[Field]) -> Result<Compiled> {
     Compiler::new(columns).expr(expr)
 }
 
-/// For a value that goes into a column of type `target`: NULL takes the type, numbers widen, and text becomes a date or
-/// a time, at any depth. A constant that does not fit is refused.
+/// For a value that goes into a column of type `target`: NULL takes the type, numbers widen, and text becomes a date, a
+/// time or (from base64) bytes, at any depth. A constant that does not fit is refused.
 pub fn compile_as(expr: &Expr, columns: &[Field], target: &SqlType) -> Result<Compiled> {
     let compiled = Compiler::new(columns).expr_for(expr, Some(Wanted::Exactly(target)))?;
     if let Some(ty) = compiled.ty().filter(|ty| !is_assignable(ty, target)) {

@@ -80,7 +80,7 @@ impl Operator for Hopping {
                     (row.time, None, self.calls.initial(arena))
                 }
             };
-            self.calls.add(states, &input, arena, task);
+            self.calls.add(states, &input, arena)?;
             task.save(self.windows, slot, time, Some(states));
             if self.closing.is_none() {
                 next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task)?;

@@ -11,7 +11,7 @@ use freshet_state::{Layout, RegisterId};
 use freshet_types::{Arena, ArenaVec, Field, Timestamp, Value, Window};
 
 use crate::operator::Operator;
-use crate::{Row, Task};
+use crate::{Result, Row, Task};
 
 /// Whether the operator after an aggregate reads [`Row::previous`], which costs a second result for each row.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,22 +74,25 @@ impl Calls {
     }
 
     #[inline]
-    fn add<'a>(&'a self, states: &mut [Value<'a>], input: &Input<'a>, arena: &'a Arena, task: &mut Task) {
+    fn add<'a>(&'a self, states: &mut [Value<'a>], input: &Input<'a>, arena: &'a Arena) -> Result<()> {
         for ((function, state), arguments) in self.functions.iter().zip(states).zip(input.arguments) {
-            *state = task.or_report(function.add(*state, arguments, input.arrival, arena), *state);
+            *state = function.add(*state, arguments, input.arrival, arena)?;
         }
+        Ok(())
     }
 
-    fn retract<'a>(&'a self, states: &mut [Value<'a>], input: &Input<'a>, arena: &'a Arena, task: &mut Task) {
+    fn retract<'a>(&'a self, states: &mut [Value<'a>], input: &Input<'a>, arena: &'a Arena) -> Result<()> {
         for ((function, state), arguments) in self.functions.iter().zip(states).zip(input.arguments) {
-            *state = task.or_report(function.retract(*state, arguments, arena), *state);
+            *state = function.retract(*state, arguments, arena)?;
         }
+        Ok(())
     }
 
-    fn merge<'a>(&'a self, states: &mut [Value<'a>], others: &[Value<'a>], arena: &'a Arena, task: &mut Task) {
+    fn merge<'a>(&'a self, states: &mut [Value<'a>], others: &[Value<'a>], arena: &'a Arena) -> Result<()> {
         for ((function, state), other) in self.functions.iter().zip(states).zip(others) {
-            *state = task.or_report(function.merge(*state, *other, arena), *state);
+            *state = function.merge(*state, *other, arena)?;
         }
+        Ok(())
     }
 
     /// The key, the window's bounds, and each function's result.

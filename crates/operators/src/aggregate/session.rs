@@ -96,7 +96,7 @@ impl Operator for Session {
 
         let (states, mut replaced) = (self.calls.initial(arena), None);
         for &(window, old_states) in &touching {
-            self.calls.merge(states, old_states, arena, task);
+            self.calls.merge(states, old_states, arena)?;
             let store_key = self.store_key(key_bytes, window.end, arena, task);
             task.state.ordered(self.sessions).delete(store_key);
             let previous = self.calls.previous(Group { key, window: Some(window) }, old_states, arena, task);
@@ -109,7 +109,7 @@ impl Operator for Session {
                 }
             }
         }
-        self.calls.add(states, &self.calls.input(values, arena, task), arena, task);
+        self.calls.add(states, &self.calls.input(values, arena, task), arena)?;
         let store_key = self.store_key(key_bytes, merged.end, arena, task);
         let stored = Timed::write(merged.start, states, &mut task.buffers.value);
         task.state.ordered(self.sessions).insert(store_key, stored);

@@ -24,7 +24,7 @@ impl Operator for Unwindowed {
             Some(stored) => {
                 let previous = self.calls.previous(group, stored.values, arena, task);
                 if let Some(replaced) = row.previous {
-                    self.calls.retract(stored.values, &self.calls.input(replaced, arena, task), arena, task);
+                    self.calls.retract(stored.values, &self.calls.input(replaced, arena, task), arena)?;
                 }
                 (stored.time.max(row.time), stored.values, previous)
             }
@@ -32,7 +32,7 @@ impl Operator for Unwindowed {
             None => (row.time, self.calls.initial(arena), None),
         };
         if let Some(values) = row.values {
-            self.calls.add(states, &self.calls.input(values, arena, task), arena, task);
+            self.calls.add(states, &self.calls.input(values, arena, task), arena)?;
         }
         task.save(self.groups, slot, time, Some(states));
         next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task)

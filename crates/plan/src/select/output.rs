@@ -6,7 +6,7 @@ use freshet_types::Field;
 use super::projection::Item;
 use super::{Rows, Select, type_of};
 use crate::query_plan::column_name;
-use crate::{Column, KeyPart, Operation, QueryPlan, Role, SYSTEM_COLUMNS, StepId, WINDOWEND, WINDOWSTART};
+use crate::{Column, KeyPart, Kind, Operation, QueryPlan, Role, SYSTEM_COLUMNS, StepId, WINDOWEND, WINDOWSTART};
 
 /// A persistent query, all but its write step.
 pub(crate) struct Persistent {
@@ -16,16 +16,21 @@ pub(crate) struct Persistent {
 }
 
 impl Select<'_> {
-    pub(super) fn for_storage(mut self, rows: Rows, mut items: Vec<Item>) -> Result<Persistent> {
-        if let Some(item) = items.iter().find(|item| SYSTEM_COLUMNS.contains(&item.name.as_str())) {
-            let error = Error::at(item.expr.span, format!("{} is a reserved column name", item.name));
-            return Err(error.hint("give it an alias with AS"));
+    pub(super) fn for_storage(mut self, mut rows: Rows, mut items: Vec<Item>) -> Result<Persistent> {
+        let shape = self.plan.shape(rows.step);
+        let names_key = |item: &Item| rows.key_names.iter().flatten().any(|name| *name == item.expr);
+        if self.planner.defaults.key_is_optional && shape.kind == Kind::Stream && !items.iter().any(names_key) {
+            rows = Rows { step: self.rekey(rows.step, Vec::new())?, key_names: Vec::new() };
         }
         self.fields(rows.step, &items)?;
         let mut columns = Vec::new();
         for (position, field) in self.plan.shape(rows.step).key.iter().enumerate() {
             let name = self.take_key_item(&rows, position, &mut items)?.name;
             columns.push(Column { field: Field::new(name, field.ty.clone()), role: Role::Key });
+        }
+        if let Some(item) = items.iter().find(|item| SYSTEM_COLUMNS.contains(&item.name.as_str())) {
+            let error = Error::at(item.expr.span, format!("{} is a reserved column name", item.name));
+            return Err(error.hint("give it an alias with AS"));
         }
         if items.is_empty() {
             let error = Error::at(self.query.span, "the SELECT list has only key columns, and needs a value column");

@@ -20,6 +20,8 @@ pub(super) struct Lane {
     waker: Waker,
     session: Option<Session>,
     state: QueryState,
+    /// That is how its last session ended.
+    was_fenced: bool,
     /// When it may start again, and how long it had to wait for that.
     back_off: (Instant, Duration),
 }
@@ -32,6 +34,7 @@ impl Lane {
             waker,
             session: None,
             state: QueryState::Starting,
+            was_fenced: false,
             back_off: (Instant::now(), Duration::ZERO),
         }
     }
@@ -66,7 +69,14 @@ impl Lane {
     }
 
     fn fail(&mut self, error: &Error) -> NextTurn {
-        self.session = None;
+        // Losing partitions in a rebalance is routine. Only a lane that is fenced again, with no commit between, has failed.
+        let may_rejoin = self.session.take().is_some_and(|session| session.has_committed()) || !self.was_fenced;
+        self.was_fenced = error.is_fenced();
+        if self.was_fenced && may_rejoin {
+            tracing::info!(query = ?self.query.spec.id.0, "joining the group again: {error}");
+            self.set_state(QueryState::Starting);
+            return NextTurn::Now;
+        }
         self.query.stats.failed(error);
         self.set_state(QueryState::Failed);
         let (now, (last_start, last_wait)) = (Instant::now(), self.back_off);

@@ -32,6 +32,7 @@ pub(super) struct Session {
     /// For each stage, its exits and its changelog.
     outputs: Vec<(Vec<Exit>, Option<OutputId>)>,
     is_assigned: bool,
+    has_committed: bool,
     starting: Vec<StartingTask>,
     restore_reader: Option<(Box<dyn Reader>, Batch)>,
     tasks: Vec<ActiveTask>,
@@ -103,6 +104,7 @@ impl Session {
             waker,
             outputs,
             is_assigned: false,
+            has_committed: false,
             starting,
             restore_reader,
             tasks,
@@ -113,6 +115,10 @@ impl Session {
 
     pub fn is_running(&self) -> bool {
         self.is_assigned && self.starting.is_empty()
+    }
+
+    pub fn has_committed(&self) -> bool {
+        self.has_committed
     }
 
     pub fn leave(self) -> Result<()> {
@@ -157,7 +163,10 @@ impl Session {
                     Partitions::FirstOnly if !is_planned => {}
                     _ if is_planned || keeps_nothing => drop(partitions.insert(assigned.partition)),
                     _ => {
-                        return Err(Error::PartitionsAdded { topic: assigned.topic.clone(), planned: stage.partitions });
+                        return Err(Error::PartitionsAdded {
+                            topic: assigned.topic.clone(),
+                            planned: stage.partitions,
+                        });
                     }
                 }
             }
@@ -308,6 +317,7 @@ impl Session {
         let written =
             self.outputs.iter_mut().flat_map(|(exits, _)| exits).map(|exit| exit.flush(member)).sum::<Result<u64>>()?;
         let receipts = member.commit(&offsets)?;
+        self.has_committed = true;
 
         let query = &self.claim.query;
         query.stats.add_written(written);

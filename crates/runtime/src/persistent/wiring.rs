@@ -44,7 +44,7 @@ impl Wiring {
         let is_repartition = |&id: &StepId| matches!(plan.steps[id].operation, Operation::Repartition { .. });
         let repartition = |(number, id): (usize, StepId)| {
             let (topic, partitions) =
-                (format!("{name}-{number}-repartition"), services.partitions.of(plan.shape(id).partitions));
+                (format!("{name}-{number}-{}", purpose(plan, id)), services.partitions.of(plan.shape(id).partitions));
             (id, Repartition { topic, partitions, carries_progress: time_matters_after(id, &stages) })
         };
         let repartitions: BTreeMap<_, _> =
@@ -103,6 +103,15 @@ impl Wiring {
         let changelogs =
             self.stages.iter().filter_map(|stage| Some(topic(stage.changelog.as_ref()?, stage.partitions, &compacted)));
         repartitions.chain(changelogs).collect()
+    }
+}
+
+/// The end of a repartition topic's name.
+fn purpose(plan: &QueryPlan, repartition: StepId) -> &'static str {
+    match plan.steps[plan.steps[repartition].inputs[0]].operation {
+        Operation::ForeignKeySubscribe { .. } => "subscriptions",
+        Operation::ForeignKeyJoin { .. } => "responses",
+        _ => "repartition",
     }
 }
 

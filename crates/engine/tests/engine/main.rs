@@ -1,0 +1,9 @@
+//! The engine on the embedded log, through its public interface.
+
+mod aggregate_model;
+mod harness;
+mod join_model;
+mod queries;
+mod replay;
+mod settings;
+mod statements;
