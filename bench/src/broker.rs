@@ -56,13 +56,21 @@ impl Broker {
             outcome.map_err(|(_, code)| format!("cannot create {name}: {code}"))?;
         }
         let started = Instant::now();
-        while let Err(error) = self.stable_ends(name) {
+        while !self.has_leaders(name)? {
             if started.elapsed() > PATIENCE {
-                return Err(error);
+                return Err(format!("{name} was created, and never became ready").into());
             }
             std::thread::sleep(WATCH_INTERVAL);
         }
         Ok(())
+    }
+
+    /// Asking also renews the client's own metadata, which may remember the topic as missing.
+    fn has_leaders(&self, topic: &str) -> Result<bool> {
+        let metadata = self.watcher.fetch_metadata(Some(topic), PATIENCE)?;
+        let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+        let led = partitions.filter(|partition| partition.leader() >= 0).count();
+        Ok(led == PARTITIONS as usize && self.stable_ends(topic).is_ok())
     }
 
     pub fn delete_all_but_the_input(&self) -> Result<()> {

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::harness::{Log, Process, Server, freshet, run, wait_until};
 
 const SEED: u64 = 0x0dd_ba11;
-const USERS: u64 = 1000;
+const USERS: u64 = 10_000;
 const FIRST_TIME: u64 = 1_700_000_000_000;
-const WINDOW_MILLIS: u64 = 10_000;
+const WINDOW_MILLIS: u64 = 60_000;
 const KILLS: u64 = 3;
 
 /// By user and window start.
