@@ -12,7 +12,7 @@ use crate::command::{Command, Launch};
 use crate::command_topic::{CommandTopic, create_if_missing};
 use crate::error::Refusal;
 use crate::service::Service;
-use crate::{CommandStatus, Engine, Error, ErrorKind, Reply, Result, Session, Settings};
+use crate::{CommandStatus, Engine, Error, ErrorKind, Reply, Result, Session, Settings, schemas};
 
 /// Each failed attempt means that another server wrote a command, so this is ample.
 const ATTEMPTS: usize = 50;
@@ -67,6 +67,7 @@ impl Engine {
                 .to_bytes()
                 .map_err(|cause| Error::invalid(format!("the statement cannot be stored: {cause}")))?;
 
+            schemas::register(self.formats(), &outcome.changes)?;
             let internal_topics = match new_query.zip(command.launch.as_ref()) {
                 Some((query, launch)) => self.0.runtime.internal_topics(&launch.name, &query.plan)?,
                 None => Vec::new(),
@@ -121,6 +122,12 @@ impl Engine {
     /// Deletes what the statement has made unused. `before` is the service as it was without it.
     fn clean_up_after(&self, outcome: &Outcome, before: &Service) -> Result<()> {
         for change in &outcome.changes {
+            if let Change::RemoveSource(name) = change
+                && let Some(source) = before.catalog.find_source(name).filter(|_| outcome.delete_topic.is_some())
+                && let Err(error) = schemas::delete_subjects(self.formats(), source)
+            {
+                tracing::warn!("the schemas of a deleted topic are left behind: {error}");
+            }
             if let Change::RemoveQuery(id) = change
                 && let Some((query, instance)) = before.catalog.find_query(id).zip(before.queries.get(id))
             {

@@ -50,10 +50,8 @@ impl Engine {
         let state_dir = settings.state_dir.clone().unwrap_or_else(|| settings.data_dir.join("state"));
         let state = Database::open(&state_dir, settings.memory_limit)?;
         let node_id = node_id(&state_dir.join("node-id"))?;
-        Engine::with_services(
-            settings,
-            Services { log, state, formats: Formats::default(), node_id, partitions: Partitions::All },
-        )
+        let formats = crate::schemas::open_registry(&settings)?;
+        Engine::with_services(settings, Services { log, state, formats, node_id, partitions: Partitions::All })
     }
 
     /// An embedded engine that writes no file, for tests.
@@ -66,7 +64,8 @@ impl Engine {
     }
 
     /// On a log and a state database that the caller has opened.
-    pub fn with_services(settings: Settings, services: Services) -> Result<Engine> {
+    pub fn with_services(mut settings: Settings, services: Services) -> Result<Engine> {
+        settings.defaults.formats = services.formats.clone();
         let arrivals = Arc::<Signal>::default();
         let topic = format!("{}_command_topic", settings.internal_prefix());
         let commands =

@@ -25,6 +25,7 @@ mod error;
 mod query;
 mod records;
 mod reply;
+mod schemas;
 mod script;
 mod service;
 mod settings;

@@ -47,7 +47,8 @@ impl Engine {
             )
             .into());
         }
-        let mut encoder = RecordEncoder::new(&literal.source, self.formats())?.ignoring_time_column();
+        let target = crate::schemas::with_latest_schemas(self.formats(), &literal.source)?;
+        let mut encoder = RecordEncoder::new(&target, self.formats())?.ignoring_time_column();
         let encoded = encoder.encode(&Row::new(key, literal.time.unwrap_or_else(Timestamp::now), Some(&values)));
         let encoded = encoded.map_err(|rejected| freshet_sql::Error::at(row.target.span, rejected.problem))?;
         let topic = &literal.source.topic;

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use freshet_formats::Formats;
 use freshet_plan::TopicSize;
 use freshet_sql::{QueryTarget, Span, Statement};
 
 use crate::change::command_id;
 use crate::describe::describe_function;
 use crate::error::Refusal;
+use crate::schemas::{self, DraftRegistry};
 use crate::{CommandStatus, Engine, Error, ErrorKind, Reply, Result};
 
 /// What a client has `SET` and `DEFINE`d.
@@ -72,8 +74,13 @@ impl Engine {
             Box::new(ScriptFailure { error, statement: script[span.range()].to_owned(), completed })
         };
         if spans.len() > 1 {
-            let mut rehearsal =
-                Rehearsal { engine: self, session: session.clone(), catalog: self.catalog(), topics: BTreeMap::new() };
+            let mut rehearsal = Rehearsal {
+                engine: self,
+                formats: DraftRegistry::over(self.formats()),
+                session: session.clone(),
+                catalog: self.catalog(),
+                topics: BTreeMap::new(),
+            };
             spans.iter().try_for_each(|&span| {
                 rehearsal.check(script, span).map_err(|error| failure(span, error, Vec::new()))
             })?;
@@ -166,6 +173,7 @@ struct Rehearsal<'e> {
     engine: &'e Engine,
     session: Session,
     catalog: freshet_plan::Catalog,
+    formats: Formats,
     topics: BTreeMap<String, Option<TopicSize>>,
 }
 
@@ -180,7 +188,8 @@ impl Rehearsal<'_> {
         if self.engine.change_session(statement, &mut self.session)? {
             return Ok(());
         }
-        let settings = self.engine.settings().for_request(&self.session.properties)?;
+        let mut settings = self.engine.settings().for_request(&self.session.properties)?.into_owned();
+        settings.defaults.formats = self.formats.clone();
         let outcome = self.engine.with_planner(&self.catalog, &settings, &self.topics, |planner| match statement {
             Statement::InsertValues(row) => {
                 planner.writable_source(&row.target).and_then(|_| planner.row_literal(row)).map(|_| None)
@@ -191,6 +200,7 @@ impl Rehearsal<'_> {
             _ => planner.change(statement, text).map(Some),
         })?;
         let Some(outcome) = outcome else { return Ok(()) };
+        schemas::register(&self.formats, &outcome.changes)?;
         outcome.changes.into_iter().for_each(|change| self.catalog.apply(change));
         if let Some(topic) = outcome.delete_topic {
             self.topics.insert(topic, None);

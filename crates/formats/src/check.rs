@@ -2,6 +2,7 @@
 
 use freshet_types::{Field, SqlType};
 
+use crate::schemas::{generated_message, generated_schema};
 use crate::{Encoding, Format, FormatError, Side};
 
 /// Refuses what ksqlDB refuses.
@@ -25,9 +26,15 @@ pub fn check(encoding: &Encoding, side: Side, columns: &[Field]) -> Result<(), F
         return invalid(format!("only a single column can be written unwrapped, and the {side} has {}", listed()));
     }
     let unsupported = match format {
-        Format::Json => {
+        Format::Json | Format::JsonSr | Format::Avro | Format::Protobuf | Format::ProtobufNoSr => {
             if let Some(column) = holding(|ty| matches!(ty, SqlType::Map(key, _) if **key != SqlType::String)) {
-                return invalid(format!("the JSON format only supports a MAP with STRING keys: {column}"));
+                return invalid(format!("the {format} format only supports a MAP with STRING keys: {column}"));
+            }
+            match format {
+                _ if encoding.schema_id.is_some() || columns.is_empty() => {}
+                Format::Avro => drop(generated_schema(encoding, columns)?),
+                Format::Protobuf | Format::ProtobufNoSr => drop(generated_message(encoding, columns)?),
+                _ => {}
             }
             None
         }
@@ -44,9 +51,6 @@ pub fn check(encoding: &Encoding, side: Side, columns: &[Field]) -> Result<(), F
                 "the NONE format can only be used with no columns, and the {side} has {}",
                 listed()
             ));
-        }
-        Format::Avro | Format::Protobuf | Format::ProtobufNoSr | Format::JsonSr => {
-            return Err(FormatError::NotSupportedYet(format));
         }
     };
     match unsupported {

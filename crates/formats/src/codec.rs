@@ -1,13 +1,18 @@
 //! What every format provides, and the choice between them.
 
 use std::fmt;
+use std::sync::Arc;
 
 use freshet_types::{Arena, Field, Value};
 
 use crate::delimited::{DelimitedDecoder, DelimitedEncoder};
+use crate::framed::{FramedDecoder, FramedEncoder};
 use crate::json::{JsonDecoder, JsonEncoder};
 use crate::kafka::KafkaCodec;
 use crate::none::NoneCodec;
+use crate::protobuf::{ProtobufDecoder, ProtobufEncoder};
+use crate::registry::{BuiltInRegistry, Registry};
+use crate::schemas::{generated_message, unfit};
 use crate::{CodecError, Encoding, Format, FormatError, check};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -63,12 +68,33 @@ pub trait Encoder: Send {
     fn encode(&mut self, row: &[Value], out: &mut Vec<u8>) -> Result<Presence, CodecError>;
 }
 
-/// Builds decoders and encoders.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Formats {}
+/// Builds decoders and encoders. The default has an empty registry in memory.
+#[derive(Clone, Debug)]
+pub struct Formats {
+    registry: Option<Arc<dyn Registry>>,
+}
+
+impl Default for Formats {
+    fn default() -> Formats {
+        Formats::new(BuiltInRegistry::default())
+    }
+}
 
 impl Formats {
+    pub fn new(registry: impl Registry + 'static) -> Formats {
+        Formats { registry: Some(Arc::new(registry)) }
+    }
+
+    pub fn without_registry() -> Formats {
+        Formats { registry: None }
+    }
+
+    /// A missing registry is not a record's fault, so a query that needs one waits for it.
+    pub fn registry(&self) -> Result<&dyn Registry, FormatError> {
+        const MISSING: &str = "AVRO, PROTOBUF and JSON_SR need a Schema Registry: set ksql.schema.registry.url";
+        self.registry.as_deref().ok_or_else(|| FormatError::Unavailable(MISSING.to_owned()))
+    }
+
     /// `wanted` has an entry for each column. The others stay null, but a bad value in one still makes a bad record.
     pub fn decoder(&self, layout: Layout, wanted: &[bool]) -> Result<Box<dyn Decoder>, FormatError> {
         assert_eq!(wanted.len(), layout.columns.len(), "`wanted` has an entry for each column");
@@ -78,7 +104,12 @@ impl Formats {
             Format::Delimited => Box::new(DelimitedDecoder::new(layout, wanted)),
             Format::Kafka => Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: wanted[0] }),
             Format::None => Box::new(NoneCodec),
-            format => return Err(FormatError::NotSupportedYet(format)),
+            Format::Avro | Format::Protobuf | Format::JsonSr => Box::new(FramedDecoder::new(self, layout, wanted)),
+            Format::ProtobufNoSr => Box::new(ProtobufDecoder::new(
+                &generated_message(layout.encoding, layout.columns)?,
+                layout.columns,
+                wanted,
+            )),
         })
     }
 
@@ -89,7 +120,12 @@ impl Formats {
             Format::Delimited => Box::new(DelimitedEncoder::new(layout)),
             Format::Kafka => Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: true }),
             Format::None => Box::new(NoneCodec),
-            format => return Err(FormatError::NotSupportedYet(format)),
+            Format::Avro | Format::Protobuf | Format::JsonSr => Box::new(FramedEncoder::new(self, layout)),
+            Format::ProtobufNoSr => {
+                let encoder =
+                    ProtobufEncoder::new(&generated_message(layout.encoding, layout.columns)?, layout.columns);
+                Box::new(encoder.map_err(|cause| unfit(layout.encoding, &cause))?)
+            }
         })
     }
 }

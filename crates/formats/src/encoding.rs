@@ -7,6 +7,7 @@ use freshet_types::nearest_name;
 use serde::{Deserialize, Serialize};
 
 use crate::FormatError;
+use crate::registry::SchemaId;
 
 /// Stored in the command topic: variants may be added, never renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,6 +52,10 @@ impl Format {
         !matches!(self, Format::Protobuf | Format::ProtobufNoSr | Format::None)
     }
 
+    pub fn is_protobuf(self) -> bool {
+        matches!(self, Format::Protobuf | Format::ProtobufNoSr)
+    }
+
     pub fn uses_registry(self) -> bool {
         matches!(self, Format::Avro | Format::Protobuf | Format::JsonSr)
     }
@@ -87,11 +92,27 @@ pub struct Encoding {
     /// A single column is written bare. `DELIMITED` and `KAFKA` write the same bytes either way.
     #[serde(default)]
     pub unwrapped: bool,
+    /// The registered schema to write with, in place of one made from the columns. Reading never needs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_id: Option<SchemaId>,
+    /// The full name of the record or message: the one to pick from a schema, or to give a new one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_name: Option<String>,
+    /// For Protobuf only. `None` writes a NULL as its type's default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nullable: Option<Nullable>,
+}
+
+/// How a Protobuf schema made from columns tells a NULL from a zero. Stored in the command topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Nullable {
+    Optional,
+    Wrapper,
 }
 
 impl Encoding {
     pub fn new(format: Format) -> Encoding {
-        Encoding { format, delimiter: None, unwrapped: false }
+        Encoding { format, delimiter: None, unwrapped: false, schema_id: None, schema_name: None, nullable: None }
     }
 }
 

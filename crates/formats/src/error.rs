@@ -2,13 +2,14 @@
 
 use crate::Format;
 
-/// A declaration that cannot work.
+/// A declaration that cannot work, or cannot be checked.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {
     #[error("{0}")]
     Invalid(String),
-    #[error("the {0} format is not supported yet")]
-    NotSupportedYet(Format),
+    /// Schema Registry cannot be asked just now.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,6 +20,15 @@ pub enum CodecError {
     /// Not the record's fault: try it again later.
     #[error("{0}")]
     Unavailable(String),
+}
+
+impl From<FormatError> for CodecError {
+    fn from(error: FormatError) -> CodecError {
+        match error {
+            FormatError::Invalid(problem) => CodecError::BadRecord(problem),
+            FormatError::Unavailable(problem) => CodecError::Unavailable(problem),
+        }
+    }
 }
 
 impl CodecError {

@@ -14,13 +14,19 @@ fn days_from_civil(year: i64, month: i64, day: i64) -> i64 {
     year * 365 + leap_days + (153 * month + 2) / 5 + day - 1 - DAYS_FROM_MARCH_OF_YEAR_0
 }
 
-fn civil_from_days(days: i64) -> (i64, i64, i64) {
+pub(crate) fn civil_from_days(days: i64) -> (i64, i64, i64) {
     let estimate = ((days + DAYS_FROM_MARCH_OF_YEAR_0) * 400).div_euclid(DAYS_IN_400_YEARS) + 1;
     let year = if days_from_civil(estimate, 3, 1) <= days { estimate } else { estimate - 1 };
     let day_of_year = days - days_from_civil(year, 3, 1);
     let month = (5 * day_of_year + 2) / 153;
     let day = day_of_year - (153 * month + 2) / 5 + 1;
     if month < 10 { (year, month + 3, day) } else { (year + 1, month - 9, day) }
+}
+
+/// Days since 1970, if there is such a date. Each part fits 32 bits.
+pub(crate) fn days_of_date(year: i64, month: i64, day: i64) -> Option<i64> {
+    let days = days_from_civil(year, month, day);
+    (civil_from_days(days) == (year, month, day)).then_some(days)
 }
 
 /// What is left to read.
@@ -41,9 +47,7 @@ impl Text<'_> {
     }
 
     fn date(&mut self) -> Option<i64> {
-        let civil = (self.number(4, 9999)?, self.number_after(b'-', 12)?, self.number_after(b'-', 31)?);
-        let days = days_from_civil(civil.0, civil.1, civil.2);
-        (civil_from_days(days) == civil).then_some(days)
+        days_of_date(self.number(4, 9999)?, self.number_after(b'-', 12)?, self.number_after(b'-', 31)?)
     }
 
     /// Milliseconds after midnight UTC, which an offset may move into the day before or after.

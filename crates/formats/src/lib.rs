@@ -4,6 +4,9 @@
 //! where it can, and from an arena where it cannot. A column that nobody wants is checked but not built, so whether a
 //! record is bad never depends on the query that reads it.
 //!
+//! Avro, Protobuf and `JSON_SR` records name their schema in a [`registry`]. Their decoders compile a plan for each
+//! schema that they meet.
+//!
 //! ```
 //! use freshet_formats::{Encoding, Format, Formats, Layout, Side};
 //! use freshet_types::{Arena, Field, SqlType, Value};
@@ -20,18 +23,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod avro;
+mod binary;
 mod check;
 mod codec;
 mod delimited;
 mod encoding;
 mod error;
+mod framed;
 mod iso_time;
 pub mod json;
+mod json_schema;
 mod kafka;
+mod mapping;
 mod none;
+mod protobuf;
+pub mod registry;
 mod scalar_text;
+mod schemas;
 
+pub use avro::default_key_name as default_avro_key_name;
 pub use check::check;
 pub use codec::{Decoder, Encoder, Formats, Layout, Presence, Side};
-pub use encoding::{Encoding, Format, parse_delimiter};
+pub use encoding::{Encoding, Format, Nullable, parse_delimiter};
 pub use error::{CodecError, FormatError};
+pub use protobuf::compile as compile_proto;
+pub use schemas::generated_schema;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_formats::Format;
+use freshet_formats::{Format, Formats};
 use freshet_sql::{Error, Result, Statement, TypeName};
 use freshet_types::SqlType;
 
@@ -31,6 +31,8 @@ pub struct Defaults {
     /// When unset, streams start at the latest record and tables at the earliest.
     pub start: Option<Start>,
     pub collect_limits: CollectLimits,
+    /// Its registry gives the columns that a statement does not list.
+    pub formats: Formats,
     /// A stream whose `SELECT` list leaves the key out has no key, and is not refused.
     pub key_is_optional: bool,
 }
@@ -41,6 +43,7 @@ impl Default for Defaults {
             Default::default();
         Defaults {
             key_format: Format::Kafka,
+            formats: Formats::default(),
             value_format,
             wrap_single_values,
             output_topic_prefix,

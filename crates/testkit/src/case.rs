@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use freshet_formats::{Formats, Side};
 use freshet_log::{HeaderBuf, Record};
 use freshet_plan::Source;
 use freshet_types::Timestamp;
@@ -14,6 +15,7 @@ use crate::catalog_check::Post;
 use crate::compare::{Decimals, side_matches};
 use crate::record_bytes::{decode, encode, text_of};
 use crate::sandbox::{Fault, Sandbox};
+use crate::topic::Topic;
 use crate::{NOT_REFUSED, Test};
 
 /// A property of the test runner's, not of the engine's.
@@ -36,12 +38,6 @@ pub(crate) struct Case {
     #[serde(alias = "expectedError")]
     expected_exception: Option<ExpectedException>,
     responses: Option<Json>,
-}
-
-#[derive(Deserialize)]
-struct Topic {
-    name: String,
-    partitions: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -113,7 +109,15 @@ impl Case {
         let mut sandbox = Sandbox::new(properties, "earliest")?;
         sandbox.named_topics = self.outputs.iter().map(|output| output.topic.clone()).collect();
         self.topics.iter().try_for_each(|topic| sandbox.create_topic(&topic.name, topic.partitions))?;
-        self.statements.iter().try_for_each(|statement| sandbox.execute(statement))?;
+        // Cases count on schemas being numbered in the order in which the statements name their topics.
+        let mut unregistered: Vec<&Topic> = self.topics.iter().collect();
+        for statement in &self.statements {
+            let registry = sandbox.engine.formats().registry().map_err(|error| error.to_string())?;
+            for topic in unregistered.extract_if(.., |topic| topic.is_named_in(statement)) {
+                topic.register_schemas(registry).map_err(|error| error.to_string())?;
+            }
+            sandbox.execute(statement)?;
+        }
         if self.expects_refusal() {
             return Ok(());
         }
@@ -137,8 +141,10 @@ impl Case {
         }
         for (topic, expected) in by_topic {
             let (source, records) = (sandbox.source_of(&topic)?, sandbox.read(&topic)?);
-            let actual =
-                records.iter().map(|(_, record)| TestRecord::read(&record, source)).collect::<Result<Vec<_>, _>>()?;
+            let actual = records
+                .iter()
+                .map(|(_, record)| TestRecord::read(&record, source, sandbox.engine.formats()))
+                .collect::<Result<Vec<_>, _>>()?;
             let agrees = |position: &usize| {
                 expected.get(*position).zip(actual.get(*position)).is_some_and(|(e, a)| e.matches(a, source, decimals))
             };
@@ -163,13 +169,13 @@ impl Case {
 impl TestRecord {
     fn write(&self, sandbox: &Sandbox) -> Result<(), Fault> {
         let source = sandbox.source_of(&self.topic)?;
-        let mut key = encode(&self.key, source.key_encoding.format, &source.key_fields())?;
+        let mut key = encode(&self.key, source.layout(Side::Key, &source.key_fields()), sandbox.engine.formats())?;
         if let Some((key, window)) = key.as_mut().zip(self.window.as_ref()) {
             key.extend(
                 window.is_session().then_some(window.end).into_iter().chain([window.start]).flat_map(i64::to_be_bytes),
             );
         }
-        let value = encode(&self.value, source.value_encoding.format, &source.value_fields())?;
+        let value = encode(&self.value, source.layout(Side::Value, &source.value_fields()), sandbox.engine.formats())?;
         let mut headers = HeaderBuf::default();
         for TestHeader { key, value } in self.headers.iter().flatten() {
             let value = value.as_ref().map(|value| BASE64_STANDARD.decode(value)).transpose();
@@ -182,7 +188,7 @@ impl TestRecord {
         )
     }
 
-    fn read(record: &Record, source: &Source) -> Result<TestRecord, String> {
+    fn read(record: &Record, source: &Source, formats: &Formats) -> Result<TestRecord, String> {
         let (mut key, mut window) = (record.key, None);
         if let Some((key, kind)) = key.as_mut().zip(source.window) {
             let mut take_time = || {
@@ -202,8 +208,8 @@ impl TestRecord {
         };
         Ok(TestRecord {
             topic: source.topic.clone(),
-            key: decode(key, source.key_encoding.format, &source.key_fields())?,
-            value: decode(record.value, source.value_encoding.format, &source.value_fields())?,
+            key: decode(key, source.layout(Side::Key, &source.key_fields()), formats)?,
+            value: decode(record.value, source.layout(Side::Value, &source.value_fields()), formats)?,
             timestamp: record.timestamp.map(|time| time.0),
             window,
             headers: Some(record.headers.iter().map(header).collect()).filter(|_| !record.headers.is_empty()),

@@ -1,12 +1,15 @@
 //! A case's `post` section: what the catalog and the topics must look like afterwards.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-use freshet_formats::Encoding;
+use freshet_formats::registry::subject;
+use freshet_formats::{Encoding, Formats, Side};
 use freshet_plan::{Column, Origin, Role, Source, WindowType};
 use freshet_sql::{ColumnDef, ColumnRole};
 use freshet_types::Field;
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 use crate::sandbox::{Fault, Sandbox};
 
@@ -45,6 +48,8 @@ struct PostTopic {
     partitions: Option<u32>,
     key_format: Option<PostFormat>,
     value_format: Option<PostFormat>,
+    key_schema: Option<Json>,
+    value_schema: Option<Json>,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +59,8 @@ struct PostFormat {
     features: Option<Vec<String>>,
     window_type: Option<String>,
     window_size: Option<i64>,
+    #[serde(default)]
+    properties: BTreeMap<String, Json>,
 }
 
 impl Post {
@@ -73,7 +80,9 @@ impl Post {
                 .iter()
                 .find(|topic| topic.name == expected.name)
                 .ok_or_else(|| format!("there is no topic {}", expected.name))?;
-            let checked = expected.check(topic.partitions, sandbox.source_of(&topic.name)?);
+            let checked = expected
+                .check(topic.partitions, sandbox.source_of(&topic.name)?)
+                .and_then(|()| expected.check_schemas(sandbox.engine.formats()));
             checked.map_err(|difference| format!("topic {}: {difference}", expected.name))?;
         }
         if let Some(pattern) = &self.topics.blacklist {
@@ -105,6 +114,21 @@ impl PostSource {
 }
 
 impl PostTopic {
+    fn check_schemas(&self, formats: &Formats) -> Result<(), String> {
+        for (side, expected) in [(Side::Key, &self.key_schema), (Side::Value, &self.value_schema)] {
+            let Some(expected) = expected else { continue };
+            let latest = formats.registry().and_then(|registry| registry.version(&subject(&self.name, side), None));
+            let (_, schema) =
+                latest.map_err(|error| error.to_string())?.ok_or_else(|| format!("the {side} has no schema"))?;
+            same(
+                &format!("{side} schema"),
+                Some(expected),
+                &serde_json::from_str(&schema.text).unwrap_or(Json::String(schema.text)),
+            )?;
+        }
+        Ok(())
+    }
+
     fn check(&self, partitions: u32, source: &Source) -> Result<(), String> {
         same("partitions", self.partitions, partitions)?;
         self.key_format.iter().try_for_each(|format| format.check(&source.key_encoding, source.window))?;
@@ -116,6 +140,10 @@ impl PostFormat {
     fn check(&self, encoding: &Encoding, window: Option<WindowType>) -> Result<(), String> {
         same("format", Some(self.format.as_str()), encoding.format.name())?;
         same("features", self.features.as_deref().map(unwraps), encoding.unwrapped)?;
+        let property = |name: &str| self.properties.get(name).and_then(Json::as_str);
+        same("schema name", property("fullSchemaName").map(Some), encoding.schema_name.as_deref())?;
+        let nullable = encoding.nullable.map(|nullable| format!("{nullable:?}").to_lowercase());
+        same("nullable representation", property("nullableRepresentation").map(Some), nullable.as_deref())?;
         same("window type", Some(self.window_type.as_deref()), window.map(WindowType::name))?;
         same("window size", Some(self.window_size), window.and_then(WindowType::size).map(|size| size.0))
     }

@@ -39,8 +39,11 @@ fn matches(expected: &Json, actual: &Json, ty: &SqlType, decimals: Decimals) -> 
         (SqlType::Struct(fields), Json::Object(expected), Json::Object(actual)) => {
             let field_matches = |(name, expected): (&String, &Json)| {
                 let name = if actual.contains_key(name) { name.clone() } else { name.to_uppercase() };
-                let found = fields.iter().find(|field| field.name == name).zip(actual.get(&name));
-                found.is_some_and(|(field, actual)| matches(expected, actual, &field.ty, decimals))
+                // A schema named by id may have fields that no column has.
+                let field = fields.iter().find(|field| field.name == name);
+                actual.get(&name).is_some_and(|actual| {
+                    field.map_or(expected == actual, |field| matches(expected, actual, &field.ty, decimals))
+                })
             };
             expected.len() == actual.len() && expected.iter().all(field_matches)
         }

@@ -22,7 +22,9 @@ mod discover;
 mod expected;
 mod record_bytes;
 mod sandbox;
+mod schema_bytes;
 mod script;
+mod topic;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};

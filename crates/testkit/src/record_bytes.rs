@@ -2,8 +2,8 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use freshet_formats::Format;
-use freshet_types::{Field, SqlType};
+use freshet_formats::{Format, Formats, Layout};
+use freshet_types::SqlType;
 use serde_json::Value as Json;
 
 /// A string as it is, and anything else as JSON.
@@ -11,7 +11,8 @@ pub(crate) fn text_of(json: &Json) -> String {
     json.as_str().map_or_else(|| json.to_string(), str::to_owned)
 }
 
-pub(crate) fn encode(json: &Json, format: Format, columns: &[Field]) -> Result<Option<Vec<u8>>, String> {
+pub(crate) fn encode(json: &Json, layout: Layout, formats: &Formats) -> Result<Option<Vec<u8>>, String> {
+    let (format, columns) = (layout.encoding.format, layout.columns);
     let text = text_of(json);
     let misfit = || format!("{json} does not fit the KAFKA format's {}", columns[0].ty);
     Ok(Some(match (format, columns.first().map(|column| &column.ty)) {
@@ -24,11 +25,13 @@ pub(crate) fn encode(json: &Json, format: Format, columns: &[Field]) -> Result<O
         (Format::Kafka, Some(SqlType::Double)) => text.parse::<f64>().map_err(|_| misfit())?.to_be_bytes().into(),
         (Format::Kafka, Some(SqlType::Bytes)) => BASE64_STANDARD.decode(&text).map_err(|_| misfit())?,
         (Format::Kafka | Format::Delimited | Format::None, _) => text.into_bytes(),
-        (other, _) => return Err(format!("the {} format is not supported yet", other.name())),
+        _ => crate::schema_bytes::encode(json, layout, formats)
+            .map_err(|error| format!("{json} does not fit its {format} schema: {error}"))?,
     }))
 }
 
-pub(crate) fn decode(bytes: Option<&[u8]>, format: Format, columns: &[Field]) -> Result<Json, String> {
+pub(crate) fn decode(bytes: Option<&[u8]>, layout: Layout, formats: &Formats) -> Result<Json, String> {
+    let (format, columns) = (layout.encoding.format, layout.columns);
     let Some(bytes) = bytes else { return Ok(Json::Null) };
     let malformed = || format!("{:?} is not valid {}", String::from_utf8_lossy(bytes), format.name());
     let eight = || <[u8; 8]>::try_from(bytes).map_err(|_| malformed());
@@ -42,6 +45,8 @@ pub(crate) fn decode(bytes: Option<&[u8]>, format: Format, columns: &[Field]) ->
         (Format::Kafka, Some(SqlType::Double)) => f64::from_be_bytes(eight()?).into(),
         (Format::Kafka, Some(SqlType::Bytes)) => BASE64_STANDARD.encode(bytes).into(),
         (Format::Kafka | Format::Delimited | Format::None, _) => str::from_utf8(bytes).map_err(|_| malformed())?.into(),
-        (other, _) => return Err(format!("the {} format is not supported yet", other.name())),
+        _ => {
+            crate::schema_bytes::decode(bytes, layout, formats).map_err(|error| format!("{}: {error}", malformed()))?
+        }
     })
 }

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use freshet_formats::registry::Credentials;
 use freshet_plan::Start;
 use freshet_runtime::OnBadRecord;
 
@@ -25,6 +26,12 @@ pub(super) enum Scope {
 }
 
 impl Setting {
+    /// A URL may have a password in it.
+    pub fn is_secret(&self, value: &str) -> bool {
+        [".password", ".user.info", ".token"].iter().any(|end| self.name.ends_with(end))
+            || (self.name.ends_with(".url") && value.contains('@'))
+    }
+
     pub fn has_name(&self, name: &str) -> bool {
         let name = match unprefixed(name) {
             "statestore.cache.max.bytes" => "cache.max.bytes.buffering",
@@ -70,6 +77,62 @@ pub(super) const SETTINGS: &[Setting] = &[
         Some("default_"),
         sets!(service_id, service_id),
         "Servers with one id share their statements. Internal topics and groups begin with `_freshet-` and this id.",
+    ),
+    setting(
+        "ksql.schema.registry.url",
+        Server,
+        None,
+        sets!(registry.urls, parse),
+        "Schema Registry's URLs, separated by commas. Without one, an embedded server uses its built-in registry.",
+    ),
+    setting(
+        "ksql.schema.registry.basic.auth.credentials.source",
+        Server,
+        None,
+        |_, text| one_of(text, &["URL", "USER_INFO"]),
+        "`USER_INFO` or `URL`. Whichever holds credentials is used.",
+    ),
+    setting(
+        "ksql.schema.registry.basic.auth.user.info",
+        Server,
+        None,
+        |settings, text| credentials(settings, text, Credentials::Basic),
+        "`user:password`, for basic authentication.",
+    ),
+    setting(
+        "ksql.schema.registry.bearer.auth.credentials.source",
+        Server,
+        None,
+        |_, text| one_of(text, &["STATIC_TOKEN"]),
+        "Only `STATIC_TOKEN`.",
+    ),
+    setting(
+        "ksql.schema.registry.bearer.auth.token",
+        Server,
+        None,
+        |settings, text| credentials(settings, text, Credentials::Bearer),
+        "The token, for bearer authentication.",
+    ),
+    setting(
+        "ksql.schema.registry.ssl.truststore.location",
+        Server,
+        None,
+        sets!(registry.truststore, optional),
+        "A PEM file of certificates to trust in place of the system's.",
+    ),
+    setting(
+        "ksql.schema.registry.ssl.keystore.location",
+        Server,
+        None,
+        sets!(registry.keystore, optional),
+        "The client's certificate and key, as PEM or PKCS #12.",
+    ),
+    setting(
+        "ksql.schema.registry.ssl.keystore.password",
+        Server,
+        None,
+        sets!(registry.keystore_password, parse),
+        "The password of a PKCS #12 key store.",
     ),
     setting("ksql.queries.file", Server, None, sets!(queries_file, optional), "A file of statements to run at start."),
     setting(
@@ -246,6 +309,17 @@ fn parse<T: FromStr<Err: ToString>>(text: &str) -> Result<T, String> {
 
 fn optional<T: FromStr<Err: ToString>>(text: &str) -> Result<Option<T>, String> {
     (!text.is_empty()).then(|| parse(text)).transpose()
+}
+
+fn one_of(text: &str, choices: &[&str]) -> Result<(), String> {
+    if text.is_empty() || choices.contains(&text) { Ok(()) } else { Err(format!("use {}", choices.join(" or "))) }
+}
+
+fn credentials(settings: &mut Settings, text: &str, kind: fn(String) -> Credentials) -> Result<(), String> {
+    if !text.is_empty() {
+        settings.registry.credentials = Some(kind(text.to_owned()));
+    }
+    Ok(())
 }
 
 fn boolean(text: &str) -> Result<bool, String> {

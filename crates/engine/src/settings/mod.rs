@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use freshet_formats::registry::ClientSettings;
 use freshet_log::{KafkaSettings, Understood};
 use freshet_plan::Defaults;
 use freshet_runtime::{OnBadRecord, Tuning};
@@ -27,6 +28,7 @@ pub struct Settings {
     pub queries_file: Option<PathBuf>,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) bootstrap_servers: Option<String>,
+    pub(crate) registry: ClientSettings,
     pub(crate) workers: usize,
     pub(crate) memory_limit: usize,
     pub(crate) internal_replicas: Option<u16>,
@@ -54,6 +56,7 @@ impl Default for Settings {
             queries_file: None,
             state_dir: None,
             bootstrap_servers: None,
+            registry: ClientSettings::default(),
             workers: std::thread::available_parallelism().map_or(1, usize::from),
             memory_limit: 0,
             internal_replicas: None,
@@ -159,6 +162,7 @@ impl Settings {
                 (None, Some(value)) => (Some(value.clone()), PropertyOrigin::Server),
                 (None, None) => (setting.default.map(str::to_owned), PropertyOrigin::Default),
             };
+            let value = value.map(|value| if setting.is_secret(&value) { "[hidden]".to_owned() } else { value });
             Property { name: setting.name.to_owned(), value, origin, per_query: setting.scope == Scope::Query }
         });
         let kafka = self.kafka_clients.iter().map(|(name, value)| {

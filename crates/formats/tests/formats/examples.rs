@@ -129,7 +129,8 @@ fn declarations_that_cannot_work_are_refused() {
         (Format::Kafka, Side::Key, vec![Int, Int], "single column"),
         (Format::Kafka, Side::Key, vec![Boolean], "type BOOLEAN"),
         (Format::None, Side::Key, vec![Int], "no columns"),
-        (Format::Avro, Side::Value, vec![Int], "not supported yet"),
+        (Format::Avro, Side::Value, vec![SqlType::map(Int, Int)], "STRING keys"),
+        (Format::Protobuf, Side::Value, vec![SqlType::array(SqlType::array(Int))], "no list of lists"),
     ] {
         let found = check(&Encoding::new(format), side, &columns(&types)).unwrap_err().to_string();
         assert!(found.contains(message), "{found}");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_formats::{Encoding, Side};
+use freshet_formats::{Encoding, Format, Side, default_avro_key_name};
 use freshet_sql::{ColumnDef, ColumnRole, CreateSource, Error, Ident, Result};
 use freshet_types::{Field, SqlType};
 
@@ -59,12 +59,14 @@ impl Planner<'_> {
             key_encoding: Encoding::new(key_format),
             value_encoding: Encoding::new(value_format),
             window: properties.window()?,
-            timestamp: properties.timestamp(&columns)?,
+            timestamp: None,
             origin: if create.read_only { Origin::ReadOnly } else { Origin::Declared },
             statement: text.to_owned(),
             columns,
         };
-        self.choose_encodings(&mut source, properties)?;
+        self.infer_columns(&mut source, properties).map_err(|error| error.or_at(name.span))?;
+        source.timestamp = properties.timestamp(&source.columns)?;
+        self.choose_encodings(&mut source, properties).map_err(|error| error.or_at(name.span))?;
         let problem = match source.key_fields().is_empty() {
             _ if source.columns.is_empty() => "has no columns: list them after its name",
             true if kind == Kind::Table => "is a table, so it needs a PRIMARY KEY column",
@@ -80,7 +82,10 @@ impl Planner<'_> {
         source.key_encoding = properties.encoding(Side::Key, &source.key_fields(), &source.key_encoding, None)?;
         source.value_encoding =
             properties.encoding(Side::Value, &source.value_fields(), &source.value_encoding, wrap)?;
-        Ok(())
+        if source.key_encoding.format == Format::Avro && !properties.has("KEY_SCHEMA_FULL_NAME") {
+            source.key_encoding.schema_name = Some(default_avro_key_name(&source.name));
+        }
+        self.check_schemas(source)
     }
 
     /// `Some` when the name is taken and the statement says that is fine.
@@ -126,6 +131,7 @@ impl Planner<'_> {
         check_source_replacement(existing, &altered).map_err(|error| error.or_at(name.span))?;
         freshet_formats::check(&altered.value_encoding, Side::Value, &altered.value_fields())
             .map_err(|error| refuse(&error.to_string()))?;
+        self.check_schemas(&altered).map_err(|error| error.or_at(name.span))?;
         let noun = if kind == Kind::Stream { "Stream" } else { "Table" };
         Ok(Outcome::new(format!("{noun} {} altered.", name.name), [Change::PutSource(Arc::new(altered))]))
     }

@@ -2,6 +2,7 @@
 
 mod create_as;
 mod create_source;
+mod inference;
 mod lifecycle;
 mod properties;
 mod pull;

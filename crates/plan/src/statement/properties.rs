@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use freshet_expr::TimePattern;
-use freshet_formats::{Encoding, Format, Side, parse_delimiter};
+use freshet_formats::registry::SchemaId;
+use freshet_formats::{Encoding, Format, Nullable, Side, parse_delimiter};
 use freshet_sql::{Error, Literal, Property, Result, Span, TimeUnit};
 use freshet_types::{Field, Millis, SqlType};
 
 use crate::{Column, Kind, Planner, Source, TimestampColumn, TopicRequest, TopicSize, WindowType};
 
-const SHARED: [&str; 18] = [
+const SHARED: [&str; 20] = [
     "KAFKA_TOPIC",
     "PARTITIONS",
     "REPLICAS",
@@ -27,6 +28,8 @@ const SHARED: [&str; 18] = [
     "KEY_SCHEMA_FULL_NAME",
     "VALUE_SCHEMA_FULL_NAME",
     "VALUE_AVRO_SCHEMA_FULL_NAME",
+    "KEY_PROTOBUF_NULLABLE_REPRESENTATION",
+    "VALUE_PROTOBUF_NULLABLE_REPRESENTATION",
     "SOURCED_BY_CONNECTOR",
 ];
 
@@ -107,17 +110,11 @@ impl<'a> Properties<'a> {
     ) -> Result<Encoding> {
         let format = self.format(side)?.unwrap_or(inherited.format);
         let name = |suffix| format!("{}_{suffix}", prefix(side));
-        let only_for = |name: &str, applies: bool| match self.has(name) && !applies {
-            true => Err(self.error(name, format!("{name} does not apply to the {} format", format.name()))),
-            false => Ok(()),
-        };
-        only_for(&name("DELIMITER"), format == Format::Delimited)?;
-        only_for(&name("SCHEMA_ID"), format.uses_registry())?;
-        only_for(&name("SCHEMA_FULL_NAME"), format.uses_registry())?;
-
-        let mut encoding = Encoding::new(format);
+        self.only_for(&name("DELIMITER"), format, format == Format::Delimited)?;
+        let kept = if format == inherited.format { inherited.clone() } else { Encoding::new(format) };
+        let mut encoding = self.schema_options(side, Encoding { schema_id: None, ..kept })?;
         let delimiter = self.parse(&name("DELIMITER"), |text| parse_delimiter(text).map_err(|e| e.to_string()))?;
-        encoding.delimiter = delimiter.or(inherited.delimiter.filter(|_| format == inherited.format));
+        encoding.delimiter = delimiter.or(encoding.delimiter);
         encoding.unwrapped = match side {
             Side::Key => columns.len() == 1 && format.supports_unwrapping(),
             Side::Value => self.unwraps_value(format, columns.len(), wrap)?,
@@ -127,7 +124,45 @@ impl<'a> Properties<'a> {
         Ok(encoding)
     }
 
-    fn unwraps_value(&self, format: Format, column_count: usize, default: Option<bool>) -> Result<bool> {
+    /// `encoding` with what the clause says about its schema.
+    pub fn schema_options(&self, side: Side, mut encoding: Encoding) -> Result<Encoding> {
+        const AVRO_NAME: &str = "VALUE_AVRO_SCHEMA_FULL_NAME";
+        let format = encoding.format;
+        let [id, mut full_name, nullable] = ["SCHEMA_ID", "SCHEMA_FULL_NAME", "PROTOBUF_NULLABLE_REPRESENTATION"]
+            .map(|suffix| format!("{}_{suffix}", prefix(side)));
+        if side == Side::Value && self.has(AVRO_NAME) {
+            if self.has(&full_name) {
+                return Err(self.error(AVRO_NAME, format!("{AVRO_NAME} cannot be given with {full_name}")));
+            }
+            full_name = AVRO_NAME.to_owned();
+        }
+        self.only_for(&id, format, format.uses_registry())?;
+        self.only_for(&full_name, format, format.uses_registry())?;
+        self.only_for(&nullable, format, format.is_protobuf())?;
+
+        encoding.schema_id = self.count(&id)?.map(SchemaId);
+        let name = self.parse(&full_name, |text| match text.trim() {
+            "" => Err("it cannot be empty".to_owned()),
+            name => Ok(name.to_owned()),
+        })?;
+        encoding.schema_name = name.or(encoding.schema_name.filter(|_| encoding.schema_id.is_none()));
+        let nullable = self.parse(&nullable, |text| match text.to_uppercase().as_str() {
+            "OPTIONAL" => Ok(Nullable::Optional),
+            "WRAPPER" => Ok(Nullable::Wrapper),
+            _ => Err("use OPTIONAL or WRAPPER".to_owned()),
+        })?;
+        encoding.nullable = nullable.or(encoding.nullable);
+        Ok(encoding)
+    }
+
+    fn only_for(&self, name: &str, format: Format, applies: bool) -> Result<()> {
+        match self.has(name) && !applies {
+            true => Err(self.error(name, format!("{name} does not apply to the {format} format"))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn unwraps_value(&self, format: Format, column_count: usize, default: Option<bool>) -> Result<bool> {
         const NAME: &str = "WRAP_SINGLE_VALUE";
         let supports = |wrap| if wrap { format.supports_wrapping() } else { format.supports_unwrapping() };
         match self.parse(NAME, |text| text.to_lowercase().parse::<bool>().map_err(|_| "use true or false".into()))? {
@@ -224,7 +259,7 @@ impl Planner<'_> {
     }
 }
 
-fn prefix(side: Side) -> &'static str {
+pub(super) fn prefix(side: Side) -> &'static str {
     match side {
         Side::Key => "KEY",
         Side::Value => "VALUE",

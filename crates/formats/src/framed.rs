@@ -1,0 +1,186 @@
+//! Confluent's wire format: a zero byte, a schema id, for Protobuf the indexes of a message, and then the payload.
+//!
+//! The registry is first asked when a record needs it, so that one which is down delays records and never fails the
+//! start of a query.
+
+use foldhash::HashMap;
+use freshet_types::{Arena, Field, Value};
+
+use crate::avro::{AvroDecoder, AvroEncoder, Node};
+use crate::binary::{read_zigzag, truncated};
+use crate::json::{JsonDecoder, JsonEncoder};
+use crate::json_schema::{self, SchemaEncoder};
+use crate::protobuf::{self, Message, ProtobufDecoder, ProtobufEncoder};
+use crate::registry::{Document, SchemaId, subject};
+use crate::schemas::generated_schema;
+use crate::{CodecError, Decoder, Encoder, Encoding, Format, FormatError, Formats, Layout, Presence, Side};
+
+const MAGIC: u8 = 0;
+/// Bounds what records with ever new headers can make a decoder remember.
+const MAX_PLANS: usize = 1024;
+
+/// A [`Layout`] that outlives the call that gave it.
+struct Declaration {
+    formats: Formats,
+    topic: String,
+    side: Side,
+    encoding: Encoding,
+    columns: Vec<Field>,
+}
+
+impl Declaration {
+    fn new(formats: &Formats, layout: Layout) -> Declaration {
+        let Layout { topic, side, encoding, columns } = layout;
+        Declaration {
+            formats: formats.clone(),
+            topic: topic.to_owned(),
+            side,
+            encoding: encoding.clone(),
+            columns: columns.to_vec(),
+        }
+    }
+
+    fn layout(&self) -> Layout<'_> {
+        Layout { topic: &self.topic, side: self.side, encoding: &self.encoding, columns: &self.columns }
+    }
+}
+
+pub(crate) struct FramedDecoder {
+    declaration: Declaration,
+    wanted: Vec<bool>,
+    /// Each header seen, with its plan or the reason why its schema has none.
+    plans: Vec<(Vec<u8>, Result<Box<dyn Decoder>, String>)>,
+    positions: HashMap<Vec<u8>, usize>,
+    /// The plan of the last record, which is nearly always that of the next.
+    current: usize,
+}
+
+impl FramedDecoder {
+    pub fn new(formats: &Formats, layout: Layout, wanted: &[bool]) -> FramedDecoder {
+        let declaration = Declaration::new(formats, layout);
+        FramedDecoder {
+            declaration,
+            wanted: wanted.to_vec(),
+            plans: Vec::new(),
+            positions: HashMap::default(),
+            current: 0,
+        }
+    }
+
+    #[cold]
+    fn switch_plan(&mut self, bytes: &[u8]) -> Result<(), CodecError> {
+        let format = self.declaration.encoding.format;
+        let Some((&[MAGIC, a, b, c, d], after_id)) = bytes.split_first_chunk() else {
+            let problem = format!("it does not start with the zero byte and the schema id that {format} has");
+            return Err(CodecError::unreadable(format, bytes, &problem));
+        };
+        let id = SchemaId(u32::from_be_bytes([a, b, c, d]));
+        let indexes = if format == Format::Protobuf { message_indexes(after_id) } else { Ok(&[][..]) };
+        let header = &bytes[..5 + indexes.as_ref().map_or(0, |indexes| indexes.len())];
+        if let Some(&position) = self.positions.get(header) {
+            self.current = position;
+            return Ok(());
+        }
+        // An id that is unknown now may be registered a moment later, so that verdict is not kept.
+        let (_, document) = self.declaration.formats.fetch(id, format).map_err(|error| match error {
+            FormatError::Invalid(problem) if bytes.len() == 8 => CodecError::unreadable(format, bytes, &problem),
+            error => error.into(),
+        })?;
+        let plan = self.plan(&document, indexes.map_err(CodecError::BadRecord)?);
+        if self.plans.len() == MAX_PLANS {
+            self.plans.clear();
+            self.positions.clear();
+        }
+        self.current = self.plans.len();
+        self.positions.insert(header.to_vec(), self.current);
+        self.plans.push((header.to_vec(), plan.map_err(|cause| format!("schema {id} cannot be used: {cause}"))));
+        Ok(())
+    }
+
+    fn plan(&self, document: &Document, indexes: &[u8]) -> Result<Box<dyn Decoder>, String> {
+        let layout = self.declaration.layout();
+        Ok(match layout.encoding.format {
+            Format::Avro => Box::new(AvroDecoder::new(&Node::parse(document)?, layout, &self.wanted)),
+            Format::Protobuf => {
+                let message = Message::new(&protobuf::message_at(&protobuf::compile(document)?, indexes)?)?;
+                Box::new(ProtobufDecoder::new(&message, layout.columns, &self.wanted))
+            }
+            _ => Box::new(JsonDecoder::new(layout, &self.wanted)),
+        })
+    }
+}
+
+fn message_indexes(bytes: &[u8]) -> Result<&[u8], String> {
+    let mut rest = bytes;
+    let count = u64::try_from(read_zigzag(&mut rest)?).map_err(|_| truncated())?;
+    (0..count).try_for_each(|_| read_zigzag(&mut rest).map(drop))?;
+    Ok(&bytes[..bytes.len() - rest.len()])
+}
+
+impl Decoder for FramedDecoder {
+    fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError> {
+        if !self.plans.get(self.current).is_some_and(|(header, _)| bytes.starts_with(header)) {
+            self.switch_plan(bytes)?;
+        }
+        match &mut self.plans[self.current] {
+            (header, Ok(decoder)) => decoder.decode(&bytes[header.len()..], arena, row),
+            (_, Err(problem)) => Err(CodecError::BadRecord(problem.clone())),
+        }
+    }
+}
+
+pub(crate) struct FramedEncoder {
+    declaration: Declaration,
+    plan: Option<(Vec<u8>, Box<dyn Encoder>)>,
+}
+
+impl FramedEncoder {
+    pub fn new(formats: &Formats, layout: Layout) -> FramedEncoder {
+        FramedEncoder { declaration: Declaration::new(formats, layout), plan: None }
+    }
+}
+
+/// The header of each record, and the encoder of its payload.
+pub(crate) fn plan_writing(formats: &Formats, layout: Layout) -> Result<(Vec<u8>, Box<dyn Encoder>), FormatError> {
+    let Layout { encoding, columns, .. } = layout;
+    let (id, document) = match encoding.schema_id {
+        Some(id) => (id, formats.fetch(id, encoding.format)?.1),
+        None => {
+            let schema = generated_schema(encoding, columns)?;
+            let id = formats.registry()?.register(&subject(layout.topic, layout.side), &schema, None)?;
+            (id, Document { text: schema.text, imports: Vec::new() })
+        }
+    };
+    let mut header = [&[MAGIC][..], &id.0.to_be_bytes()].concat();
+    let mut plan = || -> Result<Box<dyn Encoder>, String> {
+        Ok(match encoding.format {
+            Format::Avro => Box::new(AvroEncoder::new(&Node::parse(&document)?, layout)?),
+            Format::Protobuf => {
+                let message = protobuf::message_named(&protobuf::compile(&document)?, encoding.schema_name.as_deref())?;
+                protobuf::write_indexes(&message, &mut header);
+                Box::new(ProtobufEncoder::new(&Message::new(&message)?, columns)?)
+            }
+            _ if encoding.schema_id.is_none() => Box::new(JsonEncoder::new(layout)),
+            _ => Box::new(SchemaEncoder::new(&json_schema::sql_type(&document)?.ok_or("it is only null")?, layout)?),
+        })
+    };
+    let encoder =
+        plan().map_err(|cause| FormatError::Invalid(format!("schema {id} does not fit the columns: {cause}")))?;
+    Ok((header, encoder))
+}
+
+impl Encoder for FramedEncoder {
+    fn encode(&mut self, row: &[Value], out: &mut Vec<u8>) -> Result<Presence, CodecError> {
+        let (header, payload) = match &mut self.plan {
+            Some(plan) => plan,
+            unplanned => unplanned.insert(plan_writing(&self.declaration.formats, self.declaration.layout())?),
+        };
+        let start = out.len();
+        out.extend_from_slice(header);
+        let presence = payload.encode(row, out);
+        if !matches!(presence, Ok(Presence::Row)) {
+            out.truncate(start);
+        }
+        presence
+    }
+}

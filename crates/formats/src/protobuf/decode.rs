@@ -1,0 +1,293 @@
+//! Reads Protobuf straight into a row, by a plan made for one message type and one list of columns.
+
+use freshet_types::{Arena, ArenaVec, Field, SqlType, Value};
+
+use super::model::{Count, DELIMITED, EIGHT_BYTES, FOUR_BYTES, Item, Member, Message, Place, Scalar, VARINT};
+use crate::binary::{Result, read_varint, read_zigzag, take, take_array};
+use crate::mapping::{Coercion, entry_fields, map_of, read_decimal, within};
+use crate::scalar_text::{lossy_text, time_of_day};
+use crate::{CodecError, Decoder, Presence, iso_time};
+
+/// Field numbers below this are found by index, and the others by search.
+const DENSE_NUMBERS: u32 = 256;
+
+pub(crate) struct ProtobufDecoder(Plan);
+
+struct Plan {
+    width: usize,
+    /// Sorted by number.
+    fields: Vec<FieldStep>,
+    /// The position in `fields` of each low field number.
+    positions: Vec<Option<u8>>,
+    /// How many of `fields` are gathered before they are built.
+    lists: usize,
+}
+
+struct FieldStep {
+    name: String,
+    number: u32,
+    wire_type: u64,
+    count: Count,
+    /// `None` for a column that is only checked.
+    place: Option<Place>,
+    /// Which list gathers the items, if there can be several.
+    list: Option<usize>,
+    step: Step,
+}
+
+enum Step {
+    Scalar(Scalar, Coercion),
+    Message(Plan),
+    Mismatch(String),
+}
+
+impl ProtobufDecoder {
+    pub fn new(writer: &Message, columns: &[Field], wanted: &[bool]) -> ProtobufDecoder {
+        ProtobufDecoder(Plan::new(writer, columns, wanted))
+    }
+}
+
+impl Decoder for ProtobufDecoder {
+    fn decode<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        arena: &'a Arena,
+        row: &mut [Value<'a>],
+    ) -> std::result::Result<Presence, CodecError> {
+        self.0.read(bytes, arena, row).map(|()| Presence::Row).map_err(CodecError::BadRecord)
+    }
+}
+
+impl Plan {
+    fn new(message: &Message, columns: &[Field], wanted: &[bool]) -> Plan {
+        let (mut fields, mut lists) = (Vec::new(), 0);
+        for (member, found) in message.members.iter().zip(message.places(columns)) {
+            let Some((place, ty)) = found else { continue };
+            let (step, count) = Step::of_member(member, ty);
+            let is_list = matches!(count, Count::Repeated { .. } | Count::Map);
+            let place = Some(place).filter(|place| wanted[place.column]);
+            if place.is_none() && !is_list && !step.can_refuse() {
+                continue;
+            }
+            let wire_type = if let Item::Scalar(scalar, _) = &member.item { scalar.wire_type() } else { DELIMITED };
+            let list = (is_list && place.is_some()).then_some(lists);
+            lists += usize::from(list.is_some());
+            fields.push(FieldStep {
+                name: member.name.clone(),
+                number: member.number,
+                wire_type,
+                count,
+                place,
+                list,
+                step,
+            });
+        }
+        fields.sort_by_key(|field| field.number);
+        let highest = fields.iter().map(|field| field.number).filter(|&number| number < DENSE_NUMBERS).max();
+        let position = |number| fields.iter().position(|field| field.number == number).map(|position| position as u8);
+        let positions = (0..=highest.unwrap_or(0)).map(position).collect();
+        Plan { width: columns.len(), fields, positions, lists }
+    }
+
+    #[inline]
+    fn field(&self, number: u64) -> Option<&FieldStep> {
+        let position = match self.positions.get(number as usize) {
+            Some(position) => usize::from((*position)?),
+            None => self.fields.binary_search_by_key(&number, |field| field.number.into()).ok()?,
+        };
+        Some(&self.fields[position])
+    }
+
+    fn read<'a>(&self, mut input: &'a [u8], arena: &'a Arena, slots: &mut [Value<'a>]) -> Result<()> {
+        let lists = arena.alloc_slice_fill_with(self.lists, |_| ArenaVec::new_in(arena));
+        while !input.is_empty() {
+            let (number, wire_type) = read_tag(&mut input)?;
+            let Some(field) = self.field(number) else {
+                skip(wire_type, &mut input)?;
+                continue;
+            };
+            let mut read_item = |input: &mut &'a [u8]| {
+                let value = field.step.read(input, arena).map_err(|problem| within(&field.name, problem))?;
+                match (field.list, field.place) {
+                    (Some(list), _) => lists[list].push(value),
+                    (None, Some(Place { column, choice: None })) => slots[column] = value,
+                    (None, Some(Place { column, choice: Some((choice, width)) })) => {
+                        let choices = arena.alloc_slice_fill_copy(width, Value::Null);
+                        choices[choice] = value;
+                        slots[column] = Value::Struct(choices);
+                    }
+                    (None, None) => {}
+                }
+                Ok::<(), String>(())
+            };
+            if wire_type == field.wire_type {
+                read_item(&mut input)?;
+            } else if wire_type == DELIMITED && matches!(field.count, Count::Repeated { .. }) {
+                let mut packed = delimited(&mut input)?;
+                while !packed.is_empty() {
+                    read_item(&mut packed)?;
+                }
+            } else {
+                // Protobuf's own parsers take a field of the wrong wire type for an unknown one.
+                skip(wire_type, &mut input)?;
+            }
+        }
+        for field in &self.fields {
+            let Some(Place { column, .. }) = field.place else { continue };
+            match (field.count, field.list) {
+                (Count::Map, Some(list)) => slots[column] = map_of(&lists[list], arena),
+                (_, Some(list)) => {
+                    slots[column] =
+                        Value::Array(std::mem::replace(&mut lists[list], ArenaVec::new_in(arena)).into_bump_slice())
+                }
+                (Count::Implicit, _) if slots[column].is_null() => {
+                    slots[column] = field.step.read(&mut ZERO.as_slice(), arena)?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads as the default of any type.
+static ZERO: [u8; 8] = [0; 8];
+
+impl Step {
+    fn of_member(member: &Member, ty: &SqlType) -> (Step, Count) {
+        let step = match (member.count, ty) {
+            (Count::Implicit | Count::Optional, _) => Step::new(&member.item, ty).map(|step| (step, member.count)),
+            (Count::Repeated { .. } | Count::Map, SqlType::Array(ty)) => {
+                Step::new(&member.item, ty).map(|step| (step, Count::Repeated { packed: false }))
+            }
+            (Count::Map, SqlType::Map(key, value)) => {
+                Step::new(&member.item, &SqlType::Struct(entry_fields(key, value))).map(|step| (step, Count::Map))
+            }
+            _ => None,
+        };
+        step.unwrap_or_else(|| (Step::Mismatch(format!("cannot read {} as {ty}", member.sql_type())), Count::Optional))
+    }
+
+    fn new(item: &Item, ty: &SqlType) -> Option<Step> {
+        match (item, ty) {
+            (Item::Scalar(scalar, from), _) => Some(Step::Scalar(scalar.clone(), Coercion::between(from, ty)?)),
+            (Item::Message(message), SqlType::Struct(fields)) => {
+                Some(Step::Message(Plan::new(message, fields, &vec![true; fields.len()])))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it can refuse bytes that skipping accepts. Such a step runs even when its column is not wanted.
+    fn can_refuse(&self) -> bool {
+        match self {
+            Step::Scalar(Scalar::String | Scalar::Bytes, _) => false,
+            Step::Scalar(scalar, coercion) => scalar.wire_type() == DELIMITED || coercion.can_fail(),
+            Step::Message(_) | Step::Mismatch(_) => true,
+        }
+    }
+
+    #[inline]
+    fn read<'a>(&self, input: &mut &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
+        match self {
+            Step::Scalar(scalar, coercion) => coercion.apply(read_scalar(scalar, input, arena)?, arena),
+            Step::Message(plan) => {
+                let fields = arena.alloc_slice_fill_copy(plan.width, Value::Null);
+                plan.read(delimited(input)?, arena, fields)?;
+                Ok(Value::Struct(fields))
+            }
+            Step::Mismatch(problem) => Err(problem.clone()),
+        }
+    }
+}
+
+#[inline]
+fn read_scalar<'a>(scalar: &Scalar, input: &mut &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
+    Ok(match scalar {
+        Scalar::Bool => Value::Boolean(read_varint(input)? != 0),
+        Scalar::Int32 => Value::Int(read_varint(input)? as i32),
+        Scalar::Int64 => Value::BigInt(read_varint(input)?.cast_signed()),
+        Scalar::Uint32 => Value::BigInt((read_varint(input)? as u32).into()),
+        Scalar::Sint32 => Value::Int(read_zigzag(input)? as i32),
+        Scalar::Sint64 => Value::BigInt(read_zigzag(input)?),
+        Scalar::Fixed32 => Value::BigInt(u32::from_le_bytes(take_array(input)?).into()),
+        Scalar::Sfixed32 => Value::Int(i32::from_le_bytes(take_array(input)?)),
+        Scalar::Fixed64 => Value::BigInt(i64::from_le_bytes(take_array(input)?)),
+        Scalar::Float => Value::Double(f32::from_le_bytes(take_array(input)?).into()),
+        Scalar::Double => Value::Double(f64::from_le_bytes(take_array(input)?)),
+        Scalar::String => Value::String(lossy_text(delimited(input)?, arena)),
+        Scalar::Bytes => Value::Bytes(delimited(input)?),
+        Scalar::Enum(values) => {
+            let number = read_varint(input)? as i32;
+            match values.iter().find(|(known, _)| *known == number) {
+                Some((_, name)) => Value::String(arena.alloc_str(name)),
+                None => Coercion::Text.apply(Value::Int(number), arena)?,
+            }
+        }
+        _ => read_well_known(scalar, delimited(input)?, arena)?,
+    })
+}
+
+fn read_well_known<'a>(scalar: &Scalar, mut input: &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
+    let first_type = match scalar {
+        Scalar::Wrapper(inner) => inner.wire_type(),
+        Scalar::Decimal => DELIMITED,
+        _ => VARINT,
+    };
+    // The bytes from the first field's value on, and the numbers in the three fields after it.
+    let (mut first, mut numbers) = (ZERO.as_slice(), [0i64; 3]);
+    while !input.is_empty() {
+        match read_tag(&mut input)? {
+            (number @ 2..=4, VARINT) => numbers[number as usize - 2] = (read_varint(&mut input)? as i32).into(),
+            (number, wire_type) => {
+                if (number, wire_type) == (1, first_type) {
+                    first = input;
+                }
+                skip(wire_type, &mut input)?;
+            }
+        }
+    }
+    let [second, third, fourth] = numbers;
+    Ok(match scalar {
+        Scalar::Wrapper(inner) => read_scalar(inner, &mut first, arena)?,
+        Scalar::Decimal => read_decimal(delimited(&mut first)?, third, arena)?,
+        Scalar::Date => {
+            let year = read_varint(&mut first)? as i32;
+            let days = iso_time::days_of_date(year.into(), second, third).and_then(|days| days.try_into().ok());
+            Value::Date(days.ok_or_else(|| format!("{year}-{second}-{third} is not a date"))?)
+        }
+        Scalar::TimeOfDay => {
+            let hours = i64::from(read_varint(&mut first)? as i32);
+            time_of_day(((hours * 60 + second) * 60 + third) * 1000 + fourth / 1_000_000)?
+        }
+        _ => {
+            let millis = i128::from(read_varint(&mut first)?.cast_signed()) * 1000 + i128::from(second / 1_000_000);
+            Value::Timestamp(millis.try_into().map_err(|_| "the timestamp is out of range")?)
+        }
+    })
+}
+
+#[inline]
+fn read_tag(input: &mut &[u8]) -> Result<(u64, u64)> {
+    match read_varint(input)? {
+        tag @ 8..=0xFFFF_FFFF => Ok((tag >> 3, tag & 7)),
+        tag => Err(format!("{tag} is not a Protobuf field tag")),
+    }
+}
+
+#[inline]
+fn delimited<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let length = read_varint(input)?;
+    take(input, length)
+}
+
+#[inline]
+fn skip(wire_type: u64, input: &mut &[u8]) -> Result<()> {
+    match wire_type {
+        VARINT => read_varint(input).map(drop),
+        EIGHT_BYTES => take(input, 8).map(drop),
+        DELIMITED => delimited(input).map(drop),
+        FOUR_BYTES => take(input, 4).map(drop),
+        _ => Err(format!("{wire_type} is not a Protobuf wire type in use")),
+    }
+}

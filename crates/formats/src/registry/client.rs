@@ -1,0 +1,216 @@
+//! A client of the Schema Registry REST API. It blocks, so it must not be called on an async thread.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+use std::{fmt, fs, thread};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use reqwest::blocking::Client;
+use reqwest::{Certificate, Identity, Method, Url, header};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::{Registry, Schema, SchemaId};
+use crate::FormatError;
+use crate::error::excerpt;
+
+/// A worker thread waits out these attempts. Longer outages are for the query's own back-off.
+const ATTEMPTS: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+
+/// The registry's codes for a missing subject, version and schema, and for a subject that is deleted already. A bare
+/// 404 may come from a proxy, and must not make a record look bad.
+const NOT_FOUND: std::ops::RangeInclusive<i64> = 40401..=40404;
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct ClientSettings {
+    /// One or more, separated by commas.
+    pub urls: String,
+    /// When unset, those in the URL are used.
+    pub credentials: Option<Credentials>,
+    /// PEM certificates to trust in place of the system's.
+    pub truststore: Option<PathBuf>,
+    /// The client's certificate and key: PEM, or else PKCS #12.
+    pub keystore: Option<PathBuf>,
+    pub keystore_password: String,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Credentials {
+    /// `user:password`
+    Basic(String),
+    Bearer(String),
+}
+
+/// Shows no secret.
+impl fmt::Debug for ClientSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientSettings").finish_non_exhaustive()
+    }
+}
+
+pub struct RegistryClient {
+    http: Client,
+    urls: Vec<Url>,
+    /// Counts failures, and so picks the URL to try.
+    failures: AtomicUsize,
+    credentials: Option<Credentials>,
+    /// What an id means never changes. What a subject holds does, so that is always asked.
+    schemas: Mutex<HashMap<SchemaId, Schema>>,
+}
+
+/// Shows no secret.
+impl fmt::Debug for RegistryClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RegistryClient").finish_non_exhaustive()
+    }
+}
+
+impl RegistryClient {
+    /// Reads the TLS files, but sends nothing.
+    pub fn new(settings: &ClientSettings) -> Result<RegistryClient, FormatError> {
+        let parse = |url: &str| Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let urls = settings.urls.split(',').map(parse).collect::<Option<_>>().ok_or_else(|| {
+            FormatError::Invalid("each Schema Registry URL must be valid, and start with http:// or https://".into())
+        })?;
+        let http = http_client(settings).map_err(|error| {
+            FormatError::Invalid(format!("cannot set up TLS for Schema Registry: {}", root_cause(&*error)))
+        })?;
+        let credentials = settings.credentials.clone();
+        Ok(RegistryClient { http, urls, failures: AtomicUsize::new(0), credentials, schemas: Mutex::default() })
+    }
+
+    /// `None` when the registry has no such thing.
+    fn call(&self, method: Method, path: &[&str], body: Option<&Json>) -> Result<Option<Json>, FormatError> {
+        let attempts = ATTEMPTS.max(self.urls.len() as u32);
+        let mut attempt = 1;
+        loop {
+            let failures = self.failures.load(Ordering::Relaxed);
+            match self.send(method.clone(), &self.urls[failures % self.urls.len()], path, body) {
+                Err(FormatError::Unavailable(_)) if attempt < attempts => {
+                    self.failures.store(failures.wrapping_add(1), Ordering::Relaxed);
+                    thread::sleep(FIRST_PAUSE * attempt);
+                    attempt += 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn send(
+        &self,
+        method: Method,
+        base: &Url,
+        path: &[&str],
+        body: Option<&Json>,
+    ) -> Result<Option<Json>, FormatError> {
+        // The origin leaves out any password.
+        let at = base.origin().ascii_serialization();
+        let unavailable = |why: String| FormatError::Unavailable(format!("Schema Registry at {at} {why}"));
+        let unreachable =
+            |error: reqwest::Error| unavailable(format!("cannot be reached: {}", root_cause(&error.without_url())));
+
+        let mut url = base.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+        let mut request = self.http.request(method, url).header(header::ACCEPT, CONTENT_TYPE);
+        request = match &self.credentials {
+            Some(Credentials::Basic(info)) => {
+                let (user, password) = info.split_once(':').unwrap_or((info, ""));
+                request.basic_auth(user, Some(password))
+            }
+            Some(Credentials::Bearer(token)) => request.bearer_auth(token),
+            None => request,
+        };
+        if let Some(body) = body {
+            request = request.header(header::CONTENT_TYPE, CONTENT_TYPE).body(body.to_string());
+        }
+        let response = request.send().map_err(unreachable)?;
+        let status = response.status();
+        let text = response.text().map_err(unreachable)?;
+        let reply: Json = serde_json::from_str(&text).unwrap_or_default();
+        let message = || reply["message"].as_str().map_or_else(|| excerpt(&text), str::to_owned);
+        match (status.as_u16(), reply["error_code"].as_i64()) {
+            (200..300, _) => Ok(Some(reply)),
+            (404, Some(code)) if NOT_FOUND.contains(&code) => Ok(None),
+            (409 | 422, _) if body.is_some() => Err(FormatError::Invalid(message())),
+            (401 | 403, _) => Err(unavailable(format!("refuses the credentials ({status}): {}", message()))),
+            _ => Err(unavailable(format!("answers {status}: {}", message()))),
+        }
+    }
+}
+
+fn http_client(settings: &ClientSettings) -> Result<Client, Box<dyn Error>> {
+    let read = |path: &PathBuf| fs::read(path).map_err(|error| format!("{}: {error}", path.display()));
+    let mut builder = Client::builder().connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT).no_proxy();
+    if let Some(path) = &settings.truststore {
+        let certificates = Certificate::from_pem_bundle(&read(path)?)?;
+        if certificates.is_empty() {
+            return Err(format!("{} holds no PEM certificate; convert a JKS file first", path.display()).into());
+        }
+        builder = builder.tls_certs_only(certificates);
+    }
+    if let Some(path) = &settings.keystore {
+        let bytes = read(path)?;
+        builder = builder.identity(match memchr::memmem::find(&bytes, b"-----BEGIN PRIVATE KEY-----") {
+            Some(key) => Identity::from_pkcs8_pem(&bytes, &bytes[key..])?,
+            None => Identity::from_pkcs12_der(&bytes, &settings.keystore_password)?,
+        });
+    }
+    Ok(builder.build()?)
+}
+
+fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+fn understand<'a, T: Deserialize<'a>>(reply: &'a Json) -> Result<T, FormatError> {
+    T::deserialize(reply)
+        .map_err(|error| FormatError::Unavailable(format!("Schema Registry sent a strange reply: {error}")))
+}
+
+impl Registry for RegistryClient {
+    fn schema(&self, id: SchemaId) -> Result<Option<Schema>, FormatError> {
+        if let Some(schema) = self.schemas.lock().get(&id) {
+            return Ok(Some(schema.clone()));
+        }
+        // Ids are Java integers, and the registry answers a larger one with a bare 404.
+        if i32::try_from(id.0).is_err() {
+            return Ok(None);
+        }
+        let Some(reply) = self.call(Method::GET, &["schemas", "ids", &id.to_string()], None)? else { return Ok(None) };
+        let schema: Schema = understand(&reply)?;
+        self.schemas.lock().insert(id, schema.clone());
+        Ok(Some(schema))
+    }
+
+    fn version(&self, subject: &str, version: Option<i32>) -> Result<Option<(SchemaId, Schema)>, FormatError> {
+        let version = version.map_or_else(|| "latest".to_owned(), |version| version.to_string());
+        let reply = self.call(Method::GET, &["subjects", subject, "versions", &version], None)?;
+        reply.map(|reply| Ok((understand(&reply["id"])?, understand(&reply)?))).transpose()
+    }
+
+    fn register(&self, subject: &str, schema: &Schema, id: Option<SchemaId>) -> Result<SchemaId, FormatError> {
+        let mut body = serde_json::to_value(schema).expect("a schema is plain data");
+        if let Some(id) = id {
+            body["id"] = id.0.into();
+        }
+        let refused =
+            |cause| FormatError::Invalid(format!("Schema Registry refuses the schema for {subject}: {cause}"));
+        match self.call(Method::POST, &["subjects", subject, "versions"], Some(&body)) {
+            Ok(Some(reply)) => understand(&reply["id"]),
+            Ok(None) => Err(refused("a schema that it refers to is missing".to_owned())),
+            Err(FormatError::Invalid(cause)) => Err(refused(cause)),
+            Err(unavailable) => Err(unavailable),
+        }
+    }
+
+    fn delete_subject(&self, subject: &str) -> Result<(), FormatError> {
+        self.call(Method::DELETE, &["subjects", subject], None).map(drop)
+    }
+}
