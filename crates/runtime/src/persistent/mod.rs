@@ -1,9 +1,11 @@
 //! Persistent queries.
 
+mod claims;
 mod exits;
 mod lane;
 mod restore;
 mod session;
+mod startup;
 mod wiring;
 
 use std::collections::BTreeMap;
@@ -16,8 +18,9 @@ use freshet_operators::Stage;
 use freshet_plan::QueryPlan;
 use freshet_state::{Keyspace, Layout, RegisterId, TaskState};
 use freshet_types::{Offset, PartitionId, QueryId, Timestamp};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
+use self::claims::Claims;
 use self::lane::Lane;
 use self::wiring::Wiring;
 use crate::pool::JobHandle;
@@ -64,8 +67,7 @@ struct Shared {
     stats: QueryStats,
     paused: AtomicBool,
     lane_states: Mutex<Vec<QueryState>>,
-    /// The partitions of the resulting table that are restored here, each with the lane that holds it.
-    table: RwLock<BTreeMap<PartitionId, (usize, Keyspace)>>,
+    claims: Arc<Claims>,
 }
 
 /// The committed state that a query's resulting table is in.
@@ -100,7 +102,7 @@ impl Runtime {
             wiring,
             paused: AtomicBool::new(paused),
             lane_states: Mutex::new(vec![QueryState::Starting; lane_count]),
-            table: RwLock::default(),
+            claims: Arc::default(),
         });
         let spawn = |number| self.pool.spawn(|waker| Ok::<_, Infallible>(Lane::new(shared.clone(), number, waker)));
         let Ok(lanes) = (0..lane_count).map(spawn).collect();
@@ -137,12 +139,11 @@ impl RunningQuery {
     }
 
     pub(crate) fn table(&self) -> Result<HeldTable<'_>> {
-        let Shared { wiring, table, spec, .. } = &*self.shared;
-        let stage = wiring.stages.iter().find(|stage| stage.operators.holds_table()).ok_or(Error::TableNotReady(0))?;
-        let held = table.read();
-        let keyspace = |number| {
-            held.get(&PartitionId(number)).map(|(_, keyspace)| keyspace.clone()).ok_or(Error::TableNotReady(number))
-        };
+        let Shared { wiring, claims, spec, .. } = &*self.shared;
+        let mut stages = wiring.stages.iter().enumerate();
+        let (number, stage) = stages.find(|(_, stage)| stage.operators.holds_table()).ok_or(Error::TableNotReady(0))?;
+        let keyspace =
+            |partition| claims.restored((number, PartitionId(partition))).ok_or(Error::TableNotReady(partition));
         Ok(HeldTable {
             plan: &spec.plan,
             stage: &stage.operators,
