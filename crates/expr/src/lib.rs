@@ -27,6 +27,7 @@ mod functions;
 mod hash;
 mod java_regex;
 mod like;
+mod map_order;
 mod node;
 mod output;
 mod registry;

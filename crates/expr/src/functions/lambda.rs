@@ -3,6 +3,7 @@
 use freshet_types::{Arena, Value};
 
 use crate::error::{Eval, EvalError};
+use crate::map_order::in_java_order;
 use crate::output::{Entries, distinct_entries, try_collect};
 use crate::registry::{FunctionInfo, Lambda, scalar, typed};
 
@@ -36,7 +37,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             )
             .overload(
                 "map MAP<K, V>, state S, step (S, K, V) => S -> S",
-                typed!(|entries: Option<&Entries>, state: Value, step: Lambda| {
+                typed!(arena, |entries: Option<&Entries>, state: Value, step: Lambda| {
+                    let entries = entries.map(|entries| in_java_order(entries, arena));
                     reduce(entries, state, |state, (key, value)| step.call(&[state, key, value]))
                 }),
             ),

@@ -3,6 +3,7 @@
 use freshet_types::{Arena, Value};
 
 use crate::error::Eval;
+use crate::map_order::in_java_order;
 use crate::output::{Entries, array, collect, map};
 use crate::registry::{FunctionInfo, scalar, typed};
 
@@ -28,7 +29,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .overload(
                 "map MAP<K, V>, sorted BOOLEAN -> ARRAY<STRUCT<K K, V V>>",
                 typed!(arena, |entries: &Entries, sorted: bool| {
-                    let entries = collect(entries.iter().copied(), arena)?;
+                    let entries = collect(in_java_order(entries, arena).iter().copied(), arena)?;
                     if sorted {
                         entries.sort_unstable_by(|a, b| a.0.compare(&b.0));
                     }
@@ -40,14 +41,20 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .example("MAP_KEYS(MAP('a' := 4))", "ARRAY['a']")
             .overload(
                 "map MAP<K, V> -> ARRAY<K>",
-                typed!(arena, |entries: &Entries| array(entries.iter().map(|entry| entry.0), arena)),
+                typed!(arena, |entries: &Entries| array(
+                    in_java_order(entries, arena).iter().map(|entry| entry.0),
+                    arena
+                )),
             ),
         scalar("MAP_VALUES")
             .describe("The values, in the order of `MAP_KEYS`.")
             .example("MAP_VALUES(MAP('a' := 4))", "ARRAY[4]")
             .overload(
                 "map MAP<K, V> -> ARRAY<V>",
-                typed!(arena, |entries: &Entries| array(entries.iter().map(|entry| entry.1), arena)),
+                typed!(arena, |entries: &Entries| array(
+                    in_java_order(entries, arena).iter().map(|entry| entry.1),
+                    arena
+                )),
             ),
         scalar("MAP_UNION")
             .describe("The entries of both maps, where those of `right` win. If one is NULL, the other.")
