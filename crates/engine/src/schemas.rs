@@ -105,3 +105,48 @@ impl Registry for DraftRegistry {
         self.drafts.delete_subject(subject)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::{Engine, Partitions, Session};
+
+    const DECLARE: &str = "CREATE STREAM a (n INT) WITH (KAFKA_TOPIC='t', VALUE_FORMAT='AVRO', PARTITIONS=1);";
+
+    #[test]
+    fn a_subject_lasts_from_the_script_that_succeeds_until_its_topic_is_deleted() {
+        let engine = Engine::in_memory(Settings::default(), Partitions::All).unwrap();
+        let run = |script: &str| engine.execute(script, &mut Session::default()).map(drop).map_err(|f| f.error.message);
+        let is_registered = || engine.formats().registry().unwrap().version("t-value", None).unwrap().is_some();
+
+        assert!(run(&format!("{DECLARE} DROP STREAM missing;")).is_err());
+        assert!(!is_registered());
+        let infer = "CREATE STREAM b WITH (KAFKA_TOPIC='t', VALUE_FORMAT='AVRO'); INSERT INTO b (n) VALUES (1);";
+        assert_eq!(run(&format!("{DECLARE} {infer} DROP STREAM b;")), Ok(()));
+        assert!(is_registered());
+        assert_eq!(run("DROP STREAM a DELETE TOPIC;"), Ok(()));
+        assert!(!is_registered());
+        engine.shut_down();
+    }
+
+    #[test]
+    fn kafka_with_no_url_has_no_registry() {
+        let (settings, _) = Settings::load([("bootstrap.servers".to_owned(), "broker:9092".to_owned())]).unwrap();
+        let error = open_registry(&settings).unwrap().registry().unwrap_err();
+        assert!(error.to_string().contains("ksql.schema.registry.url"));
+    }
+
+    #[test]
+    fn the_registrys_secrets_are_hidden_and_no_request_changes_them() {
+        for name in ["url", "basic.auth.user.info", "bearer.auth.token", "ssl.keystore.password"] {
+            let given = BTreeMap::from([(format!("ksql.schema.registry.{name}"), "http://a:secret@host".to_owned())]);
+            let (settings, _) = Settings::load(given.clone()).unwrap();
+            assert!(
+                settings.list(&BTreeMap::new()).iter().filter_map(|p| p.value.as_ref()).all(|v| !v.contains("secret"))
+            );
+            assert!(settings.for_request(&given).is_err());
+        }
+    }
+}

@@ -45,11 +45,14 @@ impl Declaration {
     }
 }
 
+/// The decoder of a payload, or the reason why its schema has none.
+type Plan = Result<Box<dyn Decoder>, String>;
+
 pub(crate) struct FramedDecoder {
     declaration: Declaration,
     wanted: Vec<bool>,
-    /// Each header seen, with its plan or the reason why its schema has none.
-    plans: Vec<(Vec<u8>, Result<Box<dyn Decoder>, String>)>,
+    /// Each header seen, with its plan.
+    plans: Vec<(Vec<u8>, Plan)>,
     positions: HashMap<Vec<u8>, usize>,
     /// The plan of the last record, which is nearly always that of the next.
     current: usize,
@@ -97,7 +100,7 @@ impl FramedDecoder {
         Ok(())
     }
 
-    fn plan(&self, document: &Document, indexes: &[u8]) -> Result<Box<dyn Decoder>, String> {
+    fn plan(&self, document: &Document, indexes: &[u8]) -> Plan {
         let layout = self.declaration.layout();
         Ok(match layout.encoding.format {
             Format::Avro => Box::new(AvroDecoder::new(&Node::parse(document)?, layout, &self.wanted)),
@@ -173,7 +176,11 @@ impl Encoder for FramedEncoder {
     fn encode(&mut self, row: &[Value], out: &mut Vec<u8>) -> Result<Presence, CodecError> {
         let (header, payload) = match &mut self.plan {
             Some(plan) => plan,
-            unplanned => unplanned.insert(plan_writing(&self.declaration.formats, self.declaration.layout())?),
+            // A schema that the registry refuses is not this record's fault, and skipping would skip them all.
+            unplanned => unplanned.insert(
+                plan_writing(&self.declaration.formats, self.declaration.layout())
+                    .map_err(|error| CodecError::Unavailable(error.to_string()))?,
+            ),
         };
         let start = out.len();
         out.extend_from_slice(header);

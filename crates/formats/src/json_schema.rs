@@ -150,9 +150,9 @@ impl Inference<'_> {
             (_, Some("Time")) => SqlType::Time,
             (_, Some("Timestamp")) => SqlType::Timestamp,
             (_, Some("bytes")) => SqlType::Bytes,
-            (_, Some("int8" | "int16" | "int32")) => SqlType::Int,
+            (["integer"], Some("int8" | "int16" | "int32")) => SqlType::Int,
             (["boolean"], _) => SqlType::Boolean,
-            (["integer"], _) | (_, Some("int64")) => SqlType::BigInt,
+            (["integer"], _) => SqlType::BigInt,
             (["number"], _) => SqlType::Double,
             (["array"], _) => SqlType::array(self.infer(&schema["items"], file)?.unwrap_or(SqlType::String)),
             (["object"], _) => match schema["properties"].as_object() {

@@ -108,7 +108,9 @@ impl Case {
         let is_rough = properties.remove(EXACT_DECIMALS).is_some_and(|exact| exact == "false");
         let mut sandbox = Sandbox::new(properties, "earliest")?;
         sandbox.named_topics = self.outputs.iter().map(|output| output.topic.clone()).collect();
-        self.topics.iter().try_for_each(|topic| sandbox.create_topic(&topic.name, topic.partitions))?;
+        for topic in self.topics.iter().filter(|topic| !topic.is_sized_by(&self.statements)) {
+            sandbox.create_topic(&topic.name, topic.partitions)?;
+        }
         // Cases count on schemas being numbered in the order in which the statements name their topics.
         let mut unregistered: Vec<&Topic> = self.topics.iter().collect();
         for statement in &self.statements {

@@ -36,6 +36,14 @@ impl Topic {
         words.any(|word| word.eq_ignore_ascii_case(&self.name))
     }
 
+    /// Whether it is listed only for its schemas, and the statement that first names it says how large it is.
+    pub fn is_sized_by(&self, statements: &[String]) -> bool {
+        let first = statements.iter().find(|statement| self.is_named_in(statement));
+        self.partitions.is_none()
+            && !(self.key_schema.is_null() && self.value_schema.is_null())
+            && first.is_some_and(|statement| statement.to_uppercase().contains("PARTITIONS"))
+    }
+
     pub fn register_schemas(&self, registry: &dyn Registry) -> Result<(), FormatError> {
         let sides = [
             (Side::Key, &self.key_format, &self.key_schema, self.key_schema_id, &self.key_schema_references),

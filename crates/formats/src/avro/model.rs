@@ -209,7 +209,7 @@ impl Expander<'_> {
         match schema {
             Schema::Ref { name } => self.names.get(name).is_some_and(|schema| self.is_map_entry(schema)),
             Schema::Record(record) => {
-                record.name.to_string() == "io.confluent.connect.avro.MapEntry"
+                record.name.as_ref() == "io.confluent.connect.avro.MapEntry"
                     || record.attributes.get("connect.internal.type").is_some_and(|kind| kind == "MapEntry")
             }
             _ => false,

@@ -3,3 +3,5 @@ mod generate;
 mod harness;
 mod plain_json;
 mod properties;
+mod registry;
+mod schemas;
