@@ -191,7 +191,7 @@ impl Expander<'_> {
     }
 
     fn record(&mut self, record: &RecordSchema) -> Result<Node> {
-        self.expansion.enter(&record.name.to_string())?;
+        self.expansion.enter(record.name.as_ref())?;
         let mut members = Vec::new();
         for field in &record.fields {
             members.push(Member {
