@@ -7,7 +7,8 @@ use freshet_plan::{Kind, Operation, QueryPlan};
 use freshet_state::{RegisterId, TaskState};
 use freshet_types::{Arena, Offset, Timestamp};
 
-use crate::{RecordDecoder, Result, repartition};
+use crate::repartition::Messages;
+use crate::{RecordDecoder, Result};
 
 pub(crate) struct Input {
     pub id: InputId,
@@ -121,7 +122,7 @@ impl Input {
             let time = match &mut self.feed {
                 Feed::Source { entries, .. } => entries[0].1.time_of(&record, arena),
                 Feed::Repartition { .. } => {
-                    repartition::read(record.value).ok().and_then(|message| Row::read_time(message.row?).ok())
+                    Messages::of(record.value).ok().and_then(|mut all| Row::read_time(all.read_next().ok()??.row?).ok())
                 }
             };
             time.unwrap_or(Timestamp::MIN)

@@ -68,6 +68,7 @@ pub struct Tuning {
     pub coalesce_bytes: usize,
     pub on_undecodable: OnBadRecord,
     pub on_bad_timestamp: OnBadRecord,
+    pub on_unencodable: OnBadRecord,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

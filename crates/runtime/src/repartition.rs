@@ -1,22 +1,27 @@
-//! The records of repartition topics. They have no key; the value is a stored format:
+//! The records of repartition topics. They have no key, and the value is a stored format:
 //!
 //! ```text
-//! version (1 byte) | sender's partition (varint) | sender's progress (zigzag varint) | row, or nothing
+//! value:    version (1 byte) | sender's partition (varint) | message...
+//! message:  sender's progress (zigzag varint) | length of the row (varint; 0 when there is none) | row
 //! ```
 //!
 //! Progress is the event time that the sending task has read up to. A receiver's stream time waits for its slowest
 //! sender, so one partition that runs ahead in a replay cannot make the others' records late.
 
-use freshet_operators::Row;
-use freshet_types::codec::{Corrupt, read_byte, read_signed, read_unsigned, write_signed, write_unsigned};
+use freshet_types::codec::{self, Corrupt};
 use freshet_types::{PartitionId, Timestamp};
 
 const VERSION: u8 = 1;
 
-pub(crate) struct Message<'a> {
+/// The messages of one record that have not been read yet.
+pub(crate) struct Messages<'a> {
     pub sender: usize,
+    rest: &'a [u8],
+}
+
+pub(crate) struct Message<'a> {
     pub progress: Timestamp,
-    /// For [`Row::read`]. `None` when the message only reports progress.
+    /// For `Row::read`. `None` when the message only reports progress.
     pub row: Option<&'a [u8]>,
 }
 
@@ -28,23 +33,33 @@ pub(crate) enum Unreadable {
     NewerVersion(u8),
 }
 
+/// Adds a message to `value`, which is empty or holds only messages of this `sender`. An empty `row` is none.
 #[inline]
-pub(crate) fn write<'o>(sender: PartitionId, progress: Timestamp, row: Option<&Row>, out: &'o mut Vec<u8>) -> &'o [u8] {
-    out.clear();
-    out.push(VERSION);
-    write_unsigned(sender.0.into(), out);
-    write_signed(progress.0, out);
-    row.iter().for_each(|row| row.write(out));
-    out
+pub(crate) fn append(sender: PartitionId, progress: Timestamp, row: &[u8], value: &mut Vec<u8>) {
+    if value.is_empty() {
+        value.push(VERSION);
+        codec::write_unsigned(sender.0.into(), value);
+    }
+    codec::write_signed(progress.0, value);
+    codec::write_bytes(row, value);
 }
 
-#[inline]
-pub(crate) fn read(value: Option<&[u8]>) -> Result<Message<'_>, Unreadable> {
-    let input = &mut value.ok_or(Corrupt)?;
-    match read_byte(input)? {
-        VERSION => {}
-        other => return Err(Unreadable::NewerVersion(other)),
+impl<'a> Messages<'a> {
+    #[inline]
+    pub fn of(value: Option<&'a [u8]>) -> Result<Messages<'a>, Unreadable> {
+        let mut rest = value.ok_or(Corrupt)?;
+        match codec::read_byte(&mut rest)? {
+            VERSION => Ok(Messages { sender: codec::read_unsigned(&mut rest)? as usize, rest }),
+            other => Err(Unreadable::NewerVersion(other)),
+        }
     }
-    let (sender, progress) = (read_unsigned(input)? as usize, Timestamp(read_signed(input)?));
-    Ok(Message { sender, progress, row: Some(*input).filter(|row| !row.is_empty()) })
+
+    #[inline]
+    pub fn read_next(&mut self) -> Result<Option<Message<'a>>, Corrupt> {
+        if self.rest.is_empty() {
+            return Ok(None);
+        }
+        let (progress, row) = (codec::read_signed(&mut self.rest)?, codec::read_bytes(&mut self.rest)?);
+        Ok(Some(Message { progress: Timestamp(progress), row: Some(row).filter(|row| !row.is_empty()) }))
+    }
 }

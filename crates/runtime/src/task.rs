@@ -9,7 +9,8 @@ use freshet_types::{Arena, Offset, Timestamp};
 
 use crate::error::stop;
 use crate::input::{Feed, Input};
-use crate::{Cause, Error, OnBadRecord, QueryStats, Rejected, Result, Tuning, repartition};
+use crate::repartition::Messages;
+use crate::{Cause, Error, OnBadRecord, QueryStats, Rejected, Result, Tuning};
 
 /// Where the rows that leave a stage go.
 pub(crate) trait Destination {
@@ -151,26 +152,30 @@ impl StageTask {
                 }
             }
             Feed::Repartition { entry, width, senders } => {
-                let message =
-                    repartition::read(record.value).map_err(|error| output.origin.failure(error.to_string()))?;
-                let horizon_before = *horizon;
-                if let Some(&sender) = senders.get(message.sender) {
-                    let report = state.register(sender);
-                    let was_slowest = *report == progress.0;
-                    (*report, *latest_seen) = (message.progress.0.max(*report), message.progress.max(*latest_seen));
-                    if was_slowest {
-                        *progress =
-                            Timestamp(senders.iter().map(|&sender| *state.register(sender)).fold(i64::MAX, i64::min));
-                        *horizon = others_horizon.min(*progress);
+                let mut messages =
+                    Messages::of(record.value).map_err(|error| output.origin.failure(error.to_string()))?;
+                while let Some(message) = messages.read_next()? {
+                    arena.reset();
+                    let horizon_before = *horizon;
+                    if let Some(&sender) = senders.get(messages.sender) {
+                        let report = state.register(sender);
+                        let was_slowest = *report == progress.0;
+                        (*report, *latest_seen) = (message.progress.0.max(*report), message.progress.max(*latest_seen));
+                        if was_slowest {
+                            *progress = Timestamp(
+                                senders.iter().map(|&sender| *state.register(sender)).fold(i64::MAX, i64::min),
+                            );
+                            *horizon = others_horizon.min(*progress);
+                        }
                     }
-                }
-                output.origin.progress = others_progress.min(*progress);
-                let task = &mut Task { state, output, buffers, horizon: *horizon };
-                if let Some(row) = message.row {
-                    context.stage.process(*entry, Row::read(row, arena)?.widened(*width, arena), arena, task)?;
-                }
-                if *horizon > horizon_before {
-                    context.stage.advance(arena, task)?;
+                    output.origin.progress = others_progress.min(*progress);
+                    let task = &mut Task { state, output, buffers, horizon: *horizon };
+                    if let Some(row) = message.row {
+                        context.stage.process(*entry, Row::read(row, arena)?.widened(*width, arena), arena, task)?;
+                    }
+                    if *horizon > horizon_before {
+                        context.stage.advance(arena, task)?;
+                    }
                 }
             }
         }
@@ -194,6 +199,7 @@ impl Origin<'_> {
         match cause {
             Some(Cause::Undecodable) if tuning.on_undecodable == OnBadRecord::Fail => Err(self.failure(problem)),
             Some(Cause::BadTimestamp) if tuning.on_bad_timestamp == OnBadRecord::Fail => Err(self.failure(problem)),
+            Some(Cause::Unencodable) if tuning.on_unencodable == OnBadRecord::Fail => Err(self.failure(problem)),
             None => Err(self.failure(problem)),
             Some(cause) => {
                 stats.bad_record(cause, &self.place, &problem);

@@ -200,6 +200,13 @@ pub(super) const SETTINGS: &[Setting] = &[
         "Stops a query at a record that cannot be decoded, instead of skipping it.",
     ),
     setting(
+        "ksql.fail.on.production.error",
+        Query,
+        Some("true"),
+        sets!(tuning.on_unencodable, fails),
+        "Stops a query at a row that its topic's format or schema cannot hold, instead of skipping it.",
+    ),
+    setting(
         "ksql.timestamp.throw.on.invalid",
         Query,
         Some("false"),

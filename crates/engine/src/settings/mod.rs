@@ -66,6 +66,7 @@ impl Default for Settings {
                 coalesce_bytes: 0,
                 on_undecodable: OnBadRecord::Skip,
                 on_bad_timestamp: OnBadRecord::Skip,
+                on_unencodable: OnBadRecord::Fail,
             },
             given: BTreeMap::new(),
             kafka_clients: BTreeMap::new(),

@@ -1,9 +1,11 @@
 //! Persistent queries.
 
 mod claims;
+mod coalescer;
 mod exits;
 mod lane;
 mod restore;
+mod sender;
 mod session;
 mod startup;
 mod wiring;

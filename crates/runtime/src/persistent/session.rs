@@ -126,7 +126,7 @@ impl Session {
 
     /// Gives each task one batch of each input. True if any had records.
     fn process(&mut self) -> Result<bool> {
-        let (query, now, mut worked) = (&self.query, Timestamp::now(), false);
+        let (query, mut worked) = (&self.query, false);
         for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
             task.refill(&mut *self.member)?;
             let context = Context {
@@ -134,13 +134,10 @@ impl Session {
                 stats: &query.stats,
                 tuning: &query.spec.tuning,
             };
-            let exits = &mut TaskExits {
-                exits: &mut self.outputs[*stage].0,
-                writer: &mut *self.member,
-                partition: *partition,
-                now,
-            };
-            worked |= task.drain(&context, exits)?;
+            let mut exits =
+                TaskExits { exits: &mut self.outputs[*stage].0, writer: &mut *self.member, partition: *partition };
+            worked |= task.drain(&context, &mut exits)?;
+            exits.finish()?;
         }
         Ok(worked)
     }

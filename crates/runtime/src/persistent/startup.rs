@@ -42,7 +42,10 @@ impl Startup {
                     Partitions::FirstOnly if !is_planned => {}
                     _ if is_planned || keeps_nothing => unclaimed.extend([(number, assigned.partition)]),
                     _ => {
-                        return Err(Error::PartitionsAdded { topic: assigned.topic.clone(), planned: stage.partitions });
+                        return Err(Error::PartitionsAdded {
+                            topic: assigned.topic.clone(),
+                            planned: stage.partitions,
+                        });
                     }
                 }
             }

@@ -36,6 +36,8 @@ pub(super) struct Repartition {
     pub partitions: u32,
     /// Some stage after it follows time, and so needs to know how far its senders have read.
     pub carries_progress: bool,
+    /// A record may hold many rows. Not when its reader must interleave them in time with another input's.
+    pub packs_rows: bool,
 }
 
 impl Wiring {
@@ -45,7 +47,8 @@ impl Wiring {
         let repartition = |(number, id): (usize, StepId)| {
             let (topic, partitions) =
                 (format!("{name}-{number}-{}", purpose(plan, id)), services.partitions.of(plan.shape(id).partitions));
-            (id, Repartition { topic, partitions, carries_progress: time_matters_after(id, &stages) })
+            let packs_rows = receivers(id, &stages).all(|stage| !stage.follows_time || stage.entries.len() == 1);
+            (id, Repartition { topic, partitions, carries_progress: time_matters_after(id, &stages), packs_rows })
         };
         let repartitions: BTreeMap<_, _> =
             (0..plan.steps.len()).filter(is_repartition).enumerate().map(repartition).collect();
@@ -115,7 +118,11 @@ fn purpose(plan: &QueryPlan, repartition: StepId) -> &'static str {
     }
 }
 
+fn receivers(repartition: StepId, stages: &[Stage]) -> impl Iterator<Item = &Stage> {
+    stages.iter().filter(move |stage| stage.entries.iter().any(|entry| entry.step == repartition))
+}
+
 fn time_matters_after(repartition: StepId, stages: &[Stage]) -> bool {
-    let mut receivers = stages.iter().filter(|stage| stage.entries.iter().any(|entry| entry.step == repartition));
-    receivers.any(|stage| stage.follows_time || stage.exits.iter().any(|&exit| time_matters_after(exit, stages)))
+    receivers(repartition, stages)
+        .any(|stage| stage.follows_time || stage.exits.iter().any(|&exit| time_matters_after(exit, stages)))
 }

@@ -1,0 +1,97 @@
+//! Sends a task's rows through a repartition topic, many to a record: Kafka's cost is mostly for each record.
+
+use freshet_log::{Headers, OutputId, Record, Writer, partition_for};
+use freshet_operators::{Row, Stop};
+use freshet_types::{PartitionId, Timestamp, key_codec};
+
+use super::wiring::Repartition;
+use crate::error::stop;
+use crate::record_encoder::SideEncoder;
+use crate::task::Origin;
+use crate::{Rejected, repartition};
+
+/// Far below the largest record that a broker takes by default.
+const PACK_BYTES: usize = 32 << 10;
+
+pub(super) struct Sender {
+    output: OutputId,
+    /// With none, keys are placed by their internal bytes.
+    key_encoder: Option<SideEncoder>,
+    pub carries_progress: bool,
+    packs_rows: bool,
+    /// For each partition, the value of the record being filled. All are from one task, until [`Sender::flush`].
+    packs: Vec<Vec<u8>>,
+    bytes: Vec<u8>,
+}
+
+impl Sender {
+    pub fn new(output: OutputId, topic: &Repartition, key_encoder: Option<SideEncoder>) -> Sender {
+        let Repartition { carries_progress, packs_rows, partitions, .. } = *topic;
+        let packs = vec![Vec::new(); partitions as usize];
+        Sender { output, key_encoder, carries_progress, packs_rows, packs, bytes: Vec::new() }
+    }
+
+    #[inline]
+    pub fn send(&mut self, task: PartitionId, row: &Row, origin: &Origin, writer: &mut dyn Writer) -> Result<(), Stop> {
+        let partition = match self.place(task, row) {
+            Ok(partition) => partition,
+            Err(rejected) => return origin.reject(rejected),
+        };
+        self.bytes.clear();
+        row.write(&mut self.bytes);
+        // Headers belong to a record, so a row that has some travels alone.
+        let is_alone = !self.packs_rows || !origin.headers.is_empty();
+        if is_alone || self.packs[partition.0 as usize].len() + self.bytes.len() > PACK_BYTES {
+            self.send_pack(partition, Headers::default(), writer).map_err(stop)?;
+        }
+        repartition::append(task, origin.progress, &self.bytes, &mut self.packs[partition.0 as usize]);
+        if is_alone { self.send_pack(partition, origin.headers, writer).map_err(stop) } else { Ok(()) }
+    }
+
+    /// Tells every receiving task how far `task` has read.
+    pub fn report(
+        &mut self,
+        task: PartitionId,
+        progress: Timestamp,
+        writer: &mut dyn Writer,
+    ) -> freshet_log::Result<()> {
+        self.packs.iter_mut().for_each(|pack| repartition::append(task, progress, &[], pack));
+        self.flush(writer)
+    }
+
+    pub fn flush(&mut self, writer: &mut dyn Writer) -> freshet_log::Result<()> {
+        (0..self.packs.len() as u32)
+            .try_for_each(|number| self.send_pack(PartitionId(number), Headers::default(), writer))
+    }
+
+    /// A row with no key stays on the number of its task.
+    #[inline]
+    fn place(&mut self, task: PartitionId, row: &Row) -> Result<PartitionId, Rejected> {
+        let key = match (&mut self.key_encoder, row.key) {
+            (Some(encoder), key) => encoder.encode(key)?,
+            (None, None) => None,
+            (None, Some(key)) => {
+                self.bytes.clear();
+                key_codec::write_key(key, &mut self.bytes);
+                Some(&self.bytes[..])
+            }
+        };
+        let count = self.packs.len() as u32;
+        Ok(key.map_or(PartitionId(task.0 % count), |key| partition_for(key, count)))
+    }
+
+    #[inline]
+    fn send_pack(
+        &mut self,
+        partition: PartitionId,
+        headers: Headers,
+        writer: &mut dyn Writer,
+    ) -> freshet_log::Result<()> {
+        let pack = &mut self.packs[partition.0 as usize];
+        if !pack.is_empty() {
+            writer.send(self.output, partition, &Record { value: Some(pack), headers, ..Record::default() })?;
+            pack.clear();
+        }
+        Ok(())
+    }
+}
