@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use freshet_formats::Formats;
@@ -24,7 +25,14 @@ const FOLLOW_RETRY: Duration = Duration::from_secs(1);
 
 /// A handle: clones share one engine.
 #[derive(Clone)]
-pub struct Engine(pub(crate) Arc<Inner>);
+pub struct Engine(pub(crate) Arc<Inner>, Option<Arc<Follower>>);
+
+/// The thread that follows the command topic. It may be the last to hold the engine, so the last handle waits for it:
+/// otherwise the process could exit while RocksDB is being closed.
+struct Follower {
+    arrivals: Arc<Signal>,
+    thread: Option<JoinHandle<()>>,
+}
 
 pub(crate) struct Inner {
     pub settings: Settings,
@@ -34,7 +42,6 @@ pub(crate) struct Inner {
     pub push_queries: Mutex<BTreeMap<QueryId, PushQuery>>,
     /// Spreads records that have no key over partitions.
     pub next_partition: AtomicU32,
-    arrivals: Arc<Signal>,
     is_shut_down: AtomicBool,
     /// Last, so that queries are dropped before the workers that run them.
     pub runtime: Runtime,
@@ -72,22 +79,17 @@ impl Engine {
             Mutex::new(CommandTopic::open(services.log.clone(), topic, settings.internal_replicas, &arrivals)?);
         let runtime = Runtime::new(services, settings.workers)?;
         let (service, push_queries, next_partition, is_shut_down) = Default::default();
-        let engine = Engine(Arc::new(Inner {
-            settings,
-            commands,
-            service,
-            push_queries,
-            next_partition,
-            arrivals,
-            is_shut_down,
-            runtime,
-        }));
+        let inner =
+            Arc::new(Inner { settings, commands, service, push_queries, next_partition, is_shut_down, runtime });
+        let mut engine = Engine(inner, None);
         engine.read_commands(&mut engine.0.commands.lock(), CommandTopic::read_to_end)?;
         engine.service().remove_orphaned_state(&engine.0.runtime);
 
-        let (weak, arrivals) = (Arc::downgrade(&engine.0), engine.0.arrivals.clone());
+        let weak = Arc::downgrade(&engine.0);
         let follower = std::thread::Builder::new().name("commands".to_owned()).stack_size(16 << 20);
-        follower.spawn(move || follow(&weak, &arrivals)).map_err(freshet_runtime::Error::Thread)?;
+        let signal = arrivals.clone();
+        let thread = follower.spawn(move || follow(&weak, &signal)).map_err(freshet_runtime::Error::Thread)?;
+        engine.1 = Some(Arc::new(Follower { arrivals, thread: Some(thread) }));
         Ok(engine)
     }
 
@@ -176,9 +178,11 @@ impl Engine {
     }
 }
 
-impl Drop for Inner {
+impl Drop for Follower {
     fn drop(&mut self) {
         self.arrivals.raise();
+        // A panic has been reported already.
+        drop(self.thread.take().map(JoinHandle::join));
     }
 }
 
@@ -187,7 +191,9 @@ fn follow(engine: &Weak<Inner>, arrivals: &Signal) {
     let mut last_error = None;
     loop {
         arrivals.wait(FOLLOW_RETRY);
-        let Some(engine) = engine.upgrade().map(Engine).filter(|engine| engine.check_is_running().is_ok()) else {
+        let Some(engine) =
+            engine.upgrade().map(|inner| Engine(inner, None)).filter(|engine| engine.check_is_running().is_ok())
+        else {
             return;
         };
         let error = engine.read_commands(&mut engine.0.commands.lock(), CommandTopic::read_available).err();

@@ -152,7 +152,7 @@ fn check_is_runnable(statement: &Statement) -> Result<()> {
             Error::new(ErrorKind::IsQuery, "a query returns rows as they come: send it to /query")
         }
         Statement::RunScript { .. } => {
-            Error::invalid("RUN SCRIPT reads a file of the client's, so only the CLI runs it")
+            Error::invalid("RUN SCRIPT names a file that the server cannot see: use `freshet cli -f FILE`")
         }
         Statement::AssertValues(_) | Statement::AssertTombstone(_) | Statement::AssertSource { .. } => {
             Error::invalid("this ASSERT works only in a script that `freshet test` runs")
