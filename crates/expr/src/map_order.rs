@@ -6,8 +6,8 @@ use crate::output::Entries;
 
 /// Entries with keys that are not strings stay as they are.
 pub(crate) fn in_java_order<'a>(entries: &Entries<'a>, arena: &'a Arena) -> &'a Entries<'a> {
-    // A map starts with 16 buckets, and doubles them when it is more than three quarters full.
-    let buckets = (entries.len() * 4).div_ceil(3).next_power_of_two().max(16);
+    // A decoded map has the fewest buckets that its entries fill to at most three quarters.
+    let buckets = (entries.len() * 4).div_ceil(3).next_power_of_two();
     let bucket = |key: Value| {
         let Value::String(text) = key else { return 0 };
         let hash = text.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
@@ -27,6 +27,6 @@ mod tests {
         let arena = Arena::new();
         let entries = ["one", "two", "three", "four"].map(|key| (Value::String(key), Value::Null));
         let keys: Vec<Value> = in_java_order(&entries, &arena).iter().map(|entry| entry.0).collect();
-        assert_eq!(keys, ["four", "one", "two", "three"].map(Value::String));
+        assert_eq!(keys, ["two", "three", "four", "one"].map(Value::String));
     }
 }

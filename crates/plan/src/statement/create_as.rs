@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use freshet_formats::{Encoding, Format, Side};
-use freshet_sql::{CreateAs, Error, Ident, InsertSelect, Result};
-use freshet_types::QueryId;
+use freshet_sql::{CreateAs, Error, ExprKind, Ident, InsertSelect, Query, Result, SelectItem};
+use freshet_types::{QueryId, SqlType};
 
 use super::properties::Properties;
 use super::replace::{check_plan_replacement, check_source_replacement};
@@ -96,7 +96,7 @@ impl Planner<'_> {
         if target.header_columns().next().is_some() {
             return refuse("has header columns, which INSERT INTO cannot write".to_owned());
         }
-        let result = self.persistent_select(&insert.query)?;
+        let result = self.persistent_select(&self.with_decimal_literals_fitted(&insert.query, target))?;
         let shape = &result.plan.result().output;
         if shape.kind == Kind::Table {
             return refuse("is a stream, but the result of this query is a table".to_owned());
@@ -116,6 +116,21 @@ impl Planner<'_> {
         let plan = ending_in_write(result.plan, target, self.topic_size(target)?.partitions);
         let (target, statement) = (target.name.clone(), text.to_owned());
         Ok(started(None, PersistentQuery { id, kind: QueryKind::InsertInto, target, statement, plan, paused: false }))
+    }
+
+    /// As in ksqlDB, a number literal takes the type of the DECIMAL column that it is named after, if it fits.
+    fn with_decimal_literals_fitted(&self, query: &Query, target: &Source) -> Query {
+        let mut query = query.clone();
+        for item in &mut query.select {
+            if let SelectItem::Expr { expr, alias: Some(alias) } = item
+                && let Some(Column { field, .. }) = target.columns.iter().find(|column| column.field.name == alias.name)
+                && matches!((&expr.kind, &field.ty), (ExprKind::Literal(_), SqlType::Decimal { .. }))
+                && self.constant(expr, &field.ty).is_ok()
+            {
+                expr.kind = ExprKind::Cast { operand: Box::new(expr.clone()), ty: (&field.ty).into() };
+            }
+        }
+        query
     }
 
     fn custom_query_id(&self, id: &str) -> Result<QueryId, String> {
