@@ -144,3 +144,10 @@ fn the_exit_status_tells_failures_from_unreadable_files_and_stale_lists() {
         json!({"file": file, "name": "n", "variant": "", "expects_refusal": false, "passed": true, "message": ""})
     );
 }
+
+#[test]
+fn the_projects_own_sql_tests_pass() {
+    let (results, unreadable) = run_paths(&[concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/sql").into()]);
+    let failed: Vec<_> = results.iter().filter(|result| !result.passed).collect();
+    assert!(failed.is_empty() && unreadable.is_empty(), "{failed:#?} {unreadable:?}");
+}
