@@ -12,6 +12,7 @@ use crate::command::{Command, Launch};
 use crate::command_topic::{CommandTopic, create_if_missing};
 use crate::error::Refusal;
 use crate::service::Service;
+use crate::settings::INTERNAL_PREFIX;
 use crate::{CommandStatus, Engine, Error, ErrorKind, Reply, Result, Session, Settings, schemas};
 
 /// Each failed attempt means that another server wrote a command, so this is ample.
@@ -29,6 +30,11 @@ impl Engine {
         let log_failure = RefCell::new(None);
         let topics = |name: &str| {
             freshet_log::check_topic_name(name).map_err(|error| freshet_sql::Error::new(error.to_string()))?;
+            // A statement could otherwise write into, or delete, a command topic or a changelog.
+            if name.starts_with(INTERNAL_PREFIX) {
+                let message = format!("the topic {name} is Freshet's own, so no stream or table can use it");
+                return Err(freshet_sql::Error::new(message));
+            }
             if let Some(&size) = planned_topics.get(name) {
                 return Ok(size);
             }

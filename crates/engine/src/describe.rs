@@ -11,6 +11,7 @@ use freshet_types::{QueryId, Timestamp};
 use crate::change::put_query;
 use crate::error::Refusal;
 use crate::service::Service;
+use crate::settings::INTERNAL_PREFIX;
 use crate::*;
 
 impl Engine {
@@ -102,7 +103,7 @@ pub(crate) fn describe_function(name: &Ident) -> freshet_sql::Result<Reply> {
 }
 
 pub(crate) fn is_internal_topic(name: &str) -> bool {
-    const PREFIXES: [&str; 3] = ["_freshet-", "_confluent", "__"];
+    const PREFIXES: [&str; 3] = [INTERNAL_PREFIX, "_confluent", "__"];
     name == "_schemas" || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 

@@ -19,6 +19,9 @@ use crate::{Error, Property, PropertyOrigin, Result};
 /// ksqlDB takes Kafka Streams' and Kafka clients' settings with this prefix and without it.
 const STREAMS_PREFIX: &str = "ksql.streams.";
 
+/// What the names of every service's own topics and groups begin with.
+pub(crate) const INTERNAL_PREFIX: &str = "_freshet-";
+
 #[derive(Clone)]
 pub struct Settings {
     pub service_id: String,
@@ -152,7 +155,7 @@ impl Settings {
 
     /// What the names of this service's topics and groups begin with.
     pub fn internal_prefix(&self) -> String {
-        format!("_freshet-{}", self.service_id)
+        format!("{INTERNAL_PREFIX}{}", self.service_id)
     }
 
     pub(crate) fn list(&self, request: &BTreeMap<String, String>) -> Vec<Property> {

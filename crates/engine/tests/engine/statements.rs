@@ -31,6 +31,16 @@ fn an_error_points_into_the_script_and_nothing_before_it_runs() {
 }
 
 #[test]
+fn no_statement_can_reach_an_internal_topic() {
+    let server = with_stream();
+    let with = "WITH (KAFKA_TOPIC='_freshet-default__command_topic', VALUE_FORMAT='JSON')";
+    for statement in [format!("CREATE STREAM x {with} AS SELECT * FROM s;"), format!("CREATE STREAM x (a INT) {with};")]
+    {
+        assert!(server.refusal(&statement).message.contains("is Freshet's own"), "{statement}");
+    }
+}
+
+#[test]
 fn a_query_from_the_latest_record_misses_nothing_after_its_statement() {
     let mut server = with_stream();
     server.run("INSERT INTO s (k) VALUES (1); SET 'auto.offset.reset'='latest'; CREATE STREAM copy AS SELECT * FROM s; PAUSE ALL;");
