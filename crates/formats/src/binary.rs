@@ -1,5 +1,7 @@
 //! The bytes that Avro and Protobuf share: varints, and lengths that are never trusted.
 
+pub(crate) use freshet_types::codec::{write_signed as write_zigzag, write_unsigned as write_varint};
+
 /// The error says what is wrong with a record or a schema.
 pub(crate) type Result<T> = std::result::Result<T, String>;
 
@@ -36,18 +38,4 @@ pub(crate) fn read_varint(input: &mut &[u8]) -> Result<u64> {
 #[inline]
 pub(crate) fn read_zigzag(input: &mut &[u8]) -> Result<i64> {
     read_varint(input).map(|number| (number >> 1).cast_signed() ^ -(number & 1).cast_signed())
-}
-
-#[inline]
-pub(crate) fn write_varint(mut number: u64, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-#[inline]
-pub(crate) fn write_zigzag(number: i64, out: &mut Vec<u8>) {
-    write_varint(((number << 1) ^ (number >> 63)).cast_unsigned(), out);
 }

@@ -149,3 +149,9 @@ impl Input {
         self.senders().iter().map(|&sender| Timestamp(*state.register(sender)))
     }
 }
+
+/// The progress of the sender that has read the least. With no senders, nothing holds time back.
+#[inline]
+pub(crate) fn slowest(senders: &[RegisterId], state: &mut TaskState) -> Timestamp {
+    Timestamp(senders.iter().map(|&sender| *state.register(sender)).fold(i64::MAX, i64::min))
+}

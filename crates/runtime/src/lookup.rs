@@ -10,6 +10,7 @@ use freshet_types::{Arena, ArenaVec, OwnedValue, Timestamp, Value, key_codec};
 
 use crate::client::Delivery;
 use crate::error::isolated;
+use crate::input::slowest;
 use crate::persistent::HeldTable;
 use crate::{Demand, Result, RowSink, RunningQuery};
 
@@ -43,7 +44,7 @@ fn look_up(table: HeldTable, pull: &PullPlan, client: &mut PacedClient) -> Resul
         // Whoever wrote the source topic chose where each key lives, so every partition is asked.
         states.iter_mut().try_for_each(|state| {
             arena.reset();
-            let horizon = table.horizon(state);
+            let horizon = slowest(&table.senders, state);
             table.stage.emit_table(key, &arena, &mut Task { state, output: &mut rows, buffers: &mut buffers, horizon })
         })
     };

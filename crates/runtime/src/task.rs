@@ -8,7 +8,7 @@ use freshet_state::TaskState;
 use freshet_types::{Arena, Offset, Timestamp};
 
 use crate::error::stop;
-use crate::input::{Feed, Input};
+use crate::input::{Feed, Input, slowest};
 use crate::repartition::Messages;
 use crate::{Cause, Error, OnBadRecord, QueryStats, Rejected, Result, Tuning};
 
@@ -162,9 +162,7 @@ impl StageTask {
                         let was_slowest = *report == progress.0;
                         (*report, *latest_seen) = (message.progress.0.max(*report), message.progress.max(*latest_seen));
                         if was_slowest {
-                            *progress = Timestamp(
-                                senders.iter().map(|&sender| *state.register(sender)).fold(i64::MAX, i64::min),
-                            );
+                            *progress = slowest(senders, state);
                             *horizon = others_horizon.min(*progress);
                         }
                     }

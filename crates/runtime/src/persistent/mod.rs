@@ -18,8 +18,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use freshet_log::NewTopic;
 use freshet_operators::Stage;
 use freshet_plan::QueryPlan;
-use freshet_state::{Keyspace, Layout, RegisterId, TaskState};
-use freshet_types::{Offset, PartitionId, QueryId, Timestamp};
+use freshet_state::{Keyspace, Layout, RegisterId};
+use freshet_types::{Offset, PartitionId, QueryId};
 use parking_lot::Mutex;
 
 use self::claims::Claims;
@@ -78,13 +78,7 @@ pub(crate) struct HeldTable<'a> {
     pub stage: &'a Stage,
     pub layout: &'a Layout,
     pub partitions: Vec<Keyspace>,
-    senders: Vec<RegisterId>,
-}
-
-impl HeldTable<'_> {
-    pub fn horizon(&self, state: &mut TaskState) -> Timestamp {
-        Timestamp(self.senders.iter().map(|&sender| *state.register(sender)).fold(i64::MAX, i64::min))
-    }
+    pub senders: Vec<RegisterId>,
 }
 
 impl Runtime {
