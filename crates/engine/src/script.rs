@@ -62,8 +62,7 @@ impl<'s> Parsed<'s> {
 /// Renders an error in `text`, which stands for the part of `script` at `span`, with the script's line numbers.
 fn locate(error: freshet_sql::Error, script: &str, span: Span, text: &str) -> Error {
     let script = [&script[..span.start], text, &script[span.end..]].concat();
-    let kind = if error.message.ends_with("not supported yet") { ErrorKind::Unsupported } else { ErrorKind::Invalid };
-    Error::new(kind, error.shifted(span.start).render(&script))
+    Error::invalid(error.shifted(span.start).render(&script))
 }
 
 impl Engine {

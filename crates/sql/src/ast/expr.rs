@@ -149,19 +149,6 @@ pub enum CompareOp {
     IsNotDistinctFrom,
 }
 
-impl CompareOp {
-    /// The operator that gives the same answer with its operands swapped.
-    pub fn flipped(self) -> CompareOp {
-        match self {
-            CompareOp::Lt => CompareOp::Gt,
-            CompareOp::LtEq => CompareOp::GtEq,
-            CompareOp::Gt => CompareOp::Lt,
-            CompareOp::GtEq => CompareOp::LtEq,
-            symmetric => symmetric,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeUnit {
     Milliseconds,
