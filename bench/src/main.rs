@@ -7,7 +7,6 @@
 mod broker;
 mod copy_loop;
 mod events;
-mod process;
 mod report;
 mod workload;
 
@@ -16,12 +15,11 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Args, Parser};
+use freshet_bench::{Result, process};
 
 use crate::broker::Broker;
 use crate::report::{Row, Sample};
 use crate::workload::Workload;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(Parser)]
 enum Command {
