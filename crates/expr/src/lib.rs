@@ -35,7 +35,7 @@ mod time;
 mod utf16;
 mod widen;
 
-pub use aggregates::{Aggregate, AggregateLimits, compile_aggregate, compile_aggregate_with};
+pub use aggregates::{Aggregate, AggregateLimits, compile_aggregate, compile_aggregate_with, distinct_argument};
 pub use compile::{Compiled, TableFunction, compile, compile_as, compile_table_function};
 pub use error::EvalError;
 pub use registry::{

@@ -5,6 +5,7 @@
 mod by_offset;
 mod collect;
 mod count_distinct;
+mod exact_distinct;
 mod statistics;
 mod top_k;
 mod totals;
@@ -12,6 +13,7 @@ mod totals;
 use freshet_sql::{Error, Expr, Result};
 use freshet_types::{Arena, Field, SqlType, Value};
 
+pub use self::exact_distinct::distinct_argument;
 use crate::compile::{Compiler, untyped_null};
 use crate::error::{Eval, EvalError};
 use crate::registry::Family;
@@ -97,6 +99,9 @@ pub fn compile_aggregate(call: &Expr, columns: &[Field]) -> Result<Aggregate> {
 }
 
 pub fn compile_aggregate_with(call: &Expr, columns: &[Field], limits: AggregateLimits) -> Result<Aggregate> {
+    if let Some(argument) = distinct_argument(call) {
+        return exact_distinct::compile(argument, columns);
+    }
     let resolved = Compiler::new(columns).resolve_aggregate(call)?;
     let crate::registry::Implementation::Aggregate(make) = resolved.signature.implementation else {
         unreachable!("the kind was checked")

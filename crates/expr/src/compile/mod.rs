@@ -173,6 +173,8 @@ impl Compiler<'_> {
             ExprKind::Lambda { .. } | ExprKind::TimeUnit(_) => {
                 Err(Error::new("this can only be a function's argument"))
             }
+            ExprKind::Over { .. } => Err(Error::new("OVER can stand only in the SELECT list and in QUALIFY")),
+            ExprKind::Distinct(_) => Err(Error::new("COUNT(DISTINCT ...) cannot stand here")),
             ExprKind::Unary { op, operand } => self.unary(*op, operand),
             ExprKind::Arithmetic { op, left, right } => self.arithmetic(*op, left, right),
             ExprKind::Concat { left, right } => self.concat(left, right),

@@ -41,7 +41,7 @@ impl Select<'_> {
         if calls.is_empty() {
             return Err(Error::at(key[0].span, "GROUP BY needs an aggregate function in SELECT or HAVING"));
         }
-        let window = query.window.map(|clause| self.windowing(clause, input.kind)).transpose()?;
+        let window = query.window.as_ref().map(|clause| self.windowing(clause, input.kind)).transpose()?;
         let bounds = [WINDOWSTART, WINDOWEND].map(|name| Field::new(name, SqlType::BigInt));
         let mut columns = [&fields[..], if window.is_some() { &bounds } else { &[] }].concat();
         for call in &calls {
@@ -59,7 +59,8 @@ impl Select<'_> {
             step,
             Operation::Aggregate { calls, window, limits: self.planner.defaults.collect_limits },
             |shape| {
-                (shape.kind, shape.columns, shape.window) = (Kind::Table, columns, query.window.map(window_type));
+                (shape.kind, shape.columns, shape.window) =
+                    (Kind::Table, columns, query.window.as_ref().map(window_type));
             },
         );
         if let Some(condition) = having {
@@ -111,12 +112,13 @@ impl Select<'_> {
         Ok(computed_field(call, aggregate.ty().clone()))
     }
 
-    fn windowing(&self, clause: WindowClause, input: Kind) -> Result<Windowing> {
+    fn windowing(&self, clause: &WindowClause, input: Kind) -> Result<Windowing> {
         let refuse = |message: &str| Err(Error::at(clause.span, message));
         let (shape, length) = match clause.kind {
             WindowKind::Tumbling { size } => (WindowShape::Hopping { size, advance: size }, size),
             WindowKind::Hopping { size, advance } => (WindowShape::Hopping { size, advance }, size),
             WindowKind::Session { gap } => (WindowShape::Session { gap }, gap),
+            _ => return refuse("this window is not supported yet"),
         };
         match shape {
             _ if input == Kind::Table => return refuse("a WINDOW needs a stream, and this query reads a table"),
@@ -150,10 +152,10 @@ fn check_functions_exist(expr: &Expr, columns: &[Field]) -> Result<()> {
     expr.descendants().filter(is_unknown).try_for_each(|call| freshet_expr::compile(call, columns).map(drop))
 }
 
-fn window_type(clause: WindowClause) -> WindowType {
+fn window_type(clause: &WindowClause) -> WindowType {
     match clause.kind {
         WindowKind::Tumbling { size } => WindowType::Tumbling { size },
         WindowKind::Hopping { size, .. } => WindowType::Hopping { size },
-        WindowKind::Session { .. } => WindowType::Session,
+        _ => WindowType::Session,
     }
 }

@@ -72,7 +72,7 @@ impl<'a> Select<'a> {
         let query = self.query;
         let (grouped, persistent) = (!query.group_by.is_empty(), self.purpose == Purpose::Persistent);
         let sources = || self.scope.relations.iter().map(|relation| &relation.source);
-        if let Some(window) = query.window.filter(|_| !grouped) {
+        if let Some(window) = query.window.as_ref().filter(|_| !grouped) {
             return Err(Error::at(window.span, "a WINDOW clause needs a GROUP BY clause"));
         }
         if let Some(having) = query.having.as_ref().filter(|_| !grouped) {
@@ -83,6 +83,15 @@ impl<'a> Select<'a> {
         }
         let problem = if query.emit == Some(freshet_sql::Emit::Final) && query.window.is_none() {
             "EMIT FINAL needs a windowed aggregation".to_owned()
+        } else if self.purpose != Purpose::Pull && (!query.order_by.is_empty() || query.offset.is_some()) {
+            "only a pull query can have ORDER BY or OFFSET".to_owned()
+        } else if !query.with.is_empty()
+            || query.deduplicate.is_some()
+            || query.qualify.is_some()
+            || matches!(query.emit, Some(freshet_sql::Emit::ChangesEvery(_)))
+            || query.relations().any(|relation| relation.kind != freshet_sql::RelationKind::Named)
+        {
+            "this clause is not supported yet".to_owned()
         } else if persistent && query.limit.is_some() {
             "a persistent query cannot have a LIMIT".to_owned()
         } else if let Some(table) = sources().find(|s| persistent && s.kind == Kind::Table && s.window.is_some()) {

@@ -36,7 +36,9 @@ impl Planner<'_> {
         let first_source = result.plan.sources().next().expect("a query reads at least one source");
         let (partitions, mut create_topic) =
             self.topic_of(&target, &properties, Some(self.topic_size(first_source)?))?;
-        if let (Some(topic), Some(retention)) = (&mut create_topic, create.query.window.and_then(|w| w.retention)) {
+        if let (Some(topic), Some(retention)) =
+            (&mut create_topic, create.query.window.as_ref().and_then(|w| w.retention))
+        {
             topic.settings.entry("retention.ms".to_owned()).or_insert(retention.0.to_string());
         }
         let plan = ending_in_write(result.plan, &target, partitions);

@@ -2,7 +2,7 @@
 
 use freshet_types::Millis;
 
-use super::{Ident, TypeName};
+use super::{Ident, SortKey, TypeName};
 use crate::Span;
 
 /// The parser bounds an expression's depth, so passes over it may recurse.
@@ -35,6 +35,15 @@ pub enum ExprKind {
         name: Ident,
         args: Vec<Expr>,
     },
+    /// `name(args) OVER (PARTITION BY .. ORDER BY ..)`
+    Over {
+        name: Ident,
+        args: Vec<Expr>,
+        partition_by: Vec<Expr>,
+        order_by: Vec<SortKey>,
+    },
+    /// The argument of `COUNT(DISTINCT x)`.
+    Distinct(Box<Expr>),
     /// `(x, y) => body`, as an argument of a call.
     Lambda {
         parameters: Vec<Ident>,
@@ -196,6 +205,7 @@ macro_rules! children {
         match $kind {
             ExprKind::Literal(_) | ExprKind::Column { .. } | ExprKind::LambdaParameter(_) | ExprKind::TimeUnit(_) => {}
             ExprKind::Field { base: only, .. }
+            | ExprKind::Distinct(only)
             | ExprKind::Lambda { body: only, .. }
             | ExprKind::Unary { operand: only, .. }
             | ExprKind::IsNull { operand: only, .. }
@@ -209,6 +219,11 @@ macro_rules! children {
             }
             ExprKind::Call { args: list, .. } | ExprKind::And(list) | ExprKind::Or(list) | ExprKind::Array(list) => {
                 children.extend(list);
+            }
+            ExprKind::Over { args, partition_by, order_by, .. } => {
+                children.extend(args);
+                children.extend(partition_by);
+                children.extend(order_by.$iter().map(|SortKey { expr, .. }| expr));
             }
             ExprKind::Between { operand, low, high, .. } => {
                 children.extend([operand.unboxed(), low.unboxed(), high.unboxed()]);

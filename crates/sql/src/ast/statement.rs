@@ -11,7 +11,13 @@ pub enum Statement {
     CreateSource(CreateSource),
     CreateAs(CreateAs),
     InsertSelect(InsertSelect),
+    InsertBranches(InsertBranches),
     InsertValues(RowValues),
+    /// `DELETE FROM table WHERE condition`
+    Delete {
+        table: Ident,
+        condition: Expr,
+    },
     Drop(DropSource),
     /// `ALTER STREAM name ADD COLUMN ..., ...`
     Alter {
@@ -106,6 +112,8 @@ pub struct CreateSource {
     pub if_not_exists: bool,
     /// `CREATE SOURCE ...`
     pub read_only: bool,
+    /// `CREATE GLOBAL TABLE`
+    pub global: bool,
     /// Empty when the schema is to be inferred.
     pub columns: Vec<ColumnDef>,
     pub properties: Vec<Property>,
@@ -153,6 +161,22 @@ pub struct InsertSelect {
     pub target: Ident,
     pub properties: Vec<Property>,
     pub query: Box<Query>,
+}
+
+/// `INSERT FIRST|ALL WHEN condition THEN INTO stream ... [ELSE INTO stream] query`
+#[derive(Clone, Debug, PartialEq)]
+pub struct InsertBranches {
+    pub taking: Taking,
+    pub branches: Vec<(Expr, Ident)>,
+    pub otherwise: Option<Ident>,
+    pub query: Box<Query>,
+}
+
+/// Which of the matching branches take a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Taking {
+    First,
+    All,
 }
 
 /// One row of a stream or table. `columns` is empty when none are named.

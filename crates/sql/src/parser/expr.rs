@@ -261,8 +261,9 @@ impl Parser<'_> {
         name.name = name.name.to_uppercase();
         self.advance();
         if self.spelling(0) == "DISTINCT" {
-            return Err(Error::at(self.span(), "a function's argument cannot start with DISTINCT")
-                .hint("see COUNT_DISTINCT, COLLECT_SET and TOPKDISTINCT"));
+            let argument = self.distinct(&name)?;
+            self.expect(")")?;
+            return self.over(name, vec![argument]);
         }
         if self.spelling(1) == ")" {
             self.skip("*");
@@ -280,7 +281,28 @@ impl Parser<'_> {
                 _ => parser.expr(),
             }
         })?;
-        Ok(ExprKind::Call { name, args })
+        self.over(name, args)
+    }
+
+    fn distinct(&mut self, function: &Ident) -> Result<Expr> {
+        let start = self.span();
+        if function.name != "COUNT" {
+            return Err(Error::at(start, "only COUNT takes DISTINCT").hint("see COLLECT_SET and TOPKDISTINCT"));
+        }
+        self.advance();
+        let operand = self.operand(Precedence::Or)?;
+        self.node(start, ExprKind::Distinct(operand))
+    }
+
+    /// A call, with the `OVER` clause that may follow it.
+    fn over(&mut self, name: Ident, args: Vec<Expr>) -> Result<ExprKind> {
+        if self.spelling(1) != "(" || !self.skip("OVER") {
+            return Ok(ExprKind::Call { name, args });
+        }
+        self.parenthesized(|parser| {
+            let partition_by = parser.after("PARTITION BY", Self::keys)?.unwrap_or_default();
+            Ok(ExprKind::Over { name, args, partition_by, order_by: parser.order_by()? })
+        })
     }
 
     fn at_lambda(&self) -> bool {

@@ -4,6 +4,7 @@ mod expr;
 mod query;
 mod statement;
 mod type_name;
+mod window;
 
 pub(crate) use expr::{Precedence, takes_time_unit};
 use freshet_types::{Millis, nearest_name};

@@ -4,7 +4,8 @@ use super::Parser;
 use crate::token::TokenKind;
 use crate::{
     AssertSchema, AssertTopic, ColumnDef, ConnectorKind, CreateAs, CreateConnector, CreateSource, DropSource, Error,
-    Ident, InsertSelect, Print, Property, QueryTarget, Result, RowValues, Show, SourceKind, Statement,
+    Ident, InsertBranches, InsertSelect, Print, Property, QueryTarget, Result, RowValues, Show, SourceKind, Statement,
+    Taking,
 };
 
 const SOURCE_KINDS: &[(&str, SourceKind)] = &[("STREAM", SourceKind::Stream), ("TABLE", SourceKind::Table)];
@@ -16,6 +17,7 @@ type Rule = fn(&mut Parser) -> Result<Statement>;
 const STATEMENTS: &[(&str, Rule)] = &[
     ("CREATE", |parser| parser.create()),
     ("INSERT", |parser| parser.insert()),
+    ("DELETE", |parser| parser.delete()),
     ("DROP", |parser| parser.drop()),
     ("ALTER", |parser| parser.alter()),
     ("SHOW", |parser| parser.show().map(Statement::Show)),
@@ -36,7 +38,7 @@ const STATEMENTS: &[(&str, Rule)] = &[
 
 impl Parser<'_> {
     pub(super) fn statement(&mut self) -> Result<Statement> {
-        if self.spelling(0) == "SELECT" {
+        if self.at_query() {
             return self.query().map(Statement::Query);
         }
         self.expected.push("SELECT");
@@ -56,7 +58,8 @@ impl Parser<'_> {
         let or_replace = self.eat_phrase("OR REPLACE")?;
         let source_span = self.span();
         let read_only = self.eat("SOURCE");
-        let kind = self.one_of(SOURCE_KINDS)?;
+        let global = self.skip("GLOBAL");
+        let kind = self.one_of(if global { &SOURCE_KINDS[1..] } else { SOURCE_KINDS })?;
         let if_not_exists = self.if_not_exists()?;
         let name = self.name()?;
         let columns = self.columns()?;
@@ -66,11 +69,15 @@ impl Parser<'_> {
                 .hint("name them in the SELECT"));
         }
         if !columns.is_empty() || !self.eat("AS") {
-            let source = CreateSource { kind, name, or_replace, if_not_exists, read_only, columns, properties };
+            let source = CreateSource { kind, name, or_replace, if_not_exists, read_only, global, columns, properties };
             return Ok(Statement::CreateSource(source));
         }
         if read_only {
             return Err(Error::at(source_span, format!("a SOURCE {kind} is read-only, so a query cannot fill it")));
+        }
+        if global {
+            return Err(Error::at(source_span, "a GLOBAL table is declared on a topic, so a query cannot fill it")
+                .hint("create a plain table, and then declare a GLOBAL table on its topic"));
         }
         Ok(Statement::CreateAs(CreateAs { kind, name, or_replace, if_not_exists, properties, query: self.query()? }))
     }
@@ -137,14 +144,37 @@ impl Parser<'_> {
     }
 
     fn insert(&mut self) -> Result<Statement> {
+        if let Some(taking) = self.eat_one_of(&[("FIRST", Taking::First), ("ALL", Taking::All)]) {
+            return self.insert_branches(taking).map(Statement::InsertBranches);
+        }
         self.expect("INTO")?;
         let target = self.name()?;
-        let properties = self.properties()?;
-        if self.spelling(0) == "SELECT" || !properties.is_empty() {
+        let properties = if self.at_query() { Vec::new() } else { self.properties()? };
+        if self.at_query() || !properties.is_empty() {
             return Ok(Statement::InsertSelect(InsertSelect { target, properties, query: self.query()? }));
         }
         self.expected.push("SELECT");
         self.row_values(target, "VALUES").map(Statement::InsertValues)
+    }
+
+    fn insert_branches(&mut self, taking: Taking) -> Result<InsertBranches> {
+        let mut branches = Vec::new();
+        while self.eat("WHEN") {
+            let condition = self.expr()?;
+            let target = self.after("THEN INTO", Self::name)?.ok_or_else(|| self.unexpected())?;
+            branches.push((condition, target));
+        }
+        if branches.is_empty() {
+            return Err(self.unexpected());
+        }
+        Ok(InsertBranches { taking, branches, otherwise: self.after("ELSE INTO", Self::name)?, query: self.query()? })
+    }
+
+    fn delete(&mut self) -> Result<Statement> {
+        self.expect("FROM")?;
+        let table = self.name()?;
+        self.expect("WHERE")?;
+        Ok(Statement::Delete { table, condition: self.expr()? })
     }
 
     fn row_values(&mut self, target: Ident, keyword: &'static str) -> Result<RowValues> {

@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::query::keys;
 use super::{List, Quoted, optional, separated, string, when};
 use crate::parser::{Precedence, parse_stored_expr, takes_time_unit};
 use crate::{ArithmeticOp, CompareOp, Expr, ExprKind, Ident, Literal, TimeUnit, UnaryOp};
@@ -52,6 +53,16 @@ impl Display for Expr {
             ExprKind::Field { base, name } => write!(f, "{}->{name}", Operand(base, Precedence::Postfix)),
             ExprKind::Subscript { base, index } => subscript(f, base, index),
             ExprKind::Call { name, args } => call(f, name, args),
+            ExprKind::Over { name, args, partition_by, order_by } => {
+                call(f, name, args)?;
+                f.write_str(" OVER (")?;
+                keys(f, "PARTITION BY ", partition_by)?;
+                if !order_by.is_empty() {
+                    write!(f, "{}ORDER BY {}", when(!partition_by.is_empty(), " "), List(order_by))?;
+                }
+                f.write_str(")")
+            }
+            ExprKind::Distinct(operand) => write!(f, "DISTINCT {operand}"),
             ExprKind::Lambda { parameters, body } => lambda(f, parameters, body),
             ExprKind::TimeUnit(unit) => unit.fmt(f),
             ExprKind::Unary { op: UnaryOp::Not, operand } => write!(f, "NOT {}", Operand(operand, Precedence::Not)),

@@ -3,25 +3,57 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::expr::Operand;
-use super::{Duration, List, optional, separated};
+use super::{Duration, List, optional, separated, string, when};
 use crate::parser::Precedence;
-use crate::{Emit, Join, JoinKind, Query, Relation, SelectItem, WindowClause, WindowKind, Within};
+use crate::{
+    Deduplicate, Emit, Expr, Join, JoinKind, NamedQuery, Query, Relation, RelationKind, SelectItem, SortKey,
+    WindowClause, WindowKind, Within,
+};
 
 impl Display for Query {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if !self.with.is_empty() {
+            write!(f, "WITH {} ", List(&self.with))?;
+        }
         write!(f, "SELECT {} FROM {}", List(&self.select), self.from)?;
         self.joins.iter().try_for_each(|join| write!(f, " {join}"))?;
-        optional(f, " WINDOW ", self.window)?;
+        optional(f, " WINDOW ", self.window.as_ref())?;
         optional(f, " WHERE ", self.filter.as_ref())?;
-        for (clause, keys) in [(" GROUP BY ", &self.group_by), (" PARTITION BY ", &self.partition_by)] {
-            if !keys.is_empty() {
-                f.write_str(clause)?;
-                separated(f, keys, ", ", |f, key| Operand(key, Precedence::Concat).fmt(f))?;
-            }
-        }
+        optional(f, " ", self.deduplicate.as_ref())?;
+        keys(f, " GROUP BY ", &self.group_by)?;
+        keys(f, " PARTITION BY ", &self.partition_by)?;
         optional(f, " HAVING ", self.having.as_ref())?;
+        optional(f, " QUALIFY ", self.qualify.as_ref().map(|condition| format!("({condition})")))?;
+        optional(f, " ORDER BY ", (!self.order_by.is_empty()).then_some(List(&self.order_by)))?;
         optional(f, " EMIT ", self.emit)?;
-        optional(f, " LIMIT ", self.limit)
+        optional(f, " LIMIT ", self.limit)?;
+        optional(f, " OFFSET ", self.offset)
+    }
+}
+
+/// Writes `clause` and the keys, if there are any.
+pub(super) fn keys(f: &mut Formatter, clause: &str, keys: &[Expr]) -> fmt::Result {
+    f.write_str(when(!keys.is_empty(), clause))?;
+    separated(f, keys, ", ", |f, key| Operand(key, Precedence::Concat).fmt(f))
+}
+
+impl Display for NamedQuery {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "{} AS ({})", self.name, self.query)
+    }
+}
+
+impl Display for Deduplicate {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        keys(f, "DEDUPLICATE BY ", &self.by)?;
+        write!(f, " WITHIN {}", Duration(self.within))?;
+        optional(f, " GRACE PERIOD ", self.grace.map(Duration))
+    }
+}
+
+impl Display for SortKey {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "{}{}", self.expr, when(self.descending, " DESC"))
     }
 }
 
@@ -41,7 +73,15 @@ impl Display for SelectItem {
 
 impl Display for Relation {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        self.name.fmt(f)?;
+        match &self.kind {
+            RelationKind::Named => self.name.fmt(f),
+            RelationKind::Changes => write!(f, "CHANGES({})", self.name),
+            RelationKind::Subquery(branches) => {
+                f.write_str("(")?;
+                separated(f, branches, " UNION ALL ", |f, branch| branch.fmt(f))?;
+                f.write_str(")")
+            }
+        }?;
         optional(f, " AS ", self.alias.as_ref())
     }
 }
@@ -84,6 +124,10 @@ impl Display for WindowClause {
                 write!(f, "HOPPING (SIZE {}, ADVANCE BY {}", Duration(size), Duration(advance))
             }
             WindowKind::Session { gap } => write!(f, "SESSION ({}", Duration(gap)),
+            WindowKind::Sliding { size } => write!(f, "SLIDING (SIZE {}", Duration(size)),
+            WindowKind::Calendar { count, unit, ref zone } => {
+                write!(f, "TUMBLING (SIZE {count} {}, TIME ZONE {}", unit.plural(), string(zone))
+            }
         }?;
         optional(f, ", RETENTION ", self.retention.map(Duration))?;
         optional(f, ", GRACE PERIOD ", self.grace.map(Duration))?;
@@ -93,9 +137,10 @@ impl Display for WindowClause {
 
 impl Display for Emit {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Emit::Changes => "CHANGES",
-            Emit::Final => "FINAL",
-        })
+        match *self {
+            Emit::Changes => f.write_str("CHANGES"),
+            Emit::ChangesEvery(interval) => write!(f, "CHANGES EVERY {}", Duration(interval)),
+            Emit::Final => f.write_str("FINAL"),
+        }
     }
 }

@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use super::{Duration, List, optional, separated, string, when};
 use crate::{
     AssertSchema, AssertTopic, ColumnDef, ColumnRole, ConnectorKind, CreateAs, CreateConnector, CreateSource,
-    DropSource, InsertSelect, Print, Property, QueryTarget, RowValues, Show, SourceKind, Statement,
+    DropSource, InsertBranches, InsertSelect, Print, Property, QueryTarget, RowValues, Show, SourceKind, Statement,
+    Taking,
 };
 
 impl Display for Statement {
@@ -18,6 +19,13 @@ impl Display for Statement {
             Statement::InsertSelect(InsertSelect { target, properties, query }) => {
                 write!(f, "INSERT INTO {target}{} {query}", with(properties))
             }
+            Statement::InsertBranches(InsertBranches { taking, branches, otherwise, query }) => {
+                f.write_str(if *taking == Taking::First { "INSERT FIRST " } else { "INSERT ALL " })?;
+                separated(f, branches, " ", |f, (condition, target)| write!(f, "WHEN {condition} THEN INTO {target}"))?;
+                optional(f, " ELSE INTO ", otherwise.as_ref())?;
+                write!(f, " {query}")
+            }
+            Statement::Delete { table, condition } => write!(f, "DELETE FROM {table} WHERE {condition}"),
             Statement::InsertValues(row) => row_values(f, "INSERT INTO", row, "VALUES"),
             Statement::Drop(DropSource { kind, name, if_exists: given, delete_topic }) => {
                 write!(f, "DROP {kind} {}{name}{}", if_exists(given), when(*delete_topic, " DELETE TOPIC"))
@@ -104,7 +112,8 @@ fn row_values(f: &mut Formatter, verb: &str, row: &RowValues, keyword: &str) -> 
 
 impl Display for CreateSource {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "CREATE {}{}{} ", when(self.or_replace, "OR REPLACE "), when(self.read_only, "SOURCE "), self.kind)?;
+        write!(f, "CREATE {}{}", when(self.or_replace, "OR REPLACE "), when(self.read_only, "SOURCE "))?;
+        write!(f, "{}{} ", when(self.global, "GLOBAL "), self.kind)?;
         write!(f, "{}{}", if_not_exists(self.if_not_exists), self.name)?;
         write!(f, "{}{}", OptionalList(" ", &self.columns), with(&self.properties))
     }

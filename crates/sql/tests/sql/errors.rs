@@ -33,7 +33,9 @@ fn mistakes_are_named() {
         ("SELECT 9223372036854775808 FROM s;", "too large for a BIGINT"),
         ("SELECT 1e999 FROM s;", "too large for a DOUBLE"),
         ("SELECT a FROM s GROUP BY a AND b;", "separate keys with commas"),
-        ("SELECT a FROM s ORDER BY a;", "no ORDER BY"),
+        ("SELECT a FROM s UNION SELECT a FROM t;", "expected ALL"),
+        ("SELECT SUM(DISTINCT a) FROM s;", "only COUNT takes DISTINCT"),
+        ("SELECT a FROM s WINDOW TUMBLING (SIZE 1 HOUR, TIME ZONE 'UTC');", "only a TUMBLING window of DAYS"),
         ("CREATE STREAM s (end INT);", "write `END`"),
         ("CREATE STREAM s (a DECIMAL);", "DECIMAL(precision, scale)"),
         ("CREATE STREAM s (a DECIMAL(2, 3));", "scale cannot be more"),
@@ -69,6 +71,8 @@ fn depth_is_bounded_and_breadth_is_not() {
         let stored = serde_json::to_string(&deepest.clone()).unwrap();
         assert_eq!(serde_json::from_str::<Expr>(&stored).unwrap(), deepest);
     }
+    assert!(parse_statement(&"SELECT a FROM (".repeat(20_000)).is_err());
+    assert!(parse_statement(&"WITH a AS (".repeat(20_000)).is_err());
     assert!(parse_statement(&"EXPLAIN ".repeat(20_000)).is_err());
     assert!(parse_expr(&format!("a{}", " AND a = 1 OR b".repeat(5_000))).is_ok());
     assert!(parse_expr(&format!("a IN (0{})", ", 1".repeat(20_000))).is_ok());

@@ -9,6 +9,18 @@ const STATEMENTS: &[&str] = &[
     "SELECT A FROM S WINDOW SESSION (2 HOURS);",
     "SELECT A FROM S INNER JOIN T WITHIN 1 HOURS ON A = B FULL OUTER JOIN U WITHIN (1 DAYS, 2 DAYS) GRACE PERIOD 1 MINUTES ON C = D;",
     "SELECT TIMESTAMPADD(DAYS, DAY, T), TIMEADD(`DAY`, 1), REDUCE(A, 0, (S, X) => S + X) FROM S;",
+    "SELECT A FROM S WINDOW SLIDING (SIZE 2 HOURS, GRACE PERIOD 1 HOURS) EMIT CHANGES EVERY 5 SECONDS;",
+    "SELECT A FROM S WINDOW TUMBLING (SIZE 3 MONTHS, TIME ZONE 'Asia/Tokyo', RETENTION 400 DAYS);",
+    "SELECT COUNT(DISTINCT A), LAG(A, 2) OVER (PARTITION BY B, C), COUNT(*) OVER () FROM CHANGES(T) AS C;",
+    "SELECT * FROM S QUALIFY (ROW_NUMBER() OVER (PARTITION BY A ORDER BY B DESC, C) <= 3);",
+    "SELECT * FROM S WHERE A DEDUPLICATE BY B, C WITHIN 2 MINUTES GRACE PERIOD 1 HOURS;",
+    "SELECT A FROM T ORDER BY A DESC, B LIMIT 5 OFFSET 10;",
+    "WITH A AS (SELECT X FROM S), B AS (SELECT X FROM A) SELECT * FROM (SELECT X FROM A UNION ALL SELECT X FROM B) AS U;",
+    "INSERT FIRST WHEN A > 1 THEN INTO X WHEN B THEN INTO Y ELSE INTO Z SELECT * FROM S;",
+    "INSERT ALL WHEN A THEN INTO X WITH C AS (SELECT A FROM S) SELECT * FROM C;",
+    "INSERT INTO S WITH C AS (SELECT A FROM T) SELECT * FROM C;",
+    "DELETE FROM T WHERE A = 1 AND B = 'x';",
+    "CREATE GLOBAL TABLE T (K INTEGER PRIMARY KEY);",
     "CREATE OR REPLACE SOURCE TABLE IF NOT EXISTS T (K INTEGER PRIMARY KEY, H BYTES HEADER('h')) WITH (A = 'b', C = -1);",
     "CREATE STREAM `s` (K STRUCT<> KEY, V MAP<STRING, ARRAY<ARRAY<DECIMAL(4, 2)>>>, H PAIRS HEADERS);",
     "CREATE TABLE T WITH (PARTITIONS = 2) AS SELECT A FROM S;",
@@ -68,11 +80,30 @@ fn other_spellings_mean_the_same() {
         ),
         ("select 007, .5, 1e3, a-1, a<-1 from s", "SELECT 7, 0.5, 1000.0E0, A - 1, A < -1 FROM S;"),
         ("create stream if (key varchar(10) key)", "CREATE STREAM IF (KEY STRING KEY);"),
+        (
+            "select a from s union all select a from t emit changes",
+            "SELECT * FROM (SELECT A FROM S UNION ALL SELECT A FROM T) EMIT CHANGES;",
+        ),
+        ("select a from s qualify place <= 3", "SELECT A FROM S QUALIFY (PLACE <= 3);"),
+        (
+            "select a from s window tumbling (size 1 week)",
+            "SELECT A FROM S WINDOW TUMBLING (SIZE 1 WEEKS, TIME ZONE 'UTC');",
+        ),
         ("list streams", "SHOW STREAMS;"),
         ("describe extended s", "DESCRIBE S EXTENDED;"),
         ("print My-topic.v1 limit 1", "PRINT 'My-topic.v1' LIMIT 1;"),
     ] {
         assert_eq!(parse_statement(text).unwrap().to_string(), canonical);
+    }
+}
+
+#[test]
+fn extensions_reserve_no_word() {
+    for word in ["QUALIFY", "UNION", "OVER", "OFFSET", "ORDER", "DEDUPLICATE", "CHANGES", "GLOBAL", "EVERY", "FIRST"] {
+        for rest in ["", " EMIT CHANGES", " PARTITION BY A", " WHERE A", " LIMIT 1"] {
+            let statement = parse_statement(&format!("SELECT F({word}) {word} FROM {word} {word}{rest}")).unwrap();
+            assert_eq!(statement.to_string(), format!("SELECT F({word}) AS {word} FROM {word} AS {word}{rest};"));
+        }
     }
 }
 
@@ -117,7 +148,7 @@ fn expr(rng: &mut StdRng, depth: u32) -> Expr {
     let boxed = |rng: &mut StdRng| Box::new(one(rng));
     let some = |rng: &mut StdRng, least| (0..rng.random_range(least..4)).map(|_| one(rng)).collect::<Vec<_>>();
     let negated: bool = rng.random();
-    Expr::new(match rng.random_range(0..if depth == 0 { 2 } else { 21 }) {
+    Expr::new(match rng.random_range(0..if depth == 0 { 2 } else { 22 }) {
         0 => ExprKind::Literal(literal(rng)),
         1 => ExprKind::Column { source: negated.then(|| name(rng)), name: name(rng) },
         2 => ExprKind::Field { base: boxed(rng), name: name(rng) },
@@ -152,6 +183,12 @@ fn expr(rng: &mut StdRng, depth: u32) -> Expr {
         17 => ExprKind::Cast { operand: boxed(rng), ty: TypeName::Array(Box::new(TypeName::Custom(name(rng)))) },
         18 => ExprKind::Array(some(rng, 0)),
         19 => ExprKind::Map(vec![(one(rng), one(rng))]),
+        20 => ExprKind::Over {
+            name: Ident::new("SUM"),
+            args: some(rng, 0),
+            partition_by: some(rng, 0),
+            order_by: some(rng, 0).into_iter().map(|expr| SortKey { expr, descending: negated }).collect(),
+        },
         _ => ExprKind::Struct(vec![(name(rng), one(rng))]),
     })
 }
@@ -160,21 +197,17 @@ fn expr(rng: &mut StdRng, depth: u32) -> Expr {
 fn a_printed_tree_parses_back_equal() {
     for seed in 0..3_000 {
         let rng = &mut StdRng::seed_from_u64(seed);
+        let select =
+            vec![SelectItem::Expr { expr: expr(rng, 4), alias: None }, SelectItem::AllFields { base: expr(rng, 1) }];
+        let from =
+            Relation { name: name(rng), alias: rng.random::<bool>().then(|| name(rng)), kind: RelationKind::Named };
         let statement = Statement::Query(Box::new(Query {
-            select: vec![
-                SelectItem::Expr { expr: expr(rng, 4), alias: None },
-                SelectItem::AllFields { base: expr(rng, 1) },
-            ],
-            from: Relation { name: name(rng), alias: rng.random::<bool>().then(|| name(rng)) },
-            joins: Vec::new(),
-            window: None,
             filter: rng.random::<bool>().then(|| expr(rng, 2)),
             group_by: vec![expr(rng, 2)],
             partition_by: vec![expr(rng, 1), expr(rng, 1)],
-            having: None,
+            qualify: rng.random::<bool>().then(|| expr(rng, 2)),
             emit: Some(Emit::Changes),
-            limit: None,
-            span: Span::default(),
+            ..Query::new(select, from, Span::default())
         }));
         assert_eq!(parse_statement(&statement.to_string()).as_ref(), Ok(&statement), "seed {seed}: {statement}");
     }
