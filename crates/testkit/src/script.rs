@@ -99,6 +99,7 @@ impl Player<'_> {
                         or_replace: false,
                         if_not_exists: false,
                         read_only: false,
+                        global: false,
                     };
                     self.assert_source(&declared, text)?;
                 }
