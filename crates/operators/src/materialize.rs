@@ -1,6 +1,6 @@
 //! Keeps the present rows of a table.
 
-use freshet_plan::WindowType;
+use freshet_plan::{Keys, Lookup, WindowType};
 use freshet_state::{KeyedId, Scan};
 use freshet_types::{Value, key_codec};
 
@@ -26,28 +26,27 @@ impl Operator for Materialize {
         next.emit(Row { previous, ..row }, task)
     }
 
-    fn emit_stored(&self, key: Option<&[Value]>, next: Next, task: &mut Task) -> Result<()> {
-        for_each_stored(self.rows, key, next, task, |key, stored, next, task| {
+    fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
+        for_each_stored(self.rows, &lookup.keys, next, task, |key, stored, next, task| {
             next.emit(Row::new(Some(key), stored.time, Some(widened(stored.values, self.width, next.arena))), task)
         })
     }
 }
 
-/// Visits the committed entry of `key`, or every entry, in a store that is keyed by the row's key alone.
+/// Visits the committed entries of `keys` in a store that is keyed by the row's key alone.
 pub(crate) fn for_each_stored(
     store: KeyedId,
-    key: Option<&[Value]>,
+    keys: &Keys,
     next: Next,
     task: &mut Task,
     emit: impl for<'a> Fn(&'a [Value<'a>], Timed<'a>, Next<'a>, &mut Task) -> Result<()>,
 ) -> Result<()> {
     let entries = task.state.keyspace().keyed(store);
-    let wanted = key.map(|key| task.key_bytes(key, next.arena));
     let mut emit_entry = |mut key: &[u8], value: &[u8], next: Next| {
         emit(key_codec::read_key(&mut key, next.arena)?, Timed::read(value, next.arena)?, next, task)
     };
-    match wanted {
-        Some(key) => entries.get(key)?.map_or(Ok(()), |value| emit_entry(key, &value, next)),
-        None => next.for_each_entry(|visit| entries.scan(b"", b"", visit), emit_entry),
+    match keys {
+        Keys::One(key) => entries.get(key)?.map_or(Ok(()), |value| emit_entry(key, &value, next)),
+        Keys::Range { from, until } => next.for_each_entry(|visit| entries.scan(from, until, visit), emit_entry),
     }
 }

@@ -3,9 +3,10 @@
 use std::ops::ControlFlow;
 
 use freshet_expr::Compiled;
+use freshet_plan::Lookup;
 use freshet_sql::Expr;
 use freshet_state::Visitor;
-use freshet_types::{Arena, Field, Value};
+use freshet_types::{Arena, Field};
 
 use crate::{Result, Row, Task};
 
@@ -22,8 +23,8 @@ pub(crate) trait Operator: Send + Sync {
         Ok(())
     }
 
-    /// If it holds a table, emits its committed rows: those with `key`, or all.
-    fn emit_stored(&self, _key: Option<&[Value]>, _next: Next, _task: &mut Task) -> Result<()> {
+    /// If it holds a table, emits its committed rows: those that `lookup` asks for, and perhaps more.
+    fn emit_stored(&self, _lookup: &Lookup, _next: Next, _task: &mut Task) -> Result<()> {
         Ok(())
     }
 }

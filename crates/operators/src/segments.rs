@@ -5,6 +5,7 @@
 
 use std::ops::{ControlFlow, RangeInclusive};
 
+use freshet_plan::Keys;
 use freshet_state::{Scan, Visitor};
 use freshet_types::codec::Corrupt;
 use freshet_types::key_codec::{read_i64, read_key, write_i64};
@@ -71,25 +72,32 @@ impl Segments {
         Ok(())
     }
 
-    /// As [`Segments::scan`], but with no `key` it visits every key. Nothing may be appended to these store keys.
+    /// As [`Segments::scan`], for one key or a range of them. Nothing may be appended to these store keys.
     pub fn scan_any(
         &self,
         store: &dyn Scan,
-        key: Option<&[u8]>,
+        keys: &Keys,
         times: RangeInclusive<Timestamp>,
         visit: Visitor,
     ) -> freshet_state::Result<()> {
-        let Some(key) = key else {
-            return store.scan(self.older_than(*times.start(), &mut Vec::new()), b"", &mut |key, value| {
+        let (from, until) = match keys {
+            Keys::One(key) => return self.scan(store, key, times, visit),
+            Keys::Range { from, until } => (from, until),
+        };
+        let (mut segment, mut flow) = (self.segment(*times.start()), ControlFlow::Continue(()));
+        while segment <= self.segment(*times.end()) && flow.is_continue() {
+            let mut prefix = Vec::new();
+            write_i64(segment, &mut prefix);
+            store.scan(&[&prefix[..], from].concat(), &[&prefix[..], until].concat(), &mut |key, value| {
                 let time = read_i64(&mut &key[key.len().saturating_sub(size_of::<i64>())..]);
                 if time.is_ok_and(|time| times.contains(&Timestamp(time))) {
-                    visit(key, value)
-                } else {
-                    ControlFlow::Continue(())
+                    flow = visit(key, value);
                 }
-            });
-        };
-        self.scan(store, key, times, visit)
+                flow
+            })?;
+            segment = first_used_segment(store, segment + 1)?;
+        }
+        Ok(())
     }
 
     #[inline]

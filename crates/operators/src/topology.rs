@@ -1,9 +1,9 @@
 //! From a plan to stages of operators.
 
 use freshet_expr::{compile, compile_table_function};
-use freshet_plan::{JoinKind, Operation, QueryPlan, StepId};
+use freshet_plan::{JoinKind, Lookup, Operation, QueryPlan, StepId};
 use freshet_state::Layout;
-use freshet_types::{Arena, Value};
+use freshet_types::Arena;
 
 use crate::aggregate::{self, Previous};
 use crate::explode::Explode;
@@ -113,11 +113,11 @@ impl Stage {
         self.table.is_some()
     }
 
-    /// Sends the committed rows of the resulting table to the task's output: those with `key`, or all.
-    pub fn emit_table(&self, key: Option<&[Value]>, arena: &Arena, task: &mut Task) -> Result<()> {
+    /// Sends the committed rows of the resulting table to the task's output: those that `lookup` asks for.
+    pub fn emit_table(&self, lookup: &Lookup, arena: &Arena, task: &mut Task) -> Result<()> {
         let Some(node) = self.table.map(|position| &self.nodes[position]) else { return Ok(()) };
         let target = if matches!(node.target, Target::Nowhere) { Target::Exit(0) } else { node.target };
-        node.operator.emit_stored(key, self.next(target, arena), task)
+        node.operator.emit_stored(lookup, self.next(target, arena), task)
     }
 
     #[inline]

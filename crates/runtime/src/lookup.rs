@@ -1,12 +1,11 @@
 //! Pull queries on tables: reads the committed state of the query that holds the table.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use freshet_operators::{Buffers, Cut, Notice, Output, Row, Stage, Stop, Task, Topology};
 use freshet_plan::{Operation, PullPlan};
 use freshet_state::TaskState;
-use freshet_types::{Arena, ArenaVec, OwnedValue, Timestamp, Value, key_codec};
+use freshet_types::{Arena, ArenaVec, Timestamp, Value};
 
 use crate::client::Delivery;
 use crate::error::isolated;
@@ -40,24 +39,19 @@ fn look_up(table: HeldTable, pull: &PullPlan, client: &mut PacedClient) -> Resul
     let states = table.partitions.iter().map(|keyspace| TaskState::open(table.layout, keyspace.clone()));
     let mut states = states.collect::<Result<Vec<_>, _>>()?;
     let (mut arena, mut buffers) = (Arena::new(), Buffers::default());
-    let mut emit = |key: Option<&[Value]>| {
+    let mut emit = |lookup| {
         // Whoever wrote the source topic chose where each key lives, so every partition is asked.
         states.iter_mut().try_for_each(|state| {
             arena.reset();
             let horizon = slowest(&table.senders, state);
-            table.stage.emit_table(key, &arena, &mut Task { state, output: &mut rows, buffers: &mut buffers, horizon })
+            table.stage.emit_table(
+                lookup,
+                &arena,
+                &mut Task { state, output: &mut rows, buffers: &mut buffers, horizon },
+            )
         })
     };
-    let Some(keys) = &pull.keys else { return Ok(emit(None)?) };
-    let mut seen = HashSet::new();
-    for key in keys {
-        let (key, mut bytes): (Vec<Value>, _) = (key.iter().map(OwnedValue::get).collect(), Vec::new());
-        key_codec::write_key(&key, &mut bytes);
-        if seen.insert(bytes) {
-            emit(Some(&key))?;
-        }
-    }
-    Ok(())
+    Ok(pull.lookups.iter().try_for_each(&mut emit)?)
 }
 
 /// Takes the rows that leave the holding query, and feeds them to the pull query as if read from the table's topic.

@@ -30,6 +30,50 @@ fn a_table_is_pulled_by_key_list_window_and_scan() {
 }
 
 #[test]
+fn a_key_range_finds_what_a_scan_does() {
+    let server = Server::new();
+    server.run(&declare("STREAM", "s").replace("{P}", "3"));
+    let windows = [
+        "",
+        "WINDOW HOPPING (SIZE 2 MINUTES, ADVANCE BY 1 MINUTE, RETENTION 10 MINUTES, GRACE PERIOD 0 SECONDS)",
+        "WINDOW SESSION (1 MINUTE)",
+    ];
+    for (number, window) in windows.iter().enumerate() {
+        server.run(&format!(
+            "CREATE TABLE t{number} WITH (FORMAT='JSON') AS SELECT k, g, COUNT(*) AS n FROM s {window} GROUP BY k, g;"
+        ));
+    }
+    let insert = |n: i32| format!("INSERT INTO s (ROWTIME, k, g) VALUES ({}, {}, {});", n * 10_000, n % 7 - 2, n % 3);
+    server.run(&(0..60).map(insert).collect::<String>());
+    let on_keys = [
+        "k > 1",
+        "2 >= k",
+        "k BETWEEN -1 AND 1",
+        "k < 0 OR k > 3 OR k IN (-1, 4, 2)",
+        "k > 0 AND k < 3 OR k BETWEEN 1 AND 4",
+        "k = 1 AND g >= 1",
+        "k IN (0, 1) AND g = 2",
+        "g < 1",
+        "k > 1.5",
+        "k = 1 AND k IN (1, 2)",
+    ];
+    let on_windows =
+        ["k > 0 AND WINDOWSTART >= 120000 AND WINDOWEND <= 420000", "k = 1 AND g = 0 AND 200000 < WINDOWEND"];
+    for table in 0..windows.len() {
+        for condition in on_keys.iter().chain(on_windows.iter().filter(|_| table > 0)) {
+            let scanned = server.pull(&format!("SELECT * FROM t{table} WHERE NOT (NOT ({condition}));"));
+            assert!(!scanned.is_empty(), "t{table}: {condition}");
+            assert_eq!(
+                server.pull(&format!("SELECT * FROM t{table} WHERE {condition};")),
+                scanned,
+                "t{table}: {condition}"
+            );
+        }
+    }
+    assert_eq!(server.pull("SELECT * FROM t0 WHERE k > 3 AND k < 1;"), [""; 0]);
+}
+
+#[test]
 fn a_stream_is_pulled_to_its_present_end() {
     assert_eq!(with_counts().pull("SELECT k FROM s WHERE g = 7;"), ["1", "3"]);
 }

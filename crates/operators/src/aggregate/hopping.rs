@@ -1,8 +1,8 @@
 //! Hopping windows, and tumbling ones, which hop by their whole size.
 
-use freshet_plan::{Emit, Windowing};
+use freshet_plan::{Emit, Lookup, Windowing};
 use freshet_state::{KeyedId, Layout};
-use freshet_types::{Millis, Timestamp, Value, Window};
+use freshet_types::{Millis, Timestamp, Window};
 
 use super::{Calls, Group};
 use crate::operator::{Next, Operator, Side};
@@ -105,12 +105,13 @@ impl Operator for Hopping {
         Ok(task.state.keyed(self.windows).purge(until, limit)?)
     }
 
-    fn emit_stored(&self, key: Option<&[Value]>, next: Next, task: &mut Task) -> Result<()> {
-        let (entries, key) =
-            (task.state.keyspace().keyed(self.windows), key.map(|key| task.key_bytes(key, next.arena)));
-        let kept = self.oldest_kept(task)..=self.stream_time.latest_seen(task);
+    fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
+        let (entries, starts, ends) =
+            (task.state.keyspace().keyed(self.windows), &lookup.window_starts, &lookup.window_ends);
+        let first = self.oldest_kept(task).max(*starts.start()).max(*ends.start() - self.size);
+        let last = self.stream_time.latest_seen(task).min(*starts.end()).min(*ends.end());
         next.for_each_entry(
-            |visit| self.segments.scan_any(&entries, key, kept, visit),
+            |visit| self.segments.scan_any(&entries, &lookup.keys, first..=last, visit),
             |store_key, stored, next| self.emit_entry(store_key, stored, next, task),
         )
     }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use freshet_plan::{Emit, Windowing};
+use freshet_plan::{Emit, Lookup, Windowing};
 use freshet_state::{Layout, OrderedId, Scan};
 use freshet_types::codec::Corrupt;
 use freshet_types::{Arena, ArenaVec, Millis, Timestamp, Value, Window};
@@ -139,12 +139,13 @@ impl Operator for Session {
         Ok(task.state.ordered(self.sessions).purge(until, limit)?)
     }
 
-    fn emit_stored(&self, key: Option<&[Value]>, next: Next, task: &mut Task) -> Result<()> {
-        let (entries, key) =
-            (task.state.keyspace().ordered(self.sessions), key.map(|key| task.key_bytes(key, next.arena)));
-        let kept = self.stream_time.now(task) - self.retention..=self.stream_time.latest_seen(task);
+    fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
+        let (entries, starts, ends) =
+            (task.state.keyspace().ordered(self.sessions), &lookup.window_starts, &lookup.window_ends);
+        let first = (self.stream_time.now(task) - self.retention).max(*starts.start()).max(*ends.start());
+        let last = self.stream_time.latest_seen(task).min(*ends.end());
         next.for_each_entry(
-            |visit| self.segments.scan_any(&entries, key, kept, visit),
+            |visit| self.segments.scan_any(&entries, &lookup.keys, first..=last, visit),
             |store_key, stored, next| self.emit_entry(store_key, stored, next, task),
         )
     }

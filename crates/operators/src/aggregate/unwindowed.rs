@@ -1,7 +1,7 @@
 //! `GROUP BY` with no window, over a stream or a table.
 
+use freshet_plan::Lookup;
 use freshet_state::KeyedId;
-use freshet_types::Value;
 
 use super::{Calls, Group};
 use crate::materialize::for_each_stored;
@@ -38,8 +38,8 @@ impl Operator for Unwindowed {
         next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task)
     }
 
-    fn emit_stored(&self, key: Option<&[Value]>, next: Next, task: &mut Task) -> Result<()> {
-        for_each_stored(self.groups, key, next, task, |key, stored, next, task| {
+    fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
+        for_each_stored(self.groups, &lookup.keys, next, task, |key, stored, next, task| {
             next.emit(self.calls.row(Group { key, window: None }, stored.time, stored.values, next.arena, task), task)
         })
     }

@@ -6,8 +6,10 @@ mod inference;
 mod lifecycle;
 mod properties;
 mod pull;
+mod pull_access;
 mod replace;
 mod row_literal;
 
 pub use pull::PullPlan;
+pub use pull_access::{Keys, Lookup};
 pub use row_literal::RowLiteral;
