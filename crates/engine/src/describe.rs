@@ -34,7 +34,7 @@ impl Engine {
             Show::Queries { extended } => {
                 let mut queries: Vec<_> =
                     service.catalog.queries().map(|query| describe_persistent(&service, query)).collect();
-                queries.extend(self.0.push_queries.lock().iter().map(|(id, query)| query.describe(id)));
+                queries.extend(self.0.push_queries.lock().iter().filter_map(|(id, query)| query.describe(id)));
                 Reply::Queries { queries, extended }
             }
             Show::Functions => Reply::Functions(freshet_expr::functions().collect()),
@@ -72,8 +72,9 @@ impl Engine {
         let service = self.service();
         if let Some((id, query)) =
             self.0.push_queries.lock().iter().find(|(known, _)| known.0.eq_ignore_ascii_case(&id.name))
+            && let Some(description) = query.describe(id)
         {
-            return Ok(Reply::Explanation(query.describe(id)));
+            return Ok(Reply::Explanation(description));
         }
         Ok(Reply::Explanation(describe_persistent(&service, service.catalog.query(id)?)))
     }
@@ -81,9 +82,13 @@ impl Engine {
     pub(crate) fn explain(&self, statement: &Statement, session: &Session) -> Result<Reply, Refusal> {
         let (service, settings, text) =
             (self.service(), self.settings().for_request(&session.properties)?, statement.to_string());
+        let mut pulled_columns = None;
         let plan = self.with_planner(&service.catalog, &settings, &BTreeMap::new(), |planner| match statement {
             Statement::Query(query) if query.emit.is_some() => planner.push(query),
-            Statement::Query(query) => planner.pull(query).map(|pull| pull.plan),
+            Statement::Query(query) => planner.pull(query, settings.pull_rules).map(|pull| {
+                pulled_columns = Some(pull.columns.to_vec());
+                pull.plan
+            }),
             _ => {
                 let plan = put_query(&planner.change(statement, &text)?.changes).map(|query| query.plan.clone());
                 plan.ok_or_else(|| {
@@ -91,7 +96,9 @@ impl Engine {
                 })
             }
         })?;
-        Ok(Reply::Explanation(describe_plan(QueryId(String::new()), &text, &plan)))
+        let mut description = describe_plan(QueryId(String::new()), &text, &plan);
+        description.columns = pulled_columns.unwrap_or(description.columns);
+        Ok(Reply::Explanation(description))
     }
 }
 

@@ -16,6 +16,7 @@ use freshet_types::QueryId;
 use parking_lot::{Mutex, RwLock};
 
 use crate::command_topic::{CommandTopic, Entry};
+use crate::key_pull::KeyPulls;
 use crate::query::PushQuery;
 use crate::service::{Instance, Service};
 use crate::signal::Signal;
@@ -40,6 +41,7 @@ pub(crate) struct Inner {
     pub commands: Mutex<CommandTopic>,
     service: RwLock<Arc<Service>>,
     pub push_queries: Mutex<BTreeMap<QueryId, PushQuery>>,
+    pub key_pulls: KeyPulls,
     /// Spreads records that have no key over partitions.
     pub next_partition: AtomicU32,
     is_shut_down: AtomicBool,
@@ -78,9 +80,17 @@ impl Engine {
         let commands =
             Mutex::new(CommandTopic::open(services.log.clone(), topic, settings.internal_replicas, &arrivals)?);
         let runtime = Runtime::new(services, settings.workers)?;
-        let (service, push_queries, next_partition, is_shut_down) = Default::default();
-        let inner =
-            Arc::new(Inner { settings, commands, service, push_queries, next_partition, is_shut_down, runtime });
+        let (service, push_queries, key_pulls, next_partition, is_shut_down) = Default::default();
+        let inner = Arc::new(Inner {
+            settings,
+            commands,
+            service,
+            push_queries,
+            key_pulls,
+            next_partition,
+            is_shut_down,
+            runtime,
+        });
         let mut engine = Engine(inner, None);
         engine.read_commands(&mut engine.0.commands.lock(), CommandTopic::read_to_end)?;
         engine.service().remove_orphaned_state(&engine.0.runtime);

@@ -87,7 +87,7 @@ impl Engine {
         Ok(self.0.runtime.services().partitions.of(self.partition_count(topic)?))
     }
 
-    fn partition_count(&self, topic: &str) -> Result<u32> {
+    pub(crate) fn partition_count(&self, topic: &str) -> Result<u32> {
         freshet_log::check_topic_name(topic)?;
         if let Some(found) = self.log().describe_topic(topic)? {
             return Ok(found.partitions);

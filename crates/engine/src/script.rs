@@ -51,6 +51,12 @@ impl<'s> Parsed<'s> {
         Ok(Parsed { script, span, text, statement })
     }
 
+    /// The one statement of a request for a query.
+    pub fn only(script: &'s str, session: &Session) -> Result<Parsed<'s>> {
+        let [span] = freshet_sql::split(script)[..] else { return Err(Error::invalid("send exactly one query")) };
+        Parsed::new(script, span, session)
+    }
+
     pub fn error(&self, refusal: Refusal) -> Error {
         match refusal {
             Refusal::Sql(error) => locate(error, self.script, self.span, &self.text),

@@ -191,7 +191,7 @@ pub enum Receipts {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct InputId(pub(crate) usize);
+pub struct InputId(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct OutputId(pub(crate) usize);

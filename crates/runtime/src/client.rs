@@ -1,8 +1,13 @@
 //! Rows on their way to a client.
 
+use std::sync::Arc;
+
+use freshet_log::Waker;
 use freshet_operators::{Row, Stop};
-use freshet_plan::{KeyPart, QueryPlan};
+use freshet_plan::{KeyPart, Kind, QueryPlan};
 use freshet_types::Value;
+
+use crate::task::{Destination, Origin};
 
 /// Takes the rows of a push or pull query. It is called on worker threads, so it must not block.
 pub trait RowSink: Send {
@@ -10,6 +15,17 @@ pub trait RowSink: Send {
 
     /// Passes on the rows pushed so far, and says whether more are welcome.
     fn flush(&mut self) -> Demand;
+
+    /// After [`Demand::Later`], it calls `waker` when the client has caught up or gone.
+    fn on_demand(&mut self, _waker: Waker) {}
+
+    /// Whether it is given the rows that are deleted from a table.
+    fn takes_deletes(&self) -> bool {
+        true
+    }
+
+    /// A line of `PRINT` that is not a record.
+    fn remark(&mut self, _line: &str) {}
 
     /// The last call. Rows that `flush` could not pass on must still be delivered.
     fn finish(&mut self, end: End);
@@ -26,9 +42,9 @@ pub struct ClientRow<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Demand {
     More,
-    /// The client has fallen behind. `flush` is called again shortly.
+    /// The client has fallen behind.
     Later,
-    /// The client has gone.
+    /// The client has gone, or has been given up on.
     Never,
 }
 
@@ -40,46 +56,80 @@ pub enum End {
     Failed(String),
 }
 
-/// The deliver step of a plan.
-pub(crate) struct Delivery {
-    pub sink: Box<dyn RowSink>,
-    from_key: Vec<Option<KeyPart>>,
-    /// What is left of the `LIMIT`.
+/// What is left of a query's `OFFSET` and `LIMIT`.
+#[derive(Clone, Copy)]
+pub struct Page {
+    to_skip: u64,
     rows_left: u64,
 }
 
-impl Delivery {
-    pub fn new(plan: &QueryPlan, limit: Option<u64>, sink: Box<dyn RowSink>) -> Delivery {
-        Delivery { sink, from_key: plan.delivered_key_parts().to_vec(), rows_left: limit.unwrap_or(u64::MAX) }
+impl Page {
+    pub fn new(offset: u64, limit: Option<u64>) -> Page {
+        Page { to_skip: offset, rows_left: limit.unwrap_or(u64::MAX) }
     }
 
-    pub fn check_limit(&self) -> Result<(), Stop> {
+    pub(crate) fn check_limit(&self) -> Result<(), Stop> {
         if self.rows_left == 0 { Err(Stop::Enough) } else { Ok(()) }
     }
 
-    pub fn deliver(&mut self, row: &Row) -> Result<(), Stop> {
+    /// Counts a row, and calls `send` unless it is skipped.
+    #[inline]
+    pub(crate) fn admit(&mut self, send: impl FnOnce()) -> Result<(), Stop> {
         self.check_limit()?;
+        if self.to_skip > 0 {
+            self.to_skip -= 1;
+            return Ok(());
+        }
+        send();
+        self.rows_left -= 1;
+        self.check_limit()
+    }
+
+    pub(crate) fn end(&self, outcome: crate::Result<()>) -> End {
+        match outcome {
+            Err(crate::Error::Task(Stop::Enough)) if self.rows_left == 0 => End::LimitReached,
+            Ok(()) | Err(crate::Error::Task(Stop::Enough)) => End::Complete,
+            Err(error) => End::Failed(error.to_string()),
+        }
+    }
+}
+
+/// The deliver step of a plan.
+pub(crate) struct Delivery {
+    pub sink: Box<dyn RowSink>,
+    pub page: Page,
+    from_key: Vec<Option<KeyPart>>,
+    shows_deletes: bool,
+}
+
+impl Delivery {
+    pub fn new(plan: &QueryPlan, page: Page, sink: Box<dyn RowSink>) -> Delivery {
+        // A stream's record with no value is no row, and ksqlDB shows none.
+        let shows_deletes = plan.result().output.kind == Kind::Table && sink.takes_deletes();
+        Delivery { sink, page, from_key: plan.delivered_key_parts().to_vec(), shows_deletes }
+    }
+}
+
+impl Destination for Delivery {
+    fn write(&mut self, _: usize, row: &Row, _: &Origin) -> Result<(), Stop> {
         match row.values {
-            Some(values) => self.sink.push(ClientRow { values, deleted: false }),
-            None => {
+            Some(values) => self.page.admit(|| self.sink.push(ClientRow { values, deleted: false })),
+            None if self.shows_deletes => {
                 let value = |part: &Option<KeyPart>| match (*part)? {
                     KeyPart::Column(position) => row.key?.get(position).copied(),
                     KeyPart::WindowStart => Some(Value::BigInt(row.window?.start.0)),
                     KeyPart::WindowEnd => Some(Value::BigInt(row.window?.end.0)),
                 };
                 let values: Vec<Value> = self.from_key.iter().map(|part| value(part).unwrap_or_default()).collect();
-                self.sink.push(ClientRow { values: &values, deleted: true });
+                self.page.admit(|| self.sink.push(ClientRow { values: &values, deleted: true }))
             }
+            None => Ok(()),
         }
-        self.rows_left -= 1;
-        self.check_limit()
     }
+}
 
-    pub fn finish(&mut self, outcome: crate::Result<()>) {
-        self.sink.finish(match outcome {
-            Err(crate::Error::Task(Stop::Enough)) if self.rows_left == 0 => End::LimitReached,
-            Ok(()) | Err(crate::Error::Task(Stop::Enough)) => End::Complete,
-            Err(error) => End::Failed(error.to_string()),
-        });
-    }
+/// Wakes the calling thread.
+pub(crate) fn unparker() -> Waker {
+    let thread = std::thread::current();
+    Arc::new(move || thread.unpark())
 }

@@ -14,32 +14,36 @@
 mod client;
 mod error;
 mod input;
-mod lookup;
 mod persistent;
 mod pool;
+mod print;
+mod pull;
 mod record_decoder;
 mod record_encoder;
 mod repartition;
 mod stats;
+mod tail;
 mod task;
 mod transient;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use client::{ClientRow, Demand, End, RowSink};
+pub use client::{ClientRow, Demand, End, Page, RowSink};
 pub use error::{Error, Result};
 use freshet_formats::Formats;
 use freshet_log::Log;
 use freshet_state::{Database, Keyspace, Layout};
 pub use persistent::{QuerySpec, QueryState, RunningQuery, Stopping};
+pub use pull::{Pull, PullFrom};
 pub use record_decoder::{RecordDecoder, Rejected};
 pub use record_encoder::{EncodedRecord, RecordEncoder};
 pub use stats::{Cause, Failure, QueryStats};
-pub use transient::{Extent, TransientQuery};
+pub use transient::{Extent, TransientPlan, TransientQuery};
 
 pub struct Runtime {
     services: Arc<Services>,
+    tails: tail::Tails,
     pool: pool::Pool,
 }
 
@@ -79,7 +83,8 @@ pub enum OnBadRecord {
 
 impl Runtime {
     pub fn new(services: Services, workers: usize) -> Result<Runtime> {
-        Ok(Runtime { services: Arc::new(services), pool: pool::Pool::new(workers).map_err(Error::Thread)? })
+        let pool = pool::Pool::new(workers).map_err(Error::Thread)?;
+        Ok(Runtime { services: Arc::new(services), tails: tail::Tails::default(), pool })
     }
 
     pub fn services(&self) -> &Services {

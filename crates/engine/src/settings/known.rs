@@ -72,6 +72,34 @@ pub(super) const SETTINGS: &[Setting] = &[
     ),
     setting("listeners", Server, Some("http://127.0.0.1:8088"), sets!(listen, listener), "Where the REST API listens."),
     setting(
+        "access.control.allow.origin",
+        Server,
+        None,
+        sets!(cors.origins, origins),
+        "The origins whose pages may call the server, separated by commas, such as `http://localhost:3000` or `https://*.example.com`. `*` allows every page.",
+    ),
+    setting(
+        "access.control.allow.methods",
+        Server,
+        Some("GET,POST,HEAD"),
+        sets!(cors.methods, tokens),
+        "The methods that those pages may use.",
+    ),
+    setting(
+        "access.control.allow.headers",
+        Server,
+        Some("X-Requested-With,Content-Type,Accept,Origin"),
+        sets!(cors.headers, tokens),
+        "The headers that those pages may send.",
+    ),
+    setting(
+        "freshet.client.stall.timeout.ms",
+        Server,
+        Some("60000"),
+        sets!(stall_timeout, interval),
+        "How long a query waits for a client that reads nothing, before it ends with an error.",
+    ),
+    setting(
         "ksql.service.id",
         Server,
         Some("default_"),
@@ -262,6 +290,62 @@ pub(super) const SETTINGS: &[Setting] = &[
         sets!(defaults.key_is_optional, boolean),
         "Lets `CREATE STREAM ... AS SELECT` leave the key out, which gives a stream with no key.",
     ),
+    setting(
+        "freshet.query.stream.deletes",
+        Query,
+        Some("false"),
+        sets!(streams_deletes, boolean),
+        "Makes a push query on `/query-stream` send a table's deleted rows.",
+    ),
+    setting(
+        "ksql.pull.queries.enable",
+        Server,
+        Some("true"),
+        sets!(pull_rules.run, boolean),
+        "`false` refuses every pull query.",
+    ),
+    setting(
+        "ksql.query.pull.stream.enabled",
+        Query,
+        Some("true"),
+        sets!(pull_rules.read_streams, boolean),
+        "`false` refuses pull queries on streams.",
+    ),
+    setting(
+        "ksql.query.pull.table.scan.enabled",
+        Query,
+        Some("true"),
+        sets!(pull_rules.scan_tables, boolean),
+        "`false` refuses a pull query on a table unless it gives each key column with `=` or `IN`.",
+    ),
+    setting(
+        "ksql.query.pull.range.scan.enabled",
+        Query,
+        Some("true"),
+        sets!(pull_rules.scan_ranges, boolean),
+        "Where scans are refused, still allows one bound on the only key column of a table with no window.",
+    ),
+    setting(
+        "ksql.query.pull.limit.clause.enabled",
+        Query,
+        Some("true"),
+        sets!(pull_rules.limit, boolean),
+        "`false` refuses `LIMIT` in a pull query.",
+    ),
+    setting(
+        "ksql.assert.topic.default.timeout.ms",
+        Query,
+        Some("1000"),
+        sets!(assert_topic_timeout, interval),
+        "How long `ASSERT TOPIC` waits when it has no `TIMEOUT`.",
+    ),
+    setting(
+        "ksql.assert.schema.default.timeout.ms",
+        Query,
+        Some("1000"),
+        sets!(assert_schema_timeout, interval),
+        "How long `ASSERT SCHEMA` waits when it has no `TIMEOUT`.",
+    ),
 ];
 
 /// ksqlDB's and Kafka Streams' settings that mean nothing here. A `*` at the end matches any rest.
@@ -320,6 +404,31 @@ fn optional<T: FromStr<Err: ToString>>(text: &str) -> Result<Option<T>, String> 
 
 fn one_of(text: &str, choices: &[&str]) -> Result<(), String> {
     if text.is_empty() || choices.contains(&text) { Ok(()) } else { Err(format!("use {}", choices.join(" or "))) }
+}
+
+/// The items of a list with commas.
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn origins(text: &str) -> Result<Vec<String>, String> {
+    let origin = |item: &str| {
+        let item = item.trim_end_matches('/');
+        let is_origin = item.split_once("://").is_some_and(|(_, site)| !site.is_empty() && !site.contains('/'));
+        (item == "*" || (is_origin && item.matches('*').count() <= 1)).then(|| item.to_ascii_lowercase())
+    };
+    items(text)
+        .map(origin)
+        .collect::<Option<_>>()
+        .ok_or_else(|| "give origins such as http://localhost:3000, or *".to_owned())
+}
+
+/// The names of HTTP's methods or headers.
+fn tokens(text: &str) -> Result<Vec<String>, String> {
+    let is_token =
+        |item: &str| item == "*" || item.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let token = |item: &str| if is_token(item) { Ok(item.to_owned()) } else { Err(format!("{item} is not a name")) };
+    items(text).map(token).collect()
 }
 
 fn credentials(settings: &mut Settings, text: &str, kind: fn(String) -> Credentials) -> Result<(), String> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use freshet_formats::registry::ClientSettings;
 use freshet_log::{KafkaSettings, Understood};
-use freshet_plan::Defaults;
+use freshet_plan::{Defaults, PullRules};
 use freshet_runtime::{OnBadRecord, Tuning};
 use freshet_types::nearest_name;
 
@@ -29,6 +29,13 @@ pub struct Settings {
     pub listen: String,
     pub data_dir: PathBuf,
     pub queries_file: Option<PathBuf>,
+    pub cors: Cors,
+    /// How long a query waits for a client that reads nothing.
+    pub stall_timeout: Duration,
+    pub(crate) streams_deletes: bool,
+    pub(crate) pull_rules: PullRules,
+    pub(crate) assert_topic_timeout: Duration,
+    pub(crate) assert_schema_timeout: Duration,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) bootstrap_servers: Option<String>,
     pub(crate) registry: ClientSettings,
@@ -41,6 +48,15 @@ pub struct Settings {
     given: BTreeMap<String, String>,
     /// The Kafka clients' settings, with no `ksql.streams.` in front.
     kafka_clients: BTreeMap<String, String>,
+}
+
+/// What pages of other origins may send.
+#[derive(Clone, Default)]
+pub struct Cors {
+    /// Each may have one `*`, which stands for any text.
+    pub origins: Vec<String>,
+    pub methods: Vec<String>,
+    pub headers: Vec<String>,
 }
 
 enum Meaning {
@@ -57,6 +73,12 @@ impl Default for Settings {
             listen: String::new(),
             data_dir: PathBuf::new(),
             queries_file: None,
+            cors: Cors::default(),
+            stall_timeout: Duration::ZERO,
+            streams_deletes: false,
+            pull_rules: PullRules::ALL,
+            assert_topic_timeout: Duration::ZERO,
+            assert_schema_timeout: Duration::ZERO,
             state_dir: None,
             bootstrap_servers: None,
             registry: ClientSettings::default(),

@@ -135,7 +135,7 @@ impl Server {
     pub fn open(&self, query: &str) -> Rows {
         let prepared = self.engine().prepare_query(query, &Session::default()).unwrap();
         let (sender, receiver) = mpsc::channel();
-        let sink = Box::new(JsonSink { columns: prepared.columns.clone(), sender });
+        let sink = Box::new(JsonSink { columns: prepared.columns.to_vec(), sender });
         Rows { _open: prepared.start(sink).unwrap(), receiver }
     }
 

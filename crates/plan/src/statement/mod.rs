@@ -7,9 +7,13 @@ mod lifecycle;
 mod properties;
 mod pull;
 mod pull_access;
+mod pull_rules;
+mod pull_summary;
 mod replace;
 mod row_literal;
 
-pub use pull::PullPlan;
+pub use pull::{PullPlan, SortKey};
 pub use pull_access::{Keys, Lookup};
+pub use pull_rules::PullRules;
+pub use pull_summary::Summary;
 pub use row_literal::RowLiteral;

@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use freshet_engine::{Engine, QueryKind};
+use freshet_engine::Engine;
 
 use crate::app::{App, Stopping};
 use crate::error::ApiError;
@@ -22,7 +22,7 @@ fn start(engine: &Engine, request: &KsqlRequest, stopping: Stopping) -> Result<R
     let refused = |error| ApiError::of_statement(error, request.sql.trim().to_owned(), Vec::new());
     let query = engine.prepare_query(&request.sql, &request.session).map_err(refused)?;
     let (writer, mut reader) = row_stream::open(&query, stopping);
-    if query.kind == QueryKind::TablePull {
+    if query.runs_on_caller() {
         // It sends every row before it returns, so the reply must be on its way. The writer reports any failure.
         tokio::task::spawn_blocking(move || drop(query.start(Box::new(writer))));
     } else {
