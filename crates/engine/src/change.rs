@@ -68,7 +68,8 @@ impl Engine {
             }
             let new_query = put_query(&outcome.changes).filter(|query| before.catalog.find_query(&query.id).is_none());
             let launch = new_query.map(|query| self.launch(query)).transpose()?;
-            let command = Command::new(text, &session.properties, outcome.changes.clone(), launch);
+            let command =
+                Command::new(text, &session.properties, outcome.changes.clone(), launch, outcome.message.clone());
             let bytes = command
                 .to_bytes()
                 .map_err(|cause| Error::invalid(format!("the statement cannot be stored: {cause}")))?;

@@ -21,6 +21,9 @@ pub(crate) struct Command {
     pub changes: Vec<Change>,
     /// For a statement that starts a new query.
     pub launch: Option<Launch>,
+    /// What the statement answered.
+    #[serde(default)]
+    pub message: String,
 }
 
 /// What is fixed when a query is created, and outlasts `CREATE OR REPLACE`.
@@ -38,9 +41,10 @@ impl Command {
         properties: &BTreeMap<String, String>,
         changes: Vec<Change>,
         launch: Option<Launch>,
+        message: String,
     ) -> Command {
         let (id, statement, properties) = (uuid::Uuid::new_v4().to_string(), statement.to_owned(), properties.clone());
-        Command { version: VERSION, id, statement, properties, changes, launch }
+        Command { version: VERSION, id, statement, properties, changes, launch, message }
     }
 
     /// Fails rather than write what a later start could not read.

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use freshet_log::TopicPartition;
 use freshet_plan::{Kind, Operation, PersistentQuery, QueryPlan, Source};
 use freshet_runtime::{Cause, QueryState, QueryStats};
 use freshet_sql::{Ident, Show, Statement};
-use freshet_types::{QueryId, Timestamp};
+use freshet_types::{PartitionId, QueryId, Timestamp};
 
 use crate::change::put_query;
 use crate::error::Refusal;
@@ -29,7 +30,7 @@ impl Engine {
             Show::Topics { all, extended } => {
                 let mut topics = self.log().list_topics()?;
                 topics.retain(|topic| all || !is_internal_topic(&topic.name));
-                Reply::Topics { topics, extended }
+                Reply::Topics { topics, members: extended.then(|| self.log().list_members()).transpose()? }
             }
             Show::Queries { extended } => {
                 let mut queries: Vec<_> =
@@ -59,13 +60,30 @@ impl Engine {
 
     fn describe_source(&self, service: &Service, source: Arc<Source>, extended: bool) -> Result<SourceDescription> {
         let describe = |query: &Arc<PersistentQuery>| describe_persistent(service, query);
+        let writers = service.catalog.writers_of(&source.name).filter(|_| extended);
+        let groups = writers.filter_map(|query| Some((query, &service.queries.get(&query.id)?.launch.name)));
         Ok(SourceDescription {
+            offsets: groups.map(|(query, group)| self.offsets(query, group)).collect::<Result<_>>()?,
             topic: if extended { self.log().describe_topic(&source.topic)? } else { None },
             readers: service.catalog.readers_of(&source.name).map(describe).collect(),
             writers: service.catalog.writers_of(&source.name).map(describe).collect(),
             extended,
             source,
         })
+    }
+
+    fn offsets(&self, query: &PersistentQuery, group: &str) -> Result<GroupOffsets> {
+        let mut topics = BTreeMap::new();
+        for source in query.plan.sources() {
+            let count = self.log().describe_topic(&source.topic)?.map_or(0, |topic| topic.partitions);
+            let partitions: Vec<_> =
+                (0..count).map(|number| TopicPartition::new(&source.topic, PartitionId(number))).collect();
+            // In this order, so that no position is beyond its end.
+            let committed = self.log().committed(group, &partitions)?;
+            let bounds = partitions.iter().map(|at| self.log().bounds(at)).collect::<Result<Vec<_>, _>>()?;
+            topics.insert(source.topic.clone(), bounds.into_iter().zip(committed).collect());
+        }
+        Ok(GroupOffsets { group: group.to_owned(), topics })
     }
 
     pub(crate) fn explain_query(&self, id: &Ident) -> Result<Reply, Refusal> {

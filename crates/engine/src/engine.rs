@@ -76,7 +76,7 @@ impl Engine {
     pub fn with_services(mut settings: Settings, services: Services) -> Result<Engine> {
         settings.defaults.formats = services.formats.clone();
         let arrivals = Arc::<Signal>::default();
-        let topic = format!("{}_command_topic", settings.internal_prefix());
+        let topic = settings.command_topic();
         let commands =
             Mutex::new(CommandTopic::open(services.log.clone(), topic, settings.internal_replicas, &arrivals)?);
         let runtime = Runtime::new(services, settings.workers)?;
@@ -134,10 +134,14 @@ impl Engine {
         self.service().degraded.clone()
     }
 
+    pub fn has_applied(&self, sequence: i64) -> bool {
+        self.service().sequence.map_or(-1, |applied| applied.0) >= sequence
+    }
+
     /// Waits until the command with this sequence number, perhaps sent to another server, has taken effect here.
     pub fn wait_for_command(&self, sequence: i64, timeout: Duration) -> Result<()> {
         let deadline = Instant::now() + timeout;
-        while self.service().sequence.map_or(-1, |applied| applied.0) < sequence {
+        while !self.has_applied(sequence) {
             if Instant::now() > deadline {
                 return Err(Error::new(
                     ErrorKind::Unavailable,
@@ -158,7 +162,8 @@ impl Engine {
         self.0.service.read().clone()
     }
 
-    pub(crate) fn check_is_running(&self) -> Result<()> {
+    /// Fails once the engine has been shut down.
+    pub fn check_is_running(&self) -> Result<()> {
         match self.0.is_shut_down.load(Ordering::Relaxed) {
             true => Err(Error::new(ErrorKind::Unavailable, "the server is shutting down")),
             false => Ok(()),

@@ -22,6 +22,8 @@ pub enum ErrorKind {
     NotFound,
     /// ksqlDB has this, and Freshet does not.
     Unsupported,
+    /// What an `ASSERT` claims did not come true in time.
+    AssertionFailed,
     /// The same request may succeed later.
     Unavailable,
     Internal,

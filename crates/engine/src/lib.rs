@@ -16,12 +16,15 @@
 //! # Ok::<(), freshet_engine::Error>(())
 //! ```
 
+mod assert;
 mod change;
+mod cluster;
 mod command;
 mod command_topic;
 mod describe;
 mod engine;
 mod error;
+mod inserts;
 mod key_pull;
 mod query;
 mod records;
@@ -32,9 +35,12 @@ mod service;
 mod settings;
 mod signal;
 
+pub use cluster::CommandState;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
+pub use freshet_log::Waker;
 pub use freshet_runtime::{Cause, ClientRow, Demand, End, Extent, Failure, Partitions, RowSink, Services};
+pub use inserts::Inserter;
 pub use query::{OpenQuery, PreparedQuery, QueryKind};
 pub use records::{PlainRecord, TopicReader};
 pub use reply::*;

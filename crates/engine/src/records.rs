@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use freshet_log::{Batch, InputId, Reader, Record, TopicPartition, partition_for};
+use freshet_log::{Batch, InputId, Reader, Record, TopicPartition, Waker, partition_for};
 use freshet_operators::Row;
 use freshet_runtime::{Extent, RecordEncoder};
 use freshet_sql::RowValues;
@@ -67,9 +67,15 @@ impl Engine {
     }
 
     pub fn read_topic(&self, topic: &str, extent: Extent) -> Result<TopicReader> {
+        self.read_topic_waking(topic, extent, Arc::new(|| {}))
+    }
+
+    /// For a caller that waits by itself: `waker` is called when there may be more to read.
+    pub fn read_topic_waking(&self, topic: &str, extent: Extent, waker: Waker) -> Result<TopicReader> {
         let arrivals = Arc::<Signal>::default();
-        let (count, mut reader, mut inputs) =
-            (self.partition_count(topic)?, self.log().reader(arrivals.waker())?, Vec::new());
+        let wakers = [arrivals.waker(), waker];
+        let waker = Arc::new(move || wakers.iter().for_each(|wake| wake()));
+        let (count, mut reader, mut inputs) = (self.partition_count(topic)?, self.log().reader(waker)?, Vec::new());
         for partition in (0..count).map(|number| TopicPartition::new(topic, PartitionId(number))) {
             let bounds = self.log().bounds(&partition)?;
             let end = if extent == Extent::UpToNow { bounds.stable_end } else { Offset(i64::MAX) };
@@ -80,7 +86,7 @@ impl Engine {
         Ok(TopicReader { reader, inputs, batch: Batch::default(), arrivals })
     }
 
-    fn writable_partitions(&self, topic: &str) -> Result<u32> {
+    pub(crate) fn writable_partitions(&self, topic: &str) -> Result<u32> {
         if is_internal_topic(topic) {
             return Err(Error::invalid(format!("the topic {topic} is internal, and cannot be written to")));
         }
@@ -100,7 +106,7 @@ impl Engine {
         Err(Error::new(ErrorKind::NotFound, format!("the topic {topic} does not exist; {hint}")))
     }
 
-    fn any_partition(&self) -> PartitionId {
+    pub(crate) fn any_partition(&self) -> PartitionId {
         PartitionId(self.0.next_partition.fetch_add(1, Ordering::Relaxed))
     }
 }

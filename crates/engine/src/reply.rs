@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_expr::FunctionInfo;
-use freshet_log::TopicInfo;
+use freshet_log::{Bounds, MemberInfo, TopicInfo};
 use freshet_plan::{Kind, Source};
 use freshet_runtime::{Cause, Failure};
-use freshet_types::{Field, QueryId, SqlType};
+use freshet_types::{Field, Offset, QueryId, SqlType};
 
 pub enum Reply {
     /// `INSERT ... VALUES`, `SET` and their like answer nothing.
@@ -23,7 +23,8 @@ pub enum Reply {
     Description(SourceDescription),
     Topics {
         topics: Vec<TopicInfo>,
-        extended: bool,
+        /// Of every consumer group. Looked up only for `EXTENDED`.
+        members: Option<Vec<MemberInfo>>,
     },
     Queries {
         queries: Vec<QueryDescription>,
@@ -35,6 +36,15 @@ pub enum Reply {
     Properties(Vec<Property>),
     Types(BTreeMap<String, SqlType>),
     Variables(BTreeMap<String, String>),
+    TopicAsserted {
+        topic: String,
+        exists: bool,
+    },
+    SchemaAsserted {
+        subject: Option<String>,
+        id: Option<u64>,
+        exists: bool,
+    },
 }
 
 pub struct CommandStatus {
@@ -54,6 +64,15 @@ pub struct SourceDescription {
     pub topic: Option<TopicInfo>,
     pub readers: Vec<QueryDescription>,
     pub writers: Vec<QueryDescription>,
+    /// One for each of `writers`. Looked up only for `EXTENDED`.
+    pub offsets: Vec<GroupOffsets>,
+}
+
+/// How far a query has read.
+pub struct GroupOffsets {
+    pub group: String,
+    /// By topic, what each partition holds and where the query will resume.
+    pub topics: BTreeMap<String, Vec<(Bounds, Option<Offset>)>>,
 }
 
 pub struct QueryDescription {

@@ -121,6 +121,8 @@ impl Engine {
             Statement::DescribeFunction(name) => Ok(describe_function(name)?),
             Statement::ExplainQuery(id) => self.explain_query(id),
             Statement::Explain(statement) => self.explain(statement, session),
+            Statement::AssertTopic(assert) => self.assert_topic(assert, session),
+            Statement::AssertSchema(assert) => self.assert_schema(assert, session),
             _ => self.change(statement, text, session),
         }
     }
@@ -165,7 +167,6 @@ fn check_is_runnable(statement: &Statement) -> Result<()> {
         Statement::AlterSystem { .. } => {
             Error::invalid("ALTER SYSTEM changes no setting here: change the server's configuration")
         }
-        Statement::AssertTopic(_) | Statement::AssertSchema(_) => Error::unsupported("ASSERT TOPIC or SCHEMA"),
         Statement::CreateConnector(_) | Statement::DropConnector { .. } | Statement::DescribeConnector(_) => {
             Error::unsupported("Kafka Connect")
         }

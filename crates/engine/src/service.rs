@@ -8,6 +8,7 @@ use freshet_runtime::{QuerySpec, RunningQuery, Runtime, Stopping};
 use freshet_types::{Offset, QueryId};
 
 use crate::Settings;
+use crate::change::{command_id, put_query};
 use crate::command::{Command, Launch};
 use crate::command_topic::Entry;
 
@@ -16,10 +17,18 @@ use crate::command_topic::Entry;
 pub(crate) struct Service {
     pub catalog: Catalog,
     pub queries: BTreeMap<QueryId, Instance>,
+    /// By command id.
+    pub outcomes: BTreeMap<String, Arc<CommandOutcome>>,
     /// The offset of the last command applied.
     pub sequence: Option<Offset>,
     /// Why no further command is applied or accepted.
     pub degraded: Option<String>,
+}
+
+pub(crate) struct CommandOutcome {
+    pub message: String,
+    /// The one that it started.
+    pub query: Option<QueryId>,
 }
 
 #[derive(Clone)]
@@ -43,6 +52,7 @@ impl Service {
             match command {
                 _ if self.degraded.is_some() => return,
                 Ok(command) => {
+                    self.note_outcome(&command);
                     self.apply_command(command, runtime);
                     self.sequence = Some(offset);
                 }
@@ -54,6 +64,14 @@ impl Service {
                     self.degraded = Some(why);
                 }
             }
+        }
+    }
+
+    fn note_outcome(&mut self, Command { statement, changes, message, .. }: &Command) {
+        if let Ok(statement) = freshet_sql::parse_statement(statement) {
+            let outcome =
+                CommandOutcome { message: message.clone(), query: put_query(changes).map(|query| query.id.clone()) };
+            self.outcomes.insert(command_id(&statement), Arc::new(outcome));
         }
     }
 

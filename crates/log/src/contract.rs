@@ -56,6 +56,9 @@ pub trait Log: Send + Sync {
 
     /// Forgets a group's offsets. Deleting a missing group succeeds.
     fn delete_group(&self, group: &str) -> Result<()>;
+
+    /// The members of every group that we may look at, whatever program they are.
+    fn list_members(&self) -> Result<Vec<MemberInfo>>;
 }
 
 /// Reads committed records only, from each input on its own, so that the caller chooses how inputs interleave.
@@ -181,6 +184,14 @@ pub struct Membership {
     /// Unique in the log and stable across restarts: the static member id, and the transactional id.
     pub member_id: String,
     pub topics: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemberInfo {
+    pub group: String,
+    /// Empty for a member with no static id.
+    pub member_id: String,
+    pub partitions: Vec<TopicPartition>,
 }
 
 /// Whether [`Writer::commit`] reports where an output's records went.

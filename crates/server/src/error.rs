@@ -11,6 +11,7 @@ use crate::request::MAX_BODY_BYTES;
 
 const BAD_STATEMENT: u32 = 40001;
 const QUERY_ENDPOINT: u32 = 40002;
+const COMMAND_TIMEOUT: u32 = 50301;
 
 pub(crate) struct ApiError {
     /// The HTTP status and two more digits.
@@ -33,12 +34,16 @@ impl ApiError {
         ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
 
+    pub fn command_timeout(message: String) -> ApiError {
+        ApiError { code: COMMAND_TIMEOUT, message, statement: None }
+    }
+
     pub fn of_statement(error: freshet_engine::Error, statement: String, completed: Vec<Value>) -> ApiError {
         let (kind, general) = (error.kind, ApiError::from(error));
         let code = match kind {
             ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Unsupported => BAD_STATEMENT,
             ErrorKind::IsQuery => QUERY_ENDPOINT,
-            ErrorKind::Unavailable | ErrorKind::Internal => general.code,
+            ErrorKind::AssertionFailed | ErrorKind::Unavailable | ErrorKind::Internal => general.code,
         };
         ApiError { code, statement: Some((statement, completed)), ..general }
     }
@@ -66,6 +71,7 @@ impl From<freshet_engine::Error> for ApiError {
         let status = match error.kind {
             ErrorKind::Invalid | ErrorKind::IsQuery | ErrorKind::Unsupported => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::AssertionFailed => StatusCode::EXPECTATION_FAILED,
             ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };

@@ -1,7 +1,8 @@
 //! The HTTP API: ksqlDB's routes and JSON shapes over an [`Engine`](freshet_engine::Engine).
 //!
-//! The engine blocks, so every call to it leaves the async threads first. A reply that streams is fed through a small
-//! channel, and its producer waits while the channel is full: a client that stops reading holds bounded memory.
+//! The engine blocks, so every call to it but a pull by one key leaves the async threads first. A reply that streams is
+//! fed through a small channel, and its producer waits while the channel is full: a client that stops reading holds
+//! bounded memory, and in the end loses its query.
 //!
 //! ```
 //! use freshet_engine::{Engine, Partitions, Settings};
@@ -21,7 +22,9 @@ mod error;
 mod origin;
 mod request;
 mod routes;
+mod row_format;
 mod row_stream;
 
-pub use app::{router, serve};
+pub use app::serve;
 pub use origin::Exposure;
+pub use routes::{ROUTES, Route};

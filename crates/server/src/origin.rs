@@ -1,4 +1,4 @@
-//! Keeps web pages from driving a server that asks for no password.
+//! Keeps web pages from driving a server that asks for no password, unless its settings allow them.
 //!
 //! A browser names the page behind a cross-site request in `Origin`. A page that points its own domain at 127.0.0.1
 //! is not cross-site, but then `Host` is that domain.
@@ -7,9 +7,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderName, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use freshet_engine::Cors;
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
 use crate::app::App;
 use crate::error::ApiError;
@@ -40,17 +42,45 @@ fn admit(app: &App, request: &Request) -> Result<(), ApiError> {
     let refuse = |message: String| Err(ApiError::new(StatusCode::FORBIDDEN, message));
 
     if let Some(host) = &host
-        && app.exposure == Exposure::Loopback
+        && app.exposure() == Exposure::Loopback
         && !is_local(host, &app.engine.settings().listen)
     {
         return refuse(format!("this server listens on loopback, and does not answer to {host}: use localhost"));
     }
     if let Some(origin) = header(header::ORIGIN)
+        && !is_allowed(&origin, &app.engine.settings().cors.origins)
         && !origin.split_once("://").zip(host).is_some_and(|((_, site), host)| site.eq_ignore_ascii_case(&host))
     {
-        return refuse(format!("pages from {origin} may not call this server"));
+        return refuse(format!("pages from {origin} may not call this server: see access.control.allow.origin"));
     }
     Ok(())
+}
+
+/// The headers that let a browser show our replies to the pages of allowed origins. `None` if there are none.
+pub(crate) fn cors(Cors { origins, methods, headers }: &Cors) -> Option<CorsLayer> {
+    let has_any = |list: &[String]| list.iter().any(|item| item == "*");
+    let methods = match has_any(methods) {
+        true => AllowMethods::mirror_request(),
+        false => AllowMethods::list(methods.iter().filter_map(|name| name.to_uppercase().parse::<Method>().ok())),
+    };
+    let headers = match has_any(headers) {
+        true => AllowHeaders::mirror_request(),
+        false => AllowHeaders::list(headers.iter().filter_map(|name| name.parse::<HeaderName>().ok())),
+    };
+    let patterns = origins.clone();
+    let allowed =
+        AllowOrigin::predicate(move |origin, _| origin.to_str().is_ok_and(|origin| is_allowed(origin, &patterns)));
+    // A page that nobody named must not act with its visitor's credentials.
+    let layer = CorsLayer::new().allow_origin(allowed).allow_credentials(!has_any(origins));
+    (!origins.is_empty()).then(|| layer.allow_methods(methods).allow_headers(headers))
+}
+
+fn is_allowed(origin: &str, patterns: &[String]) -> bool {
+    let origin = origin.to_ascii_lowercase();
+    patterns.iter().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => origin.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => origin == *pattern,
+    })
 }
 
 fn is_local(host: &str, listen: &str) -> bool {
@@ -64,6 +94,17 @@ fn is_local(host: &str, listen: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_origin_must_match_a_pattern_whole() {
+        let patterns = ["http://localhost:3000", "https://*.example.test"].map(str::to_owned);
+        for origin in ["http://LOCALHOST:3000", "https://a.b.example.test"] {
+            assert!(super::is_allowed(origin, &patterns), "{origin}");
+        }
+        for origin in ["http://localhost:30001", "https://badexample.test", "https://a.example.test.bad", "null"] {
+            assert!(!super::is_allowed(origin, &patterns), "{origin}");
+        }
+    }
+
     #[test]
     fn only_names_of_this_machine_are_local() {
         let is_local = |host| super::is_local(host, "devbox:8088");

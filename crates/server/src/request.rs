@@ -1,12 +1,14 @@
-//! The body of a request to `/ksql` or `/query`.
+//! What requests carry: bodies in JSON, and the media types that they accept.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::extract::{FromRequest, Request};
+use axum::http::{HeaderMap, StatusCode, header};
 use bytes::Bytes;
 use freshet_engine::{Engine, Session};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::error::ApiError;
@@ -14,44 +16,70 @@ use crate::error::ApiError;
 pub(crate) const MAX_BODY_BYTES: usize = 16 << 20;
 const COMMAND_PATIENCE: Duration = Duration::from_secs(5);
 
+pub(crate) mod media {
+    pub const JSON: &str = "application/json";
+    pub const KSQL_JSON: &str = "application/vnd.ksql.v1+json";
+    pub const PROTOBUF: &str = "application/vnd.ksql.v1+protobuf";
+    pub const DELIMITED: &str = "application/vnd.ksqlapi.delimited.v1";
+    pub const TEXT: &str = "text/plain; charset=utf-8";
+}
+
+/// A request with SQL in it.
 pub(crate) struct KsqlRequest {
     pub sql: String,
     pub session: Session,
     after_command: Option<i64>,
 }
 
+/// ksqlDB's older routes say `ksql` and `streamsProperties`, and its newer ones `sql` and `properties`. Clients mix them.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an object with a `ksql` field")]
+#[serde(rename_all = "camelCase", expecting = "an object")]
 struct Body {
+    #[serde(alias = "sql")]
     ksql: String,
+    properties: Option<Map<String, Value>>,
     streams_properties: Option<Map<String, Value>>,
     session_variables: Option<Map<String, Value>>,
     command_sequence_number: Option<i64>,
 }
 
 impl KsqlRequest {
-    /// Blocks until the command that the request must follow has taken effect here.
+    pub fn parse(json: &[u8]) -> Result<KsqlRequest, ApiError> {
+        let body: Body = parse_json(json, r#"{"ksql": "SHOW STREAMS;"}"#)?;
+        let mut properties = texts(body.streams_properties)?;
+        properties.extend(texts(body.properties)?);
+        let session = Session { properties, variables: texts(body.session_variables)? };
+        Ok(KsqlRequest { sql: body.ksql, session, after_command: body.command_sequence_number })
+    }
+
+    /// Whether the command that the request must follow has taken effect here.
+    pub fn is_due(&self, engine: &Engine) -> bool {
+        self.after_command.is_none_or(|sequence| engine.has_applied(sequence))
+    }
+
+    /// Blocks until it is due.
     pub fn wait_for_turn(&self, engine: &Engine) -> Result<(), ApiError> {
-        self.after_command.map_or(Ok(()), |sequence| Ok(engine.wait_for_command(sequence, COMMAND_PATIENCE)?))
+        let waited = self.after_command.map_or(Ok(()), |sequence| engine.wait_for_command(sequence, COMMAND_PATIENCE));
+        waited.map_err(|error| ApiError::command_timeout(error.message))
     }
 }
 
-/// Any content type is read as JSON: clients send ksqlDB's own, `application/json`, or curl's default.
 impl<S: Send + Sync> FromRequest<S> for KsqlRequest {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> Result<KsqlRequest, ApiError> {
-        let body: Body = serde_json::from_slice(&Bytes::from_request(request, state).await?).map_err(|error| {
-            ApiError::bad_request(format!(r#"the body must be JSON such as {{"ksql": "SHOW STREAMS;"}}: {error}"#))
-        })?;
-        let session =
-            Session { properties: texts(body.streams_properties)?, variables: texts(body.session_variables)? };
-        Ok(KsqlRequest { sql: body.ksql, session, after_command: body.command_sequence_number })
+        KsqlRequest::parse(&Bytes::from_request(request, state).await?)
     }
 }
 
+/// Any content type is read as JSON: clients send ksqlDB's own, `application/json`, or curl's default.
+pub(crate) fn parse_json<T: DeserializeOwned>(json: &[u8], example: &str) -> Result<T, ApiError> {
+    serde_json::from_slice(json)
+        .map_err(|error| ApiError::bad_request(format!("the request must be JSON such as {example}: {error}")))
+}
+
 /// Clients send numbers and booleans as such, and null for a name with no value.
-fn texts(object: Option<Map<String, Value>>) -> Result<BTreeMap<String, String>, ApiError> {
+pub(crate) fn texts(object: Option<Map<String, Value>>) -> Result<BTreeMap<String, String>, ApiError> {
     let text = |(name, value)| match value {
         Value::Null => None,
         Value::String(text) => Some(Ok((name, text))),
@@ -59,4 +87,48 @@ fn texts(object: Option<Map<String, Value>>) -> Result<BTreeMap<String, String>,
         _ => Some(Err(ApiError::bad_request(format!("the value of {name} must be a string, a number or a boolean")))),
     };
     object.into_iter().flatten().filter_map(text).collect()
+}
+
+/// The one of `offered` that `Accept` ranks highest: by its weight, then by being named, then by coming first.
+pub(crate) fn negotiate(headers: &HeaderMap, offered: &[&'static str]) -> Result<&'static str, ApiError> {
+    let accept =
+        headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).filter(|text| !text.trim().is_empty());
+    let rank = |media: &str| {
+        let ranges = accept.unwrap_or("*/*").split(',').enumerate().filter_map(|(position, range)| {
+            let mut parts = range.split(';').map(str::trim);
+            let name = parts.next()?;
+            let is_named = name.eq_ignore_ascii_case(media);
+            let weight = parts.find_map(|part| part.strip_prefix("q=")?.parse::<f32>().ok()).unwrap_or(1.0);
+            (is_named || name == "*/*" || name == "application/*").then_some((
+                is_named,
+                (weight * 1000.0) as u32,
+                position,
+            ))
+        });
+        let (is_named, weight, position) = ranges.max()?;
+        (weight > 0).then_some((weight, is_named, std::cmp::Reverse(position)))
+    };
+    let best = offered.iter().rev().filter_map(|&media| Some((rank(media)?, media))).max_by_key(|&(rank, _)| rank);
+    let refusal = || ApiError::new(StatusCode::NOT_ACCEPTABLE, format!("Accept must allow {}", offered.join(" or ")));
+    best.map(|(_, media)| media).ok_or_else(refusal)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::media::{DELIMITED, JSON};
+    use super::*;
+
+    #[test]
+    fn the_best_media_type_is_chosen() {
+        let choice = |accept: &str| {
+            negotiate(&HeaderMap::from_iter([(header::ACCEPT, accept.parse().unwrap())]), &[DELIMITED, JSON]).ok()
+        };
+        for accept in ["", "*/*", "text/html, */*;q=0.8", "application/json;q=0.5, */*", "application/json;q=0, */*"] {
+            assert_eq!(choice(accept), Some(DELIMITED), "{accept}");
+        }
+        for accept in ["application/JSON; charset=utf-8", "*/*, application/json", &format!("{JSON}, {DELIMITED}")] {
+            assert_eq!(choice(accept), Some(JSON), "{accept}");
+        }
+        assert_eq!(choice("text/html"), None);
+    }
 }

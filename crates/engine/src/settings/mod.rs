@@ -138,26 +138,24 @@ impl Settings {
     pub(crate) fn for_request(&self, properties: &BTreeMap<String, String>) -> Result<Cow<'_, Settings>> {
         let mut settings = Cow::Borrowed(self);
         for (name, value) in properties {
-            let is_connection = ["sasl.", "ssl.", "security.", "bootstrap."].iter().any(|part| name.contains(part));
-            match meaning(name, if is_connection { "" } else { value }) {
-                Ok(Meaning::Ours(setting)) if setting.scope == Scope::Query => {
-                    settings.to_mut().apply(setting, value)?
-                }
-                Ok(
-                    Meaning::Ours(Setting { scope: Scope::ServerTuning, .. })
-                    | Meaning::KafkaClient
-                    | Meaning::NoEffect,
-                ) if !is_connection => {}
-                Ok(Meaning::Unknown) => return Err(Error::invalid(unknown(name))),
-                Err(error) if !is_connection => return Err(error),
-                _ => {
-                    return Err(Error::invalid(format!(
-                        "the setting {name} belongs to the server, and a request cannot change it"
-                    )));
-                }
+            Settings::check_request_may_set(name)?;
+            if let Meaning::Ours(setting @ Setting { scope: Scope::Query, .. }) = meaning(name, value)? {
+                settings.to_mut().apply(setting, value)?;
             }
         }
         Ok(settings)
+    }
+
+    pub fn check_request_may_set(name: &str) -> Result<()> {
+        let is_connection = ["sasl.", "ssl.", "security.", "bootstrap."].iter().any(|part| name.contains(part));
+        // Only a Kafka client's setting can fail here, over the value that it lacks.
+        match meaning(name, "").unwrap_or(Meaning::KafkaClient) {
+            Meaning::Unknown => return Err(Error::invalid(unknown(name))),
+            Meaning::Ours(setting) if setting.scope != Scope::Server => return Ok(()),
+            Meaning::KafkaClient | Meaning::NoEffect if !is_connection => return Ok(()),
+            _ => {}
+        }
+        Err(Error::invalid(format!("the setting {name} belongs to the server, and a request cannot change it")))
     }
 
     fn apply(&mut self, setting: &Setting, value: &str) -> Result<()> {
@@ -178,6 +176,10 @@ impl Settings {
     /// What the names of this service's topics and groups begin with.
     pub fn internal_prefix(&self) -> String {
         format!("{INTERNAL_PREFIX}{}", self.service_id)
+    }
+
+    pub(crate) fn command_topic(&self) -> String {
+        format!("{}_command_topic", self.internal_prefix())
     }
 
     pub(crate) fn list(&self, request: &BTreeMap<String, String>) -> Vec<Property> {

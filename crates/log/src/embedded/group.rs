@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use freshet_types::PartitionId;
 
-use crate::{TopicPartition, Waker};
+use crate::{MemberInfo, TopicPartition, Waker};
 
 /// How long a dropped member's seat is kept. If it were freed at once, a restart would move partitions twice, which can
 /// fail the others' commits and restart them in turn.
@@ -90,6 +90,16 @@ impl Group {
 
     pub fn has_live_members(&self) -> bool {
         self.seats.values().any(|seat| seat.vacated.is_none())
+    }
+
+    pub fn members(&self, group: &str) -> Vec<MemberInfo> {
+        let live = self.seats.iter().filter(|(_, seat)| seat.vacated.is_none());
+        live.map(|(id, seat)| MemberInfo {
+            group: group.to_owned(),
+            member_id: id.clone(),
+            partitions: seat.share.clone(),
+        })
+        .collect()
     }
 
     fn rebalance(&mut self) {

@@ -27,8 +27,8 @@ use self::store::Store;
 use self::writer::{EmbeddedWriter, Output};
 use crate::topic_name::check_new_topic;
 use crate::{
-    Bounds, Error, Log, Member, Membership, NewTopic, Reader, Receipts, Record, Result, TopicInfo, TopicPartition,
-    Waker, Writer,
+    Bounds, Error, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, TopicInfo,
+    TopicPartition, Waker, Writer,
 };
 
 pub struct EmbeddedLog {
@@ -138,5 +138,9 @@ impl Log for EmbeddedLog {
 
     fn delete_group(&self, group: &str) -> Result<()> {
         self.with_empty_group(group, || self.store.delete_group(group))
+    }
+
+    fn list_members(&self) -> Result<Vec<MemberInfo>> {
+        Ok(self.groups.lock().iter().flat_map(|(name, group)| group.lock().members(name)).collect())
     }
 }

@@ -9,7 +9,7 @@ use super::failure::{explain, find_partition, find_topic, is_passing, is_unknown
 use super::native::{Client, Code, Edge, Outcome};
 use super::settings::Role;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
-use crate::{Bounds, Error, NewTopic, Result, TopicInfo, TopicPartition};
+use crate::{Bounds, Error, MemberInfo, NewTopic, Result, TopicInfo, TopicPartition};
 
 pub(super) struct Admin {
     client: Client,
@@ -151,6 +151,11 @@ impl Admin {
             Err(failure) if failure.code == Code::GroupIdNotFound => Ok(()),
             outcome => outcome,
         })
+    }
+
+    pub fn list_members(&self) -> Result<Vec<MemberInfo>> {
+        retry(REQUEST_TIMEOUT, is_passing, || self.client().list_members())
+            .map_err(|failure| explain(&self.client, "list the members of groups", failure))
     }
 
     /// Waits until the sessions of members that crashed must have ended.

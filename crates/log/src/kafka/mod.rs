@@ -24,8 +24,8 @@ pub use self::settings::{KafkaSettings, Understood};
 use self::writer::{KafkaWriter, Sender};
 use crate::topic_name::check_new_topic;
 use crate::{
-    Bounds, Log, Member, Membership, NewTopic, Reader, Receipts, Record, Result, TopicInfo, TopicPartition, Waker,
-    Writer,
+    Bounds, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, TopicInfo, TopicPartition,
+    Waker, Writer,
 };
 
 /// For one question to a broker.
@@ -124,5 +124,9 @@ impl Log for KafkaLog {
 
     fn delete_group(&self, group: &str) -> Result<()> {
         self.admin.delete_group(group)
+    }
+
+    fn list_members(&self) -> Result<Vec<MemberInfo>> {
+        self.admin.list_members()
     }
 }

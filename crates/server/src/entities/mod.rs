@@ -5,8 +5,12 @@ mod query;
 mod schema;
 mod source;
 
+use std::collections::BTreeSet;
+
 use freshet_engine::{CommandStatus, Executed, Property, PropertyOrigin, Reply};
+use freshet_log::{MemberInfo, TopicInfo};
 use freshet_plan::Kind;
+use freshet_types::Field;
 use serde_json::{Map, Value, json};
 
 /// As in ksqlDB, a statement with nothing to say has no entity.
@@ -19,6 +23,11 @@ pub(crate) fn of(executed: Vec<Executed>) -> Vec<Value> {
         Some(entity.into())
     };
     executed.into_iter().filter_map(entity).collect()
+}
+
+/// The columns of a query's result.
+pub(crate) fn fields(columns: &[Field]) -> Value {
+    list(columns, schema::field)
 }
 
 fn list<T>(items: impl IntoIterator<Item = T>, shape: impl FnMut(T) -> Value) -> Value {
@@ -38,13 +47,13 @@ fn body(reply: Reply) -> Option<(&'static str, Value)> {
             ("source_descriptions", json!({"sourceDescriptions": list(&sources, source::description)}))
         }
         Reply::Description(one) => ("sourceDescription", json!({"sourceDescription": source::description(&one)})),
-        // `EXTENDED` would add counts of consumers, which the log does not give.
-        Reply::Topics { topics, .. } => {
-            let topics = list(
-                topics,
-                |one| json!({"name": one.name, "replicaInfo": vec![one.replicas; one.partitions as usize]}),
-            );
-            ("kafka_topics", json!({"topics": topics}))
+        Reply::Topics { topics, members } => {
+            let name = if members.is_some() { "kafka_topics_extended" } else { "kafka_topics" };
+            (name, json!({"topics": list(&topics, |one| topic(one, members.as_deref()))}))
+        }
+        Reply::TopicAsserted { topic, exists } => ("assert_topic", json!({"topicName": topic, "exists": exists})),
+        Reply::SchemaAsserted { subject, id, exists } => {
+            ("assert_schema", json!({"subject": subject, "id": id, "exists": exists}))
         }
         Reply::Queries { queries, extended: false } => ("queries", json!({"queries": list(&queries, query::summary)})),
         Reply::Queries { queries, extended: true } => {
@@ -73,6 +82,16 @@ fn command(status: CommandStatus) -> (&'static str, Value) {
         "currentStatus",
         json!({"commandId": status.id, "commandStatus": outcome, "commandSequenceNumber": status.sequence}),
     )
+}
+
+fn topic(topic: &TopicInfo, members: Option<&[MemberInfo]>) -> Value {
+    let mut shape = json!({"name": topic.name, "replicaInfo": vec![topic.replicas; topic.partitions as usize]});
+    if let Some(members) = members {
+        let readers = members.iter().filter(|member| member.partitions.iter().any(|at| at.topic == topic.name));
+        shape["consumerCount"] = readers.clone().count().into();
+        shape["consumerGroupCount"] = readers.map(|member| &member.group).collect::<BTreeSet<_>>().len().into();
+    }
+    shape
 }
 
 fn properties(all: &[Property]) -> Value {

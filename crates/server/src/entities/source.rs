@@ -1,6 +1,6 @@
 //! Streams and tables.
 
-use freshet_engine::{QueryDescription, SourceDescription};
+use freshet_engine::{GroupOffsets, QueryDescription, SourceDescription};
 use freshet_plan::{Source, WindowType};
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ pub(super) fn summary(source: &Source) -> Value {
 }
 
 pub(super) fn description(description: &SourceDescription) -> Value {
-    let SourceDescription { source, extended, topic, readers, writers } = description;
+    let SourceDescription { source, extended, topic, readers, writers, offsets } = description;
     let report = |lines: fn(&QueryDescription) -> String| match extended {
         true => writers.iter().chain(readers).map(lines).collect(),
         false => String::new(),
@@ -40,9 +40,24 @@ pub(super) fn description(description: &SourceDescription) -> Value {
         "partitions": topic.as_ref().map_or(0, |topic| topic.partitions),
         "replication": topic.as_ref().map_or(0, |topic| topic.replicas),
         "statement": source.statement,
-        "queryOffsetSummaries": [],
+        "queryOffsetSummaries": list(offsets, group_offsets),
         "sourceConstraints": list(readers.iter().filter_map(|query| query.target.as_ref()), |target| json!(target.name)),
     })
+}
+
+fn group_offsets(GroupOffsets { group, topics }: &GroupOffsets) -> Value {
+    let summaries = list(topics, |(topic, partitions)| {
+        let offsets = list(partitions.iter().enumerate(), |(number, (bounds, committed))| {
+            json!({
+                "partition": number,
+                "logStartOffset": bounds.start.0,
+                "logEndOffset": bounds.end.0,
+                "consumerOffset": committed.map_or(0, |offset| offset.0),
+            })
+        });
+        json!({"kafkaTopic": topic, "offsets": offsets})
+    });
+    json!({"groupId": group, "topicSummaries": summaries})
 }
 
 fn statistics(QueryDescription { id, activity, .. }: &QueryDescription) -> String {

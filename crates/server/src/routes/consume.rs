@@ -1,6 +1,7 @@
 //! `GET /freshet/v1/topics/{topic}/records`: a topic from its start, one record a line.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -10,13 +11,15 @@ use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::IntoResponse;
 use freshet_engine::{Extent, TopicReader};
 use serde::Deserialize;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
+use tokio::task::spawn_blocking;
 
 use crate::app::{App, Stopping};
 use crate::error::ApiError;
+use crate::request::media;
 
-/// How soon a reader of a quiet topic notices that its client has gone.
-const PATIENCE: Duration = Duration::from_millis(250);
+/// A topic that is deleted wakes nobody.
+const IDLE_CHECK: Duration = Duration::from_secs(1);
 const CHUNKS_IN_FLIGHT: usize = 2;
 
 #[derive(Deserialize)]
@@ -35,46 +38,70 @@ pub(super) async fn get(
 ) -> Result<impl IntoResponse, ApiError> {
     let (Path(topic), Query(options)) = (topic?, options?);
     let extent = if options.follow { Extent::Endless } else { Extent::UpToNow };
-    let reader = app.blocking(move |engine| Ok(engine.read_topic(&topic, extent)?)).await?;
+    let arrivals = Arc::new(Notify::new());
+    let notified = arrivals.clone();
+    let waker = Arc::new(move || notified.notify_one());
+    let reader = app.blocking(move |engine| Ok(engine.read_topic_waking(&topic, extent, waker)?)).await?;
     let (sender, mut receiver) = mpsc::channel(CHUNKS_IN_FLIGHT);
-    tokio::task::spawn_blocking(move || {
-        if let Err(error) = copy(reader, &options, &sender, &app.stopping) {
+    tokio::spawn(async move {
+        if let Err(error) = copy(&app, reader, options, &arrivals, &sender).await {
             tracing::warn!("stopped reading a topic for a client: {error}");
             // Lines leave no room for a message, so the reply is broken off.
-            let _ = sender.blocking_send(Err(error));
+            let _ = sender.send(Err(error)).await;
         }
     });
     let body = Body::from_stream(futures_util::stream::poll_fn(move |context| receiver.poll_recv(context)));
-    Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body))
+    Ok(([(CONTENT_TYPE, media::TEXT), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body))
 }
 
-fn copy(
+/// Takes a blocking thread for each read, and none while it waits for records or for the client.
+async fn copy(
+    app: &App,
     mut reader: TopicReader,
-    options: &Options,
+    options: Options,
+    arrivals: &Notify,
     sender: &mpsc::Sender<io::Result<Vec<u8>>>,
-    stopping: &Stopping,
 ) -> io::Result<()> {
-    let null = options.null_marker.as_deref().unwrap_or("null").as_bytes();
-    let mut has_more = true;
-    while has_more && !sender.is_closed() {
-        if stopping.has_begun() {
-            return Err(io::Error::other(Stopping::MESSAGE));
-        }
-        let mut lines = Vec::new();
-        let read = reader.read(PATIENCE, |record| {
-            if let Some(separator) = &options.key_separator {
-                push_on_one_line(record.key.unwrap_or(null), &mut lines);
-                lines.extend_from_slice(separator.as_bytes());
+    let shared_options = Arc::new(options);
+    let outcome = loop {
+        let options = shared_options.clone();
+        let read;
+        (read, reader) = spawn_blocking(move || (read_lines(&mut reader, &options), reader)).await?;
+        let (lines, has_more) = match read {
+            Ok(read) => read,
+            Err(error) => break Err(io::Error::other(error)),
+        };
+        let pause = async {
+            match lines.is_empty() {
+                true if has_more => drop(tokio::time::timeout(IDLE_CHECK, arrivals.notified()).await),
+                true => {}
+                false => drop(sender.send(Ok(lines)).await),
             }
-            push_on_one_line(record.value.unwrap_or(null), &mut lines);
-            lines.push(b'\n');
-        });
-        has_more = read.map_err(io::Error::other)?;
-        if !lines.is_empty() && sender.blocking_send(Ok(lines)).is_err() {
-            break;
+        };
+        tokio::select! {
+            biased;
+            () = app.stopping.begun() => break Err(io::Error::other(Stopping::MESSAGE)),
+            () = sender.closed() => break Ok(()),
+            () = pause => if !has_more { break Ok(()) },
         }
-    }
-    Ok(())
+    };
+    // Closing a reader of Kafka blocks.
+    spawn_blocking(move || drop(reader));
+    outcome
+}
+
+/// What can be read at once, and whether more will follow.
+fn read_lines(reader: &mut TopicReader, options: &Options) -> freshet_engine::Result<(Vec<u8>, bool)> {
+    let (null, mut lines) = (options.null_marker.as_deref().unwrap_or("null").as_bytes(), Vec::new());
+    let has_more = reader.read(Duration::ZERO, |record| {
+        if let Some(separator) = &options.key_separator {
+            push_on_one_line(record.key.unwrap_or(null), &mut lines);
+            lines.extend_from_slice(separator.as_bytes());
+        }
+        push_on_one_line(record.value.unwrap_or(null), &mut lines);
+        lines.push(b'\n');
+    })?;
+    Ok((lines, has_more))
 }
 
 fn push_on_one_line(mut bytes: &[u8], out: &mut Vec<u8>) {

@@ -1,4 +1,4 @@
-//! `GET /info`
+//! `GET /info` and `GET /v1/metadata`: which server this is.
 
 use axum::Json;
 use axum::extract::State;
@@ -6,11 +6,22 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 
-pub(super) async fn get(State(App { engine, .. }): State<App>) -> Json<Value> {
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub(super) async fn get(State(app): State<App>) -> Json<Value> {
     Json(json!({"KsqlServerInfo": {
-        "version": env!("CARGO_PKG_VERSION"),
-        "kafkaClusterId": engine.log().cluster_id(),
-        "ksqlServiceId": engine.settings().service_id,
-        "serverStatus": if engine.degraded().is_some() { "DEGRADED" } else { "RUNNING" },
+        "version": VERSION,
+        "kafkaClusterId": app.engine.log().cluster_id(),
+        "ksqlServiceId": app.engine.settings().service_id,
+        "serverStatus": if app.engine.degraded().is_some() { "DEGRADED" } else { "RUNNING" },
     }}))
+}
+
+pub(super) async fn get_metadata(app: State<App>) -> Json<Value> {
+    Json(json!({"version": VERSION, "clusterId": get_metadata_id(app).await.0}))
+}
+
+pub(super) async fn get_metadata_id(State(app): State<App>) -> Json<Value> {
+    let (kafka, ksql) = (app.engine.log().cluster_id(), &app.engine.settings().service_id);
+    Json(json!({"id": "", "scope": {"path": [], "clusters": {"kafka-cluster": kafka, "ksql-cluster": ksql}}}))
 }

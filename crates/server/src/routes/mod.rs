@@ -1,35 +1,103 @@
-//! One file for each route.
+//! Every route, in one table. `openapi.json` describes each, and a test holds the two together.
 
+mod close_query;
+mod cluster_status;
 mod consume;
 mod healthcheck;
 mod info;
+mod inserts_stream;
 mod ksql;
 mod produce;
+mod property;
 mod query;
+mod status;
+mod terminate;
+mod websocket;
 
 use axum::extract::DefaultBodyLimit;
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
-use axum::routing::{get, post};
+use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Router, middleware};
 
 use crate::app::App;
 use crate::error::ApiError;
 use crate::origin;
-use crate::request::MAX_BODY_BYTES;
+use crate::request::{MAX_BODY_BYTES, media};
 
-pub(crate) fn all(app: App) -> Router {
-    Router::new()
-        .route("/", get(info::get))
-        .route("/info", get(info::get))
-        .route("/healthcheck", get(healthcheck::get))
-        .route("/ksql", post(ksql::post))
-        .route("/query", post(query::post))
-        .route("/freshet/v1/topics/{topic}/records", get(consume::get).post(produce::post))
+const OPENAPI: &str = include_str!("openapi.json");
+
+pub struct Route {
+    pub method: Method,
+    /// `{name}` stands for one segment, and `{*name}` for the rest.
+    pub path: &'static str,
+    handler: fn(MethodFilter) -> MethodRouter<App>,
+}
+
+macro_rules! route {
+    ($method:ident $path:literal => $handler:expr) => {
+        Route { method: Method::$method, path: $path, handler: |filter| on(filter, $handler) }
+    };
+}
+
+/// All that the server answers.
+pub const ROUTES: &[Route] = &[
+    route!(POST "/ksql" => ksql::post),
+    route!(POST "/query" => query::post),
+    route!(POST "/query-stream" => query::post_stream),
+    route!(POST "/close-query" => close_query::post),
+    route!(POST "/inserts-stream" => inserts_stream::post),
+    route!(GET "/ws/query" => websocket::get),
+    route!(GET "/status" => status::get_all),
+    route!(GET "/status/{*commandId}" => status::get),
+    route!(GET "/" => info::get),
+    route!(GET "/info" => info::get),
+    route!(GET "/v1/metadata" => info::get_metadata),
+    route!(GET "/v1/metadata/id" => info::get_metadata_id),
+    route!(GET "/healthcheck" => healthcheck::get),
+    route!(GET "/clusterStatus" => cluster_status::get),
+    route!(GET "/is_valid_property/{name}" => property::get),
+    route!(POST "/ksql/terminate" => terminate::post),
+    route!(GET "/freshet/v1/topics/{topic}/records" => consume::get),
+    route!(POST "/freshet/v1/topics/{topic}/records" => produce::post),
+    route!(GET "/openapi.json" => async || ([(CONTENT_TYPE, media::JSON)], OPENAPI)),
+];
+
+pub(crate) fn router(app: &App) -> Router {
+    let add = |router: Router<App>, route: &Route| {
+        let filter = MethodFilter::try_from(route.method.clone()).expect("routes use HTTP's own methods");
+        router.route(route.path, (route.handler)(filter))
+    };
+    let mut router = ROUTES
+        .iter()
+        .fold(Router::new(), add)
         .fallback(async |uri: Uri| ApiError::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
         })
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(middleware::from_fn_with_state(app.clone(), origin::check))
-        .with_state(app)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+    if let Some(cors) = origin::cors(&app.engine.settings().cors) {
+        router = router.layer(cors);
+    }
+    router.layer(middleware::from_fn_with_state(app.clone(), origin::check)).with_state(app.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn the_openapi_description_has_exactly_the_routes() {
+        let description: Value = serde_json::from_str(OPENAPI).unwrap();
+        let described = description["paths"].as_object().unwrap().iter().flat_map(|(path, operations)| {
+            operations.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
+        });
+        let routed = ROUTES.iter().map(|route| format!("{} {}", route.method, route.path.replace('*', "")));
+        assert_eq!(described.collect::<BTreeSet<_>>(), routed.collect());
+        assert_eq!(description["info"]["version"], env!("CARGO_PKG_VERSION"));
+    }
 }

@@ -16,7 +16,7 @@ use super::{
     items, millis, partition_list, partition_of, real_offset, text,
 };
 use crate::kafka::REQUEST_TIMEOUT;
-use crate::{NewTopic, TopicPartition};
+use crate::{MemberInfo, NewTopic, TopicPartition};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::kafka) enum Edge {
@@ -218,6 +218,44 @@ impl Client {
             let result = only_result(&event, sys::rd_kafka_AlterConsumerGroupOffsets_result_groups)?;
             check_borrowed_error(sys::rd_kafka_group_result_error(result))?;
             entries(sys::rd_kafka_group_result_partitions(result)).iter().try_for_each(|entry| check(entry.err))
+        }
+    }
+
+    /// A group that cannot be described, as when we may not, has no members in the answer.
+    pub fn list_members(&self) -> Outcome<Vec<MemberInfo>> {
+        // SAFETY: see the top of this file.
+        unsafe {
+            let listed = self.request(RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPS, |client, options, queue| {
+                sys::rd_kafka_ListConsumerGroups(client, options, queue);
+                Ok(())
+            })?;
+            let groups = results(&listed, sys::rd_kafka_ListConsumerGroups_result_valid);
+            let mut names: Vec<_> =
+                groups.iter().map(|&group| sys::rd_kafka_ConsumerGroupListing_group_id(group)).collect();
+            // A group that is moving between brokers may be listed by both, and a request may name it only once.
+            names.sort_by_cached_key(|&name| text(name));
+            names.dedup_by_key(|name| text(*name));
+            if names.is_empty() {
+                return Ok(Vec::new());
+            }
+            let described = self.request(RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, |client, options, queue| {
+                sys::rd_kafka_DescribeConsumerGroups(client, names.as_mut_ptr(), names.len(), options, queue);
+                Ok(())
+            })?;
+            let mut members = Vec::new();
+            for &group in results(&described, sys::rd_kafka_DescribeConsumerGroups_result_groups) {
+                for index in 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group) {
+                    let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
+                    let share =
+                        sys::rd_kafka_MemberAssignment_partitions(sys::rd_kafka_MemberDescription_assignment(member));
+                    members.push(MemberInfo {
+                        group: text(sys::rd_kafka_ConsumerGroupDescription_group_id(group)),
+                        member_id: text(sys::rd_kafka_MemberDescription_group_instance_id(member)),
+                        partitions: entries(share).iter().map(|entry| partition_of(entry)).collect(),
+                    });
+                }
+            }
+            Ok(members)
         }
     }
 

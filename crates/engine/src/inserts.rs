@@ -1,0 +1,128 @@
+//! Rows that arrive as JSON objects, for one stream or table.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_formats::{Decoder, Encoding, Format, Layout, Presence, Side};
+use freshet_log::{Batch, Record};
+use freshet_operators::Row;
+use freshet_plan::{Kind, ROWTIME, Source};
+use freshet_runtime::RecordEncoder;
+use freshet_sql::Ident;
+use freshet_types::{Arena, Field, Offset, PartitionId, SqlType, Timestamp, Value};
+use serde_json::Value as Json;
+
+use crate::error::Refusal;
+use crate::{Engine, Error, Result, Session};
+
+pub struct Inserter {
+    engine: Engine,
+    source: Arc<Source>,
+    partitions: u32,
+    /// Gives `ROWTIME`, the key's columns and the value's.
+    decoder: Box<dyn Decoder>,
+    columns: Vec<Field>,
+    key_width: usize,
+    encoder: RecordEncoder,
+}
+
+impl Engine {
+    /// `target` is a name as SQL has it: in any case, unless it is quoted.
+    pub fn inserter(&self, target: &str, session: &Session) -> Result<Inserter> {
+        let name = Ident::new(unquoted(target).map_or_else(|| target.to_uppercase(), str::to_owned));
+        let settings = self.settings().for_request(&session.properties)?;
+        let found = self.with_planner(&self.service().catalog, &settings, &BTreeMap::new(), |planner| {
+            planner.writable_source(&name).cloned()
+        });
+        let source = found.map_err(|refusal| match refusal {
+            Refusal::Sql(freshet_sql::Error { message, hint, .. }) => {
+                Error::invalid([message].into_iter().chain(hint).collect::<Vec<_>>().join("; "))
+            }
+            Refusal::Other(error) => error,
+        })?;
+        if source.window.is_some() {
+            return Err(Error::invalid("a windowed source's key has a window, which an inserted row cannot give"));
+        }
+        let key = source.key_fields();
+        let columns = [&[Field::new(ROWTIME, SqlType::BigInt)], &key[..], &source.value_fields()].concat();
+        let layout = Layout { topic: "", side: Side::Value, encoding: &Encoding::new(Format::Json), columns: &columns };
+        let decoder = self.formats().decoder(layout, &vec![true; columns.len()]).map_err(Error::invalid)?;
+        let with_schemas = crate::schemas::with_latest_schemas(self.formats(), &source)?;
+        let encoder = RecordEncoder::new(&with_schemas, self.formats())?.ignoring_time_column();
+        let partitions = self.writable_partitions(&source.topic)?;
+        Ok(Inserter { engine: self.clone(), source, partitions, decoder, columns, key_width: key.len(), encoder })
+    }
+}
+
+impl Inserter {
+    /// Writes the rows before the first wrong one. Returns how many are now durable, and why the next is not.
+    pub fn insert<'r>(&mut self, rows: impl IntoIterator<Item = &'r [u8]>) -> (usize, Result<()>) {
+        let (mut arena, mut batch, mut places) = (Arena::new(), Batch::default(), Vec::new());
+        let for_no_key = self.engine.any_partition();
+        let outcome = self.check_target().and_then(|()| {
+            rows.into_iter().try_for_each(|row| {
+                arena.reset();
+                self.encode(row, &arena, for_no_key, &mut batch).map(|partition| places.push(partition))
+            })
+        });
+        let records: Vec<(PartitionId, Record)> =
+            places.into_iter().zip(batch.iter().map(|(_, record)| record)).collect();
+        if !records.is_empty()
+            && let Err(error) = self.engine.log().append(&self.source.topic, &records)
+        {
+            return (0, Err(error.into()));
+        }
+        (records.len(), outcome)
+    }
+
+    fn check_target(&self) -> Result<()> {
+        self.engine.check_is_running()?;
+        match self.engine.service().catalog.find_source(&self.source.name) {
+            Some(source) if *source == self.source => Ok(()),
+            _ => Err(Error::invalid(format!(
+                "{} has been dropped or changed since this request began",
+                self.source.name
+            ))),
+        }
+    }
+
+    fn encode(&mut self, json: &[u8], arena: &Arena, for_no_key: PartitionId, out: &mut Batch) -> Result<PartitionId> {
+        let json = without_quoted_names(json).map_or(json, |plain| arena.alloc_slice_copy(plain.as_bytes()));
+        let row = arena.alloc_slice_fill_copy(self.columns.len(), Value::Null);
+        if self.decoder.decode(json, arena, row).map_err(Error::invalid)? == Presence::Null {
+            return Err(Error::invalid("a row is a JSON object, with a field for each column that has a value"));
+        }
+        let time = match row[0] {
+            Value::BigInt(millis) if millis < 0 => return Err(Error::invalid("ROWTIME cannot be negative")),
+            Value::BigInt(millis) => Timestamp(millis),
+            _ => Timestamp::now(),
+        };
+        let (key, values) = row[1..].split_at(self.key_width);
+        if let Some(position) = key.iter().position(Value::is_null).filter(|_| self.source.kind == Kind::Table) {
+            let name = &self.columns[1 + position].name;
+            return Err(Error::invalid(format!("the primary key column {name} needs a value")));
+        }
+        let key = Some(key).filter(|key| !key.iter().all(Value::is_null));
+        let encoded = self.encoder.encode(&Row::new(key, time, Some(values)));
+        let encoded = encoded.map_err(|rejected| Error::invalid(rejected.problem))?;
+        out.push(Offset(out.len() as i64), &encoded.record);
+        Ok(encoded.partition(self.partitions, for_no_key))
+    }
+}
+
+fn unquoted(name: &str) -> Option<&str> {
+    ['`', '"'].into_iter().find_map(|quote| name.strip_prefix(quote)?.strip_suffix(quote))
+}
+
+/// ksqlDB's clients put backticks around a name whose case matters. `None` if there is nothing to take off.
+fn without_quoted_names(json: &[u8]) -> Option<String> {
+    fn unquote(json: Json) -> Json {
+        let field = |(name, value): (String, Json)| (unquoted(&name).unwrap_or(&name).to_owned(), unquote(value));
+        match json {
+            Json::Object(fields) => Json::Object(fields.into_iter().map(field).collect()),
+            Json::Array(items) => items.into_iter().map(unquote).collect(),
+            other => other,
+        }
+    }
+    json.contains(&b'`').then(|| serde_json::from_slice(json).ok().map(|json| unquote(json).to_string()))?
+}

@@ -1,0 +1,25 @@
+//! `POST /close-query`: ends a push query.
+
+use axum::extract::State;
+use axum::extract::rejection::BytesRejection;
+use bytes::Bytes;
+use serde::Deserialize;
+
+use crate::app::App;
+use crate::error::ApiError;
+use crate::request::parse_json;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct Body {
+    query_id: String,
+}
+
+pub(super) async fn post(State(app): State<App>, body: Result<Bytes, BytesRejection>) -> Result<(), ApiError> {
+    let Body { query_id } = parse_json(&body?, r#"{"queryId": "transient_CLICKS_1"}"#)?;
+    app.blocking(move |engine| match engine.close_query(&query_id) {
+        true => Ok(()),
+        false => Err(ApiError::bad_request(format!("this server runs no push query with the id {query_id}"))),
+    })
+    .await
+}

@@ -1,0 +1,160 @@
+//! `POST /inserts-stream`: a line that names the target, then a line for each row. Each is acknowledged once durable.
+
+use std::convert::Infallible;
+use std::fmt::Write;
+
+use axum::body::{Body, BodyDataStream};
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use bytes::{Bytes, BytesMut};
+use freshet_engine::{Inserter, Session};
+use futures_util::{FutureExt, StreamExt};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokio::sync::watch;
+
+use crate::app::{App, Stopping};
+use crate::error::ApiError;
+use crate::request::media::{DELIMITED, JSON};
+use crate::request::{MAX_BODY_BYTES, negotiate, parse_json, texts};
+
+/// Rows that have arrived are written together, up to about this size.
+const BATCH_BYTES: usize = 1 << 20;
+const ACKS_IN_A_CHUNK: u64 = 1024;
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object")]
+struct Arguments {
+    target: String,
+    properties: Option<Map<String, Value>>,
+}
+
+/// Acknowledgements are made from a count, so a client that sends all its rows before it reads any costs no memory,
+/// and is never blocked by them.
+#[derive(Default)]
+struct Progress {
+    written: u64,
+    end: Option<Result<(), Value>>,
+}
+
+pub(super) async fn post(
+    State(app): State<App>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse, ApiError> {
+    let media = negotiate(&headers, &[DELIMITED, JSON]).unwrap_or(DELIMITED);
+    let mut input = Lines { body: Some(body.into_data_stream()), unread: BytesMut::new() };
+    let mut rows = input.next().await?.unwrap_or_default();
+    let first = rows.split_to(memchr::memchr(b'\n', &rows).unwrap_or(rows.len()));
+    let Arguments { target, properties } = parse_json(&first, r#"{"target": "clicks"}"#)?;
+    let session = Session { properties: texts(properties)?, ..Session::default() };
+    let inserter = app.blocking(move |engine| Ok(engine.inserter(&target, &session)?)).await?;
+
+    let (progress, seen) = watch::channel(Progress::default());
+    tokio::spawn(async move {
+        let end = copy(&app, rows, input, inserter, &progress).await;
+        progress.send_modify(|progress| progress.end = Some(end.map_err(ApiError::into_json)));
+    });
+    let acks = Acks { progress: seen, sent: 0, is_array: media == JSON };
+    let chunks = futures_util::stream::unfold(Some(acks), async |acks| Some(acks?.next().await));
+    Ok(([(CONTENT_TYPE, media)], Body::from_stream(chunks.map(Ok::<_, Infallible>))))
+}
+
+async fn copy(
+    app: &App,
+    mut rows: Bytes,
+    mut input: Lines,
+    mut inserter: Inserter,
+    progress: &watch::Sender<Progress>,
+) -> Result<(), ApiError> {
+    loop {
+        let (count, outcome);
+        ((count, outcome), inserter) = app
+            .blocking(move |_| {
+                let lines = rows.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+                Ok((inserter.insert(lines), inserter))
+            })
+            .await?;
+        progress.send_modify(|progress| progress.written += count as u64);
+        outcome?;
+        let next = tokio::select! {
+            next = input.next() => next?,
+            () = app.stopping.begun() => return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, Stopping::MESSAGE)),
+        };
+        let Some(next) = next else { return Ok(()) };
+        rows = next;
+    }
+}
+
+struct Lines {
+    /// `None` once it has ended.
+    body: Option<BodyDataStream>,
+    unread: BytesMut,
+}
+
+impl Lines {
+    /// The whole lines that have arrived. It waits only when there is none.
+    async fn next(&mut self) -> Result<Option<Bytes>, ApiError> {
+        let mut whole = 0;
+        while let Some(body) = self.body.as_mut().filter(|_| whole < BATCH_BYTES) {
+            if self.unread.len() - whole > MAX_BODY_BYTES {
+                let message = format!("a line is longer than {} MiB", MAX_BODY_BYTES >> 20);
+                return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+            }
+            let Some(chunk) = (if whole == 0 { Some(body.next().await) } else { body.next().now_or_never() }) else {
+                break;
+            };
+            match chunk.transpose().map_err(|error| ApiError::bad_request(format!("the request broke off: {error}")))? {
+                Some(chunk) => {
+                    whole = memchr::memrchr(b'\n', &chunk).map_or(whole, |newline| self.unread.len() + newline + 1);
+                    self.unread.extend_from_slice(&chunk);
+                }
+                None => (self.body, whole) = (None, self.unread.len()),
+            }
+        }
+        Ok((whole > 0).then(|| self.unread.split_to(whole).freeze()))
+    }
+}
+
+struct Acks {
+    progress: watch::Receiver<Progress>,
+    sent: u64,
+    is_array: bool,
+}
+
+impl Acks {
+    /// The next chunk, and `self` unless that is the last.
+    async fn next(mut self) -> (String, Option<Acks>) {
+        let sent = self.sent;
+        let news = self.progress.wait_for(|progress| progress.written > sent || progress.end.is_some()).await;
+        let (written, end) = match news.map(|progress| (progress.written, progress.end.clone())) {
+            Ok(news) => news,
+            Err(_) => (sent, Some(Err(ApiError::internal("the inserts stopped unexpectedly").into_json()))),
+        };
+        let mut text = String::new();
+        while self.sent < written.min(sent + ACKS_IN_A_CHUNK) {
+            let seq = self.sent;
+            self.write(format_args!(r#"{{"status":"ok","seq":{seq}}}"#), &mut text);
+        }
+        let Some(end) = end.filter(|_| self.sent == written) else { return (text, Some(self)) };
+        if let Err(mut error) = end {
+            (error["status"], error["seq"]) = ("error".into(), self.sent.into());
+            self.write(format_args!("{error}"), &mut text);
+        }
+        if self.is_array {
+            text.push_str(if self.sent == 0 { "[]\n" } else { "]\n" });
+        }
+        (text, None)
+    }
+
+    fn write(&mut self, ack: std::fmt::Arguments, out: &mut String) {
+        // Writing to a string cannot fail.
+        let _ = match self.is_array {
+            true => write!(out, "{}{ack}", if self.sent == 0 { '[' } else { ',' }),
+            false => writeln!(out, "{ack}"),
+        };
+        self.sent += 1;
+    }
+}

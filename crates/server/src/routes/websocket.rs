@@ -1,0 +1,85 @@
+//! `GET /ws/query`: a query over a WebSocket, with a text message for its columns and for each row.
+
+use std::time::Duration;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::ws::{CloseFrame, Message, Utf8Bytes, WebSocket, close_code};
+use axum::extract::{Query, State, WebSocketUpgrade};
+use axum::response::Response;
+use futures_util::SinkExt;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::query::{self, Style};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::request::KsqlRequest;
+use crate::row_format::Form;
+use crate::row_stream::{KEEP_ALIVE, RowReader, lines};
+
+/// A client has nothing to send but control frames.
+const MAX_MESSAGE_BYTES: usize = 4 << 10;
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize)]
+pub(super) struct Options {
+    /// The JSON that `/query` takes as its body.
+    request: String,
+}
+
+pub(super) async fn get(
+    State(app): State<App>,
+    options: Result<Query<Options>, QueryRejection>,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Result<Response, ApiError> {
+    let upgrade =
+        upgrade.map_err(|rejection| ApiError::bad_request(format!("this route is a WebSocket: {rejection}")))?;
+    let Query(options) = options?;
+    let upgrade = upgrade
+        .read_buffer_size(MAX_MESSAGE_BYTES)
+        .max_frame_size(MAX_MESSAGE_BYTES)
+        .max_message_size(MAX_MESSAGE_BYTES);
+    // An error means that the client has gone.
+    Ok(upgrade.on_upgrade(async move |socket| drop(converse(app, &options.request, socket).await)))
+}
+
+async fn converse(app: App, request: &str, mut socket: WebSocket) -> Result<(), axum::Error> {
+    let style = Style { form: Form::Socket, form_of_print: Some(Form::Socket) };
+    let opened = async { query::open(app, KsqlRequest::parse(request.as_bytes())?, style).await };
+    // A page cannot read why a handshake failed, so a refusal comes as a message.
+    let (code, reason) = match opened.await {
+        Ok((_, rows)) => relay(rows, &mut socket).await?,
+        Err(error) => {
+            socket.send(Message::text(json!({"errorMessage": error.into_json()}).to_string())).await?;
+            (close_code::UNSUPPORTED, "the request was refused")
+        }
+    };
+    socket.send(Message::Close(Some(CloseFrame { code, reason: reason.into() }))).await?;
+    // Closing a socket that has unread data resets it, which can lose the last rows.
+    let _ = tokio::time::timeout(CLOSE_PATIENCE, async { while let Some(Ok(_)) = socket.recv().await {} }).await;
+    Ok(())
+}
+
+/// Returns the code and the reason to close with.
+async fn relay(mut rows: RowReader, socket: &mut WebSocket) -> Result<(u16, &'static str), axum::Error> {
+    let mut closing = (close_code::NORMAL, "done");
+    loop {
+        tokio::select! {
+            chunk = rows.next() => {
+                let Some(chunk) = chunk else { return Ok(closing) };
+                for line in lines(chunk) {
+                    if line.starts_with(br#"{"errorMessage""#) {
+                        closing = (close_code::ERROR, "the query failed");
+                    }
+                    let text = Utf8Bytes::try_from(line.slice(..line.len() - 1)).map_err(axum::Error::new)?;
+                    socket.feed(Message::Text(text)).await?;
+                }
+                socket.flush().await?;
+            }
+            // After the client's close frame, the next read answers it and ends.
+            received = socket.recv() => if received.transpose()?.is_none() { return Ok(closing) },
+            () = tokio::time::sleep(KEEP_ALIVE) => socket.send(Message::Ping(Default::default())).await?,
+        }
+    }
+}
