@@ -1,12 +1,14 @@
-//! A test of statements, input records and the output records that they must give.
+//! A test of statements, input records, and the output records or the replies that they must give.
 
 use std::collections::BTreeMap;
+use std::slice::Iter;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use freshet_formats::{Formats, Side};
 use freshet_log::{HeaderBuf, Record};
-use freshet_plan::Source;
+use freshet_plan::{Kind, Source};
+use freshet_sql::Query;
 use freshet_types::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -14,12 +16,14 @@ use serde_json::Value as Json;
 use crate::catalog_check::Post;
 use crate::compare::{Decimals, side_matches};
 use crate::record_bytes::{decode, encode, text_of};
+use crate::responses::{self, Response, RowOrder};
 use crate::sandbox::{Fault, Sandbox};
 use crate::topic::Topic;
 use crate::{NOT_REFUSED, Test};
 
 /// A property of the test runner's, not of the engine's.
 const EXACT_DECIMALS: &str = "use.exact.numeric.comparison";
+const KSQL_JSON: &str = "application/vnd.ksql.v1+json";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,13 +41,29 @@ pub(crate) struct Case {
     post: Post,
     #[serde(alias = "expectedError")]
     expected_exception: Option<ExpectedException>,
-    responses: Option<Json>,
+    #[serde(default)]
+    responses: Vec<Response>,
+    #[serde(default)]
+    input_conditions: InputConditions,
+    /// Each query is asked again, for Protobuf.
+    #[serde(default)]
+    test_pull_with_proto_format: bool,
+    /// Its statements go through the server's routes.
+    #[serde(skip)]
+    pub is_over_http: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct InputConditions {
+    wait_for_active_push_query: bool,
 }
 
 #[derive(Deserialize)]
 struct ExpectedException {
     #[serde(rename = "type", default)]
     kind: String,
+    status: Option<u16>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -84,7 +104,14 @@ impl Test for Case {
     fn run(&self) -> Result<(), String> {
         let expects_query_failure = self.expected_exception.is_some() && !self.expects_refusal();
         match self.play() {
-            Err(Fault::Refused(_)) if self.expects_refusal() => Ok(()),
+            Err(Fault::Refused { status, message }) if self.expects_refusal() => {
+                match self.expected_exception.as_ref().and_then(|expected| expected.status) {
+                    Some(wanted) if wanted != status => {
+                        Err(format!("expected status {wanted}, found {status}: {message}"))
+                    }
+                    _ => Ok(()),
+                }
+            }
             Err(Fault::QueryFailed(_)) if expects_query_failure => Ok(()),
             Err(fault) => Err(fault.into_message()),
             Ok(()) if self.expects_refusal() => Err(NOT_REFUSED.to_owned()),
@@ -100,35 +127,73 @@ impl Test for Case {
 
 impl Case {
     fn play(&self) -> Result<(), Fault> {
-        if self.responses.is_some() {
-            return Err("checking REST responses is not supported yet".to_owned().into());
-        }
         let mut properties: BTreeMap<_, _> =
             self.properties.iter().map(|(name, value)| (name.clone(), text_of(value))).collect();
         let is_rough = properties.remove(EXACT_DECIMALS).is_some_and(|exact| exact == "false");
-        let mut sandbox = Sandbox::new(properties, "earliest")?;
+        let decimals = if is_rough { Decimals::Roughly } else { Decimals::ValueAndScale };
+        let start = properties.iter().find(|(name, _)| self.is_over_http && name.ends_with("auto.offset.reset"));
+        let start = start.map_or("earliest".to_owned(), |(_, start)| start.clone());
+        let mut sandbox = Sandbox::new(properties, &start)?;
+        if self.is_over_http {
+            sandbox.serve()?;
+        }
         sandbox.named_topics = self.outputs.iter().map(|output| output.topic.clone()).collect();
         for topic in self.topics.iter().filter(|topic| !topic.is_sized_by(&self.statements)) {
             sandbox.create_topic(&topic.name, topic.partitions)?;
         }
         // Cases count on schemas being numbered in the order in which the statements name their topics.
         let mut unregistered: Vec<&Topic> = self.topics.iter().collect();
+        let (mut inputs, mut queries) = (self.inputs.iter(), Vec::new());
         for statement in &self.statements {
             let registry = sandbox.engine.formats().registry().map_err(|error| error.to_string())?;
             for topic in unregistered.extract_if(.., |topic| topic.is_named_in(statement)) {
                 topic.register_schemas(registry).map_err(|error| error.to_string())?;
             }
-            sandbox.execute(statement)?;
+            match sandbox.parse_query(statement).filter(|_| self.is_over_http) {
+                Some(query) => {
+                    let order = row_order(&query, &sandbox);
+                    queries.push((statement, order));
+                    self.ask(statement, order, &mut inputs, &mut sandbox)?;
+                }
+                None => sandbox.execute(statement)?,
+            }
         }
         if self.expects_refusal() {
             return Ok(());
         }
-        self.inputs.iter().try_for_each(|input| input.write(&sandbox))?;
+        inputs.try_for_each(|input| input.write(&sandbox))?;
         if self.expected_exception.is_some() {
             return Ok(());
         }
-        self.check_outputs(&sandbox, if is_rough { Decimals::Roughly } else { Decimals::ValueAndScale })?;
+        for (statement, order) in queries.into_iter().filter(|_| self.test_pull_with_proto_format) {
+            let messages = sandbox.open_query(statement, "application/vnd.ksql.v1+protobuf")?.elements()?;
+            sandbox.responses.push((Response::QueryProto(messages), order));
+        }
+        responses::check(&self.responses, &sandbox.responses, decimals).map_err(Fault::Assertion)?;
+        if !self.outputs.is_empty() || self.responses.is_empty() {
+            self.check_outputs(&sandbox, decimals)?;
+        }
         self.post.check(&sandbox)
+    }
+
+    /// Runs a query, and writes the `inputs` that are left before it, or once it has started.
+    fn ask(
+        &self,
+        query: &str,
+        order: RowOrder,
+        inputs: &mut Iter<TestRecord>,
+        sandbox: &mut Sandbox,
+    ) -> Result<(), Fault> {
+        if self.expects_refusal() {
+            return sandbox.open_query(query, KSQL_JSON).map(drop);
+        }
+        if !self.input_conditions.wait_for_active_push_query {
+            inputs.try_for_each(|input| input.write(sandbox))?;
+        }
+        let reply = sandbox.open_query(query, KSQL_JSON)?;
+        inputs.try_for_each(|input| input.write(sandbox))?;
+        sandbox.responses.push((Response::Query(reply.elements()?), order));
+        Ok(())
     }
 
     fn check_outputs(&self, sandbox: &Sandbox, decimals: Decimals) -> Result<(), Fault> {
@@ -166,6 +231,12 @@ impl Case {
         }
         Ok(())
     }
+}
+
+fn row_order(query: &Query, sandbox: &Sandbox) -> RowOrder {
+    let is_table =
+        sandbox.engine.catalog().find_source(&query.from.name.name).is_some_and(|from| from.kind == Kind::Table);
+    if is_table && query.emit.is_none() && query.order_by.is_empty() { RowOrder::Any } else { RowOrder::AsListed }
 }
 
 impl TestRecord {

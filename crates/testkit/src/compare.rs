@@ -34,7 +34,7 @@ pub(crate) fn side_matches(
     }
 }
 
-fn matches(expected: &Json, actual: &Json, ty: &SqlType, decimals: Decimals) -> bool {
+pub(crate) fn matches(expected: &Json, actual: &Json, ty: &SqlType, decimals: Decimals) -> bool {
     match (ty, expected, actual) {
         (SqlType::Struct(fields), Json::Object(expected), Json::Object(actual)) => {
             let field_matches = |(name, expected): (&String, &Json)| {

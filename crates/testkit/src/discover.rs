@@ -67,15 +67,19 @@ fn read_json(path: &Path) -> Result<Json, String> {
 fn cases(file: &Path) -> Result<Vec<Run>, String> {
     let json = read_json(file)?;
     let mut runs = Vec::new();
-    for case in json["tests"].as_array().ok_or("it has no \"tests\" list")? {
+    let cases = json["tests"].as_array().ok_or("it has no \"tests\" list")?;
+    let checks_replies = |case: &Json| case.get("responses").or(case.get("expectedError")).is_some();
+    let is_over_http = cases.iter().any(checks_replies);
+    for case in cases {
         let name = case["name"].as_str().ok_or("a test has no name")?;
         for format in variants(&case["format"]) {
             for config in variants(&case["config"]) {
                 let mut case = case.clone();
                 format.iter().for_each(|format| replace(&mut case, "{FORMAT}", format));
                 config.iter().for_each(|config| replace(&mut case, "{CONFIG}", config));
-                let test: Case =
+                let mut test: Case =
                     serde_json::from_str(&case.to_string()).map_err(|error| format!("test \"{name}\": {error}"))?;
+                test.is_over_http = is_over_http;
                 let variant = format.iter().chain(&config).map(String::as_str).collect::<Vec<_>>().join(" ");
                 runs.push(Run { file: file.to_owned(), name: name.to_owned(), variant, test: Box::new(test) });
             }

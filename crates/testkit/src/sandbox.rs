@@ -7,8 +7,11 @@ use std::time::Duration;
 use freshet_engine::{Engine, ErrorKind, Extent, Partitions, Reply, Session, Settings};
 use freshet_log::{Batch, NewTopic, Record};
 use freshet_plan::{Origin, Source};
-use freshet_sql::{Literal, Statement};
+use freshet_sql::{Literal, Query, Statement};
 use freshet_types::{Offset, PartitionId};
+
+use crate::http::{Pending, Served};
+use crate::responses::{Response, RowOrder};
 
 const DEFAULT_PARTITIONS: u32 = 4;
 
@@ -16,6 +19,9 @@ pub(crate) struct Sandbox {
     pub engine: Engine,
     /// Topics that the test reads. Like input topics, they exist unless their statement gives `PARTITIONS`.
     pub named_topics: Vec<String>,
+    /// What has come through HTTP.
+    pub responses: Vec<(Response, RowOrder)>,
+    served: Option<Served>,
     session: Session,
     /// Every source that has existed, dropped ones too, in order of creation.
     sources: Vec<Arc<Source>>,
@@ -24,7 +30,10 @@ pub(crate) struct Sandbox {
 /// Why a step of a run did not succeed.
 pub(crate) enum Fault {
     /// The statement is invalid.
-    Refused(String),
+    Refused {
+        status: u16,
+        message: String,
+    },
     /// A query started, and then failed on an input.
     QueryFailed(String),
     Assertion(String),
@@ -33,7 +42,11 @@ pub(crate) enum Fault {
 
 impl From<freshet_engine::Error> for Fault {
     fn from(error: freshet_engine::Error) -> Fault {
-        if error.kind == ErrorKind::Invalid { Fault::Refused(error.message) } else { Fault::Other(error.message) }
+        if error.kind == ErrorKind::Invalid {
+            Fault::Refused { status: 400, message: error.message }
+        } else {
+            Fault::Other(error.message)
+        }
     }
 }
 
@@ -52,7 +65,7 @@ impl From<String> for Fault {
 impl Fault {
     pub fn into_message(self) -> String {
         match self {
-            Fault::Refused(message) => format!("a statement was refused: {message}"),
+            Fault::Refused { message, .. } => format!("a statement was refused: {message}"),
             Fault::QueryFailed(message) => format!("a query failed: {message}"),
             Fault::Assertion(message) | Fault::Other(message) => message,
         }
@@ -75,7 +88,48 @@ impl Sandbox {
             session: Session::default(),
             sources: Vec::new(),
             named_topics: Vec::new(),
+            responses: Vec::new(),
+            served: None,
         })
+    }
+
+    /// From now on, statements go through the server's routes.
+    pub fn serve(&mut self) -> Result<(), Fault> {
+        self.served =
+            Some(Served::start(self.engine.clone()).map_err(|error| format!("cannot start a server: {error}"))?);
+        Ok(())
+    }
+
+    /// `None` unless `text` is a `SELECT`.
+    pub fn parse_query(&self, text: &str) -> Option<Box<Query>> {
+        if let Statement::Query(query) = self.parse(text)? { Some(query) } else { None }
+    }
+
+    pub fn open_query(&self, text: &str, accept: &str) -> Result<Pending, Fault> {
+        let served = self.served.as_ref().ok_or("a test with a query needs `responses`".to_owned())?;
+        served.post("/query", accept, text, &self.session)
+    }
+
+    fn parse(&self, text: &str) -> Option<Statement> {
+        freshet_sql::parse_statement(&freshet_sql::substitute(text, &self.session.variables).ok()?).ok()
+    }
+
+    fn send(&mut self, text: &str) -> Result<(), Fault> {
+        // A server forgets these with their request, so its clients keep them.
+        let is_for_session = matches!(
+            self.parse(text),
+            Some(
+                Statement::Set { .. } | Statement::Unset { .. } | Statement::Define { .. } | Statement::Undefine { .. }
+            )
+        );
+        match self.served.as_ref().filter(|_| !is_for_session) {
+            Some(served) => {
+                let entities = served.post("/ksql", "application/json", text, &self.session)?.elements()?;
+                self.responses.extend(entities.into_iter().map(|entity| (Response::Admin(entity), RowOrder::AsListed)));
+            }
+            None => drop(self.engine.execute(text, &mut self.session).map_err(|failure| failure.error)?),
+        }
+        Ok(())
     }
 
     pub fn create_topic(&self, name: &str, partitions: Option<u32>) -> Result<(), Fault> {
@@ -93,7 +147,7 @@ impl Sandbox {
             if let Some(topic) = self.topic_taken_for_granted(text) {
                 self.create_topic(&topic, None)?;
             }
-            self.engine.execute(text, &mut self.session).map_err(|failure| failure.error)?;
+            self.send(text)?;
             let catalog = self.engine.catalog();
             let new: Vec<_> = catalog.sources().filter(|source| !self.sources.contains(source)).cloned().collect();
             self.sources.retain(|known| new.iter().all(|source| source.name != known.name));
@@ -105,8 +159,7 @@ impl Sandbox {
 
     /// The topic of a `CREATE` that expects it to exist.
     fn topic_taken_for_granted(&self, text: &str) -> Option<String> {
-        let text = freshet_sql::substitute(text, &self.session.variables).ok()?;
-        let (properties, derived) = match freshet_sql::parse_statement(&text).ok()? {
+        let (properties, derived) = match self.parse(text)? {
             Statement::CreateSource(create) => (create.properties, None),
             Statement::CreateAs(create) => (create.properties, Some(create.name.name)),
             _ => return None,

@@ -57,7 +57,7 @@ impl Test for Script {
         });
         let expects_assertion = self.expected_error.is_some() && !self.expects_refusal();
         match player.and_then(|mut player| player.play(&self.text, 0)) {
-            Err(Fault::Refused(_)) if self.expects_refusal() => Ok(()),
+            Err(Fault::Refused { .. }) if self.expects_refusal() => Ok(()),
             Err(Fault::Assertion(_)) if expects_assertion => Ok(()),
             Err(fault) => Err(fault.into_message()),
             Ok(()) if self.expects_refusal() => Err(NOT_REFUSED.to_owned()),
@@ -170,6 +170,6 @@ impl Player<'_> {
             .and(same("value format", Some(&expected.value_encoding), &actual.value_encoding))
             .and(same("window", Some(expected.window), actual.window))
             .and(same("timestamp", Some(&expected.timestamp), &actual.timestamp))
-            .map_err(|difference| Fault::Refused(format!("{}: {difference}", actual.name)))
+            .map_err(|difference| Fault::Refused { status: 400, message: format!("{}: {difference}", actual.name) })
     }
 }
