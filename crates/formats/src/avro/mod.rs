@@ -10,4 +10,4 @@ pub(crate) use decode::AvroDecoder;
 pub(crate) use encode::AvroEncoder;
 pub use generate::default_key_name;
 pub(crate) use generate::schema_text;
-pub(crate) use model::Node;
+pub(crate) use model::{Node, parse_schemas};

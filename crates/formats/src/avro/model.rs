@@ -52,15 +52,20 @@ pub(crate) struct Member {
     pub default: Option<Json>,
 }
 
+/// The document's own schema, and those that it imports.
+pub(crate) fn parse_schemas(document: &Document) -> Result<(Schema, Vec<Schema>)> {
+    let imports = || document.imports.iter().map(|(_, text)| text);
+    let parsed = Schema::parse_str_with_list(&document.text, imports()).or_else(|error| {
+        // Registries hold schemas whose defaults do not fit their types, and reading needs no default.
+        Schema::parse_str_with_list(&without_defaults(&document.text), imports().map(|text| without_defaults(text)))
+            .map_err(|_| error)
+    });
+    parsed.map_err(|error| error.to_string())
+}
+
 impl Node {
     pub fn parse(document: &Document) -> Result<Node> {
-        let imports = || document.imports.iter().map(|(_, text)| text);
-        let parsed = Schema::parse_str_with_list(&document.text, imports()).or_else(|error| {
-            // Registries hold schemas whose defaults do not fit their types, and reading needs no default.
-            Schema::parse_str_with_list(&without_defaults(&document.text), imports().map(|text| without_defaults(text)))
-                .map_err(|_| error)
-        });
-        let (root, imported) = parsed.map_err(|error| error.to_string())?;
+        let (root, imported) = parse_schemas(document)?;
         let resolved = ResolvedSchema::new_with_schemata(imported.iter().chain([&root]).collect());
         let resolved = resolved.map_err(|error| error.to_string())?;
         let mut node = Expander { names: resolved.get_names(), expansion: Expansion::default() }.node(&root)?;

@@ -1,36 +1,15 @@
-//! `.proto` text to descriptors, and the indexes by which a record names one of a file's messages.
+//! Registered `.proto` files to descriptors, and the indexes by which a record names one of a file's messages.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use freshet_types::codec::write_bytes;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
+use super::well_known::{BUILT_IN, META};
 use crate::binary::{Result, read_zigzag, write_zigzag};
 use crate::registry::Document;
 
 const ROOT: &str = "registered-schema.proto";
-const META: &str = "confluent/meta.proto";
-
-/// What Confluent's serializers import without registering, beside Google's well-known types.
-const BUILT_IN: [(&str, &str); 4] = [
-    (
-        META,
-        "package confluent; import 'google/protobuf/descriptor.proto';
-         message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
-         extend google.protobuf.FileOptions { Meta file_meta = 1088; }
-         extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
-         extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
-         extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
-         extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }",
-    ),
-    (
-        "confluent/type/decimal.proto",
-        "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
-    ),
-    ("google/type/date.proto", "package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }"),
-    (
-        "google/type/timeofday.proto",
-        "package google.type; message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
-    ),
-];
 
 /// Never looks at the file system.
 struct Imports(Document);
@@ -41,7 +20,11 @@ impl FileResolver for Imports {
             return File::from_source(name, &format!("syntax = 'proto3'; {text}"));
         }
         let imported = self.0.imports.iter().find(|(known, _)| known == name).map(|(_, text)| text);
-        match if name == ROOT { Some(&self.0.text) } else { imported } {
+        let text = if name == ROOT { Some(&self.0.text) } else { imported };
+        if let Some(file) = text.and_then(|text| serialized_file(name, text)) {
+            return Ok(file);
+        }
+        match text {
             // Confluent's tools use these options without importing them.
             Some(text) if text.contains("(confluent.") && !text.contains(META) => {
                 File::from_source(name, &format!("{text}\nimport '{META}';"))
@@ -50,6 +33,16 @@ impl FileResolver for Imports {
             None => GoogleFileResolver::new().open_file(name),
         }
     }
+}
+
+/// Confluent's clients outside Java register a descriptor in base64. No `.proto` text is valid base64.
+fn serialized_file(name: &str, text: &str) -> Option<File> {
+    const NAME_TAG: u8 = 1 << 3 | 2;
+    let mut bytes = BASE64_STANDARD.decode(text).ok()?;
+    // It must have the name that it is imported by, and the last value of a field wins.
+    bytes.push(NAME_TAG);
+    write_bytes(name.as_bytes(), &mut bytes);
+    File::decode_file_descriptor_proto(bytes.as_slice()).ok()
 }
 
 pub fn compile(document: &Document) -> Result<FileDescriptor> {

@@ -6,6 +6,7 @@ mod encode;
 mod files;
 mod generate;
 mod model;
+mod well_known;
 
 pub(crate) use decode::ProtobufDecoder;
 pub(crate) use encode::ProtobufEncoder;

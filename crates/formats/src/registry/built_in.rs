@@ -1,4 +1,4 @@
-//! The registry of an embedded server. It does not check that a subject's versions are compatible.
+//! The registry of an embedded server and of `freshet registry`. It does not check compatibility.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -38,6 +38,15 @@ impl BuiltInRegistry {
             Err(error) => return Err(unreadable(error.to_string())),
         };
         Ok(BuiltInRegistry { file: Some(file.to_owned()), contents: Mutex::new(contents) })
+    }
+
+    pub fn subjects(&self) -> Vec<String> {
+        self.contents.lock().subjects.keys().cloned().collect()
+    }
+
+    /// The id of each version, from version 1. Empty if there is no such subject.
+    pub fn versions(&self, subject: &str) -> Vec<SchemaId> {
+        self.contents.lock().subjects.get(subject).cloned().unwrap_or_default()
     }
 
     /// Nobody sees the change before it is on disk, so no record can name a schema that a crash would lose.
@@ -107,6 +116,11 @@ impl Registry for BuiltInRegistry {
         let contents = &mut *self.contents.lock();
         let mut changed = contents.clone();
         changed.subjects.remove(subject);
+        let refers =
+            |id| changed.schemas.get(id).is_some_and(|schema| schema.references.iter().any(|r| r.subject == subject));
+        if let Some((other, _)) = changed.subjects.iter().find(|(_, ids)| ids.iter().any(refers)) {
+            return Err(FormatError::Invalid(format!("{subject} cannot be deleted: {other} refers to it")));
+        }
         self.commit(contents, changed)
     }
 }

@@ -5,11 +5,12 @@ mod client;
 
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 pub use built_in::BuiltInRegistry;
 pub use client::{ClientSettings, Credentials, RegistryClient};
 use serde::{Deserialize, Serialize};
 
-use crate::{Format, FormatError, Side};
+use crate::{Format, FormatError, Side, avro, protobuf};
 
 /// More than any real schema imports, and an end to references that form a cycle.
 const MAX_REFERENCE_DEPTH: usize = 64;
@@ -99,6 +100,30 @@ impl Schema {
         let mut imports = Vec::new();
         self.import(registry, 0, &mut imports)?;
         Ok(Document { text: self.text.clone(), imports })
+    }
+
+    /// Refuses what is not a schema in its language. One that no SQL type can hold passes.
+    pub fn check_syntax(&self, registry: &dyn Registry) -> Result<(), FormatError> {
+        let document = self.resolve(registry)?;
+        let parsed = match self.language {
+            Language::Avro => avro::parse_schemas(&document).map(drop),
+            Language::Protobuf => protobuf::compile(&document).map(drop),
+            Language::Json => match serde_json::from_str(&self.text) {
+                Ok(serde_json::Value::Object(_) | serde_json::Value::Bool(_)) => Ok(()),
+                Ok(_) => Err("it is not a JSON object".to_owned()),
+                Err(error) => Err(error.to_string()),
+            },
+        };
+        parsed.map_err(|cause| FormatError::Invalid(format!("the schema is not valid: {cause}")))
+    }
+
+    /// A Protobuf schema as its descriptor in base64, which clients with no `.proto` parser ask for. Others stay as is.
+    pub fn serialized(self, registry: &dyn Registry) -> Result<Schema, FormatError> {
+        if self.language != Language::Protobuf {
+            return Ok(self);
+        }
+        let file = protobuf::compile(&self.resolve(registry)?).map_err(FormatError::Invalid)?;
+        Ok(Schema { text: BASE64_STANDARD.encode(file.encode_to_vec()), ..self })
     }
 
     fn import(
