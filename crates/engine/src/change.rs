@@ -45,7 +45,7 @@ impl Engine {
             Ok(topic.map(|topic| TopicSize { partitions: topic.partitions, replicas: topic.replicas }))
         };
         let planned = plan(&Planner { catalog, topics: &topics, defaults: &settings.defaults });
-        planned.map_err(|error| log_failure.take().map_or(Refusal::Sql(error), Refusal::from))
+        planned.map_err(|error| log_failure.take().map_or(error.into(), Refusal::from))
     }
 
     pub(crate) fn change(&self, statement: &Statement, text: &str, session: &Session) -> Result<Reply, Refusal> {

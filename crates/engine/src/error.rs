@@ -1,7 +1,5 @@
 //! Why a request failed, in the terms that a client can act on.
 
-use freshet_formats::FormatError;
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,7 +67,7 @@ impl From<freshet_runtime::Error> for Error {
     fn from(error: freshet_runtime::Error) -> Error {
         match error {
             freshet_runtime::Error::Log(error) => error.into(),
-            freshet_runtime::Error::Format(FormatError::Invalid(message)) => Error::invalid(message),
+            freshet_runtime::Error::Format(error) => error.into(),
             freshet_runtime::Error::TableNotReady(_) => Error::new(ErrorKind::Unavailable, error),
             _ => Error::new(ErrorKind::Internal, error),
         }
@@ -84,7 +82,7 @@ pub(crate) enum Refusal {
 
 impl From<freshet_sql::Error> for Refusal {
     fn from(error: freshet_sql::Error) -> Refusal {
-        Refusal::Sql(error)
+        if error.is_transient { Error::new(ErrorKind::Unavailable, error).into() } else { Refusal::Sql(error) }
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Error {
     pub message: String,
     pub span: Span,
     pub hint: Option<String>,
+    /// The statement may be right: something that planning needs could not be asked.
+    pub is_transient: bool,
 }
 
 /// How many characters of a long line are shown on each side of an error's start.
@@ -70,7 +72,7 @@ impl Error {
     }
 
     pub fn at(span: Span, message: impl Into<String>) -> Error {
-        Error { message: message.into(), span, hint: None }
+        Error { message: message.into(), span, hint: None, is_transient: false }
     }
 
     pub fn hint(self, text: impl Into<String>) -> Error {

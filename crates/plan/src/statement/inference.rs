@@ -1,6 +1,6 @@
 //! Columns that come from Schema Registry, and columns that must agree with it.
 
-use freshet_formats::{Encoding, Side};
+use freshet_formats::{Encoding, FormatError, Side};
 use freshet_sql::{Error, Result};
 use freshet_types::Field;
 
@@ -67,9 +67,10 @@ impl Planner<'_> {
     }
 
     fn registered_columns(&self, source: &Source, side: Side, encoding: &Encoding) -> Result<Vec<Field>> {
-        self.defaults
-            .formats
-            .infer_columns(&source.topic, side, encoding)
-            .map_err(|error| Error::new(error.to_string()))
+        let formats = &self.defaults.formats;
+        formats.infer_columns(&source.topic, side, encoding).map_err(|error| Error {
+            is_transient: matches!(error, FormatError::Unavailable(_)) && formats.registry().is_ok(),
+            ..Error::new(error.to_string())
+        })
     }
 }
