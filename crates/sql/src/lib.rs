@@ -24,6 +24,6 @@ mod variables;
 
 pub use ast::*;
 pub use error::{Error, Result, Span};
-pub use parser::{parse_columns, parse_expr, parse_statement, parse_type};
-pub use script::{is_complete, split};
+pub use parser::{expected_after, parse_columns, parse_expr, parse_statement, parse_type};
+pub use script::{Region, is_complete, regions, split};
 pub use variables::substitute;

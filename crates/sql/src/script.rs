@@ -2,8 +2,8 @@
 
 use crate::Span;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Region {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Region {
     Code,
     Comment,
     /// Text between two of this quote. A doubled quote ends one region and starts the next.
@@ -13,7 +13,7 @@ pub(crate) enum Region {
 }
 
 /// Cuts `text` into consecutive regions, each with its offset.
-pub(crate) fn regions(text: &str) -> impl Iterator<Item = (Region, usize, &str)> {
+pub fn regions(text: &str) -> impl Iterator<Item = (Region, usize, &str)> {
     let mut start = 0;
     std::iter::from_fn(move || {
         let rest = &text[start..];

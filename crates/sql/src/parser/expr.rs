@@ -4,6 +4,10 @@ use super::{MAX_HEIGHT, Parser};
 use crate::token::TokenKind;
 use crate::{ArithmeticOp, CompareOp, Error, Expr, ExprKind, Ident, Literal, Result, Span, TimeUnit, UnaryOp};
 
+/// An unoptimized build needs more than a thread's 2 MB for the deepest expression that the limits allow.
+const STACK_RESERVE: usize = 256 << 10;
+const STACK_STEP: usize = 2 << 20;
+
 /// From the loosest to the tightest.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Precedence {
@@ -40,7 +44,7 @@ impl Parser<'_> {
     /// An expression with no operator looser than `loosest` outside parentheses.
     fn expr_from(&mut self, loosest: Precedence) -> Result<Expr> {
         let siblings = std::mem::take(&mut self.height);
-        let expr = self.nested(|parser| parser.climb(loosest));
+        let expr = self.nested(|parser| stacker::maybe_grow(STACK_RESERVE, STACK_STEP, || parser.climb(loosest)));
         self.height = self.height.max(siblings);
         expr
     }
@@ -183,7 +187,7 @@ impl Parser<'_> {
             "NOT" if loosest <= Precedence::Not => (UnaryOp::Not, Precedence::Not),
             "-" if *self.peek(1) != TokenKind::Number => (UnaryOp::Minus, Precedence::Sign),
             "+" => (UnaryOp::Plus, Precedence::Sign),
-            "(" => return self.parenthesized(Self::expr),
+            "(" => return self.group(),
             _ => {
                 let kind = self.primary()?;
                 return self.node(start, kind);
@@ -192,6 +196,18 @@ impl Parser<'_> {
         self.advance();
         let operand = self.operand(precedence)?;
         self.node(start, ExprKind::Unary { op, operand })
+    }
+
+    /// Parentheses have a limit of their own, which the printer cannot pass: it adds at most a pair for each level of
+    /// height, and one for a clause. So whatever parses, parses again from its print.
+    fn group(&mut self) -> Result<Expr> {
+        if self.groups > self.max_height {
+            return Err(Error::at(self.span(), format!("this is within more than {MAX_HEIGHT} pairs of parentheses")));
+        }
+        (self.groups, self.nesting) = (self.groups + 1, self.nesting - 1);
+        let expr = self.parenthesized(Self::expr);
+        (self.groups, self.nesting) = (self.groups - 1, self.nesting + 1);
+        expr
     }
 
     fn primary(&mut self) -> Result<ExprKind> {

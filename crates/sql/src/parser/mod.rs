@@ -21,6 +21,14 @@ pub fn parse_statement(text: &str) -> Result<Statement> {
     })
 }
 
+/// What may follow `start`, the beginning of a statement: keywords, symbols, and descriptions such as `a name`.
+/// Operators and rare clauses are left out, as they are from errors. `None` if `start` is wrong already.
+pub fn expected_after(start: &str) -> Option<Vec<&'static str>> {
+    let mut parser = Parser::new(start).ok()?;
+    let _ = parser.statement();
+    parser.at_end().then_some(parser.expected)
+}
+
 pub fn parse_expr(text: &str) -> Result<Expr> {
     Parser::new(text)?.whole(Parser::expr)
 }
@@ -55,6 +63,8 @@ struct Parser<'a> {
     lambda_parameters: Vec<String>,
     nesting: usize,
     max_nesting: usize,
+    /// The parentheses that are open in the expression being parsed.
+    groups: usize,
     /// The height of the tallest operand so far of the expression being parsed.
     height: usize,
     max_height: usize,
@@ -71,6 +81,7 @@ impl<'a> Parser<'a> {
             lambda_parameters: Vec::new(),
             nesting: 0,
             max_nesting: MAX_NESTING,
+            groups: 0,
             height: 0,
             max_height: MAX_HEIGHT,
         })

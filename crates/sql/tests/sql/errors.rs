@@ -56,7 +56,9 @@ fn an_unknown_type_suggests_a_known_one() {
 /// Test threads have 2 MB of stack.
 #[test]
 fn depth_is_bounded_and_breadth_is_not() {
-    let shapes: [fn(usize) -> String; 7] = [
+    let shapes: [fn(usize) -> String; 9] = [
+        |n| format!("{}{}a{}", "F(x => ".repeat(n), "(".repeat(199), ")".repeat(199 + n)),
+        |n| format!("{}a{}", "(".repeat(n), " + a) * a".repeat(n)),
         |n| format!("{}a{}", "(".repeat(n), ")".repeat(n)),
         |n| format!("{}a{}", "F(x => ".repeat(n), ")".repeat(n)),
         |n| format!("{}a{}", "CASE WHEN a THEN ".repeat(n), " END".repeat(n)),
@@ -70,6 +72,9 @@ fn depth_is_bounded_and_breadth_is_not() {
         let deepest = (50..).map_while(|n| parse_expr(&shape(n)).ok()).last().unwrap();
         let stored = serde_json::to_string(&deepest.clone()).unwrap();
         assert_eq!(serde_json::from_str::<Expr>(&stored).unwrap(), deepest);
+        let statements = (50..).map_while(|n| parse_statement(&format!("SELECT * FROM s QUALIFY {}", shape(n))).ok());
+        let deepest = statements.last().unwrap();
+        assert_eq!(parse_statement(&deepest.to_string()), Ok(deepest));
     }
     assert!(parse_statement(&"SELECT a FROM (".repeat(20_000)).is_err());
     assert!(parse_statement(&"WITH a AS (".repeat(20_000)).is_err());
