@@ -24,7 +24,7 @@ fn add_all<'a>(aggregate: &'a Aggregate, rows: &[Vec<Value<'a>>], first_arrival:
 }
 
 /// Holds when the rows are added in order, and when they are cut anywhere into two sessions that then merge.
-fn check(sql: &str, rows: &str, expected: &str) {
+pub fn check(sql: &str, rows: &str, expected: &str) {
     let arena = &Arena::new();
     let (aggregate, rows) = prepare(sql, &format!("ARRAY[{rows}]"), arena);
     let merged = (0..=rows.len()).map(|cut| {

@@ -1,6 +1,6 @@
 //! Tables of `expression ==> expected`, one case to a line.
 
-use freshet_expr::{compile, compile_as};
+use freshet_expr::{compile, compile_as, compile_table_function};
 use freshet_sql::parse_expr;
 use freshet_types::{Arena, Field, SqlType, Value};
 
@@ -25,6 +25,14 @@ pub fn constant<'a>(sql: &str, arena: &'a Arena) -> (Value<'a>, SqlType) {
 pub fn is_value(actual: Value, ty: Option<&SqlType>, expected: &str) -> bool {
     let expected = compile_as(&parse_expr(expected).unwrap(), &[], ty.unwrap_or(&SqlType::String));
     expected.is_ok_and(|expected| expected.eval(&[], &Arena::new()) == Ok(actual))
+}
+
+/// `expected` is an array of the table function's values.
+#[track_caller]
+pub fn check_rows(sql: &str, expected: &str) {
+    let (table, arena) = (compile_table_function(&parse_expr(sql).unwrap(), &[]).unwrap(), Arena::new());
+    let rows = Value::Array(table.eval(&[], &arena).unwrap());
+    assert!(is_value(rows, Some(&SqlType::array(table.ty().clone())), expected), "{sql} gave {rows:?}");
 }
 
 /// What is expected is an expression, or `type: T`, or `fails: words` for a row, or `refused: words` for a statement.

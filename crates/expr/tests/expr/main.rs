@@ -1,4 +1,5 @@
 mod aggregates;
+mod edges;
 mod functions;
 mod harness;
 mod operators;

@@ -1,11 +1,11 @@
 //! What holds for every function.
 
-use freshet_expr::{FunctionKind, TypePattern, compile, compile_table_function, functions, reference_page};
+use freshet_expr::{FunctionKind, TypePattern, compile, functions, reference_page};
 use freshet_sql::parse_expr;
 use freshet_types::{Arena, SqlType, Value};
 use rand::prelude::*;
 
-use crate::harness::{check, is_value};
+use crate::harness::{check, check_rows};
 
 #[test]
 fn every_function_is_described_and_its_examples_hold() {
@@ -14,16 +14,7 @@ fn every_function_is_described_and_its_examples_hold() {
         for example in &function.examples {
             match function.kind {
                 FunctionKind::Scalar => check(&format!("{} ==> {}", example.sql, example.result)),
-                FunctionKind::Table => {
-                    let (table, arena) =
-                        (compile_table_function(&parse_expr(example.sql).unwrap(), &[]).unwrap(), Arena::new());
-                    let rows = Value::Array(table.eval(&[], &arena).unwrap());
-                    assert!(
-                        is_value(rows, Some(&SqlType::array(table.ty().clone())), example.result),
-                        "{}",
-                        example.sql
-                    );
-                }
+                FunctionKind::Table => check_rows(example.sql, example.result),
                 FunctionKind::Aggregate => assert!(example.rows.is_some(), "{}", example.sql),
             }
         }
@@ -37,6 +28,14 @@ fn the_reference_is_current() {
         std::fs::write(path, reference_page()).unwrap();
     }
     assert!(std::fs::read_to_string(path).unwrap() == reference_page(), "run this test with UPDATE_DOCS=1");
+}
+
+#[test]
+fn every_function_of_ksqldbs_manual_exists() {
+    let names =
+        include_str!("manual.txt").lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
+    let missing: Vec<_> = names.filter(|name| freshet_expr::function(name).is_none()).collect();
+    assert!(missing.is_empty(), "{missing:?}");
 }
 
 /// Text that means something to one function and is rubbish to the others.
@@ -102,6 +101,33 @@ fn every_overload_gives_its_type_or_an_error_for_null_empty_and_extreme_argument
                 Ok(value) => assert!(has_type(value, compiled.ty().unwrap()), "seed {seed}: {sql} gave {value:?}"),
                 Err(error) => assert!(!error.to_string().contains("planned for"), "seed {seed}: {sql}: {error}"),
             }
+        }
+    }
+}
+
+/// The functions that describe a rule of their own have cases in `edges.txt`.
+#[test]
+fn a_null_argument_gives_null_unless_the_description_says_otherwise() {
+    let plain =
+        functions().filter(|function| function.kind == FunctionKind::Scalar && !function.description.contains("NULL"));
+    for (function, signature) in plain.flat_map(|function| function.signatures.iter().map(move |one| (function, one))) {
+        let required = || signature.parameters.iter().filter(|parameter| parameter.default.is_none());
+        for null in 0..required().count() {
+            let outcome = |seed| {
+                let rng = &mut StdRng::seed_from_u64(seed);
+                let mut arguments: Vec<_> = required().map(|parameter| awkward(&parameter.ty, rng)).collect();
+                // A lambda or a unit is no value, and so cannot be NULL.
+                arguments[null] =
+                    format!("CAST(NULL AS {}", arguments[null].strip_prefix("CAST(")?.rsplit_once(" AS ")?.1);
+                let sql = format!("{}({})", function.name, arguments.join(", "));
+                let is_null =
+                    compile(&parse_expr(&sql).unwrap(), &[]).unwrap().eval(&[], &Arena::new()).map(|v| v.is_null());
+                assert_ne!(is_null, Ok(false), "{sql}");
+                Some(is_null.is_ok())
+            };
+            // The other arguments may be rubbish, but not every time.
+            let outcomes: Vec<bool> = (0..40).filter_map(outcome).collect();
+            assert!(outcomes.is_empty() || outcomes.contains(&true), "{}", signature.call_text(function.name));
         }
     }
 }
