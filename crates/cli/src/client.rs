@@ -11,6 +11,7 @@ use crate::{Error, Extent, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     base: Url,
@@ -43,7 +44,7 @@ impl Client {
             .ok()
             .filter(|base| matches!(base.scheme(), "http" | "https"))
             .ok_or_else(|| Error::Input(format!("'{url}' is not a server's URL, such as http://127.0.0.1:8088")))?;
-        // No idle connections: nothing watches one while we wait for input, so it could be stale when next used.
+        // No idle connections: one could be stale after a long wait for input.
         let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).pool_max_idle_per_host(0);
         if matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             http = http.no_proxy();
@@ -57,8 +58,10 @@ impl Client {
         self.base.origin().ascii_serialization()
     }
 
+    /// The server's `version` and `ksqlServiceId`, among others.
     pub(crate) async fn info(&self) -> Result<Value> {
-        self.json(self.http.get(self.route(&["info"]))).await
+        let reply = self.json(self.http.get(self.route(&["info"])).timeout(CONNECT_TIMEOUT)).await?;
+        reply.get("KsqlServerInfo").cloned().ok_or_else(|| self.not_understood())
     }
 
     pub(crate) async fn statement(&self, request: &Value) -> Result<Value> {

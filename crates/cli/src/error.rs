@@ -3,7 +3,8 @@
 use std::io;
 use std::process::ExitCode;
 
-use crate::escape;
+use crate::output::tell_terminal;
+use crate::page::{Page, Style};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -26,6 +27,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn page(&self) -> Page {
+        Page::of(Style::Error, &format!("error: {self}"))
+    }
+
     /// Tells the user on standard error, and returns the status to exit with.
     pub fn report(&self) -> ExitCode {
         match self {
@@ -33,7 +38,7 @@ impl Error {
             Error::Io(error) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
             Error::Interrupted => ExitCode::from(130),
             _ => {
-                eprintln!("error: {}", escape::lines(&self.to_string()));
+                tell_terminal(&self.page());
                 ExitCode::FAILURE
             }
         }

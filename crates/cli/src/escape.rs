@@ -3,17 +3,13 @@
 use std::fmt::Write;
 
 /// Controls, and the marks that reverse the direction of the text after them.
-fn is_unsafe(c: char) -> bool {
+pub(crate) fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` on one line. The escapes are JSON's, so compact JSON keeps its meaning.
 pub(crate) fn line(text: &str) -> String {
     keeping(text, &[])
-}
-
-pub(crate) fn lines(text: &str) -> String {
-    keeping(text, &['\n'])
 }
 
 pub(crate) fn keeping(text: &str, kept: &[char]) -> String {
@@ -35,6 +31,6 @@ mod tests {
     #[test]
     fn controls_are_spelled_out() {
         assert_eq!(super::line("é\u{1b}[2J\u{9b}\n\u{202e}"), "é\\u001b[2J\\u009b\\n\\u202e");
-        assert_eq!(super::lines("a\r\nb"), "a\\r\nb");
+        assert_eq!(super::keeping("a\r\nb", &['\n']), "a\\r\nb");
     }
 }

@@ -9,14 +9,19 @@
 //! ```
 
 mod client;
+mod command;
 mod consume;
 mod error;
 mod escape;
+mod output;
+mod page;
 mod position;
 mod produce;
 mod prompt;
 mod reply;
 mod rows;
+mod script;
+mod session;
 mod shell;
 mod table;
 
@@ -24,4 +29,5 @@ pub use client::{Client, LineLayout};
 pub use consume::{Extent, consume};
 pub use error::{Error, Result};
 pub use produce::produce;
-pub use shell::{Format, Shell};
+pub use session::Format;
+pub use shell::Shell;

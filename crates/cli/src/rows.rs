@@ -1,11 +1,10 @@
 //! The reply of `/query`: a header, rows, and perhaps a last word.
 
-use std::io::Write;
-
 use serde_json::Value;
 
-use crate::table::{Table, cell};
-use crate::{Error, Result, escape};
+use crate::page::Page;
+use crate::table::{Need, Table, cell};
+use crate::{Error, Result};
 
 /// How many rows of a pull query are held back to size its columns.
 const SAMPLE_ROWS: usize = 1000;
@@ -14,10 +13,21 @@ const SAMPLE_ROWS: usize = 1000;
 pub(crate) enum QueryKind {
     Push,
     Pull,
+    /// `PRINT`, whose rows are lines of text.
+    Print,
 }
 
 /// The message on one line of the reply, which as a whole is a JSON array. A line may hold none.
-pub(crate) fn parse_line(line: &[u8]) -> serde_json::Result<Option<Value>> {
+///
+/// `PRINT` is answered with bare lines of text, each of which becomes a JSON string.
+pub(crate) fn parse_line(line: &[u8], kind: QueryKind) -> serde_json::Result<Option<Value>> {
+    match parse_element(line) {
+        Err(_) if kind == QueryKind::Print => Ok(Some(String::from_utf8_lossy(line).into())),
+        parsed => parsed,
+    }
+}
+
+fn parse_element(line: &[u8]) -> serde_json::Result<Option<Value>> {
     let line = line.trim_ascii();
     let line = line.strip_prefix(b"[").unwrap_or(line);
     let line = line.strip_suffix(b",").or_else(|| line.strip_suffix(b"]")).unwrap_or(line);
@@ -44,37 +54,37 @@ impl RowPrinter {
         RowPrinter { kind, titles: Vec::new(), held: Vec::new(), table: None }
     }
 
-    pub fn print(&mut self, out: &mut impl Write, message: &Value) -> Result<()> {
-        if let Some(schema) = message["header"]["schema"].as_str() {
+    pub fn print(&mut self, page: &mut Page, message: &Value) {
+        if let Some(text) = message.as_str() {
+            page.line(text);
+        } else if let Some(schema) = message["header"]["schema"].as_str() {
             let columns = columns(schema);
             self.titles = columns.iter().map(|(name, _)| name.clone()).collect();
             if self.kind == QueryKind::Push {
-                self.table = Some(Table::start(out, &self.titles, columns.iter().map(|(_, ty)| usual_width(ty)))?);
+                self.table = Some(Table::start(page, &self.titles, columns.iter().map(|(_, ty)| need(ty))));
             }
         } else if let Some(values) = message["row"]["columns"].as_array() {
             let deleted = message["row"]["tombstone"] == true;
             let show = |value: &Value| if deleted && value.is_null() { "<TOMBSTONE>".into() } else { cell(value) };
             let cells: Vec<String> = values.iter().map(show).collect();
             match &self.table {
-                Some(table) => table.row(out, &cells)?,
+                Some(table) => table.row(page, &cells),
                 None => self.held.push(cells),
             }
             if self.held.len() >= SAMPLE_ROWS {
-                self.release(out)?;
+                self.release(page);
             }
         } else if let Some(last_word) = message["finalMessage"].as_str() {
-            self.release(out)?;
-            writeln!(out, "{}", escape::line(last_word))?;
+            self.release(page);
+            page.line(last_word);
         }
-        Ok(())
     }
 
     /// Prints the rows that were held back.
-    pub fn release(&mut self, out: &mut impl Write) -> Result<()> {
+    pub fn release(&mut self, page: &mut Page) {
         if self.table.is_none() && !self.titles.is_empty() {
-            self.table = Some(Table::print(out, &self.titles, &std::mem::take(&mut self.held))?);
+            self.table = Some(Table::print(page, &self.titles, &std::mem::take(&mut self.held)));
         }
-        Ok(())
     }
 }
 
@@ -101,15 +111,17 @@ fn columns(schema: &str) -> Vec<(String, &str)> {
     schema.split(ends_column).filter_map(column).collect()
 }
 
-fn usual_width(ty: &str) -> usize {
-    match ty.split([' ', '(', '<']).next() {
-        Some("BOOLEAN") => 5,
-        Some("INTEGER" | "DATE") => 10,
-        Some("BIGINT" | "DOUBLE" | "DECIMAL" | "TIME") => 13,
-        Some("TIMESTAMP") => 23,
-        Some("ARRAY" | "MAP" | "STRUCT") => 30,
-        _ => 19,
-    }
+fn need(ty: &str) -> Need {
+    let (usual, most) = match ty.split([' ', '(', '<']).next() {
+        Some("BOOLEAN") => (5, 5),
+        Some("INTEGER" | "DATE") => (10, 11),
+        Some("TIME") => (12, 12),
+        Some("BIGINT" | "DOUBLE" | "DECIMAL") => (13, 24),
+        Some("TIMESTAMP") => (23, 23),
+        Some("ARRAY" | "MAP" | "STRUCT") => (30, usize::MAX),
+        _ => (19, usize::MAX),
+    };
+    Need { usual, most }
 }
 
 #[cfg(test)]
@@ -129,12 +141,12 @@ mod tests {
 
             {"row":{"columns":["\u001b",1.50]}},
             {"row":{"columns":["b",null],"tombstone":true}}]"#;
-        let (mut printer, mut out) = (RowPrinter::new(QueryKind::Pull), Vec::new());
-        for message in reply.lines().filter_map(|line| parse_line(line.as_bytes()).unwrap()) {
-            printer.print(&mut out, &message).unwrap();
+        let (mut printer, mut page) = (RowPrinter::new(QueryKind::Pull), Page::default());
+        for message in reply.lines().filter_map(|line| parse_element(line.as_bytes()).unwrap()) {
+            printer.print(&mut page, &message);
         }
-        printer.release(&mut out).unwrap();
+        printer.release(&mut page);
         let expected = " K      | N\n--------+-------------\n \\u001b | 1.50\n b      | <TOMBSTONE>\n";
-        assert_eq!(String::from_utf8(out).unwrap(), expected);
+        assert_eq!(page.plain(), expected);
     }
 }

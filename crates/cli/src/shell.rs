@@ -1,161 +1,158 @@
-//! Runs statements one by one, with the settings and variables that earlier ones made.
+//! Runs scripts: their statements, the client's commands, and the files that they name.
 
-use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use freshet_sql::Statement;
-use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::client::runtime;
+use crate::command::{Command, HELP};
+use crate::output::takes_commands;
+use crate::page::{Page, Style};
 use crate::position::Position;
-use crate::rows::{self, QueryKind, RowPrinter};
-use crate::{Client, Error, Result, escape, reply};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Tabular,
-    /// Each of the server's messages on one line.
-    Json,
-}
+use crate::script::{self, Step};
+use crate::session::Session;
+use crate::table::cell;
+use crate::{Client, Error, Format, Result};
 
 pub struct Shell {
-    pub(crate) runtime: Runtime,
+    pub(crate) runtime: Rc<Runtime>,
     pub(crate) session: Session,
-}
-
-/// The server remembers nothing between requests, so each one carries the properties and variables.
-pub(crate) struct Session {
-    pub client: Client,
-    format: Format,
-    properties: BTreeMap<String, String>,
-    variables: BTreeMap<String, String>,
+    pub(crate) history: Vec<String>,
+    pub(crate) has_exited: bool,
+    /// The files being run, outermost first.
+    files: Vec<PathBuf>,
 }
 
 impl Shell {
     pub fn new(client: Client, format: Format) -> Result<Shell> {
-        let session = Session { client, format, properties: BTreeMap::new(), variables: BTreeMap::new() };
-        Ok(Shell { runtime: runtime()?, session })
+        // The worker closes an interrupted query's connection while this thread waits at the prompt.
+        let runtime = Rc::new(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?);
+        let session = Session::new(client, format);
+        Ok(Shell { runtime, session, history: Vec::new(), has_exited: false, files: Vec::new() })
     }
 
-    /// Prints each reply on standard output. Stops at the first failed statement, or at Ctrl+C.
+    /// As `DEFINE` does.
+    pub fn define(&mut self, name: String, value: String) {
+        self.session.define(name, value);
+    }
+
+    /// Prints each reply on standard output. Stops at the first failed statement, at `exit`, or at Ctrl+C.
     pub fn run_script(&mut self, script: &str) -> Result<()> {
-        self.runtime.block_on(async {
+        let outcome = self.runtime.clone().block_on(async {
             tokio::select! {
                 biased;
-                _ = tokio::signal::ctrl_c() => {
-                    // The terminal has echoed ^C, with no newline.
-                    eprintln!("\nQuery terminated");
-                    Err(Error::Interrupted)
-                }
-                outcome = self.session.run_script(script) => outcome,
+                _ = tokio::signal::ctrl_c() => Err(Error::Interrupted),
+                outcome = self.run_steps(script) => outcome,
             }
-        })
+        });
+        self.files.clear();
+        match &outcome {
+            // The terminal has echoed ^C, with no newline.
+            Err(Error::Interrupted) => self.session.output.tell(&Page::of(Style::Plain, "\nQuery terminated"))?,
+            // The error itself matters more than a failure to spool it.
+            Err(error) => drop(self.session.output.record(&error.page())),
+            Ok(()) => {}
+        }
+        outcome
     }
-}
 
-impl Session {
-    async fn run_script(&mut self, script: &str) -> Result<()> {
+    pub fn run_file(&mut self, path: &Path) -> Result<()> {
+        let script = self.open(path)?;
+        self.run_script(&script)
+    }
+
+    pub(crate) async fn greeting(client: &Client) -> Result<String> {
+        Ok(format!("Connected to {}, service {}.", client.url(), cell(&client.info().await?["ksqlServiceId"])))
+    }
+
+    fn open(&mut self, path: &Path) -> Result<String> {
+        // A pipe, such as a shell's `<(...)`, has no canonical path.
+        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if self.files.contains(&identity) {
+            return Err(Error::Input(format!("{} would run itself without end", path.display())));
+        }
+        let script = std::fs::read_to_string(path);
+        let script = script.map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?;
+        self.files.push(identity);
+        Ok(script)
+    }
+
+    async fn run_steps(&mut self, script: &str) -> Result<()> {
         let (mut position, mut passed) = (Position::default(), 0);
-        for span in freshet_sql::split(script) {
+        for step in script::steps(script) {
+            let span = step.span();
             position.advance(&script[passed..span.start]);
             passed = span.start;
-            self.run(&position.indent(&script[span.range()])).await.map_err(|error| match error {
-                Error::Refused(message) => Error::Refused(match position.renumber(&message) {
-                    Some(renumbered) => renumbered,
-                    None if position.line > 0 => format!("{message} (in the statement at line {})", position.line + 1),
-                    None => message,
-                }),
-                other => other,
-            })?;
+            let text = &script[span.range()];
+            self.session.output.record(&Page::of(Style::Plain, &format!("ksql> {text}")))?;
+            let outcome = match step {
+                Step::Command(_) => self.run_command(text).await.map_err(|error| position.name_line(error)),
+                Step::Statement(_) => match self.session.parse(text) {
+                    Some(Statement::RunScript { path }) => {
+                        self.run_nested(Path::new(&path)).await.map_err(|error| position.name_line(error))
+                    }
+                    parsed => {
+                        self.session.send(&position.indent(text), parsed).await.map_err(|error| position.place(error))
+                    }
+                },
+            };
+            outcome?;
+            if self.has_exited {
+                break;
+            }
         }
         Ok(())
     }
 
-    async fn run(&mut self, text: &str) -> Result<()> {
-        let request = json!({"ksql": text, "streamsProperties": self.properties, "sessionVariables": self.variables});
-        // What does not parse is sent all the same: the server has the last word on what is valid.
-        let substituted = freshet_sql::substitute(text, &self.variables).ok();
-        let statement = substituted.and_then(|text| freshet_sql::parse_statement(&text).ok());
-        if let Some(Statement::Query(query)) = &statement {
-            return self.query(&request, if query.emit.is_some() { QueryKind::Push } else { QueryKind::Pull }).await;
-        }
-        let replies = self.client.statement(&request).await?;
-        let mut out = io::stdout().lock();
-        for reply in replies.as_array().ok_or_else(|| self.client.not_understood())? {
-            match self.format {
-                Format::Tabular => reply::print(&mut out, reply)?,
-                Format::Json => print_json(&mut out, reply)?,
-            }
-            for warning in reply::items(&reply["warnings"]).iter().filter_map(|warning| warning["message"].as_str()) {
-                eprintln!("warning: {}", escape::lines(warning));
-            }
-        }
-        if let Some(change) = statement.and_then(|statement| self.remember(statement))
-            && self.format == Format::Tabular
-        {
-            writeln!(out, "{}", escape::line(&change))?;
-        }
-        Ok(())
+    async fn run_nested(&mut self, path: &Path) -> Result<()> {
+        let script = self.open(path)?;
+        let outcome = Box::pin(self.run_steps(&script)).await;
+        self.files.pop();
+        outcome.map_err(|error| match error {
+            Error::Refused(message) | Error::Input(message) => Error::Input(format!("{}: {message}", path.display())),
+            other => other,
+        })
     }
 
-    /// Keeps what a statement that the server accepted did to the session, and says what that was.
-    fn remember(&mut self, statement: Statement) -> Option<String> {
-        match statement {
-            Statement::Set { name, value } => {
-                self.unset(&name);
-                self.properties.insert(name.clone(), value.clone());
-                Some(format!("Set '{name}' to '{value}'"))
+    async fn run_command(&mut self, line: &str) -> Result<()> {
+        let session = &mut self.session;
+        let mut page = session.output.page();
+        match Command::parse(line)? {
+            Command::Clear if takes_commands(&io::stdout()) => io::stdout().write_all(b"\x1b[H\x1b[2J")?,
+            Command::Clear => {}
+            Command::Exit => self.has_exited = true,
+            Command::Help => page.paragraph(Style::Plain, HELP),
+            Command::History => (1..).zip(&self.history).for_each(|(number, entry)| {
+                page.paragraph(Style::Plain, &format!("{number:>4}  {}", entry.replace('\n', "\n      ")));
+            }),
+            Command::Output(None) => page.line(&format!("{:?}", session.format).to_uppercase()),
+            Command::Output(Some(format)) => session.format = format,
+            Command::Server(None) => page.line(&session.client.url()),
+            Command::Server(Some(url)) => {
+                let client = Client::new(&url)?;
+                session.confirm(&Shell::greeting(&client).await?)?;
+                session.client = client;
             }
-            Statement::Unset { name } => {
-                self.unset(&name);
-                Some(format!("Unset '{name}'"))
+            Command::Spool(None) => page.line(&match session.output.spool_path() {
+                Some(path) => format!("Spooling to {}", path.display()),
+                None => "Not spooling. Start with SPOOL 'file'".to_owned(),
+            }),
+            Command::Spool(Some(path)) => {
+                session.output.start_spool(&path)?;
+                session.confirm(&format!("Spooling to {}, until SPOOL OFF", path.display()))?;
             }
-            Statement::Define { name, value } => {
-                self.undefine(&name);
-                self.variables.insert(name, value);
-                None
+            Command::SpoolOff => {
+                let stopped = session.output.stop_spool();
+                session
+                    .confirm(&stopped.map_or("Not spooling".to_owned(), |path| format!("Wrote {}", path.display())))?;
             }
-            Statement::Undefine { name } => {
-                self.undefine(&name);
-                None
+            Command::Version => {
+                let server = cell(&session.client.info().await?["version"]);
+                page.line(&format!("Client {}, server {server}", env!("CARGO_PKG_VERSION")));
             }
-            _ => None,
         }
+        session.output.show(&page)
     }
-
-    /// Many settings have two names, with and without `ksql.streams.`.
-    fn unset(&mut self, name: &str) {
-        let short = |name: &str| name.trim_start_matches("ksql.streams.").to_owned();
-        self.properties.retain(|known, _| short(known) != short(name));
-    }
-
-    fn undefine(&mut self, name: &str) {
-        self.variables.retain(|known, _| !known.eq_ignore_ascii_case(name));
-    }
-
-    async fn query(&self, request: &Value, kind: QueryKind) -> Result<()> {
-        let mut reply = self.client.query(request).await?;
-        let (mut printer, mut out) = (RowPrinter::new(kind), BufWriter::new(io::stdout()));
-        while let Some(lines) = reply.next().await? {
-            for line in lines.split(|&byte| byte == b'\n') {
-                let Some(message) = rows::parse_line(line).map_err(|_| self.client.not_understood())? else { continue };
-                if let Err(error) = rows::check(&message) {
-                    printer.release(&mut out)?;
-                    return Err(error);
-                }
-                match self.format {
-                    Format::Tabular => printer.print(&mut out, &message)?,
-                    Format::Json => print_json(&mut out, &message)?,
-                }
-            }
-            out.flush()?;
-        }
-        printer.release(&mut out)?;
-        Ok(out.flush()?)
-    }
-}
-
-fn print_json(out: &mut impl Write, message: &Value) -> io::Result<()> {
-    writeln!(out, "{}", escape::line(&message.to_string()))
 }

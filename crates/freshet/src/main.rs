@@ -4,8 +4,8 @@ mod properties;
 mod queries_file;
 mod server;
 
-use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -35,6 +35,15 @@ enum Command {
         #[arg(long)]
         follow: bool,
     },
+    /// Serve the built-in schema registry over Schema Registry's REST API, for development
+    Registry {
+        /// Port 0 takes a free one
+        #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8081")]
+        listen: String,
+        /// Where the schemas are kept
+        #[arg(long, value_name = "DIR", default_value = "freshet-data/registry")]
+        data_dir: PathBuf,
+    },
     /// Run SQL test files or folders, with no server
     Test {
         #[arg(required = true, value_name = "PATH")]
@@ -60,6 +69,14 @@ struct CliArguments {
     file: Option<PathBuf>,
     #[arg(long, value_enum, ignore_case = true, default_value = "TABULAR")]
     output: Output,
+    /// Give a variable its value, as DEFINE does; may be repeated
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = variable)]
+    define: Vec<(String, String)>,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    parts.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -88,6 +105,7 @@ fn main() -> ExitCode {
         Command::Test { paths, report, expected } => {
             return freshet_testkit::run(&freshet_testkit::Options { paths, report, expected });
         }
+        Command::Registry { listen, data_dir } => registry(&listen, &data_dir),
         Command::Cli(arguments) => cli(arguments),
         Command::Produce(arguments) => produce(&arguments),
         Command::Consume { topic, follow } => consume(&topic, if follow { Extent::Follow } else { Extent::UpToNow }),
@@ -101,14 +119,24 @@ fn cli(arguments: CliArguments) -> Result<(), Error> {
         Output::Json => Format::Json,
     };
     let mut shell = Shell::new(Client::new(&arguments.url)?, format)?;
-    let script = match (arguments.execute, arguments.file) {
-        (Some(script), _) => script,
-        (None, Some(file)) => std::fs::read_to_string(&file)
-            .map_err(|error| Error::Input(format!("cannot read {}: {error}", file.display())))?,
-        (None, None) if io::stdin().is_terminal() => return shell.run_prompt(),
-        (None, None) => io::read_to_string(io::stdin())?,
-    };
-    shell.run_script(&script)
+    arguments.define.into_iter().for_each(|(name, value)| shell.define(name, value));
+    match (arguments.execute, arguments.file) {
+        (Some(script), _) => shell.run_script(&script),
+        (None, Some(file)) => shell.run_file(&file),
+        (None, None) if io::stdin().is_terminal() => shell.run_prompt(),
+        (None, None) => shell.run_script(&io::read_to_string(io::stdin())?),
+    }
+}
+
+fn registry(listen: &str, data_dir: &Path) -> Result<(), Error> {
+    let server = freshet_registry::Server::open(listen, data_dir)?;
+    let address = server.address()?;
+    if !address.ip().is_loopback() {
+        eprintln!("warning: there is no authentication: whoever can reach {address} can add and delete schemas");
+    }
+    // A closed standard output is no reason to stop serving.
+    let _ = writeln!(io::stdout(), "Freshet's registry is listening on http://{address}");
+    Ok(server.run()?)
 }
 
 fn produce(arguments: &TopicArguments) -> Result<(), Error> {
