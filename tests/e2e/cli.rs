@@ -48,7 +48,7 @@ fn control_characters_are_never_printed_raw() {
 }
 
 #[test]
-fn every_kind_of_reply_is_a_table() {
+fn every_kind_of_reply_is_laid_out() {
     let server = with_notes();
     server.ksql(
         "CREATE TYPE point AS STRUCT<x DECIMAL(4, 1)>; CREATE TABLE n AS SELECT id, COUNT(*) FROM notes GROUP BY id;",
@@ -60,19 +60,73 @@ fn every_kind_of_reply_is_a_table() {
         ("SHOW QUERIES;", " | PERSISTENT | RUNNING | N "),
         ("SHOW QUERIES EXTENDED;", "Execution plan"),
         ("SHOW TYPES;", " POINT     | STRUCT<X DECIMAL(4, 1)>\n"),
-        ("SHOW FUNCTIONS;", "| AGGREGATE\n"),
+        ("SHOW FUNCTIONS;", "| AGGREGATE | AGGREGATE\n"),
         ("SHOW PROPERTIES;", "| default_\n"),
         ("DEFINE a = 'b'; SHOW VARIABLES;", " a             | b\n"),
         ("DESCRIBE n;", "| INTEGER (primary key)\n"),
         ("DESCRIBE STREAMS EXTENDED;", "Queries that read it"),
-        ("DESCRIBE FUNCTION ucase;", " UCASE(STRING) | STRING\n"),
+        ("DESCRIBE FUNCTION ucase;", " UCASE(text STRING) | STRING\n"),
         ("EXPLAIN SELECT * FROM notes EMIT CHANGES;", "Sources         : NOTES\n"),
+        ("SHOW TOPICS EXTENDED;", "| Consumers | Consumer Groups\n"),
+        ("DESCRIBE n EXTENDED;", "\n notes       | 0         | 0            | 1          | "),
+        ("ASSERT TOPIC 'notes';", "Topic notes exists\n"),
+        ("ASSERT NOT EXISTS SCHEMA SUBJECT 's';", "Schema with subject s does not exist\n"),
+        ("PRINT 'notes' FROM BEGINNING LIMIT 1;", "Value format: JSON or KAFKA_STRING\nrowtime: "),
         ("DROP STREAM IF EXISTS nothing;", "NOTHING"),
     ];
     for (script, expected) in cases {
         // With no terminal, standard input is the script.
         assert_contains(&run(&mut freshet(&["cli", &server.url]), script).success(), expected);
     }
+}
+
+#[test]
+fn run_script_shares_the_session_and_names_the_file_of_a_failure() {
+    let (server, folder) = (with_notes(), tempfile::tempdir().unwrap());
+    let write = |name: &str, script: &str| std::fs::write(folder.path().join(name), script).unwrap();
+    let cli = |arguments: &[&str]| run(freshet(&["cli", &server.url]).args(arguments).current_dir(&folder), "");
+    write("it's å.sql", "INSERT INTO notes (id) VALUES (${id});\nDEFINE source = 'notes'");
+    let script = "RUN SCRIPT 'it''s å.sql'; SELECT id FROM ${source} WHERE id > 1;";
+    assert_contains(&cli(&["--define", "id=7", "-e", script]).success(), "\n 7\n");
+
+    write("wrong.sql", "\nSELECT txet FROM notes;");
+    write("outer.sql", "\n\nRUN SCRIPT 'wrong.sql'; DROP STREAM notes;");
+    let message = cli(&["-f", "outer.sql"]).failure();
+    assert!(message.starts_with("error: wrong.sql: "), "{message}");
+    assert_contains(&message, "(line 2, column 8) (in the statement at line 3)\n");
+    write("loop.sql", "RUN SCRIPT './loop.sql';");
+    assert_contains(&cli(&["-f", "loop.sql"]).failure(), "./loop.sql would run itself without end");
+    assert_contains(&cli(&["-e", "RUN SCRIPT 'none.sql';"]).failure(), "cannot read none.sql");
+    assert_eq!(server.pull("SELECT id FROM notes;"), json!([[1], [7]]));
+}
+
+#[test]
+fn spool_copies_statements_replies_and_errors_until_it_is_off() {
+    let (server, folder) = (with_notes(), tempfile::tempdir().unwrap());
+    let cli = |script: &str| run(freshet(&["cli", &server.url]).current_dir(&folder), script);
+    let spooled = || std::fs::read_to_string(folder.path().join("log.txt")).unwrap();
+    let shown = cli("SPOOL 'log.txt';\nSELECT id FROM notes;\nspool off\nSHOW TOPICS;").success();
+    let (opening, rows) = ("Spooling to log.txt, until SPOOL OFF\n", " ID\n----\n 1\nQuery Completed\n");
+    assert_contains(&shown, rows);
+    let first = format!("{opening}ksql> SELECT id FROM notes;\n{rows}ksql> spool off\n");
+    assert_eq!(spooled(), first);
+
+    let message = cli("spool log.txt\nspool other.txt").failure();
+    assert_contains(&message, "already spooling to log.txt");
+    assert_eq!(spooled(), format!("{first}{opening}ksql> spool other.txt\n{message}"));
+    assert_contains(&cli("spool no/such/folder").failure(), "cannot spool to no/such/folder");
+}
+
+#[test]
+fn commands_work_in_scripts_too() {
+    let server = with_notes();
+    let script = "output\noutput json\nSHOW TYPES;\nserver\nversion\nhelp\nexit\nnonsense;";
+    let shown = server.cli(&["-e", script]).success();
+    let lines: Vec<&str> = shown.lines().collect();
+    assert_eq!([lines[0], lines[2]], ["TABULAR", &server.url]);
+    assert_eq!(serde_json::from_str::<Value>(lines[1]).unwrap()["@type"], "type_list");
+    assert_contains(lines[3], &format!("Client {}, server ", env!("CARGO_PKG_VERSION")));
+    assert_contains(&shown, "RUN SCRIPT");
 }
 
 #[test]
