@@ -10,7 +10,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use tokio::runtime::Runtime;
 
-use crate::events::{Event, Names, PARTITIONS, TOPIC};
+use crate::events::{Event, Format, Names, PARTITIONS};
 use crate::{Result, copy_loop};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -75,23 +75,24 @@ impl Broker {
 
     pub fn delete_all_but_the_input(&self) -> Result<()> {
         let topics = self.topics()?;
-        let ours = |name: &&str| *name != TOPIC;
+        let ours = |name: &&str| !Format::ALL.map(Format::topic).contains(name);
         let topics: Vec<&str> = topics.iter().map(String::as_str).filter(ours).collect();
         self.runtime.block_on(self.admin.delete_topics(&topics, &AdminOptions::new()))?;
         Ok(())
     }
 
-    pub fn load(&self, records: u64) -> Result<()> {
-        self.create_topic(TOPIC)?;
+    pub fn load(&self, format: Format, records: u64) -> Result<()> {
+        let topic = format.topic();
+        self.create_topic(topic)?;
         let producer: BaseProducer =
             self.config.clone().set("enable.idempotence", "true").set("linger.ms", "50").create()?;
         for id in 0..records {
-            let (key, value) = (id.to_string(), Event::number(id).json(Names::Lower));
-            let record = BaseRecord::to(TOPIC).partition((id % PARTITIONS as u64) as i32);
-            copy_loop::send(&producer, record.key(key.as_bytes()).payload(value.as_bytes()))?;
+            let (key, value) = (id.to_string(), Event::number(id).bytes(format, Names::Lower));
+            let record = BaseRecord::to(topic).partition((id % PARTITIONS as u64) as i32);
+            copy_loop::send(&producer, record.key(key.as_bytes()).payload(value.as_slice()))?;
         }
         producer.flush(PATIENCE)?;
-        match self.stable_ends(TOPIC)?.iter().sum::<i64>() as u64 {
+        match self.stable_ends(topic)?.iter().sum::<i64>() as u64 {
             loaded if loaded == records => Ok(()),
             loaded => Err(format!("only {loaded} of {records} records were loaded").into()),
         }

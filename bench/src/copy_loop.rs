@@ -10,7 +10,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use crate::Result;
-use crate::events::{PARTITIONS, TOPIC};
+use crate::events::{Format, PARTITIONS};
 
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 const RECORDS_AT_ONCE: usize = 1000;
@@ -98,8 +98,8 @@ fn serve(producer: &BaseProducer) {
 
 fn offsets(positions: &[i64]) -> Result<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
-    (0..)
-        .zip(positions)
-        .try_for_each(|(partition, &at)| list.add_partition_offset(TOPIC, partition, Offset::Offset(at)))?;
+    (0..).zip(positions).try_for_each(|(partition, &at)| {
+        list.add_partition_offset(Format::Json.topic(), partition, Offset::Offset(at))
+    })?;
     Ok(list)
 }

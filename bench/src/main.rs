@@ -7,6 +7,7 @@
 mod broker;
 mod copy_loop;
 mod events;
+mod registry;
 mod report;
 mod workload;
 
@@ -18,6 +19,8 @@ use clap::{Args, Parser};
 use freshet_bench::{Result, process};
 
 use crate::broker::Broker;
+use crate::events::Format;
+use crate::registry::Registry;
 use crate::report::{Row, Sample};
 use crate::workload::Workload;
 
@@ -57,8 +60,8 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let broker = Broker::connect(&options.broker)?;
-    eprintln!("loading {} records", options.records);
-    broker.load(options.records)?;
+    eprintln!("loading {} records in each format", options.records);
+    Format::ALL.into_iter().try_for_each(|format| broker.load(format, options.records))?;
 
     // The workloads take turns, so that a slow spell of the machine falls on all of them.
     let mut samples = Workload::ALL.map(|_| Vec::new());
@@ -77,9 +80,10 @@ fn measure(options: &Options, broker: &Broker, workload: Workload, output: &str)
     broker.create_topic(output)?;
     let mut check = workload.check(options.records);
     let scratch = tempfile::tempdir()?;
+    let registry = Registry::start(&options.freshet, scratch.path())?;
 
     let started = Instant::now();
-    let mut process = process::Process::start(workload.command(options, output, scratch.path())?)?;
+    let mut process = process::Process::start(workload.command(options, output, &registry.url, scratch.path())?)?;
     let (end, finished) = broker.wait_until_written(output, check.remaining(), || process.check_is_alive())?;
     let (cpu_seconds, peak_memory_bytes) = (process.cpu_seconds()?, process.peak_memory_bytes()?);
     drop(process);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
-use crate::events::{self, Event, Names};
+use crate::events::{self, Event, Format, Names};
 use crate::{Options, Result};
 
 /// The filter keeps nine records in ten, so that it writes nearly as much as the copy loop.
@@ -14,7 +14,7 @@ const WINDOW_MILLIS: u64 = 60_000;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
     Copy,
-    Filter,
+    Filter(Format),
     WindowedCount,
 }
 
@@ -26,18 +26,26 @@ pub struct Check {
 
 enum Expected {
     /// For each event, whether it is still to come.
-    Events(Vec<bool>, Names),
+    Events(Vec<bool>, Format, Names),
     /// By windowed key: the last count seen, and the final one.
     Counts(HashMap<Vec<u8>, (u32, u32)>),
 }
 
 impl Workload {
-    pub const ALL: [Workload; 3] = [Workload::Copy, Workload::Filter, Workload::WindowedCount];
+    pub const ALL: [Workload; 5] = [
+        Workload::Copy,
+        Workload::Filter(Format::Json),
+        Workload::Filter(Format::Avro),
+        Workload::Filter(Format::Protobuf),
+        Workload::WindowedCount,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Workload::Copy => "copy",
-            Workload::Filter => "filter",
+            Workload::Filter(Format::Json) => "filter",
+            Workload::Filter(Format::Avro) => "filter-avro",
+            Workload::Filter(Format::Protobuf) => "filter-protobuf",
             Workload::WindowedCount => "windowed-count",
         }
     }
@@ -46,29 +54,32 @@ impl Workload {
         if self == Workload::Copy { "copy-loop" } else { "freshet" }
     }
 
-    pub fn command(self, options: &Options, output: &str, scratch: &Path) -> Result<Command> {
+    pub fn command(self, options: &Options, output: &str, registry: &str, scratch: &Path) -> Result<Command> {
         let (kind, query) = match self {
             Workload::Copy => {
                 let mut command = Command::new(std::env::current_exe()?);
                 command.args(["copy-loop", &options.broker, output]);
                 return Ok(command);
             }
-            Workload::Filter => ("STREAM", format!("SELECT * FROM events WHERE millis >= {LEAST_MILLIS}")),
+            Workload::Filter(_) => ("STREAM", format!("SELECT * FROM events WHERE millis >= {LEAST_MILLIS}")),
             Workload::WindowedCount => {
                 let window = format!("WINDOW TUMBLING (SIZE {WINDOW_MILLIS} MILLISECONDS, GRACE PERIOD 1 SECOND)");
                 ("TABLE", format!("SELECT userid, COUNT(*) AS n FROM events {window} GROUP BY userid"))
             }
         };
-        let (columns, input, file) = (events::COLUMNS, events::TOPIC, scratch.join("queries.sql"));
+        let format = if let Workload::Filter(format) = self { format } else { Format::Json };
+        let (columns, input, format, file) =
+            (events::COLUMNS, format.topic(), format.name(), scratch.join("queries.sql"));
         let script = format!(
             "SET 'auto.offset.reset' = 'earliest';
-             CREATE STREAM events ({columns}) WITH (KAFKA_TOPIC='{input}', VALUE_FORMAT='JSON', TIMESTAMP='created');
+             CREATE STREAM events ({columns}) WITH (KAFKA_TOPIC='{input}', VALUE_FORMAT='{format}', TIMESTAMP='created');
              CREATE {kind} results WITH (KAFKA_TOPIC='{output}') AS {query};"
         );
         std::fs::write(&file, script)?;
         let mut command = Command::new(&options.freshet);
         command.args(["server", "--listen", "127.0.0.1:0", "--queries-file"]).arg(file).arg("--data-dir").arg(scratch);
         command.args(["--set", &format!("bootstrap.servers={}", options.broker)]);
+        command.args(["--set", &format!("ksql.schema.registry.url={registry}")]);
         command.args(["--set", &format!("ksql.service.id={output}")]).env("FRESHET_LOG", "warn");
         Ok(command)
     }
@@ -76,8 +87,10 @@ impl Workload {
     pub fn check(self, records: u64) -> Check {
         let events = (0..records).map(Event::number);
         match self {
-            Workload::Copy => Check::events(vec![true; records as usize], Names::Lower),
-            Workload::Filter => Check::events(events.map(|one| one.millis >= LEAST_MILLIS).collect(), Names::Upper),
+            Workload::Copy => Check::events(vec![true; records as usize], Format::Json, Names::Lower),
+            Workload::Filter(format) => {
+                Check::events(events.map(|one| one.millis >= LEAST_MILLIS).collect(), format, Names::Upper)
+            }
             Workload::WindowedCount => {
                 let mut counts = HashMap::<_, (u32, u32)>::new();
                 for Event { user, created, .. } in events {
@@ -91,9 +104,9 @@ impl Workload {
 }
 
 impl Check {
-    fn events(wanted: Vec<bool>, names: Names) -> Check {
+    fn events(wanted: Vec<bool>, format: Format, names: Names) -> Check {
         let remaining = wanted.iter().filter(|&&wanted| wanted).count() as u64;
-        Check { expected: Expected::Events(wanted, names), remaining }
+        Check { expected: Expected::Events(wanted, format, names), remaining }
     }
 
     pub fn remaining(&self) -> u64 {
@@ -102,16 +115,17 @@ impl Check {
 
     pub fn accept(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         let expected = match &mut self.expected {
-            Expected::Events(wanted, names) => {
+            Expected::Events(wanted, format, names) => {
                 let id: usize = str::from_utf8(key)?.parse()?;
-                wanted.get_mut(id).is_some_and(std::mem::take).then(|| Event::number(id as u64).json(*names))
+                wanted.get_mut(id).is_some_and(std::mem::take).then(|| Event::number(id as u64).bytes(*format, *names))
             }
             Expected::Counts(counts) => counts.get_mut(key).filter(|(seen, all)| seen < all).map(|(seen, _)| {
                 *seen += 1;
-                format!(r#"{{"N":{seen}}}"#)
+                format!(r#"{{"N":{seen}}}"#).into_bytes()
             }),
         };
-        if expected.as_ref().map(String::as_bytes) != Some(value) {
+        if expected.as_deref() != Some(value) {
+            let expected = expected.map(|bytes| bytes.escape_ascii().to_string());
             return Err(
                 format!("for key {}, expected {expected:?}: {}", key.escape_ascii(), value.escape_ascii()).into()
             );
