@@ -1,6 +1,6 @@
 SHELL := bash
 .DEFAULT_GOAL := help
-.PHONY: help run build test test-crash lint fmt conformance bench
+.PHONY: fuzz help run build test test-crash lint fmt conformance bench
 
 # Every recipe that runs cargo starts with this.
 ENV := . scripts/env.sh &&
@@ -30,6 +30,10 @@ lint: ## Check formatting, and run clippy and shellcheck
 	$(ENV) cargo fmt --all --check
 	$(ENV) cargo clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck .ci/run $$(find scripts sql-examples -name '*.sh')
+
+fuzz: ## Fuzz the SQL parser and each decoder, for 10 minutes each
+	@scripts/setup.sh build
+	scripts/fuzz.sh
 
 fmt: ## Format the Rust code
 	$(ENV) cargo fmt --all
