@@ -128,6 +128,9 @@ fn options(memory_limit: usize) -> Options {
     table.set_bloom_filter(10.0, false);
     table.set_cache_index_and_filter_blocks(true);
     table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    // A large file's whole index or filter outgrows one shard of the cache, and would be read again for every key.
+    table.set_index_type(rocksdb::BlockBasedIndexType::TwoLevelIndexSearch);
+    table.set_partition_filters(true);
 
     let mut options = Options::default();
     options.create_if_missing(true);
