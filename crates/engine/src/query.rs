@@ -125,7 +125,7 @@ impl Engine {
         })?;
         if let Some(holder) = &pull.holder {
             let holder = self.wait_for_table(&holder.id)?;
-            self.remember_key_pull(query, &service, settings, session)?;
+            self.remember_key_pull(query, text, &service, settings, session)?;
             let lookups = std::mem::take(&mut pull.lookups);
             return Ok(self.table_pull(Arc::new(Pull::compile(pull)?), holder, lookups));
         }

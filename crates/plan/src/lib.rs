@@ -33,4 +33,4 @@ pub use catalog::{Catalog, Change, PersistentQuery, QueryKind};
 pub use planner::{Defaults, Outcome, Planner, TopicRequest, TopicSize};
 pub use query_plan::*;
 pub use source::*;
-pub use statement::{Keys, Lookup, PullPlan, PullRules, RowLiteral, SortKey, Summary};
+pub use statement::{KeyTemplate, Keys, Lookup, PullPlan, PullRules, RowLiteral, SortKey, Summary};

@@ -133,10 +133,7 @@ impl Server {
 
     #[track_caller]
     pub fn open(&self, query: &str) -> Rows {
-        let prepared = self.engine().prepare_query(query, &Session::default()).unwrap();
-        let (sender, receiver) = mpsc::channel();
-        let sink = Box::new(JsonSink { columns: prepared.columns.to_vec(), sender });
-        Rows { _open: prepared.start(sink).unwrap(), receiver }
+        Rows::of(self.engine().prepare_query(query, &Session::default()).unwrap())
     }
 
     /// The rows of a query that ends by itself, sorted.
@@ -166,6 +163,12 @@ pub struct Rows {
 }
 
 impl Rows {
+    pub fn of(prepared: PreparedQuery) -> Rows {
+        let (sender, receiver) = mpsc::channel();
+        let sink = Box::new(JsonSink { columns: prepared.columns.to_vec(), sender });
+        Rows { _open: prepared.start(sink).unwrap(), receiver }
+    }
+
     /// The values as JSON, with commas between. A deleted row begins with a minus.
     pub fn next(&self) -> Result<String, End> {
         self.receiver.recv_timeout(PATIENCE).unwrap()

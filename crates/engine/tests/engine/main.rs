@@ -3,6 +3,7 @@
 mod aggregate_model;
 mod harness;
 mod join_model;
+mod pulls;
 mod queries;
 mod replay;
 mod settings;

@@ -9,6 +9,7 @@ mod pull;
 mod pull_access;
 mod pull_rules;
 mod pull_summary;
+mod pull_template;
 mod replace;
 mod row_literal;
 
@@ -16,4 +17,5 @@ pub use pull::{PullPlan, SortKey};
 pub use pull_access::{Keys, Lookup};
 pub use pull_rules::PullRules;
 pub use pull_summary::Summary;
+pub use pull_template::KeyTemplate;
 pub use row_literal::RowLiteral;

@@ -45,33 +45,6 @@ impl Lookup {
         let always = Timestamp::MIN..=Timestamp::MAX;
         Lookup { keys, window_starts: always.clone(), window_ends: always }
     }
-
-    /// The key that `condition` spells out with plain literals, if it says nothing else. Such a condition need not be
-    /// applied to what is found.
-    pub fn of_exact_key(condition: &Expr, key: &[Field]) -> Option<Lookup> {
-        let terms = conjuncts(condition);
-        let value_of = |field: &Field| {
-            terms.iter().find_map(|term| {
-                let ExprKind::Compare { op: CompareOp::Eq, left, right } = &term.kind else { return None };
-                let (ExprKind::Column { source: None, name }, ExprKind::Literal(literal)) = (&left.kind, &right.kind)
-                else {
-                    return None;
-                };
-                match (literal, &field.ty) {
-                    _ if name.name != field.name => None,
-                    (Literal::String(text), SqlType::String) => Some(Value::String(text)),
-                    (&Literal::Int(number), SqlType::Int) => Some(Value::Int(number)),
-                    (&Literal::Int(number), SqlType::BigInt) => Some(Value::BigInt(number.into())),
-                    (&Literal::BigInt(number), SqlType::BigInt) => Some(Value::BigInt(number)),
-                    _ => None,
-                }
-            })
-        };
-        let values: Vec<Value> = key.iter().map(value_of).collect::<Option<_>>()?;
-        let mut bytes = Vec::with_capacity(32);
-        key_codec::write_key(&values, &mut bytes);
-        (terms.len() == key.len()).then(|| Lookup::of(Keys::One(bytes)))
-    }
 }
 
 impl Keys {
@@ -205,7 +178,7 @@ impl Bounds {
     }
 }
 
-fn conjuncts(condition: &Expr) -> &[Expr] {
+pub(super) fn conjuncts(condition: &Expr) -> &[Expr] {
     if let ExprKind::And(terms) = &condition.kind { terms } else { std::slice::from_ref(condition) }
 }
 

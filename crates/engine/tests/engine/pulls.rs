@@ -1,0 +1,159 @@
+//! What pull queries do beyond ksqlDB's, and their kept plans.
+
+use std::collections::BTreeMap;
+
+use freshet_engine::{End, Session};
+use serde_json::json;
+
+use crate::harness::*;
+
+/// A stream `s`, and a table `t` of the same rows.
+fn with_rows(rows: impl Iterator<Item = (i64, Option<i64>, i64)>) -> Server {
+    let server = Server::new();
+    server.run(&declare("STREAM", "s").replace("{P}", "3"));
+    server.run(&declare("TABLE", "t").replace("TABLE", "SOURCE TABLE").replace("'t'", "'s'").replace("{P}", "3"));
+    let input = |(k, g, v)| Input { topic: "s", key: json!(k), value: json!({"G": g, "V": v}), time: k };
+    server.write_batch(&rows.map(input).collect::<Vec<_>>());
+    server.engine().wait_until_idle();
+    server
+}
+
+fn with_few_rows() -> Server {
+    with_rows([(1, Some(7), 30), (2, None, 10), (3, Some(8), -20), (4, Some(7), 40)].into_iter())
+}
+
+#[track_caller]
+fn in_order(server: &Server, query: &str) -> Vec<String> {
+    let rows = server.open(query);
+    std::iter::from_fn(|| rows.next().map_err(|end| assert!(!matches!(end, End::Failed(_)), "{end:?}")).ok()).collect()
+}
+
+#[test]
+fn rows_are_sorted_paged_and_aggregated() {
+    let server = with_few_rows();
+    for (query, rows) in [
+        ("SELECT k FROM {} ORDER BY v", "3 2 1 4"),
+        ("SELECT k, g FROM {} ORDER BY g, k DESC", "4,7 1,7 3,8 2,null"),
+        ("SELECT k, g FROM {} ORDER BY 2 DESC, 1", "3,8 1,7 4,7 2,null"),
+        ("SELECT -v AS v FROM {} x WHERE k > 1 ORDER BY v", "-40 -10 20"),
+        ("SELECT k FROM {} x ORDER BY ABS(x.v) LIMIT 2 OFFSET 1", "3 1"),
+        ("SELECT 1 FROM {} OFFSET 3", "1"),
+        ("SELECT k FROM {} ORDER BY k LIMIT 0", ""),
+        ("SELECT COUNT(*), COUNT(g), COUNT(DISTINCT g), MIN(v), MAX(v) + 1, AVG(v) FROM {}", "4,3,2,-20,41,15.0"),
+        ("SELECT COUNT(*), MAX(v) FROM {} WHERE k > 9", "0,null"),
+        ("SELECT g, COUNT(*) FROM {} WHERE k > 9 GROUP BY g", ""),
+        ("SELECT x.g, SUM(v) FROM {} x GROUP BY g ORDER BY SUM(x.v) DESC", "7,70 null,10 8,-20"),
+        ("SELECT k % 2 AS odd, TOPK(v, 1) FROM {} GROUP BY k % 2 HAVING MIN(v) > 0", "0,[40]"),
+        ("SELECT g FROM {} GROUP BY g ORDER BY COUNT(*) DESC, g LIMIT 2", "7 8"),
+    ] {
+        for source in ["s", "t"] {
+            let query = query.replace("{}", source);
+            assert_eq!(in_order(&server, &query).join(" "), rows, "{query}");
+        }
+    }
+}
+
+#[test]
+fn a_wrong_sort_or_aggregation_says_why() {
+    let server = with_few_rows();
+    for (query, cause) in [
+        ("SELECT k, COUNT(*) FROM t", "K is neither in GROUP BY"),
+        ("SELECT * FROM t GROUP BY k", "cannot select *"),
+        ("SELECT SUM(COUNT(*)) FROM t", "cannot be nested"),
+        ("SELECT SUM(vv) FROM t", "T has no column VV"),
+        ("SELECT SUM(other.v) FROM t", "OTHER is not a stream"),
+        ("SELECT SUMM(v) FROM t GROUP BY g", "SUMM"),
+        ("SELECT COUNT(*) FROM t HAVING COUNT(*)", "must be BOOLEAN"),
+        ("SELECT k FROM t WHERE COUNT(*) > 1", "cannot be used here"),
+        ("SELECT k FROM t ORDER BY 2", "1 to 1"),
+        ("SELECT k FROM t ORDER BY MAP('a' := v)", "have no order"),
+        ("SELECT k FROM t WHERE ROWOFFSET = 1", "cannot use ROWOFFSET"),
+    ] {
+        let error = server.engine().prepare_query(query, &Session::default()).err().expect(query);
+        assert!(error.message.contains(cause), "{query}: {error}");
+    }
+}
+
+#[test]
+fn rows_and_groups_that_outgrow_memory_give_the_same_results() {
+    // With this padding, several times what a query holds in memory.
+    const ROWS: i64 = 3000;
+    let padded = "RPAD(CAST(g AS STRING), 8000, ' ')";
+    let rows = || (0..ROWS).map(|k| (k, Some(k * 7919 % 1201), k * 104_729 % 3001));
+    let server = with_rows(rows());
+
+    let mut sorted: Vec<_> = rows().map(|(k, g, _)| (g.unwrap().to_string(), -k)).collect();
+    sorted.sort();
+    let keys: Vec<_> = sorted.iter().map(|(_, k)| (-k).to_string()).collect();
+    let query = format!("SELECT k FROM t ORDER BY {padded}, k DESC");
+    assert_eq!(in_order(&server, &query), keys);
+    assert_eq!(in_order(&server, &format!("{query} LIMIT 5 OFFSET 2000")), keys[2000..2005]);
+    assert_eq!(in_order(&server, &format!("{query} LIMIT 5 OFFSET 2")), keys[2..7]);
+
+    let mut groups: BTreeMap<i64, (i64, i64)> = BTreeMap::new();
+    for (_, g, v) in rows() {
+        let (count, sum) = groups.entry(g.unwrap()).or_default();
+        (*count, *sum) = (*count + 1, *sum + v);
+    }
+    let expected: Vec<_> = groups.iter().map(|(g, (count, sum))| format!("{g},{count},{sum}")).collect();
+    assert_eq!(
+        in_order(&server, &format!("SELECT MIN(g), COUNT(*), SUM(v) FROM t GROUP BY {padded} ORDER BY 1")),
+        expected
+    );
+}
+
+#[test]
+fn a_kept_plan_serves_only_the_same_query_with_another_key() {
+    let server = with_few_rows();
+    let kept = |query: &str, session: &Session| server.engine().prepare_key_pull(query, session).is_some();
+    let (plain, query) = (&Session::default(), "SELECT v FROM t WHERE k = 2;");
+    assert!(!kept(query, plain));
+    assert_eq!(server.pull("SELECT v FROM t WHERE k = 1;"), ["30"]);
+    let rows = Rows::of(server.engine().prepare_key_pull(query, plain).unwrap());
+    assert_eq!([rows.next(), rows.next()], [Ok("10".to_owned()), Err(End::Complete)]);
+
+    for other in [
+        "g FROM t WHERE k = 2",
+        "v FROM t WHERE k = 2 AND v = 0",
+        "v FROM t WHERE g = 2",
+        "v FROM t WHERE k = '2'",
+        "v FROM t WHERE k = 2 EMIT CHANGES",
+        "v FROM s WHERE k = 2",
+    ] {
+        assert!(!kept(&format!("SELECT {other};"), plain), "{other}");
+    }
+    assert!(!kept(query, &Session { properties: [("no.such".to_owned(), "1".to_owned())].into(), ..plain.clone() }));
+    server.run("DROP TABLE t;");
+    assert!(!kept(query, plain));
+}
+
+#[test]
+fn a_kept_plan_reads_a_key_as_the_parser_does_or_not_at_all() {
+    let server = Server::new();
+    server.run(
+        r"CREATE STREAM s (name STRING KEY, n BIGINT KEY, v INT) WITH (KAFKA_TOPIC='s', FORMAT='JSON', PARTITIONS=2);
+          CREATE TABLE t AS SELECT name, n, SUM(v) AS v FROM s GROUP BY name, n;
+          INSERT INTO s VALUES ('a', 1, 1); INSERT INTO s VALUES ('', -5000000000, 2); INSERT INTO s VALUES ('o''k', 1, 3);
+          INSERT INTO s VALUES ('\n; --é', 7, 4); INSERT INTO s VALUES ('o', 1, 5);",
+    );
+    let query = |n: &str, name: &str| format!("SELECT v FROM t WHERE n = {n} AND t.name = {name};");
+    let kept = |query: &str| server.engine().prepare_key_pull(query, &Session::default());
+    assert_eq!(server.pull(&query("1", "'a'")), ["1"]);
+    for (n, name, row) in [("-5000000000", "''", "2"), ("007", r"'\n; --é'", "4"), ("1", "'o'", "5")] {
+        assert_eq!(Rows::of(kept(&query(n, name)).unwrap()).next().unwrap(), row);
+        assert_eq!(server.pull(&query(n, name)), [row]);
+    }
+    for (n, name) in [
+        ("1", "'o''k'"),
+        ("1", "'a' OR v > 0"),
+        ("1.5", "'a'"),
+        ("1e1", "'a'"),
+        ("--1", "'a'"),
+        ("", "'a'"),
+        ("1", "'a"),
+        ("99999999999999999999", "'a'"),
+    ] {
+        assert!(kept(&query(n, name)).is_none(), "{n} {name}");
+    }
+    assert_eq!(server.pull(&query("1", "'o''k'")), ["3"]);
+}
