@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use freshet_log::Waker;
 use freshet_operators::{Row, Stop};
-use freshet_plan::{KeyPart, Kind, QueryPlan};
+use freshet_plan::{KeyPart, Kind, QueryPlan, Shape};
 use freshet_types::Value;
 
 use crate::task::{Destination, Origin};
@@ -100,19 +100,24 @@ pub(crate) struct Delivery {
     pub page: Page,
     from_key: Vec<Option<KeyPart>>,
     shows_deletes: bool,
+    needs_key: bool,
 }
 
 impl Delivery {
     pub fn new(plan: &QueryPlan, page: Page, sink: Box<dyn RowSink>) -> Delivery {
         // A stream's record with no value is no row, and ksqlDB shows none.
-        let shows_deletes = plan.result().output.kind == Kind::Table && sink.takes_deletes();
-        Delivery { sink, page, from_key: plan.delivered_key_parts().to_vec(), shows_deletes }
+        let Shape { kind, key, .. } = &plan.result().output;
+        let shows_deletes = *kind == Kind::Table && sink.takes_deletes();
+        // Nor is a table's record with no key.
+        let needs_key = *kind == Kind::Table && !key.is_empty();
+        Delivery { sink, page, from_key: plan.delivered_key_parts().to_vec(), shows_deletes, needs_key }
     }
 }
 
 impl Destination for Delivery {
     fn write(&mut self, _: usize, row: &Row, _: &Origin) -> Result<(), Stop> {
         match row.values {
+            _ if self.needs_key && row.key.is_none() => Ok(()),
             Some(values) => self.page.admit(|| self.sink.push(ClientRow { values, deleted: false })),
             None if self.shows_deletes => {
                 let value = |part: &Option<KeyPart>| match (*part)? {
