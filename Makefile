@@ -1,13 +1,16 @@
 SHELL := bash
 .DEFAULT_GOAL := help
-.PHONY: fuzz help run build test test-crash lint fmt conformance bench
+.PHONY: help run build test test-crash lint fuzz fmt conformance bench bench-serving
 
 # Every recipe that runs cargo starts with this.
 ENV := . scripts/env.sh &&
 SHARED ?= ../shared
+PYTHON_LINTER := scripts/python.sh scripts/lint-requirements.txt -m
+PYTHON_FILES = $(shell find . -name '*.py' -not -path '*/node_modules/*' -not -path './target/*')
+SERVING = "$$CARGO_TARGET_DIR/release/serving" --freshet "$$CARGO_TARGET_DIR/release/freshet" $(BENCH_FLAGS)
 
 help: ## List these tasks
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 run: build ## Start an embedded server with an example flowing, and open the prompt
 	@$(ENV) scripts/demo.sh "$$CARGO_TARGET_DIR/debug/freshet"
@@ -16,8 +19,8 @@ build: ## Install what is missing, and build an unoptimized freshet
 	@scripts/setup.sh build
 	$(ENV) cargo build --locked --bin freshet
 
-test: ## Run the tests, on the embedded log and on a real Kafka
-	@scripts/setup.sh build kafka
+test: ## Run the tests, on the embedded log and on a real Kafka, with third-party clients and Chromium
+	@scripts/setup.sh build kafka clients
 	$(ENV) scripts/kafka.sh run -- cargo test --locked --workspace
 
 test-crash: ## Count 5 million records through three SIGKILLs, on both logs (optimized build)
@@ -25,25 +28,30 @@ test-crash: ## Count 5 million records through three SIGKILLs, on both logs (opt
 	$(ENV) FRESHET_CRASH_RECORDS=5000000 scripts/kafka.sh run -- \
 	  cargo test --locked --release --test e2e -- crash:: --test-threads 1 --nocapture
 
-lint: ## Check formatting, and run clippy and shellcheck
+lint: ## Check formatting, and run the linters of Rust, shell, Python and TypeScript
 	@scripts/setup.sh build lint
 	$(ENV) cargo fmt --all --check
 	$(ENV) cargo clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck .ci/run $$(find scripts sql-examples -name '*.sh')
+	$(PYTHON_LINTER) ruff format --no-cache --check $(PYTHON_FILES)
+	$(PYTHON_LINTER) ruff check --no-cache $(PYTHON_FILES)
+	$(PYTHON_LINTER) mypy $(PYTHON_FILES)
+	scripts/node.sh eslint .
 
 fuzz: ## Fuzz the SQL parser and each decoder, for 10 minutes each
 	@scripts/setup.sh build
 	scripts/fuzz.sh
 
-fmt: ## Format the Rust code
+fmt: ## Format the Rust and Python code
 	$(ENV) cargo fmt --all
+	$(PYTHON_LINTER) ruff format --no-cache $(PYTHON_FILES)
 
 ifeq ($(wildcard $(SHARED)/conformance),)
 conformance:
 	@echo "Skipping the conformance cases: $(SHARED)/conformance is not there."
 else
 conformance: build ## Run ksqlDB's test cases from ../shared, if it is there, against tests/conformance
-	$(ENV) "$$CARGO_TARGET_DIR/debug/freshet" test $(SHARED)/conformance/{queries,scripts,three-file} \
+	$(ENV) "$$CARGO_TARGET_DIR/debug/freshet" test $(SHARED)/conformance/{queries,rest,scripts,three-file} \
 	  $(SHARED)/scenarios --expected tests/conformance
 endif
 
@@ -52,3 +60,9 @@ bench: ## Measure a filter and a windowed count on a real Kafka, beside a bare c
 	$(ENV) cargo build --locked --release --bin freshet --bin freshet-bench
 	$(ENV) FRESHET_KAFKA_HEAP=1g scripts/kafka.sh run -- "$$CARGO_TARGET_DIR/release/freshet-bench" run \
 	  --freshet "$$CARGO_TARGET_DIR/release/freshet" --results bench/results.json $(BENCH_FLAGS)
+
+bench-serving: ## Measure pulls by key beside GET /info, and 1,000 push queries, on both logs
+	@scripts/setup.sh build kafka
+	$(ENV) cargo build --locked --release --bin freshet --bin serving
+	$(ENV) env -u FRESHET_TEST_KAFKA $(SERVING)
+	$(ENV) FRESHET_KAFKA_HEAP=1g scripts/kafka.sh run -- $(SERVING)

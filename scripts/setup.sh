@@ -33,6 +33,13 @@ has_libclang() {
 
 has_java() { [ "$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')" -ge 17 ]; }
 
+need_python_and_node() {
+  need "Python 3 with venv" python3-venv python3 -c 'import ensurepip, venv'
+  need Node.js nodejs has node
+  need npm npm has npm
+  need flock util-linux has flock
+}
+
 install_packages() {
   [ ${#packages[@]} -gt 0 ] || return 0
   local list as_root=(env)
@@ -87,7 +94,7 @@ install_rocksdb() {
     say "the first build compiles RocksDB, which is slow; with micromamba or conda on the PATH, a prebuilt one is used"
 }
 
-[ $# -gt 0 ] || set -- build kafka lint
+[ $# -gt 0 ] || set -- build kafka clients lint
 for job in "$@"; do
   case "$job" in
     build)
@@ -104,8 +111,15 @@ for job in "$@"; do
       need Maven maven has mvn
       need ps procps has ps
       ;;
-    lint) need ShellCheck shellcheck has shellcheck ;;
-    *) fail "usage: scripts/setup.sh [build] [kafka] [lint]" ;;
+    clients)
+      need_python_and_node
+      [ -n "${CHROMIUM:-}" ] || need Chromium chromium has chromium
+      ;;
+    lint)
+      need ShellCheck shellcheck has shellcheck
+      need_python_and_node
+      ;;
+    *) fail "usage: scripts/setup.sh [build] [kafka] [clients] [lint]" ;;
   esac
 done
 install_packages
@@ -117,6 +131,11 @@ for job in "$@"; do
       install_rocksdb
       ;;
     kafka) has_java 2>/dev/null || fail "Kafka needs Java 17 or later first on the PATH" ;;
+    clients)
+      # Here, so that no test's patience has to cover a download.
+      "$scripts/node.sh" true
+      "$scripts/python.sh" "$scripts/../tests/clients/requirements.txt" -c ''
+      ;;
     lint) install_linters ;;
   esac
 done

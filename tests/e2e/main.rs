@@ -26,6 +26,7 @@ macro_rules! on_both_logs {
 
 mod bad_input;
 mod cli;
+mod clients;
 mod crash;
 mod examples;
 mod harness;
@@ -36,5 +37,6 @@ mod registry;
 mod rest;
 mod restart;
 mod startup;
+mod streaming;
 mod terminal;
 mod untidy_input;

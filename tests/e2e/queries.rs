@@ -1,10 +1,16 @@
 //! Push and pull queries through `POST /query`.
 
-use serde_json::json;
+use reqwest::Method;
+use serde_json::{Value, json};
 
 use crate::harness::{Log, Server, assert_contains, wait_until};
 
-on_both_logs!(a_push_query_streams_new_rows_to_its_limit, a_table_is_pushed_with_tombstones_and_pulled_by_key);
+on_both_logs!(
+    a_push_query_streams_new_rows_to_its_limit,
+    a_table_is_pushed_with_tombstones_and_pulled_by_key,
+    a_client_behind_the_shared_reader_catches_up_and_misses_nothing,
+    push_queries_leave_no_topic_or_group
+);
 
 fn with_orders(log: Log, topic: &str) -> Server {
     let server = Server::start(log);
@@ -12,10 +18,6 @@ fn with_orders(log: Log, topic: &str) -> Server {
         "CREATE STREAM orders (id STRING KEY, amount INT) WITH (KAFKA_TOPIC='{topic}', VALUE_FORMAT='JSON', PARTITIONS=2);"
     ));
     server
-}
-
-fn open_queries(server: &Server) -> usize {
-    server.ksql("SHOW QUERIES;")[0]["queries"].as_array().unwrap().len()
 }
 
 fn a_push_query_streams_new_rows_to_its_limit(log: Log) {
@@ -74,9 +76,9 @@ fn values_have_ksqldbs_json_forms() {
 fn a_push_query_ends_when_its_client_goes() {
     let server = with_orders(Log::Embedded, "orders");
     let rows = server.push("SELECT * FROM orders EMIT CHANGES;", "latest");
-    assert_eq!(open_queries(&server), 1);
+    assert_eq!(server.open_queries(), 1);
     drop(rows);
-    wait_until("the query is gone", || open_queries(&server) == 0);
+    wait_until("the query is gone", || server.open_queries() == 0);
 }
 
 #[test]
@@ -100,4 +102,64 @@ fn a_client_that_stops_reading_holds_up_nobody_and_loses_nothing() {
     for rows in [&mut reading, &mut stalled] {
         (0..ROWS).for_each(|amount| assert_eq!(rows.next_row()["columns"][0], amount));
     }
+}
+
+#[test]
+fn a_client_that_stays_stalled_loses_its_query_and_is_told() {
+    let server = Server::with_settings(Log::Embedded, &["freshet.client.stall.timeout.ms=200"]);
+    server.ksql(
+        "CREATE SOURCE TABLE t (id STRING PRIMARY KEY, v INT) WITH (KAFKA_TOPIC='t', VALUE_FORMAT='JSON', PARTITIONS=1);",
+    );
+    server.produce("t", &(0..10_000).map(|key| format!("{key}|{{}}\n")).collect::<String>());
+    wait_until("the table is full", || server.pull("SELECT COUNT(*) FROM t;") == json!([[10_000]]));
+    // Far more bytes than the sockets between us can hold.
+    let select = "SELECT RPAD(id, 4000, '.') FROM t";
+    let pulling = server.request(Method::POST, "/query").json(&json!({"ksql": select})).send().unwrap();
+    let pushing =
+        server.request(Method::POST, "/query").json(&json!({"ksql": format!("{select} EMIT CHANGES")})).send();
+    wait_until("both are given up", || server.process.stderr().matches("read nothing").count() == 2);
+    wait_until("the push query is gone", || server.open_queries() == 1);
+    for reply in [pulling, pushing.unwrap()] {
+        let messages: Vec<Value> = reply.json().unwrap();
+        let error = &messages.last().unwrap()["errorMessage"];
+        assert_eq!(error["error_code"], 40800);
+        assert_contains(error["message"].as_str().unwrap(), "freshet.client.stall.timeout.ms");
+    }
+}
+
+fn a_client_behind_the_shared_reader_catches_up_and_misses_nothing(log: Log) {
+    // Together more than the shared reader keeps.
+    const ROWS: usize = 6000;
+    let server = with_orders(log, "shared_orders");
+    let [mut behind, mut ahead] =
+        ["id", "1"].map(|more| server.push(&format!("SELECT amount, {more} FROM orders EMIT CHANGES;"), "latest"));
+    assert!(behind.header["queryId"].as_str().unwrap().starts_with("SCALABLE_PUSH_QUERY"));
+    let write = |amounts: std::ops::Range<usize>| {
+        server.produce(
+            "shared_orders",
+            &amounts.map(|amount| format!("{:8000}|{{\"amount\":{amount}}}\n", 0)).collect::<String>(),
+        );
+    };
+    for amounts in [0..ROWS, ROWS..ROWS + 10] {
+        write(amounts.clone());
+        for rows in [&mut ahead, &mut behind] {
+            amounts.clone().for_each(|amount| assert_eq!(rows.next_row()["columns"][0], amount));
+        }
+    }
+}
+
+fn push_queries_leave_no_topic_or_group(log: Log) {
+    let server = with_orders(log, "unmarked_orders");
+    let service = server.ksql("SHOW PROPERTIES;")[0]["properties"].as_array().unwrap().clone();
+    let service = service.iter().find(|one| one["name"] == "ksql.service.id").unwrap()["value"].as_str().unwrap();
+    let mut rows = server.push("SELECT amount, COUNT(*) FROM orders GROUP BY amount EMIT CHANGES;", "earliest");
+    server.ksql("INSERT INTO orders VALUES ('a', 5);");
+    assert_eq!(rows.next_row(), json!({"columns": [5, 1]}));
+    let topics = server.ksql("SHOW ALL TOPICS EXTENDED;")[0]["topics"].as_array().unwrap().clone();
+    assert_eq!(
+        topics.iter().filter(|topic| topic["name"].as_str().unwrap().contains(service)).count(),
+        1,
+        "only commands"
+    );
+    assert_eq!(topics.iter().find(|topic| topic["name"] == "unmarked_orders").unwrap()["consumerGroupCount"], 0);
 }

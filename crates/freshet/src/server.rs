@@ -79,6 +79,10 @@ fn settings(arguments: Arguments) -> Result<Settings> {
 }
 
 fn serve(settings: Settings) -> Result<()> {
+    // Each open query is a socket, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     // First, so that a port in use is found before any query has started.
     let listener = std::net::TcpListener::bind(&settings.listen)
         .map_err(|error| format!("cannot listen on {}: {error}; choose another with --listen", settings.listen))?;

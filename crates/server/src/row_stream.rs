@@ -91,9 +91,10 @@ impl RowWriter {
             return Demand::Later;
         }
         let message = format!(
-            "the query was stopped, since its client read nothing for {} ms: see freshet.client.stall.timeout.ms",
+            "a query was stopped, since its client read nothing for {} ms: see freshet.client.stall.timeout.ms",
             self.stall_timeout.as_millis()
         );
+        tracing::info!("{message}");
         self.format.failure = Some(ApiError::new(StatusCode::REQUEST_TIMEOUT, message));
         Demand::Never
     }

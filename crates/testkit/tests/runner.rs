@@ -151,3 +151,57 @@ fn the_projects_own_sql_tests_pass() {
     let failed: Vec<_> = results.iter().filter(|result| !result.passed).collect();
     assert!(failed.is_empty() && unreadable.is_empty(), "{failed:#?} {unreadable:?}");
 }
+
+fn replying_case() -> Json {
+    let row = |page: &str, n: i32| json!({"row": {"columns": [page, n]}});
+    json!({
+        "name": "replies",
+        "statements": [
+            "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON');",
+            "CREATE TABLE views AS SELECT page, COUNT(*) AS n FROM clicks GROUP BY page;",
+            "SELECT * FROM views EMIT CHANGES LIMIT 2;",
+            "SELECT * FROM views;"
+        ],
+        "inputs": [{"topic": "clicks", "value": {"page": "a"}}, {"topic": "clicks", "value": {"page": "b"}}],
+        "testPullWithProtoFormat": true,
+        "responses": [
+            {"admin": {"@type": "currentStatus"}},
+            {"admin": {"commandStatus": {"status": "SUCCESS"}}},
+            {"query": [{"header": {"queryId|starts_with": "transient"}}, row("a", 1), row("b", 1), {"finalMessage": "Limit Reached"}]},
+            {"query": [{"header": {"schema": "`PAGE` STRING KEY, `N` BIGINT"}}, row("b", 1), row("a", 1)]},
+            {"queryProto": [{"header": {}}, {"row": "PAGE: \"a\" N: 1"}, {"row": "PAGE: \"b\" N: 1"}, {}]}
+        ]
+    })
+}
+
+#[test]
+fn every_kind_of_wrong_reply_fails() {
+    let result = result_of(replying_case());
+    assert!(result.passed, "{}", result.message);
+    let pushed = replying_case()["responses"][2]["query"].clone();
+    let wrong = [
+        ("/responses/0/admin/@type", json!("warning_entity")),
+        ("/responses/1/admin/commandStatus/status", json!("ERROR")),
+        ("/responses/1", json!({"query": []})),
+        ("/responses/2/query/0/header/queryId|starts_with", json!("query")),
+        ("/responses/2/query/1/row/columns/1", json!(2)),
+        ("/responses/2/query/1/row/columns", json!(["a"])),
+        ("/responses/2/query/1/row", json!({"columns": ["a", 1], "tombstone": true})),
+        ("/responses/2/query/3/finalMessage", json!("Query Completed")),
+        ("/responses/2/query", json!([pushed[0], pushed[2], pushed[1], pushed[3]])),
+        ("/responses/2/query", json!([pushed[0], pushed[1], pushed[2]])),
+        ("/responses/3/query/0/header/schema", json!("`PAGE` STRING, `N` BIGINT")),
+        ("/responses/3/query/1/row/columns/0", json!("a")),
+        ("/responses/4/queryProto/1/row", json!("PAGE: \"a\" N: 2")),
+        ("/statements/3", json!("SELECT * FROM views ORDER BY page;")),
+        ("/testPullWithProtoFormat", json!(false)),
+    ];
+    for (place, value) in wrong {
+        let mut case = replying_case();
+        *case.pointer_mut(place).unwrap() = value;
+        let result = result_of(case);
+        assert!(!result.passed && result.message.starts_with("response "), "{place}: {}", result.message);
+    }
+    let refusal = |status: u16| json!({"name": "refused", "statements": ["SELECT * FROM nothing;"], "expectedError": {"status": status}});
+    assert_eq!([400, 404].map(|status| result_of(refusal(status)).passed), [true, false]);
+}

@@ -37,6 +37,11 @@ impl Server {
         Server::start_with(log, |_| {})
     }
 
+    /// Each setting is `name=value`.
+    pub fn with_settings(log: Log, settings: &[&str]) -> Server {
+        Server::start_with(log, |command| _ = command.args(settings.iter().map(|setting| format!("--set={setting}"))))
+    }
+
     pub fn start_with(log: Log, configure: impl FnOnce(&mut Command)) -> Server {
         let dir = tempfile::tempdir().unwrap();
         let mut command = freshet(&["server", "--listen", "127.0.0.1:0", "--data-dir", dir.path().to_str().unwrap()]);
@@ -111,6 +116,11 @@ impl Server {
     pub fn create_uncompacted_topic(&self, topic: &str, partitions: u32) {
         let with = format!("KAFKA_TOPIC='{topic}', VALUE_FORMAT='JSON', PARTITIONS={partitions}");
         self.ksql(&format!("CREATE STREAM placeholder (x INT) WITH ({with}); DROP STREAM placeholder;"));
+    }
+
+    /// Persistent and push queries.
+    pub fn open_queries(&self) -> usize {
+        self.ksql("SHOW QUERIES;")[0]["queries"].as_array().unwrap().len()
     }
 
     /// One counter, added up over every query.

@@ -45,6 +45,9 @@ pub fn members_share_partitions_alike_and_take_over(log: &Fixture) {
     let of_both =
         |numbers: [u32; 2]| [&left, &right].map(|at| numbers.map(|n| TopicPartition::new(&at.topic, PartitionId(n))));
     assert_eq!(shares([&mut *a, &mut *b], 4), [of_both([0, 1]).concat(), of_both([2, 3]).concat()]);
+    let listed = log.list_members().unwrap().into_iter().find(|member| member.member_id == log.name("b")).unwrap();
+    assert_eq!((listed.group, listed.partitions.len()), (log.name("group"), 4));
+    assert!(of_both([2, 3]).concat().iter().all(|at| listed.partitions.contains(at)));
     assert!(a.fetch(input, &mut Batch::default()).is_err());
     a.send(output, P0, &value("after")).unwrap();
     a.commit(&[]).unwrap();

@@ -1,0 +1,61 @@
+//! Measures pull and push queries over HTTP. `docs/performance.md` gives the method.
+//!
+//! ```text
+//! make bench-serving BENCH_FLAGS='--keys 100000 --only pulls'
+//! ```
+
+mod pulls;
+mod pushes;
+mod server;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum, value_parser};
+use freshet_bench::Result;
+
+#[derive(Parser)]
+struct Options {
+    /// An optimized freshet executable
+    #[arg(long)]
+    freshet: PathBuf,
+    /// Without one, the servers use their embedded log
+    #[arg(long, env = "FRESHET_TEST_KAFKA")]
+    broker: Option<String>,
+    /// Run just one measurement
+    #[arg(long)]
+    only: Option<Measurement>,
+    /// In the table that is pulled
+    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u64).range(1..))]
+    keys: u64,
+    /// Push queries that are open at once
+    #[arg(long, default_value_t = 1000)]
+    queries: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Measurement {
+    Pulls,
+    Pushes,
+    Stall,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let outcome = run(&Options::parse()).await;
+    outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn run(options: &Options) -> Result<()> {
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    println!("On {}:", if options.broker.is_some() { "Kafka" } else { "the embedded log" });
+    for &measurement in Measurement::value_variants().iter().filter(|&&one| options.only.is_none_or(|only| only == one))
+    {
+        match measurement {
+            Measurement::Pulls => pulls::measure(options).await?,
+            Measurement::Pushes => pushes::measure_many(options).await?,
+            Measurement::Stall => pushes::measure_stall(options).await?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Runs a command in tests/clients, once its npm packages are installed and its TypeScript is checked and compiled.
+#   scripts/node.sh node build/browser.js URL
+set -euo pipefail
+
+cd "$(dirname "${BASH_SOURCE[0]}")/../tests/clients"
+(
+  # Tests that run side by side all come here.
+  flock 9
+  [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund --ignore-scripts >&2
+  if [ ! -e build/complete ] || [ -n "$(find ./*.ts ./*.json -newer build/complete)" ]; then
+    node_modules/.bin/tsc >&2
+    touch build/complete
+  fi
+) 9<package.json
+PATH="$PWD/node_modules/.bin:$PATH" exec "$@"

@@ -1,0 +1,42 @@
+//! Other people's clients, unmodified, and a real browser. The programs are in `tests/clients`.
+
+use std::process::Command;
+
+use crate::harness::{Log, Server, run};
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+on_both_logs!(the_npm_client_creates_inserts_pushes_and_pulls, the_pypi_client_creates_inserts_pushes_and_pulls);
+
+#[track_caller]
+fn script(name: &str, arguments: &[&str]) {
+    let mut command = Command::new(format!("{ROOT}/scripts/{name}"));
+    run(command.current_dir(format!("{ROOT}/tests/clients")).env("no_proxy", no_proxy()).args(arguments), "").success();
+}
+
+/// Installing packages may need the proxy, and reaching the server must not use it.
+fn no_proxy() -> String {
+    format!("127.0.0.1,localhost,{}", std::env::var("no_proxy").unwrap_or_default())
+}
+
+fn the_npm_client_creates_inserts_pushes_and_pulls(log: Log) {
+    let server = Server::start(log);
+    script("node.sh", &["node", "build/node_client.js", &server.url, "npm_orders"]);
+}
+
+fn the_pypi_client_creates_inserts_pushes_and_pulls(log: Log) {
+    let server = Server::start(log);
+    script("python.sh", &["requirements.txt", "python_client.py", &server.url, "pypi_orders"]);
+}
+
+#[test]
+fn only_a_page_of_an_allowed_origin_reads_rows_in_chromium() {
+    let server = Server::with_settings(Log::Embedded, &["access.control.allow.origin=http://localhost:*"]);
+    script("node.sh", &["node", "build/browser.js", &server.url]);
+}
+
+#[test]
+fn replies_fit_the_openapi_description() {
+    let server = Server::start(Log::Embedded);
+    script("python.sh", &["requirements.txt", "openapi_examples.py", &server.url]);
+}
