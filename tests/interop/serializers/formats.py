@@ -46,7 +46,14 @@ class Format(ABC):
             "opens": dt.time(23, 59, 1, 999000),
             "seal": b"\x00\xff",
         }
-        sparse = full | {"quantity": 2**31 - 1, "address": None, "lines": [], "labels": {}, "status": "NEW", "seal": b""}
+        sparse = full | {
+            "quantity": 2**31 - 1,
+            "address": None,
+            "lines": [],
+            "labels": {},
+            "status": "NEW",
+            "seal": b"",
+        }
         orders = [full, full | {"quantity": 0}, sparse]
         return [(self.spell({"id": number}), self.spell(order)) for number, order in enumerate(orders, 1)]
 
@@ -174,7 +181,9 @@ class Protobuf(Format):
                 Path(folder, "sink.proto").write_text(text)
                 file = self.compile(Path(folder), "sink.proto").FindFileByName("sink.proto")
         else:
-            file = self.compiled.FindFileByName(descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text)).name)
+            file = self.compiled.FindFileByName(
+                descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text)).name
+            )
         message = message_factory.GetMessageClass(next(iter(file.message_types_by_name.values())))
         # Given a registry, the deserializer asks it for a descriptor, which Apicurio does not make from text.
         registry = SchemaRegistryClient(self.settings)
