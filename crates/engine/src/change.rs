@@ -190,6 +190,9 @@ pub(crate) fn command_id(statement: &Statement) -> String {
         Statement::CreateSource(create) => of_source(create.kind, &create.name, "create"),
         Statement::CreateAs(create) => of_source(create.kind, &create.name, "create"),
         Statement::InsertSelect(insert) => of_source(freshet_sql::SourceKind::Stream, &insert.target, "create"),
+        Statement::InsertBranches(insert) => {
+            of_source(freshet_sql::SourceKind::Stream, &insert.branches[0].1, "create")
+        }
         Statement::Alter { kind, name, .. } => of_source(*kind, name, "alter"),
         Statement::Drop(drop) => of_source(drop.kind, &drop.name, "drop"),
         Statement::CreateType { name, .. } => format!("type/{}/create", name.name),

@@ -137,18 +137,14 @@ fn sources(service: &Service, kind: Kind) -> Vec<Arc<Source>> {
 }
 
 pub(crate) fn describe_plan(id: QueryId, statement: &str, plan: &QueryPlan) -> QueryDescription {
-    let (target, is_persistent) = match &plan.result().operation {
-        Operation::Write { target } => (Some(target.clone()), true),
-        Operation::Deliver { .. } => (None, false),
-        _ => (None, true),
-    };
+    let is_persistent = !matches!(plan.result().operation, Operation::Deliver { .. });
     QueryDescription {
         id,
         statement: statement.to_owned(),
         is_persistent,
         status: None,
         sources: plan.sources().map(|source| source.name.clone()).collect(),
-        target,
+        targets: plan.targets().cloned().collect(),
         columns: plan.result().output.columns.clone(),
         plan: plan.to_string(),
         consumer_group: None,

@@ -1,14 +1,16 @@
-//! Writing and reading a topic's records directly: `INSERT ... VALUES`, `freshet produce` and `freshet consume`.
+//! Writing and reading a topic's records directly: `INSERT ... VALUES`, `DELETE`, `freshet produce` and `freshet consume`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use freshet_formats::Presence;
 use freshet_log::{Batch, InputId, Reader, Record, TopicPartition, Waker, partition_for};
 use freshet_operators::Row;
+use freshet_plan::RowLiteral;
 use freshet_runtime::{Extent, RecordEncoder};
-use freshet_sql::RowValues;
+use freshet_sql::{Expr, Ident, RowValues, Span};
 use freshet_types::{Offset, OwnedValue, PartitionId, Timestamp, Value, nearest_name};
 
 use crate::describe::is_internal_topic;
@@ -37,20 +39,32 @@ impl Engine {
             planner.writable_source(&row.target)?;
             planner.row_literal(row)
         })?;
+        self.append_literal(&literal, row.target.span, Presence::Row)
+    }
+
+    pub(crate) fn delete(&self, table: &Ident, condition: &Expr) -> Result<(), Refusal> {
+        let literal = self.with_planner(&self.service().catalog, self.settings(), &BTreeMap::new(), |planner| {
+            planner.row_literal(&planner.deleted_key(table, condition)?)
+        })?;
+        self.append_literal(&literal, table.span, Presence::Null)
+    }
+
+    fn append_literal(&self, literal: &RowLiteral, target_span: Span, value: Presence) -> Result<(), Refusal> {
         let [key, values]: [Vec<Value>; 2] =
             [&literal.key, &literal.values].map(|side| side.iter().map(OwnedValue::get).collect());
         let key = Some(&key[..]).filter(|key| !key.iter().all(Value::is_null));
         if literal.source.window.is_some() {
             return Err(freshet_sql::Error::at(
-                row.target.span,
-                "a windowed source's key has a window, which INSERT cannot give",
+                target_span,
+                "a windowed source's key has a window, which this statement cannot give",
             )
             .into());
         }
         let target = crate::schemas::with_latest_schemas(self.formats(), &literal.source)?;
         let mut encoder = RecordEncoder::new(&target, self.formats())?.ignoring_time_column();
-        let encoded = encoder.encode(&Row::new(key, literal.time.unwrap_or_else(Timestamp::now), Some(&values)));
-        let encoded = encoded.map_err(|rejected| freshet_sql::Error::at(row.target.span, rejected.problem))?;
+        let values = (value == Presence::Row).then_some(&values[..]);
+        let encoded = encoder.encode(&Row::new(key, literal.time.unwrap_or_else(Timestamp::now), values));
+        let encoded = encoded.map_err(|rejected| freshet_sql::Error::at(target_span, rejected.problem))?;
         let topic = &literal.source.topic;
         let partition = encoded.partition(self.writable_partitions(topic)?, self.any_partition());
         Ok(self.log().append(topic, &[(partition, encoded.record)])?)

@@ -83,7 +83,8 @@ pub struct QueryDescription {
     /// `None` for a statement that is only explained.
     pub status: Option<QueryStatus>,
     pub sources: Vec<String>,
-    pub target: Option<Arc<Source>>,
+    /// Several have the same columns.
+    pub targets: Vec<Arc<Source>>,
     /// Of its result, for a query with no target.
     pub columns: Vec<Field>,
     /// The steps, as an indented tree.

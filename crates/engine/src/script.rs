@@ -115,6 +115,7 @@ impl Engine {
         }
         match statement {
             Statement::InsertValues(row) => self.insert_values(row).map(|()| Reply::Nothing),
+            Statement::Delete { table, condition } => self.delete(table, condition).map(|()| Reply::Nothing),
             Statement::Show(show) => Ok(self.show(*show, session)?),
             Statement::Describe { name, extended } => self.describe(name, *extended),
             Statement::DescribeAll { kind, extended } => Ok(self.describe_all((*kind).into(), *extended)?),
@@ -199,6 +200,9 @@ impl Rehearsal<'_> {
         let outcome = self.engine.with_planner(&self.catalog, &settings, &self.topics, |planner| match statement {
             Statement::InsertValues(row) => {
                 planner.writable_source(&row.target).and_then(|_| planner.row_literal(row)).map(|_| None)
+            }
+            Statement::Delete { table, condition } => {
+                planner.deleted_key(table, condition).and_then(|row| planner.row_literal(&row)).map(|_| None)
             }
             // It may name a push query, which no catalog has.
             Statement::Terminate(_) => Ok(planner.change(statement, text).ok()),

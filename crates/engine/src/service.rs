@@ -116,7 +116,8 @@ impl Service {
     /// Deletes state left by push queries, and by queries that ended while this server was down.
     pub fn remove_orphaned_state(&self, runtime: &Runtime) {
         if self.degraded.is_none() {
-            remove_state(runtime, |name| self.queries.values().all(|instance| instance.launch.name != name));
+            let is_used = |name: &str| self.queries.values().any(|instance| instance.launch.name == name);
+            remove_state(runtime, |name| !is_used(name) && !runtime.holds_global_table(name));
         }
     }
 }

@@ -13,19 +13,30 @@
 //! Each row goes through the whole stage before the next one enters, so no result depends on where a batch ends.
 
 mod aggregate;
+mod branch;
+mod build;
+mod compose;
+mod deduplicate;
+mod expiry;
 mod explode;
 mod filter;
 mod group_by;
 mod join;
 mod materialize;
+mod materialize_windows;
 mod operator;
+mod paging;
 mod project;
 mod rekey;
 mod row;
 mod segments;
 mod stream_time;
 mod task;
+mod throttle;
+mod tiling;
+mod timelines;
 mod timers;
+mod top_n;
 mod topology;
 
 pub use row::Row;

@@ -1,29 +1,53 @@
 //! Keeps the present rows of a table.
 
-use freshet_plan::{Keys, Lookup, WindowType};
-use freshet_state::{KeyedId, Scan};
-use freshet_types::{Value, key_codec};
+use freshet_plan::{Keys, Lookup};
+use freshet_state::{KeyedId, Layout, Scan};
+use freshet_types::{Millis, Value, key_codec};
 
-use crate::join::identity;
+use crate::expiry::Expiry;
 use crate::operator::{Next, Operator, Side};
 use crate::row::{Timed, widened};
 use crate::{Notice, Result, Row, Task};
 
 pub(crate) struct Materialize {
-    pub rows: KeyedId,
-    pub window: Option<WindowType>,
-    pub width: usize,
+    rows: KeyedId,
+    width: usize,
+    ttl: Option<Expiry>,
+}
+
+impl Materialize {
+    pub fn new(width: usize, ttl: Option<Millis>, layout: &mut Layout) -> Materialize {
+        let rows = layout.add_keyed();
+        Materialize { rows, width, ttl: ttl.map(|ttl| Expiry::new(rows, ttl, layout)) }
+    }
 }
 
 impl Operator for Materialize {
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
-        let Some(key) = identity(&row, self.window, next.arena, task) else { return task.drop_row(Notice::NullKey) };
+        let Some(key) = row.present_key() else { return task.drop_row(Notice::NullKey) };
+        if let Some(ttl) = &self.ttl {
+            ttl.stream_time.observe(row.time, task);
+            self.advance(next, task)?;
+        }
+        let key = task.key_bytes(key, next.arena);
         let (slot, stored) = task.load(self.rows, key, next.arena)?;
         if stored.is_some() || row.values.is_some() {
             task.save(self.rows, slot, row.time, row.values);
         }
+        let expires_sooner = || row.values.is_some() && stored.as_ref().is_none_or(|stored| row.time < stored.time);
+        self.ttl.iter().filter(|_| expires_sooner()).for_each(|ttl| ttl.watch(key, row.time, task));
         let previous = stored.map(|stored| widened(stored.values, self.width, next.arena));
-        next.emit(Row { previous, ..row }, task)
+        next.emit(Row { previous, ..row }, task)?;
+        self.advance(next, task)
+    }
+
+    #[inline]
+    fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
+        let Some(ttl) = &self.ttl else { return Ok(()) };
+        ttl.remove(usize::MAX, task, |mut key, stored, arena, task| {
+            let tombstone = Row::new(Some(key_codec::read_key(&mut key, arena)?), stored.time, None);
+            next.using(arena).emit(Row { previous: Some(widened(stored.values, self.width, arena)), ..tombstone }, task)
+        })
     }
 
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {

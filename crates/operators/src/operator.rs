@@ -6,7 +6,7 @@ use freshet_expr::Compiled;
 use freshet_plan::Lookup;
 use freshet_sql::Expr;
 use freshet_state::Visitor;
-use freshet_types::{Arena, Field};
+use freshet_types::{Arena, Field, Timestamp};
 
 use crate::{Result, Row, Task};
 
@@ -16,6 +16,16 @@ pub(crate) trait Operator: Send + Sync {
     /// Emits what is due now that the task's horizon has moved.
     fn advance(&self, _next: Next, _task: &mut Task) -> Result<()> {
         Ok(())
+    }
+
+    /// Input has gone quiet: emits what is waiting for a stream time of `until` or less.
+    fn close_until(&self, _until: Timestamp, _next: Next, _task: &mut Task) -> Result<()> {
+        Ok(())
+    }
+
+    /// Emits what is due on the wall clock, and says when more will be.
+    fn tick(&self, _wall_clock: Timestamp, _next: Next, _task: &mut Task) -> Result<Option<Timestamp>> {
+        Ok(None)
     }
 
     /// Deletes up to `limit` expired entries from each of its stores.
@@ -29,6 +39,13 @@ pub(crate) trait Operator: Send + Sync {
     }
 }
 
+/// Whether a later operator reads [`Row::previous`], which costs a second result for each row.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Previous {
+    Needed,
+    Unused,
+}
+
 /// Which input of a join a row arrives on. Other operators have only the left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Side {
@@ -39,6 +56,12 @@ pub(crate) enum Side {
 impl Side {
     pub fn other(self) -> Side {
         if self == Side::Left { Side::Right } else { Side::Left }
+    }
+
+    /// The left and the right, from this side's and the other's.
+    #[inline]
+    pub fn arrange<T>(self, own: T, other: T) -> [T; 2] {
+        if self == Side::Left { [own, other] } else { [other, own] }
     }
 }
 
@@ -60,6 +83,8 @@ pub(crate) struct Next<'a> {
     pub nodes: &'a [Node],
     pub target: Target,
     pub arena: &'a Arena,
+    /// The rows are stored ones that a pull query asks for, and no changes.
+    pub is_pull: bool,
 }
 
 impl<'a> Next<'a> {
@@ -75,12 +100,19 @@ impl<'a> Next<'a> {
         }
     }
 
+    /// For a branch, whose exits follow one another.
+    #[inline]
+    pub fn branch(self, number: usize) -> Next<'a> {
+        let target = if let Target::Exit(first) = self.target { Target::Exit(first + number) } else { self.target };
+        Next { target, ..self }
+    }
+
     /// For emitting any number of rows: `arena` can be reset between them.
     pub fn using<'b>(self, arena: &'b Arena) -> Next<'b>
     where
         'a: 'b,
     {
-        Next { nodes: self.nodes, target: self.target, arena }
+        Next { nodes: self.nodes, target: self.target, arena, is_pull: self.is_pull }
     }
 
     /// Calls `emit` for each entry that `scan` visits, with memory that does not grow from one to the next.

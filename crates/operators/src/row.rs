@@ -1,7 +1,7 @@
 //! A row on its way through a stage, and its stored form.
 
 use freshet_types::codec::{Corrupt, read_byte, read_row, read_signed, write_row, write_signed};
-use freshet_types::{Arena, Timestamp, Value, Window};
+use freshet_types::{Arena, ArenaVec, Timestamp, Value, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Row<'a> {
@@ -78,6 +78,14 @@ pub(crate) fn widened<'a>(values: &'a [Value<'a>], width: usize, arena: &'a Aren
     arena.alloc_slice_fill_with(width, |position| values.get(position).copied().unwrap_or_default())
 }
 
+/// `first` and then `second`.
+#[inline]
+pub(crate) fn joined<'a, T: Copy>(first: &[T], second: &[T], arena: &'a Arena) -> &'a [T] {
+    let mut all = ArenaVec::with_capacity_in(first.len() + second.len(), arena);
+    all.extend_from_slices_copy(&[first, second]);
+    all.into_bump_slice()
+}
+
 /// Values and their time, as keyed stores hold them.
 pub(crate) struct Timed<'a> {
     pub time: Timestamp,
@@ -91,6 +99,12 @@ impl<'a> Timed<'a> {
         write_signed(time.0, out);
         write_row(values, out);
         out
+    }
+
+    /// The bytes of the values alone, which are equal when those are.
+    #[inline]
+    pub fn values_of(mut stored: &[u8]) -> Result<&[u8], Corrupt> {
+        read_signed(&mut stored).map(|_| stored)
     }
 
     /// Copies `stored` into the arena, so that the store may change while the values are in use.

@@ -8,7 +8,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 use freshet_plan::Keys;
 use freshet_state::{Scan, Visitor};
 use freshet_types::codec::Corrupt;
-use freshet_types::key_codec::{read_i64, read_key, write_i64};
+use freshet_types::key_codec::{read_i64, read_key, time_key, write_i64};
 use freshet_types::{Arena, Millis, Timestamp, Value};
 
 const SHORTEST_SEGMENT: Millis = Millis(60_000);
@@ -22,7 +22,20 @@ impl Segments {
         Segments { length: (retention.0 / 2).max(SHORTEST_SEGMENT.0) }
     }
 
-    /// The store key for `key` at `time`. To tell equal times apart, a caller may append a number above zero, big-endian.
+    /// What begins the store keys at `time`.
+    #[inline]
+    pub fn of(&self, time: Timestamp) -> [u8; 8] {
+        time_key(Timestamp(self.segment(time)))
+    }
+
+    /// The same for each segment that holds some of `times`.
+    #[inline]
+    pub fn covering(&self, times: RangeInclusive<Timestamp>) -> impl Iterator<Item = [u8; 8]> + use<> {
+        let segments = (self.segment(*times.start())..=self.segment(*times.end())).filter(move |_| !times.is_empty());
+        segments.map(|segment| time_key(Timestamp(segment)))
+    }
+
+    /// The store key for `key` at `time`.
     #[inline]
     pub fn key<'o>(&self, key: &[u8], time: Timestamp, out: &'o mut Vec<u8>) -> &'o mut Vec<u8> {
         write_key(self.segment(time), key, time, out)
@@ -34,12 +47,6 @@ impl Segments {
         Ok((read_key(&mut stored, arena)?, Timestamp(read_i64(&mut stored)?)))
     }
 
-    /// The time, and what follows it, in a store key that was made for `key`.
-    pub fn read_time<'s>(stored: &'s [u8], key: &[u8]) -> Result<(Timestamp, &'s [u8]), Corrupt> {
-        let mut rest = stored.get(size_of::<i64>() + key.len()..).ok_or(Corrupt)?;
-        Ok((Timestamp(read_i64(&mut rest)?), rest))
-    }
-
     /// The store key below which every entry is older than `time`.
     pub fn older_than<'o>(&self, time: Timestamp, out: &'o mut Vec<u8>) -> &'o [u8] {
         out.clear();
@@ -48,7 +55,7 @@ impl Segments {
     }
 
     /// Visits the entries of `key` within `times`, in order of time.
-    pub fn scan(
+    fn scan(
         &self,
         store: &dyn Scan,
         key: &[u8],
@@ -60,7 +67,6 @@ impl Segments {
         let mut flow = ControlFlow::Continue(());
         while !times.is_empty() && segment <= last && flow.is_continue() {
             write_key(segment, key, *times.start(), &mut from);
-            // Past whatever a caller has appended.
             write_key(segment, key, *times.end(), &mut until).push(u8::MAX);
             store.scan(&from, &until, &mut |key, value| {
                 flow = visit(key, value);
@@ -72,7 +78,7 @@ impl Segments {
         Ok(())
     }
 
-    /// As [`Segments::scan`], for one key or a range of them. Nothing may be appended to these store keys.
+    /// As [`Segments::scan`], for one key or a range of them.
     pub fn scan_any(
         &self,
         store: &dyn Scan,

@@ -6,28 +6,38 @@ use freshet_types::Timestamp;
 use crate::Task;
 
 /// The latest timestamp that has reached an operator, held back to the task's horizon. It never goes back.
-pub(crate) struct StreamTime(RegisterId);
+pub(crate) struct StreamTime {
+    latest: RegisterId,
+    /// How far the idle timeout has moved it.
+    floor: RegisterId,
+}
 
 impl StreamTime {
     pub fn new(layout: &mut Layout) -> StreamTime {
-        StreamTime(layout.add_register())
+        StreamTime { latest: layout.add_register(), floor: layout.add_register() }
     }
 
     #[inline]
     pub fn observe(&self, time: Timestamp, task: &mut Task) -> Timestamp {
-        let latest = task.state.register(self.0);
+        let latest = task.state.register(self.latest);
         *latest = time.0.max(*latest);
         self.now(task)
     }
 
+    /// After something was closed at `time` with no row to say so, rows that it should have had are late.
+    pub fn skip_to(&self, time: Option<Timestamp>, task: &mut Task) {
+        let floor = task.state.register(self.floor);
+        *floor = time.map_or(*floor, |time| time.0.max(*floor));
+    }
+
     #[inline]
     pub fn now(&self, task: &mut Task) -> Timestamp {
-        self.latest_seen(task).min(task.horizon)
+        self.latest_seen(task).min(task.horizon).max(Timestamp(*task.state.register(self.floor)))
     }
 
     /// Not held back: no stored row is later than this.
     #[inline]
     pub fn latest_seen(&self, task: &mut Task) -> Timestamp {
-        Timestamp(*task.state.register(self.0))
+        Timestamp(*task.state.register(self.latest))
     }
 }

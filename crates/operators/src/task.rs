@@ -22,6 +22,8 @@ pub struct Task<'t> {
 pub struct Buffers {
     pub(crate) key: Vec<u8>,
     pub(crate) value: Vec<u8>,
+    /// Whoever needs an arena that it can reset takes this one, and puts it back.
+    pub(crate) spare_arena: Arena,
 }
 
 /// Takes what leaves a stage.
@@ -58,6 +60,12 @@ impl Task<'_> {
         arena: &'a Arena,
     ) -> &'a [Value<'a>] {
         arena.alloc_slice_fill_iter(exprs.iter().map(|expr| self.eval(expr, values, arena)))
+    }
+
+    /// Null and a failure count as false.
+    #[inline]
+    pub(crate) fn holds<'a>(&mut self, condition: &'a Compiled, values: &[Value<'a>], arena: &'a Arena) -> bool {
+        matches!(self.eval(condition, values, arena), Value::Boolean(true))
     }
 
     #[inline]

@@ -1,22 +1,27 @@
 //! Things to do when stream time reaches them, kept in the task's state.
 
-use std::ops::ControlFlow;
+use freshet_state::{Layout, OrderedId, RegisterId};
+use freshet_types::key_codec::{read_i64, time_key};
+use freshet_types::{Arena, Millis, Timestamp};
 
-use freshet_state::{Layout, OrderedId, RegisterId, Scan};
-use freshet_types::key_codec::{read_i64, write_i64};
-use freshet_types::{Arena, ArenaVec, Timestamp};
-
-use crate::operator::Next;
+use crate::paging::Entries;
 use crate::{Result, Task};
 
-/// How many entries are taken from a store before they are handled.
-pub(crate) const PAGE: usize = 256;
+/// How many timers are taken from the store at once.
+const BATCH: usize = 64;
 
 pub(crate) struct Timers {
     /// Keyed by the time that a timer is due, and its id.
     store: OrderedId,
     /// No timer is due before this, so most rows cost one comparison.
     earliest: RegisterId,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Timer<'a> {
+    pub due: Timestamp,
+    pub id: &'a [u8],
+    pub payload: &'a [u8],
 }
 
 impl Timers {
@@ -26,60 +31,91 @@ impl Timers {
 
     /// No timer with this time and id may be set already.
     pub fn set(&self, due: Timestamp, id: &[u8], payload: &[u8], task: &mut Task) {
-        task.state.ordered(self.store).insert(timer_key(due, id, &mut task.buffers.key), payload);
-        let earliest = task.state.register(self.earliest);
-        *earliest = due.0.min(*earliest);
+        task.state.ordered(self.store).group(b"").insert(timer_key(due, id, &mut task.buffers.key), payload);
+        self.note(due, task);
+    }
+
+    /// Sets a timer that may be set already.
+    pub fn ensure(&self, due: Timestamp, id: &[u8], task: &mut Task) {
+        task.state.ordered(self.store).group(b"").put(timer_key(due, id, &mut task.buffers.key), b"");
+        self.note(due, task);
     }
 
     pub fn cancel(&self, due: Timestamp, id: &[u8], task: &mut Task) {
-        task.state.ordered(self.store).delete(timer_key(due, id, &mut task.buffers.key));
+        task.state.ordered(self.store).group(b"").delete(timer_key(due, id, &mut task.buffers.key));
     }
 
-    /// Removes each timer that is due at `now`, earliest first, and passes `fire` its id and payload.
+    /// Removes each timer that is due at `now`, earliest first, and passes it to `fire`, which may set later ones.
+    /// Returns when the last was due.
     #[inline]
     pub fn fire_due(
         &self,
         now: Timestamp,
-        next: Next,
         task: &mut Task,
-        fire: impl for<'a> Fn(&'a [u8], &'a [u8], Next<'a>, &mut Task) -> Result<()>,
-    ) -> Result<()> {
-        let earliest = Timestamp(*task.state.register(self.earliest));
-        if earliest > now {
-            return Ok(());
+        fire: impl for<'a> FnMut(Timer<'a>, &'a Arena, &mut Task) -> Result<()>,
+    ) -> Result<Option<Timestamp>> {
+        self.fire_some(now, usize::MAX, task, fire)
+    }
+
+    /// As [`Timers::fire_due`], for at most about `limit` of them.
+    #[inline]
+    pub fn fire_some(
+        &self,
+        now: Timestamp,
+        limit: usize,
+        task: &mut Task,
+        mut fire: impl for<'a> FnMut(Timer<'a>, &'a Arena, &mut Task) -> Result<()>,
+    ) -> Result<Option<Timestamp>> {
+        // A timer whose time has saturated is never due.
+        let now = now.min(Timestamp::MAX - Millis(1));
+        if self.earliest(task) > now {
+            return Ok(None);
         }
-        let (mut arena, mut from) = (Arena::new(), Vec::new());
-        timer_key(earliest, b"", &mut from);
-        loop {
+        let (mut arena, mut fired, mut last_due) = (std::mem::take(&mut task.buffers.spare_arena), 0, None);
+        let until = time_key(now + Millis(1));
+        while self.earliest(task) <= now && fired < limit {
             arena.reset();
-            let (mut page, mut first_left) = (ArenaVec::new_in(&arena), None);
-            task.state.ordered(self.store).scan(&from, b"", &mut |key, payload| {
-                let due = read_i64(&mut &*key).unwrap_or(i64::MIN);
-                if due > now.0 || page.len() == PAGE {
-                    first_left = Some(due);
-                    return ControlFlow::Break(());
+            let from = time_key(self.earliest(task));
+            let entries = Entries { store: self.store, prefix: b"", from: &from, until: &until };
+            let batch = entries.first(BATCH, &arena, task)?;
+            // From here the register shows the timers that `fire` sets, which may come before the rest of the batch.
+            *task.state.register(self.earliest) = i64::MAX;
+            let mut resume_at = None;
+            for &(key, payload) in &*batch {
+                let mut id = key;
+                let due = Timestamp(read_i64(&mut id)?);
+                resume_at = Some(due);
+                if self.earliest(task) < due {
+                    break;
                 }
-                page.push((&*arena.alloc_slice_copy(key), &*arena.alloc_slice_copy(payload)));
-                ControlFlow::Continue(())
-            })?;
-            for &(key, payload) in &page {
-                task.state.ordered(self.store).delete(key);
-                fire(key.get(size_of::<i64>()..).unwrap_or_default(), payload, next.using(&arena), task)?;
+                task.state.ordered(self.store).group(b"").delete(key);
+                fire(Timer { due, id, payload }, &arena, task)?;
+                (fired, last_due) = (fired + 1, Some(due));
             }
-            match (first_left, page.last()) {
-                (Some(due), Some((last, _))) if due <= now.0 => from = last.to_vec(),
-                _ => {
-                    *task.state.register(self.earliest) = first_left.unwrap_or(i64::MAX);
-                    return Ok(());
-                }
+            if resume_at.is_none() {
+                let later = Entries { from: &until, until: b"", ..entries }.first(1, &arena, task)?;
+                resume_at = later.first_mut().map(|(key, _)| read_i64(key).map(Timestamp)).transpose()?;
             }
+            resume_at.into_iter().for_each(|due| self.note(due, task));
         }
+        task.buffers.spare_arena = arena;
+        Ok(last_due)
+    }
+
+    #[inline]
+    fn earliest(&self, task: &mut Task) -> Timestamp {
+        Timestamp(*task.state.register(self.earliest))
+    }
+
+    fn note(&self, due: Timestamp, task: &mut Task) {
+        let earliest = task.state.register(self.earliest);
+        *earliest = due.0.min(*earliest);
     }
 }
 
 fn timer_key<'o>(due: Timestamp, id: &[u8], out: &'o mut Vec<u8>) -> &'o [u8] {
     out.clear();
-    write_i64(due.0, out);
+    out.extend_from_slice(&time_key(due));
     out.extend_from_slice(id);
     out
 }

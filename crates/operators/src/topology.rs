@@ -1,22 +1,13 @@
 //! From a plan to stages of operators.
 
-use freshet_expr::{compile, compile_table_function};
-use freshet_plan::{JoinKind, Lookup, Operation, QueryPlan, StepId};
-use freshet_state::Layout;
-use freshet_types::Arena;
+use std::sync::Arc;
 
-use crate::aggregate::{self, Previous};
-use crate::explode::Explode;
-use crate::filter::Filter;
-use crate::group_by::GroupBy;
-use crate::join::stream_stream::StreamStreamJoin;
-use crate::join::stream_table::StreamTableJoin;
-use crate::join::table_table::TableTableJoin;
-use crate::join::{JoinShape, foreign_key};
-use crate::materialize::Materialize;
-use crate::operator::{Next, Node, Operator, Side, Target, compile_all};
-use crate::project::Project;
-use crate::rekey::Rekey;
+use freshet_plan::{Lookup, Operation, QueryPlan, Source, StepId};
+use freshet_state::Layout;
+use freshet_types::{Arena, Timestamp};
+
+use crate::build::build;
+use crate::operator::{Next, Node, Side, Target};
 use crate::{Result, Row, Task};
 
 pub struct Topology {
@@ -41,6 +32,8 @@ pub struct Stage {
     pub partitions: u32,
     /// Its results depend on the order of its inputs in time: it has a window, or joins a stream.
     pub follows_time: bool,
+    /// Its tasks' state must be given these as its shared stores, in this order.
+    pub global_tables: Vec<Arc<Source>>,
     nodes: Vec<Node>,
     /// The node that holds the query's resulting table.
     table: Option<usize>,
@@ -61,16 +54,11 @@ impl Topology {
 
         for (id, step) in plan.steps.iter().enumerate() {
             let stage = &mut topology.stages[homes[id]];
-            if let Some(operator) = build(plan, id, &mut stage.layout)? {
+            if let Some(operator) = build(plan, id, &mut stage.layout, &mut stage.global_tables)? {
                 positions[id] = Some(stage.nodes.len());
                 stage.nodes.push(Node { operator, target: Target::Nowhere });
             }
-            stage.follows_time |= matches!(
-                step.operation,
-                Operation::Aggregate { window: Some(_), .. }
-                    | Operation::StreamStreamJoin { .. }
-                    | Operation::StreamTableJoin { .. }
-            );
+            stage.follows_time |= step.operation.follows_time();
         }
         for (id, step) in plan.steps.iter().enumerate() {
             let is_entry = matches!(step.operation, Operation::Read { .. }) || is_cut(plan, id, cut);
@@ -83,9 +71,7 @@ impl Topology {
                 stage.partitions = step.output.partitions;
             }
         }
-        let holds_rows =
-            |&id: &StepId| matches!(plan.steps[id].operation, Operation::Aggregate { .. } | Operation::Materialize);
-        if let Some(id) = (0..plan.steps.len()).rfind(holds_rows) {
+        if let Some(id) = plan.steps.iter().rposition(|step| step.operation.holds_table()) {
             topology.stages[homes[id]].table = positions[id];
         }
         Ok(topology)
@@ -104,6 +90,19 @@ impl Stage {
         self.nodes.iter().try_for_each(|node| node.operator.advance(self.next(node.target, arena), task))
     }
 
+    /// Emits what is waiting for a stream time of `until` or less. Call it when input has gone quiet.
+    pub fn close_until(&self, until: Timestamp, arena: &Arena, task: &mut Task) -> Result<()> {
+        self.nodes.iter().try_for_each(|node| node.operator.close_until(until, self.next(node.target, arena), task))
+    }
+
+    /// Emits what is due on the wall clock, and says when more will be.
+    pub fn tick(&self, wall_clock: Timestamp, arena: &Arena, task: &mut Task) -> Result<Option<Timestamp>> {
+        self.nodes.iter().try_fold(None, |soonest: Option<Timestamp>, node| {
+            let due = node.operator.tick(wall_clock, self.next(node.target, arena), task)?;
+            Ok(soonest.into_iter().chain(due).min())
+        })
+    }
+
     /// Deletes up to `limit` expired entries from each store. Call it when the state has just been saved.
     pub fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
         self.nodes.iter().try_for_each(|node| node.operator.purge(limit, task))
@@ -117,12 +116,12 @@ impl Stage {
     pub fn emit_table(&self, lookup: &Lookup, arena: &Arena, task: &mut Task) -> Result<()> {
         let Some(node) = self.table.map(|position| &self.nodes[position]) else { return Ok(()) };
         let target = if matches!(node.target, Target::Nowhere) { Target::Exit(0) } else { node.target };
-        node.operator.emit_stored(lookup, self.next(target, arena), task)
+        node.operator.emit_stored(lookup, Next { is_pull: true, ..self.next(target, arena) }, task)
     }
 
     #[inline]
     fn next<'a>(&'a self, target: Target, arena: &'a Arena) -> Next<'a> {
-        Next { nodes: &self.nodes, target, arena }
+        Next { nodes: &self.nodes, target, arena, is_pull: false }
     }
 
     fn target_after(&mut self, plan: &QueryPlan, id: StepId, cut: Cut, positions: &[Option<usize>]) -> Target {
@@ -133,8 +132,9 @@ impl Stage {
                 self.target_after(plan, consumer, cut, positions)
             }
             None => {
-                self.exits.push(consumer);
-                Target::Exit(self.exits.len() - 1)
+                let first = self.exits.len();
+                self.exits.extend((consumer..plan.steps.len()).filter(|&exit| plan.steps[exit].inputs == [id]));
+                Target::Exit(first)
             }
         }
     }
@@ -160,73 +160,4 @@ fn stage_of_each_step(plan: &QueryPlan, cut: Cut) -> Vec<usize> {
     }
     let firsts: Vec<StepId> = (0..plan.steps.len()).filter(|&id| first_step[id] == id).collect();
     first_step.iter().map(|first| firsts.partition_point(|other| other < first)).collect()
-}
-
-/// `None` for the steps at a stage's edges, which the runtime carries out.
-fn build(plan: &QueryPlan, id: StepId, layout: &mut Layout) -> freshet_sql::Result<Option<Box<dyn Operator>>> {
-    let step = &plan.steps[id];
-    let Some(input) = step.inputs.first().map(|&input| plan.shape(input)) else { return Ok(None) };
-    let columns = &input.columns[..];
-    let shape = |kind: JoinKind| {
-        let widths = [0, 1].map(|side| plan.shape(step.inputs[side]).columns.len());
-        JoinShape { kind, widths, appends_key: step.output.columns.len() > widths[0] + widths[1], window: input.window }
-    };
-    Ok(Some(match &step.operation {
-        Operation::Read { .. }
-        | Operation::Repartition { .. }
-        | Operation::Write { .. }
-        | Operation::Deliver { .. } => {
-            return Ok(None);
-        }
-        Operation::Materialize => {
-            Box::new(Materialize { rows: layout.add_keyed(), window: input.window, width: columns.len() })
-        }
-        Operation::Filter { condition } => Box::new(Filter { condition: compile(condition, columns)? }),
-        Operation::Project { expressions } => Box::new(Project { expressions: compile_all(expressions, columns)? }),
-        Operation::Explode { calls } => Box::new(Explode {
-            functions: calls.iter().map(|call| compile_table_function(call, columns)).collect::<Result<_, _>>()?,
-        }),
-        Operation::Rekey { key, from_key } => {
-            let from_key = from_key.iter().map(|expr| expr.as_ref().map(|expr| compile(expr, &input.key)).transpose());
-            Box::new(Rekey {
-                key: compile_all(key, columns)?,
-                from_key: from_key.collect::<Result<_, _>>()?,
-                old_width: input.key.len(),
-            })
-        }
-        Operation::GroupBy { key } => Box::new(GroupBy { key: compile_all(key, columns)? }),
-        Operation::Aggregate { calls, window, limits } => {
-            let filtered = plan
-                .consumer(id)
-                .is_some_and(|(next, _)| matches!(plan.steps[next].operation, Operation::Filter { .. }));
-            aggregate::build(
-                calls,
-                columns,
-                *window,
-                *limits,
-                if filtered { Previous::Needed } else { Previous::Unused },
-                layout,
-            )?
-        }
-        &Operation::StreamStreamJoin { kind, before, after, grace } => {
-            Box::new(StreamStreamJoin::new(shape(kind), before, after, grace, layout))
-        }
-        &Operation::StreamTableJoin { kind } => {
-            Box::new(StreamTableJoin { shape: shape(kind), table: layout.add_keyed() })
-        }
-        &Operation::TableTableJoin { kind } => {
-            Box::new(TableTableJoin { shape: shape(kind), tables: [layout.add_keyed(), layout.add_keyed()] })
-        }
-        Operation::ForeignKeySubscribe { foreign_key } => Box::new(foreign_key::Subscribe {
-            foreign_key: compile(foreign_key, columns)?,
-            references: layout.add_keyed(),
-            versions: layout.add_register(),
-        }),
-        &Operation::ForeignKeyJoin { kind } => Box::new(foreign_key::Join {
-            shape: shape(kind),
-            right_rows: layout.add_keyed(),
-            subscriptions: layout.add_ordered(),
-        }),
-        Operation::ForeignKeyResolve => Box::new(foreign_key::Resolve { versions: layout.add_keyed() }),
-    }))
 }

@@ -21,7 +21,7 @@ pub struct Catalog {
 pub struct PersistentQuery {
     pub id: QueryId,
     pub kind: QueryKind,
-    /// The stream or table that it fills.
+    /// The stream or table that it fills. With branches, the first of [`QueryPlan::targets`].
     pub target: String,
     pub statement: String,
     pub plan: QueryPlan,
@@ -32,7 +32,7 @@ pub struct PersistentQuery {
 pub enum QueryKind {
     CreateAs,
     InsertInto,
-    /// Keeps a `SOURCE` table queryable.
+    /// Keeps a `SOURCE` or `GLOBAL` table queryable.
     SourceTable,
 }
 
@@ -113,7 +113,8 @@ impl Catalog {
     }
 
     pub fn writers_of(&self, source: &str) -> impl Iterator<Item = &Arc<PersistentQuery>> {
-        self.queries().filter(move |query| query.target == source)
+        let writes = move |query: &PersistentQuery| query.plan.targets().any(|target| target.name == source);
+        self.queries().filter(move |query| query.target == source || writes(query))
     }
 
     /// The query that was created together with `source`, if it still runs.

@@ -2,13 +2,16 @@
 
 use std::fmt;
 
-use crate::{Operation, QueryPlan, StepId, WindowShape, Windowing};
+use crate::{Operation, QueryPlan, Ranking, StepId, WindowShape, Windowing};
 
 impl Operation {
     pub fn name(&self) -> &'static str {
         match self {
             Operation::Read { .. } => "READ",
-            Operation::Materialize => "MATERIALIZE",
+            Operation::Changes => "CHANGES",
+            Operation::Subquery => "SUBQUERY",
+            Operation::Union => "UNION ALL",
+            Operation::Materialize { .. } | Operation::MaterializeWindows { .. } => "MATERIALIZE",
             Operation::Filter { .. } => "FILTER",
             Operation::Project { .. } => "PROJECT",
             Operation::Explode { .. } => "EXPLODE",
@@ -16,6 +19,13 @@ impl Operation {
             Operation::GroupBy { .. } => "GROUP BY",
             Operation::Repartition { .. } => "REPARTITION",
             Operation::Aggregate { .. } => "AGGREGATE",
+            Operation::Deduplicate { .. } => "DEDUPLICATE BY",
+            Operation::Running { .. } => "RUNNING",
+            Operation::AssignWindows { .. } => "ASSIGN WINDOWS",
+            Operation::TopN(_) => "TOP-N",
+            Operation::GlobalJoin { .. } => "GLOBAL JOIN",
+            Operation::Throttle { .. } => "THROTTLE",
+            Operation::Branch { .. } => "BRANCH",
             Operation::StreamStreamJoin { .. } => "STREAM-STREAM JOIN",
             Operation::StreamTableJoin { .. } => "STREAM-TABLE JOIN",
             Operation::TableTableJoin { .. } => "TABLE-TABLE JOIN",
@@ -31,27 +41,53 @@ impl Operation {
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
-        for (position, expr) in self.expressions().iter().enumerate() {
-            write!(f, "{} {expr}", if position == 0 { "" } else { "," })?;
+        let listed: Vec<String> = match self {
+            Operation::TopN(Ranking { order, .. }) => {
+                order.iter().map(|(expr, descends)| format!("{expr}{}", if *descends { " DESC" } else { "" })).collect()
+            }
+            Operation::Running { calls, .. } => calls.iter().map(ToString::to_string).collect(),
+            _ => self.expressions().iter().map(ToString::to_string).collect(),
+        };
+        if !listed.is_empty() {
+            write!(f, " {}", listed.join(", "))?;
         }
         match self {
             Operation::Read { source, .. } | Operation::Write { target: source } => {
                 write!(f, " {} {} (topic {})", source.kind, source.name, source.topic)
             }
             Operation::Aggregate { window: Some(Windowing { shape, grace, .. }), .. } => {
-                match shape {
-                    WindowShape::Hopping { size, advance } => write!(f, " in {} ms every {} ms", size.0, advance.0),
-                    WindowShape::Session { gap } => write!(f, " in sessions with a gap of {} ms", gap.0),
-                }?;
-                write!(f, ", grace {} ms", grace.0)
+                write!(f, " in {shape}, grace {} ms", grace.0)
             }
+            Operation::Aggregate { ttl: Some(ttl), .. } | Operation::Materialize { ttl: Some(ttl) } => {
+                write!(f, " for {} ms", ttl.0)
+            }
+            Operation::Deduplicate { within, .. } => write!(f, " within {} ms", within.0),
+            Operation::Running { partition_by, .. } => {
+                partition_by.iter().try_for_each(|expr| write!(f, ", for each {expr}"))
+            }
+            Operation::AssignWindows { shape } => write!(f, " of {shape}"),
+            Operation::TopN(ranking) => write!(f, " (first {})", ranking.limit),
+            Operation::GlobalJoin { kind, table, .. } => write!(f, " ({kind:?}) with {}", table.name),
+            Operation::Throttle { every } => write!(f, " every {} ms", every.0),
+            Operation::Branch { taking } => write!(f, " ({taking:?})"),
             Operation::StreamStreamJoin { kind, before, after, .. } => {
                 write!(f, " ({kind:?}) from {} ms before to {} ms after", before.0, after.0)
             }
-            Operation::StreamTableJoin { kind }
-            | Operation::TableTableJoin { kind }
-            | Operation::ForeignKeyJoin { kind } => write!(f, " ({kind:?})"),
+            Operation::StreamTableJoin { kind, .. }
+            | Operation::TableTableJoin { kind, .. }
+            | Operation::ForeignKeyJoin { kind, .. } => write!(f, " ({kind:?})"),
             _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for WindowShape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            WindowShape::Hopping { size, advance } => write!(f, "{} ms every {} ms", size.0, advance.0),
+            WindowShape::Calendar(calendar) => calendar.fmt(f),
+            WindowShape::Session { gap } => write!(f, "sessions with a gap of {} ms", gap.0),
+            WindowShape::Sliding { size } => write!(f, "sliding windows of {} ms", size.0),
         }
     }
 }
@@ -59,7 +95,9 @@ impl fmt::Display for Operation {
 /// The result first, with each step's inputs indented below it.
 impl fmt::Display for QueryPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut pending: Vec<(StepId, usize)> = vec![(self.steps.len() - 1, 0)];
+        let last = self.steps.len() - 1;
+        let results = (0..=last).rev().take_while(|&id| self.consumer(id).is_none());
+        let mut pending: Vec<(StepId, usize)> = results.map(|id| (id, 0)).collect();
         while let Some((id, depth)) = pending.pop() {
             let step = &self.steps[id];
             let key: Vec<String> = step.output.key.iter().map(|field| field.ty.to_string()).collect();
@@ -70,7 +108,10 @@ impl fmt::Display for QueryPlan {
                 step.operation,
                 if key.is_empty() { "none".into() } else { key.join(", ") }
             )?;
-            pending.extend(step.inputs.iter().rev().map(|&input| (input, depth + 2)));
+            // The targets of a branch share their input.
+            if depth > 0 || id == last {
+                pending.extend(step.inputs.iter().rev().map(|&input| (input, depth + 2)));
+            }
         }
         Ok(())
     }

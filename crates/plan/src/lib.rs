@@ -21,15 +21,19 @@
 //! # Ok::<(), freshet_sql::Error>(())
 //! ```
 
+mod calendar;
 mod catalog;
 mod explain;
+mod operation;
 mod planner;
 mod query_plan;
 mod select;
 mod source;
 mod statement;
 
+pub use calendar::Calendar;
 pub use catalog::{Catalog, Change, PersistentQuery, QueryKind};
+pub use operation::*;
 pub use planner::{Defaults, Outcome, Planner, TopicRequest, TopicSize};
 pub use query_plan::*;
 pub use source::*;

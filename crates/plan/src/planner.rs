@@ -85,6 +85,7 @@ impl Planner<'_> {
             Statement::CreateSource(create) => self.create_source(create, text),
             Statement::CreateAs(create) => self.create_as(create, text),
             Statement::InsertSelect(insert) => self.insert_select(insert, text),
+            Statement::InsertBranches(insert) => self.insert_branches(insert, text),
             Statement::Alter { kind, name, add_columns } => self.alter((*kind).into(), name, add_columns),
             Statement::Drop(drop) => self.drop_source(drop),
             Statement::CreateType { name, ty, if_not_exists } => self.create_type(name, ty, *if_not_exists),

@@ -4,8 +4,10 @@ use std::fmt;
 
 use freshet_formats::{Encoding, Layout, Side};
 use freshet_sql::SourceKind;
-use freshet_types::{Field, Millis, SqlType};
+use freshet_types::{Field, Millis, SqlType, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use crate::Calendar;
 
 pub const ROWTIME: &str = "ROWTIME";
 pub const ROWPARTITION: &str = "ROWPARTITION";
@@ -26,6 +28,8 @@ pub struct Source {
     pub value_encoding: Encoding,
     pub window: Option<WindowType>,
     pub timestamp: Option<TimestampColumn>,
+    /// A record that is further ahead of the wall clock is a bad record.
+    pub max_ahead: Option<Millis>,
     pub origin: Origin,
     pub statement: String,
 }
@@ -42,6 +46,8 @@ pub enum Origin {
     Declared,
     /// `CREATE SOURCE ...`
     ReadOnly,
+    /// `CREATE GLOBAL TABLE`
+    Global,
     /// `CREATE ... AS SELECT`
     Derived,
 }
@@ -66,12 +72,15 @@ pub enum Role {
 pub enum WindowType {
     Tumbling { size: Millis },
     Hopping { size: Millis },
+    Calendar(Calendar),
     Session,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TimestampColumn {
     pub name: String,
+    /// The way through a STRUCT column to the field that holds the time.
+    pub fields: Vec<String>,
     /// The pattern of a STRING column.
     pub format: Option<String>,
 }
@@ -128,16 +137,17 @@ impl Source {
 impl WindowType {
     pub fn name(self) -> &'static str {
         match self {
-            WindowType::Tumbling { .. } => "TUMBLING",
+            WindowType::Tumbling { .. } | WindowType::Calendar(_) => "TUMBLING",
             WindowType::Hopping { .. } => "HOPPING",
             WindowType::Session => "SESSION",
         }
     }
 
-    /// `None` for sessions.
-    pub fn size(self) -> Option<Millis> {
+    /// `None` for sessions, whose keys hold their end.
+    pub fn end_of(self, start: Timestamp) -> Option<Timestamp> {
         match self {
-            WindowType::Tumbling { size } | WindowType::Hopping { size } => Some(size),
+            WindowType::Tumbling { size } | WindowType::Hopping { size } => Some(start + size),
+            WindowType::Calendar(calendar) => Some(calendar.end_of(start)),
             WindowType::Session => None,
         }
     }

@@ -13,6 +13,8 @@
 
 mod client;
 mod error;
+mod event_time;
+mod global;
 mod input;
 mod persistent;
 mod pool;
@@ -44,6 +46,7 @@ pub use transient::{Extent, TransientPlan, TransientQuery};
 pub struct Runtime {
     services: Arc<Services>,
     tails: tail::Tails,
+    globals: global::GlobalTables,
     pool: pool::Pool,
 }
 
@@ -70,9 +73,24 @@ pub struct Tuning {
     pub commit_interval: Duration,
     /// Above 0, updates to one key of a table are merged until the commit, or until they take this many bytes.
     pub coalesce_bytes: usize,
+    /// After this long with no row, what waits for stream time goes by the wall clock.
+    pub idle_timeout: Option<Duration>,
     pub on_undecodable: OnBadRecord,
     pub on_bad_timestamp: OnBadRecord,
     pub on_unencodable: OnBadRecord,
+}
+
+impl Default for Tuning {
+    fn default() -> Tuning {
+        Tuning {
+            commit_interval: Duration::ZERO,
+            coalesce_bytes: 0,
+            idle_timeout: None,
+            on_undecodable: OnBadRecord::Skip,
+            on_bad_timestamp: OnBadRecord::Skip,
+            on_unencodable: OnBadRecord::Fail,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +102,7 @@ pub enum OnBadRecord {
 impl Runtime {
     pub fn new(services: Services, workers: usize) -> Result<Runtime> {
         let pool = pool::Pool::new(workers).map_err(Error::Thread)?;
-        Ok(Runtime { services: Arc::new(services), tails: tail::Tails::default(), pool })
+        Ok(Runtime { services: Arc::new(services), tails: Default::default(), globals: Default::default(), pool })
     }
 
     pub fn services(&self) -> &Services {

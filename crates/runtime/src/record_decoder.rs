@@ -1,12 +1,12 @@
 //! From a record of a stream or table to the row that a query reads.
 
-use freshet_expr::TimePattern;
 use freshet_formats::{CodecError, Decoder, Formats, Presence, Side};
 use freshet_log::{Headers, Record};
 use freshet_operators::Row;
 use freshet_plan::{Role, Source, WindowType};
 use freshet_types::{Arena, ArenaVec, Offset, PartitionId, Timestamp, Value, Window};
 
+use crate::event_time::{FutureGuard, TimeColumn};
 use crate::{Cause, Result};
 
 pub struct RecordDecoder {
@@ -17,6 +17,7 @@ pub struct RecordDecoder {
     headers: Vec<Role>,
     window: Option<WindowType>,
     time_column: Option<TimeColumn>,
+    future_guard: FutureGuard,
 }
 
 /// A record that gives no row.
@@ -27,41 +28,8 @@ pub struct Rejected {
     pub problem: String,
 }
 
-/// The column that holds a row's event time.
-pub(crate) struct TimeColumn {
-    name: String,
-    /// In [`Source::row_fields`].
-    pub position: usize,
-    pattern: Option<TimePattern>,
-}
-
-impl TimeColumn {
-    pub fn of(source: &Source) -> Result<Option<TimeColumn>> {
-        let Some(column) = &source.timestamp else { return Ok(None) };
-        let position = source.row_fields().iter().position(|field| field.name == column.name);
-        let position =
-            position.ok_or_else(|| freshet_sql::Error::new(format!("there is no column {}", column.name)))?;
-        let pattern = column.format.as_deref().map(TimePattern::new).transpose().map_err(freshet_sql::Error::new)?;
-        Ok(Some(TimeColumn { name: column.name.clone(), position, pattern }))
-    }
-
-    #[inline]
-    pub fn time(&self, value: Value) -> Result<Timestamp, Rejected> {
-        let millis = match (value, &self.pattern) {
-            (Value::BigInt(millis) | Value::Timestamp(millis), _) => Ok(millis),
-            (Value::String(text), Some(pattern)) => pattern.parse_millis(text).map_err(|error| error.to_string()),
-            _ => Err("it is null".to_owned()),
-        };
-        let checked =
-            millis.and_then(|millis| if millis < 0 { Err(format!("{millis} is before 1970")) } else { Ok(millis) });
-        checked
-            .map(Timestamp)
-            .map_err(|cause| Rejected::bad_timestamp(format!("no timestamp in {}: {cause}", self.name)))
-    }
-}
-
 impl Rejected {
-    fn bad_timestamp(problem: String) -> Rejected {
+    pub(crate) fn bad_timestamp(problem: String) -> Rejected {
         Rejected { cause: Some(Cause::BadTimestamp), problem }
     }
 
@@ -94,6 +62,7 @@ impl RecordDecoder {
             headers,
             window: source.window,
             time_column,
+            future_guard: FutureGuard::new(source.max_ahead),
         })
     }
 
@@ -122,6 +91,7 @@ impl RecordDecoder {
                 .filter(|time| time.0 >= 0)
                 .ok_or_else(|| Rejected::bad_timestamp("the record has no timestamp".into()))?,
         };
+        self.future_guard.check(time)?;
         columns[..3].copy_from_slice(&[Value::BigInt(time.0), Value::Int(partition.0 as i32), Value::BigInt(offset.0)]);
         if let Some(Window { start, end }) = window {
             columns[3..5].copy_from_slice(&[Value::BigInt(start.0), Value::BigInt(end.0)]);
@@ -136,7 +106,7 @@ impl RecordDecoder {
     /// The time that [`RecordDecoder::decode`] will give, if it succeeds.
     pub(crate) fn time_of(&mut self, record: &Record, arena: &Arena) -> Option<Timestamp> {
         match self.time_column {
-            None => record.timestamp,
+            None => record.timestamp.and_then(|time| self.future_guard.check(time).ok()),
             Some(_) => self.decode(record, PartitionId(0), Offset(0), arena).ok().map(|row| row.time),
         }
     }
@@ -153,7 +123,7 @@ impl RecordDecoder {
             Ok(Timestamp(i64::from_be_bytes(*time)))
         };
         let start = take_time()?;
-        let end = window.size().map_or_else(take_time, |size| Ok(start + size))?;
+        let end = window.end_of(start).map_or_else(take_time, Ok)?;
         Ok((Some(key), Some(Window { start, end })))
     }
 }

@@ -6,7 +6,7 @@ use freshet_operators::Row;
 use freshet_plan::{Source, WindowType};
 use freshet_types::{PartitionId, Value};
 
-use crate::record_decoder::TimeColumn;
+use crate::event_time::TimeColumn;
 use crate::{Cause, Rejected, Result};
 
 pub struct RecordEncoder {

@@ -1,16 +1,20 @@
 //! One stage on one partition: takes its inputs' records, in order of time, through the operators.
 
 use std::fmt;
+use std::time::{Duration, Instant};
 
 use freshet_log::{Headers, Reader, TopicPartition};
 use freshet_operators::{Buffers, Notice, Output, Row, Stage, Stop, Task};
 use freshet_state::TaskState;
-use freshet_types::{Arena, Offset, Timestamp};
+use freshet_types::{Arena, Millis, Offset, Timestamp};
 
 use crate::error::stop;
 use crate::input::{Feed, Input, slowest};
 use crate::repartition::Messages;
 use crate::{Cause, Error, OnBadRecord, QueryStats, Rejected, Result, Tuning};
+
+/// How often a quiet task looks for windows that the wall clock has passed.
+const IDLE_STEP: Duration = Duration::from_millis(100);
 
 /// Where the rows that leave a stage go.
 pub(crate) trait Destination {
@@ -41,6 +45,8 @@ pub(crate) struct StageTask {
     /// The latest event time that it has met, in a record or in a sender's report.
     pub latest_seen: Timestamp,
     horizon: Timestamp,
+    /// `None` if a row has come since the last tick.
+    quiet_since: Option<Instant>,
     buffers: Buffers,
     arena: Arena,
 }
@@ -57,6 +63,7 @@ impl StageTask {
             inputs,
             state,
             latest_seen,
+            quiet_since: None,
             buffers: Buffers::default(),
             arena: Arena::new(),
         }
@@ -94,6 +101,33 @@ impl StageTask {
         self.inputs.iter().map(of_input).min().unwrap_or(Timestamp::MAX)
     }
 
+    /// Emits what is due on the wall clock, and says when to call again at the latest.
+    pub fn tick(&mut self, context: &Context, destination: &mut dyn Destination) -> Result<Option<Instant>, Stop> {
+        let (now, wall_clock, progress) = (Instant::now(), Timestamp::now(), self.progress(Timestamp::MIN));
+        let StageTask { inputs, state, buffers, arena, latest_seen, horizon, quiet_since } = self;
+        let place = Place(&inputs[0].partition, inputs[0].position());
+        let origin = Origin { place, headers: Headers::default(), progress, context };
+        let task = &mut Task { state, output: &mut RecordOutput { origin, destination }, buffers, horizon: *horizon };
+        arena.reset();
+        let mut next_look = None;
+        if let Some(timeout) = context.tuning.idle_timeout.filter(|_| context.stage.follows_time) {
+            let idle_at = *quiet_since.get_or_insert(now) + timeout;
+            if now >= idle_at && inputs.iter().all(Input::is_drained) {
+                // A sender that is still catching up may have rows for anything after the horizon.
+                let complete = if horizon >= latest_seen { Timestamp::MAX } else { *horizon };
+                context.stage.close_until(
+                    complete.min(wall_clock - Millis(timeout.as_millis() as i64)),
+                    arena,
+                    task,
+                )?;
+            }
+            next_look = Some(idle_at.max(now + IDLE_STEP));
+        }
+        let due = context.stage.tick(wall_clock, arena, task)?;
+        let due = due.and_then(|due| now.checked_add(Duration::from_millis(due.0.abs_diff(wall_clock.0))));
+        Ok(next_look.into_iter().chain(due).min())
+    }
+
     /// Deletes some expired state. Call it when the state has just been saved.
     pub fn purge(&mut self, stage: &Stage, limit: usize) -> Result<(), Stop> {
         let (state, buffers, horizon) = (&mut self.state, &mut self.buffers, self.horizon);
@@ -127,7 +161,7 @@ impl StageTask {
             || self.inputs.iter().enumerate().filter(|&(position, _)| position != chosen).map(|(_, input)| input);
         let others_progress = others().map(|input| input.progress).min().unwrap_or(Timestamp::MAX);
         let others_horizon = horizon(others());
-        let StageTask { inputs, state, buffers, arena, latest_seen, horizon } = self;
+        let StageTask { inputs, state, buffers, arena, latest_seen, horizon, quiet_since } = self;
         let Input { batch, next, partition, feed, progress, .. } = &mut inputs[chosen];
         let (offset, record) = batch.get(*next);
         let origin = Origin { place: Place(partition, offset), headers: record.headers, progress: *progress, context };
@@ -135,6 +169,7 @@ impl StageTask {
 
         match feed {
             Feed::Source { entries, .. } => {
+                *quiet_since = None;
                 for (entry, decoder) in entries {
                     match decoder.decode(&record, partition.partition, offset, arena) {
                         Ok(row) => {
@@ -169,6 +204,7 @@ impl StageTask {
                     output.origin.progress = others_progress.min(*progress);
                     let task = &mut Task { state, output, buffers, horizon: *horizon };
                     if let Some(row) = message.row {
+                        *quiet_since = None;
                         context.stage.process(*entry, Row::read(row, arena)?.widened(*width, arena), arena, task)?;
                     }
                     if *horizon > horizon_before {

@@ -11,6 +11,7 @@ use freshet_types::{Offset, PartitionId, QueryId};
 
 use crate::client::{Delivery, Page, unparker};
 use crate::error::isolated;
+use crate::global::Gate;
 use crate::input::{Feed, Input};
 use crate::pool::{Job, JobHandle, NextTurn};
 use crate::task::{Context, Destination, Origin, StageTask};
@@ -89,6 +90,7 @@ struct Transient {
     stats: QueryStats,
     tuning: Tuning,
     delivery: Delivery,
+    gate: Gate,
     /// `None` once the query has ended.
     work: Option<(Box<dyn Reader>, StageTask)>,
 }
@@ -104,7 +106,9 @@ impl Runtime {
         mut sink: Box<dyn RowSink>,
     ) -> Result<TransientQuery> {
         let services = self.services.clone();
+        let global_tables = self.global_tables(&compiled.stage)?;
         let make = |waker: Waker| {
+            let gate = Gate::new(&global_tables, &services, waker.clone())?;
             sink.on_demand(waker.clone());
             let mut reader = match compiled.shared_topic() {
                 Some(topic) => self.tails.follow(&services.log, topic, waker)?,
@@ -112,9 +116,11 @@ impl Runtime {
             };
             let TransientPlan { plan, extent, stage } = compiled;
             let inputs = open_inputs(&services, &mut *reader, &plan, &stage, extent)?;
-            let state = TaskState::open(&stage.layout, services.keyspace(&stage.layout, &id.0, "")?)?;
+            let keyspace = services.keyspace(&stage.layout, &id.0, "")?;
+            let shared = global_tables.iter().map(|table| table.store.clone()).collect();
+            let state = TaskState::resume(&stage.layout, keyspace, shared)?;
             let (stats, work) = (QueryStats::new(id.clone()), Some((reader, StageTask::new(inputs, state))));
-            Ok(Transient { services, id, stage, stats, tuning, delivery: Delivery::new(&plan, page, sink), work })
+            Ok(Transient { services, id, stage, stats, tuning, delivery: Delivery::new(&plan, page, sink), gate, work })
         };
         self.pool.spawn(make).map(TransientQuery::new)
     }
@@ -187,13 +193,14 @@ impl Transient {
         let Some((reader, task)) = &mut self.work else { return Ok(NextTurn::Never) };
         self.delivery.page.check_limit()?;
         match self.delivery.sink.flush() {
-            Demand::More => {}
-            Demand::Later => return Ok(NextTurn::At(Instant::now() + IDLE_CHECK)),
+            Demand::More if self.gate.is_open()? => {}
+            Demand::More | Demand::Later => return Ok(NextTurn::At(Instant::now() + IDLE_CHECK)),
             Demand::Never => return Ok(NextTurn::Never),
         }
         task.refill(&mut **reader)?;
-        let worked =
-            task.drain(&Context { stage: &self.stage, stats: &self.stats, tuning: &self.tuning }, &mut self.delivery)?;
+        let context = Context { stage: &self.stage, stats: &self.stats, tuning: &self.tuning };
+        let worked = task.drain(&context, &mut self.delivery)?;
+        let (alarm, next_check) = (task.tick(&context, &mut self.delivery)?, Instant::now() + IDLE_CHECK);
         if task.state.changed_bytes() > SAVE_AT_BYTES {
             task.state.save(Offset(0))?;
             task.purge(&self.stage, PURGE_LIMIT)?;
@@ -204,7 +211,7 @@ impl Transient {
         Ok(match task.inputs.iter().all(Input::has_ended) {
             true => NextTurn::Never,
             false if worked => NextTurn::Now,
-            false => NextTurn::At(Instant::now() + IDLE_CHECK),
+            false => NextTurn::At(alarm.map_or(next_check, |alarm| alarm.min(next_check))),
         })
     }
 }

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use crate::frontier::Frontier;
 use crate::{Result, StoredEntries};
 
 /// What the cache spends on an entry beside its bytes.
@@ -18,6 +19,7 @@ pub struct KeyedStore {
     changed: Vec<u32>,
     cached_bytes: usize,
     changed_bytes: usize,
+    frontier: Frontier,
     scratch: Vec<u8>,
     purged_until: Vec<u8>,
 }
@@ -64,8 +66,23 @@ impl Entry {
 
 impl KeyedStore {
     pub(crate) fn new(stored: StoredEntries) -> KeyedStore {
-        let (hasher, index, entries, changed, scratch, purged_until) = Default::default();
-        KeyedStore { stored, hasher, index, entries, changed, cached_bytes: 0, changed_bytes: 0, scratch, purged_until }
+        let (hasher, index, entries, changed, frontier, scratch, purged_until) = Default::default();
+        KeyedStore {
+            stored,
+            hasher,
+            index,
+            entries,
+            changed,
+            cached_bytes: 0,
+            changed_bytes: 0,
+            frontier,
+            scratch,
+            purged_until,
+        }
+    }
+
+    pub(crate) fn find_frontier(&mut self) -> Result<()> {
+        Frontier::find(&self.stored).map(|frontier| self.frontier = frontier)
     }
 
     /// Finds `key`, present or not, so that reading and then writing it costs one look-up.
@@ -75,7 +92,10 @@ impl KeyedStore {
         if let Some(slot) = self.find(hash, key) {
             return Ok(slot);
         }
-        let entry = self.stored.get_with(key, &mut self.scratch, |value| Entry::new(key, value))?;
+        let entry = match self.frontier.may_hide(key) {
+            true => self.stored.get_with(key, &mut self.scratch, |value| Entry::new(key, value))?,
+            false => Entry::new(key, None),
+        };
         Ok(self.insert(hash, entry))
     }
 
@@ -149,8 +169,12 @@ impl KeyedStore {
     pub(crate) fn evict(&mut self) {
         let entries = std::mem::take(&mut self.entries);
         (self.index, self.cached_bytes) = (HashTable::new(), 0);
-        for entry in entries.into_iter().filter(|entry| entry.used_since_eviction && entry.present) {
-            self.insert(self.hasher.hash_one(entry.key()), Entry { used_since_eviction: false, ..entry });
+        for entry in entries.into_iter().filter(|entry| entry.present) {
+            if entry.used_since_eviction {
+                self.insert(self.hasher.hash_one(entry.key()), Entry { used_since_eviction: false, ..entry });
+            } else {
+                self.frontier.note_evicted(entry.key());
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use freshet_types::codec::{Corrupt, read_signed, write_signed};
 use freshet_types::{Offset, Timestamp};
 use rocksdb::{DBRawIterator, ReadOptions, WriteBatch};
 
-use crate::{Database, Error, KeyedId, OrderedId, Result};
+use crate::{Database, Error, KeyedId, OrderedId, Result, after_prefix};
 
 pub(crate) const CHANGELOG_VERSION: u8 = 1;
 
@@ -164,15 +164,17 @@ impl StoredEntries {
         Ok(keys)
     }
 
+    pub(crate) fn last_key(&self) -> Result<Option<Vec<u8>>> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_range(self.prefix.to_vec()..after_prefix(&self.prefix));
+        let mut iterator = self.database.rocks().raw_iterator_opt(options);
+        iterator.seek_to_last();
+        Ok(Cursor { iterator, prefix_length: self.prefix.len() }.entry()?.map(|(key, _)| key.to_vec()))
+    }
+
     pub(crate) fn cursor(&self, from: &[u8], until: &[u8]) -> Cursor<'_> {
         let mut options = ReadOptions::default();
-        let bound = match until {
-            [] => {
-                let [a, b, c, d, e, f] = self.prefix;
-                (u64::from_be_bytes([0, 0, a, b, c, d, e, f]) + 1).to_be_bytes()[2..].to_vec()
-            }
-            _ => [&self.prefix, until].concat(),
-        };
+        let bound = if until.is_empty() { after_prefix(&self.prefix) } else { [&self.prefix, until].concat() };
         options.set_iterate_upper_bound(bound);
         let mut iterator = self.database.rocks().raw_iterator_opt(options);
         iterator.seek([&self.prefix, from].concat());

@@ -22,15 +22,21 @@
 //! ```
 
 mod database;
+mod frontier;
+mod group;
+mod head;
 mod keyed;
 mod keyspace;
 mod ordered;
+mod shared;
 mod task_state;
 
 pub use database::Database;
+pub use group::{Group, after_prefix};
 pub use keyed::{KeyedStore, Slot};
 pub use keyspace::{Checkpoint, Keyspace, Scan, StoredEntries, Visitor};
 pub use ordered::OrderedStore;
+pub use shared::{SharedStore, SharedView};
 pub use task_state::{KeyedId, Layout, OrderedId, RegisterId, TaskState};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,97 +1,117 @@
-//! A store read by key range: unsaved changes laid over the entries on disk.
+//! A store read by key range, one group at a time. A group is found by hash, so others do not slow it.
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::hash::BuildHasher;
 
-use crate::{Result, Scan, StoredEntries, Visitor};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
-const ENTRY_OVERHEAD: usize = 96;
+use crate::frontier::Frontier;
+use crate::group::{Entries, Usage};
+use crate::{Group, Result, StoredEntries};
 
 pub struct OrderedStore {
     stored: StoredEntries,
-    changed: BTreeMap<Box<[u8]>, Change>,
-    changed_bytes: usize,
+    hasher: RandomState,
+    index: HashTable<u32>,
+    groups: Vec<Entries>,
+    usage: Usage,
+    frontier: Frontier,
+    purged: Vec<Vec<u8>>,
     purged_until: Vec<u8>,
-}
-
-struct Change {
-    value: Option<Box<[u8]>>,
-    /// The key is not on disk, so deleting it again needs no tombstone.
-    unsaved_key: bool,
 }
 
 impl OrderedStore {
     pub(crate) fn new(stored: StoredEntries) -> OrderedStore {
-        OrderedStore { stored, changed: BTreeMap::new(), changed_bytes: 0, purged_until: Vec::new() }
+        let (hasher, index, groups, usage, frontier, purged, purged_until) = Default::default();
+        OrderedStore { stored, hasher, index, groups, usage, frontier, purged, purged_until }
     }
 
-    /// Writes a key that the caller knows to be absent.
-    pub fn insert(&mut self, key: &[u8], value: &[u8]) {
-        self.write(key, Some(value), true);
+    pub(crate) fn find_frontier(&mut self) -> Result<()> {
+        Frontier::find(&self.stored).map(|frontier| self.frontier = frontier)
     }
 
-    pub fn put(&mut self, key: &[u8], value: &[u8]) {
-        self.write(key, Some(value), false);
+    /// The entries whose keys start with `prefix`. No prefix that a store is given may start with another.
+    #[inline]
+    pub fn group(&mut self, prefix: &[u8]) -> Group<'_> {
+        let hash = self.hasher.hash_one(prefix);
+        let number = match self.index.find(hash, |&number| *self.groups[number as usize].prefix == *prefix) {
+            Some(&number) => {
+                self.groups[number as usize].used_since_eviction = true;
+                number
+            }
+            None => self.add(hash, Entries::new(prefix, self.frontier.may_hide(prefix))),
+        };
+        Group { entries: &mut self.groups[number as usize], number, stored: &self.stored, usage: &mut self.usage }
     }
 
-    pub fn delete(&mut self, key: &[u8]) {
-        if self.changed.get(key).is_some_and(|change| change.unsaved_key) {
-            self.changed.remove(key);
-        } else {
-            self.write(key, None, false);
-        }
+    fn add(&mut self, hash: u64, group: Entries) -> u32 {
+        let number = self.groups.len() as u32;
+        self.usage.cached_bytes += group.size();
+        self.groups.push(group);
+        self.index.insert_unique(hash, number, |&number| self.hasher.hash_one(&*self.groups[number as usize].prefix));
+        number
     }
 
-    fn write(&mut self, key: &[u8], value: Option<&[u8]>, unsaved_key: bool) {
-        self.changed_bytes += key.len() + value.map_or(0, <[u8]>::len) + ENTRY_OVERHEAD;
-        self.changed.entry(key.into()).or_insert(Change { value: None, unsaved_key }).value = value.map(Box::from);
-    }
-
-    /// Deletes up to `limit` saved entries whose keys are below `until`. No such key may be written again.
+    /// Deletes up to `limit` saved entries whose keys are below `until`. Their groups may not be used again.
     pub fn purge(&mut self, until: &[u8], limit: usize) -> Result<()> {
-        for key in self.stored.next_to_purge(&mut self.purged_until, until, limit)? {
-            self.delete(&key);
-        }
+        let keys = self.stored.next_to_purge(&mut self.purged_until, until, limit)?;
+        self.usage.changed_bytes += keys.iter().map(Vec::len).sum::<usize>();
+        self.purged.extend(keys);
         Ok(())
     }
 
-    pub(crate) fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.changed.iter().map(|(key, change)| (&**key, change.value.as_deref()))
+    pub(crate) fn each_change<E>(&self, mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), E>) -> Result<(), E> {
+        let mut whole_key = Vec::new();
+        for group in self.usage.changed.iter().map(|&number| &self.groups[number as usize]) {
+            for (key, value) in group.changes() {
+                group.prefix.as_ref().clone_into(&mut whole_key);
+                whole_key.extend_from_slice(key);
+                visit(&whole_key, value)?;
+            }
+        }
+        self.purged.iter().try_for_each(|key| visit(key, None))
+    }
+
+    /// Sorted keys go into RocksDB's write buffer faster.
+    pub(crate) fn sort_changes(&mut self) {
+        self.usage.changed.sort_unstable_by_key(|&number| &self.groups[number as usize].prefix);
     }
 
     pub(crate) fn mark_saved(&mut self) {
-        self.changed.clear();
-        self.changed_bytes = 0;
+        for number in self.usage.changed.drain(..) {
+            let group = &mut self.groups[number as usize];
+            self.usage.cached_bytes -= group.size();
+            group.mark_saved();
+            self.usage.cached_bytes += group.size();
+        }
+        self.purged.clear();
+        self.usage.changed_bytes = 0;
     }
 
+    /// Forgets the groups that were not used again since the last eviction. Call only when all are saved.
+    pub(crate) fn evict(&mut self) {
+        self.mark_saved();
+        (self.index, self.usage.cached_bytes) = (HashTable::new(), 0);
+        for mut group in std::mem::take(&mut self.groups) {
+            if std::mem::take(&mut group.used_since_eviction) {
+                self.add(self.hasher.hash_one(&*group.prefix), group);
+            } else {
+                self.frontier.note_evicted(&group.prefix);
+            }
+        }
+    }
+
+    pub(crate) fn cached_bytes(&self) -> usize {
+        self.usage.cached_bytes
+    }
+
+    /// Zero when every change has been undone.
     pub(crate) fn changed_bytes(&self) -> usize {
-        if self.changed.is_empty() { 0 } else { self.changed_bytes }
-    }
-}
-
-impl Scan for OrderedStore {
-    fn scan(&self, from: &[u8], until: &[u8], visit: Visitor) -> Result<()> {
-        let end = match until {
-            [] => Bound::Unbounded,
-            _ if until <= from => return Ok(()),
-            _ => Bound::Excluded(until),
-        };
-        let mut changed = self.changed.range::<[u8], _>((Bound::Included(from), end)).peekable();
-        let mut cursor = self.stored.cursor(from, until);
-        loop {
-            let stored = cursor.entry()?;
-            let change = changed.next_if(|(key, _)| stored.is_none_or(|(stored_key, _)| ***key <= *stored_key));
-            let (key, value) = match (change, stored) {
-                (Some((key, change)), _) => (&**key, change.value.as_deref()),
-                (None, Some((key, value))) => (key, Some(value)),
-                (None, None) => return Ok(()),
-            };
-            if value.is_some_and(|value| visit(key, value).is_break()) {
-                return Ok(());
-            }
-            if stored.is_some_and(|(stored_key, _)| stored_key == key) {
-                cursor.advance();
-            }
+        let has_changes = |&number: &u32| self.groups[number as usize].changes().next().is_some();
+        if self.purged.is_empty() && !self.usage.changed.iter().rev().any(has_changes) {
+            0
+        } else {
+            self.usage.changed_bytes
         }
     }
 }

@@ -4,7 +4,7 @@ use freshet_types::Offset;
 use freshet_types::codec::{read_signed, write_signed};
 
 use crate::keyspace::CHANGELOG_VERSION;
-use crate::{KeyedStore, Keyspace, OrderedStore, Result};
+use crate::{KeyedStore, Keyspace, OrderedStore, Result, SharedStore, SharedView};
 
 const REGISTERS_STORE: u16 = 0;
 
@@ -63,6 +63,7 @@ pub struct TaskState {
     keyspace: Keyspace,
     keyed: Vec<KeyedStore>,
     ordered: Vec<OrderedStore>,
+    shared: Vec<SharedView>,
     registers: Vec<i64>,
     saved_registers: Vec<i64>,
     accounted_bytes: usize,
@@ -78,11 +79,27 @@ impl TaskState {
         Ok(TaskState {
             keyed: (0..layout.keyed).map(|id| KeyedStore::new(keyspace.keyed(KeyedId(id)))).collect(),
             ordered: (0..layout.ordered).map(|id| OrderedStore::new(keyspace.ordered(OrderedId(id)))).collect(),
+            shared: Vec::new(),
             saved_registers: registers.clone(),
             registers,
             keyspace,
             accounted_bytes: 0,
         })
+    }
+
+    /// As [`TaskState::open`], for the one task that writes `keyspace`, with the stores that it only reads.
+    pub fn resume(layout: &Layout, keyspace: Keyspace, shared: Vec<SharedStore>) -> Result<TaskState> {
+        let mut state = TaskState::open(layout, keyspace)?;
+        state.keyed.iter_mut().try_for_each(KeyedStore::find_frontier)?;
+        state.ordered.iter_mut().try_for_each(OrderedStore::find_frontier)?;
+        state.shared = shared.into_iter().map(SharedView::new).collect();
+        Ok(state)
+    }
+
+    /// `position` is among the stores given to [`TaskState::resume`].
+    #[inline]
+    pub fn shared(&mut self, position: usize) -> &mut SharedView {
+        &mut self.shared[position]
     }
 
     #[inline]
@@ -130,6 +147,7 @@ impl TaskState {
     /// Writes the changes to disk. Call only when the log has committed them, up to `changelog_end`.
     pub fn save(&mut self, changelog_end: Offset) -> Result<()> {
         self.keyed.iter_mut().for_each(KeyedStore::sort_changes);
+        self.ordered.iter_mut().for_each(OrderedStore::sort_changes);
         let mut writer = self.keyspace.writer();
         let Ok(()) = self.each_change(|store, key, value| {
             writer.set(store, key, value);
@@ -148,12 +166,14 @@ impl TaskState {
     pub fn trim_caches(&mut self) {
         if self.account_caches() && self.changed_bytes() == 0 {
             self.keyed.iter_mut().for_each(KeyedStore::evict);
+            self.ordered.iter_mut().for_each(OrderedStore::evict);
             self.account_caches();
         }
     }
 
     fn account_caches(&mut self) -> bool {
-        let bytes = self.keyed.iter().map(KeyedStore::cached_bytes).sum();
+        let keyed = self.keyed.iter().map(KeyedStore::cached_bytes);
+        let bytes = keyed.chain(self.ordered.iter().map(OrderedStore::cached_bytes)).sum();
         self.keyspace.database().account_cache(std::mem::replace(&mut self.accounted_bytes, bytes), bytes)
     }
 
@@ -162,7 +182,7 @@ impl TaskState {
             store.changes().try_for_each(|(key, value)| visit(KeyedId(id).store_number(), key, value))?;
         }
         for (id, store) in (0..).zip(&self.ordered) {
-            store.changes().try_for_each(|(key, value)| visit(OrderedId(id).store_number(), key, value))?;
+            store.each_change(|key, value| visit(OrderedId(id).store_number(), key, value))?;
         }
         if self.registers != self.saved_registers {
             let mut bytes = Vec::new();

@@ -201,10 +201,8 @@ impl Case {
         self.outputs.iter().for_each(|output| by_topic.entry(output.topic.clone()).or_default().push(output));
         if by_topic.is_empty() {
             let catalog = sandbox.engine.catalog();
-            let writers = catalog.queries().filter(|query| query.kind != freshet_plan::QueryKind::SourceTable);
-            by_topic.extend(
-                writers.filter_map(|query| Some((catalog.find_source(&query.target)?.topic.clone(), Vec::new()))),
-            );
+            let targets = catalog.queries().flat_map(|query| query.plan.targets());
+            by_topic.extend(targets.map(|target| (target.topic.clone(), Vec::new())));
         }
         for (topic, expected) in by_topic {
             let (source, records) = (sandbox.source_of(&topic)?, sandbox.read(&topic)?);
@@ -270,8 +268,8 @@ impl TestRecord {
                 Ok::<_, String>(i64::from_be_bytes(*time))
             };
             let start = take_time()?;
-            window = Some(match kind.size() {
-                Some(size) => TestWindow { start, end: start.saturating_add(size.0), kind: "time".to_owned() },
+            window = Some(match kind.end_of(Timestamp(start)) {
+                Some(end) => TestWindow { start, end: end.0, kind: "time".to_owned() },
                 None => TestWindow { start, end: take_time()?, kind: "session".to_owned() },
             });
         }

@@ -145,7 +145,11 @@ impl PostFormat {
         let nullable = encoding.nullable.map(|nullable| format!("{nullable:?}").to_lowercase());
         same("nullable representation", property("nullableRepresentation").map(Some), nullable.as_deref())?;
         same("window type", Some(self.window_type.as_deref()), window.map(WindowType::name))?;
-        same("window size", Some(self.window_size), window.and_then(WindowType::size).map(|size| size.0))
+        same(
+            "window size",
+            Some(self.window_size),
+            window.and_then(|window| window.end_of(Default::default())).map(|end| end.0),
+        )
     }
 }
 

@@ -7,7 +7,7 @@ use bigdecimal::num_bigint::BigInt;
 
 use crate::codec::{Corrupt, read_array, read_byte};
 use crate::value::{canonical, utf16_rank};
-use crate::{Arena, ArenaVec, Decimal, Value};
+use crate::{Arena, ArenaVec, Decimal, Timestamp, Value};
 
 /// Closes a list. It sorts before every tag, so a shorter list comes first.
 const END: u8 = 0;
@@ -34,6 +34,12 @@ pub fn write_i64(number: i64, out: &mut Vec<u8>) {
     out.extend_from_slice(&(number ^ i64::MIN).to_be_bytes());
 }
 
+/// What [`write_i64`] writes for it.
+#[inline]
+pub fn time_key(time: Timestamp) -> [u8; 8] {
+    (time.0 ^ i64::MIN).to_be_bytes()
+}
+
 #[inline]
 pub fn read_i64(input: &mut &[u8]) -> Result<i64, Corrupt> {
     Ok(i64::from_be_bytes(read_array(input)?) ^ i64::MIN)
@@ -43,6 +49,15 @@ pub fn read_i64(input: &mut &[u8]) -> Result<i64, Corrupt> {
 pub fn write_key(values: &[Value], out: &mut Vec<u8>) {
     values.iter().for_each(|value| write_value(value, out));
     out.push(END);
+}
+
+/// One part of a key that sorts by `value`, with nulls last in either direction.
+#[inline]
+pub fn write_sorted(value: &Value, descending: bool, out: &mut Vec<u8>) {
+    out.push(value.is_null().into());
+    let start = out.len();
+    write_value(value, out);
+    out[start..].iter_mut().filter(|_| descending).for_each(|byte| *byte = !*byte);
 }
 
 fn write_value(value: &Value, out: &mut Vec<u8>) {
@@ -191,6 +206,16 @@ mod tests {
             ],
         ];
         for values in ascending {
+            for pair in values.windows(2).filter(|pair| !pair[0].is_null()) {
+                let sorted = |value, descending| {
+                    let mut bytes = Vec::new();
+                    write_sorted(value, descending, &mut bytes);
+                    bytes
+                };
+                assert!(sorted(&pair[0], false) < sorted(&pair[1], false));
+                assert!(sorted(&pair[0], true) > sorted(&pair[1], true));
+                assert!([false, true].iter().all(|&way| sorted(&pair[0], way) < sorted(&Value::Null, way)));
+            }
             let mut previous = Vec::new();
             for &value in values {
                 let mut bytes = Vec::new();

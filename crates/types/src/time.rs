@@ -30,6 +30,10 @@ impl Timestamp {
     }
 }
 
+impl Millis {
+    pub const DAY: Millis = Millis(86_400_000);
+}
+
 impl Add<Millis> for Timestamp {
     type Output = Timestamp;
 

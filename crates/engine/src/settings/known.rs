@@ -214,6 +214,13 @@ pub(super) const SETTINGS: &[Setting] = &[
         "Above 0, a persistent query writes only the last update of each key of a table in each commit.",
     ),
     setting(
+        "freshet.idle.timeout.ms",
+        Query,
+        None,
+        sets!(tuning.idle_timeout, |text| interval(text).map(|timeout| Some(timeout).filter(|time| !time.is_zero()))),
+        "After this long with no input, `EMIT FINAL` windows and outer joins close by the wall clock. 0, or no value, never does.",
+    ),
+    setting(
         "ksql.streams.processing.guarantee",
         Query,
         Some("exactly_once_v2"),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use freshet_formats::registry::ClientSettings;
 use freshet_log::{KafkaSettings, Understood};
 use freshet_plan::{Defaults, PullRules};
-use freshet_runtime::{OnBadRecord, Tuning};
+use freshet_runtime::Tuning;
 use freshet_types::nearest_name;
 
 use self::known::{NO_EFFECT, PROTECTIVE, SETTINGS, Scope, Setting};
@@ -86,13 +86,7 @@ impl Default for Settings {
             memory_limit: 0,
             internal_replicas: None,
             defaults: Defaults::default(),
-            tuning: Tuning {
-                commit_interval: Duration::ZERO,
-                coalesce_bytes: 0,
-                on_undecodable: OnBadRecord::Skip,
-                on_bad_timestamp: OnBadRecord::Skip,
-                on_unencodable: OnBadRecord::Fail,
-            },
+            tuning: Tuning::default(),
             given: BTreeMap::new(),
             kafka_clients: BTreeMap::new(),
         };

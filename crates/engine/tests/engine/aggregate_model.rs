@@ -1,12 +1,12 @@
 //! Aggregates and windows against naive models, on random out-of-order input with nulls, deletes and restarts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
 use crate::harness::*;
 
-const SUMMARY: &str = "g, COUNT(*) AS n, SUM(v) AS total, MIN(v) AS low, MAX(v) AS high";
+const SUMMARY: &str = "g, COUNT(*) AS n, SUM(v) AS total, MIN(v) AS low, MAX(v) AS high, COUNT(DISTINCT v) AS kinds";
 
 /// For each group and window, the `V` of its rows.
 type Groups = BTreeMap<(String, Vec<i64>), Vec<Option<i64>>>;
@@ -14,7 +14,7 @@ type Groups = BTreeMap<(String, Vec<i64>), Vec<Option<i64>>>;
 fn summaries(groups: Groups) -> Table {
     let summary = |rows: Vec<Option<i64>>| {
         let values = || rows.iter().flatten();
-        json!({"N": rows.len(), "TOTAL": values().sum::<i64>(), "LOW": values().min(), "HIGH": values().max()})
+        json!({"N": rows.len(), "TOTAL": values().sum::<i64>(), "LOW": values().min(), "HIGH": values().max(), "KINDS": BTreeSet::from_iter(values()).len()})
     };
     groups.into_iter().map(|(key, rows)| (key, summary(rows))).collect()
 }
@@ -32,7 +32,9 @@ fn disorder(trial: &Trial) -> i64 {
 
 /// One late row for each group, which closes every earlier window wherever the group lives.
 fn closing_rows() -> Vec<Input> {
-    (0..6).map(|group| Input { topic: "s", key: json!(0), value: json!({"G": group}), time: 10_000_000 }).collect()
+    (0..6)
+        .map(|group| Input { topic: "s", key: json!(0), value: json!({"G": group}), time: 2_000_000_000_000 })
+        .collect()
 }
 
 #[test]
@@ -140,6 +142,61 @@ fn session_windows_match_the_model() {
                     (group, vec![end, start]),
                     touched.into_iter().flat_map(|(_, rows)| rows).chain([value]).collect(),
                 );
+            }
+        }
+        check_changes_and_finals(trial, summaries(groups));
+    });
+}
+
+#[test]
+fn sliding_windows_match_the_model() {
+    const SIZE: i64 = 20_000;
+    const GRACE: i64 = 5_000;
+    let query = |name, emit| {
+        format!(
+            "CREATE TABLE {name} AS SELECT {SUMMARY} FROM s WINDOW SLIDING (SIZE 20 SECONDS, GRACE PERIOD 5 SECONDS) GROUP BY g EMIT {emit};"
+        )
+    };
+    for_each_trial(&(declare("STREAM", "s") + &query("changes", "CHANGES") + &query("finals", "FINAL")), |trial| {
+        let (inputs, mut groups, mut now) = (trial.inputs(&["s"], 300, disorder(trial)), Groups::new(), 0);
+        trial.feed(&inputs);
+        let mut seen = Vec::new();
+        for (group, value, time) in grouped(&inputs) {
+            now = time.max(now);
+            seen.push((group.clone(), value, time));
+            // Every window that is still open is computed anew: one ends at each row, and one starts after it.
+            let rows = || seen.iter().filter(|row| row.0 == group);
+            let starts = rows().flat_map(|&(_, _, time)| [(time - SIZE).max(0), time + 1]);
+            for start in starts.filter(|start| now <= start + SIZE + GRACE) {
+                let values =
+                    Vec::from_iter(rows().filter(|row| (start..=start + SIZE).contains(&row.2)).map(|row| row.1));
+                groups.extend((!values.is_empty()).then(|| ((group.clone(), vec![start]), values)));
+            }
+        }
+        check_changes_and_finals(trial, summaries(groups));
+    });
+}
+
+#[test]
+fn calendar_windows_follow_their_zone() {
+    const HOUR: i64 = 3_600_000;
+    /// Midnight in Berlin before 28 March 2026. On the 29th, the clocks go forward.
+    const SATURDAY: i64 = 1_774_652_400_000;
+    let query = |name, emit| {
+        format!(
+            "CREATE TABLE {name} AS SELECT {SUMMARY} FROM s
+             WINDOW TUMBLING (SIZE 1 DAY, TIME ZONE 'Europe/Berlin', GRACE PERIOD 2 HOURS) GROUP BY g EMIT {emit};"
+        )
+    };
+    for_each_trial(&(declare("STREAM", "s") + &query("changes", "CHANGES") + &query("finals", "FINAL")), |trial| {
+        let (mut inputs, mut groups, mut now) = (trial.inputs(&["s"], 300, disorder(trial)), Groups::new(), 0);
+        inputs.iter_mut().for_each(|input| input.time = SATURDAY + input.time * 1_000);
+        trial.feed(&inputs);
+        let midnights = [0, 24, 47, 71, 95].map(|hours| SATURDAY + hours * HOUR);
+        for (group, value, time) in grouped(&inputs) {
+            now = time.max(now);
+            for day in midnights.windows(2).filter(|day| (day[0]..day[1]).contains(&time) && now < day[1] + 2 * HOUR) {
+                groups.entry((group.clone(), vec![day[0]])).or_default().push(value);
             }
         }
         check_changes_and_finals(trial, summaries(groups));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_engine::*;
 use freshet_formats::json::write_value;
@@ -111,7 +111,7 @@ impl Server {
     pub fn outputs(&self, source: &str) -> Vec<Output> {
         self.engine().wait_until_idle();
         let source = self.engine().catalog().find_source(source).unwrap().clone();
-        let window_bytes = source.window.map_or(0, |window| if window.size().is_some() { 8 } else { 16 });
+        let window_bytes = source.window.map_or(0, |window| if window.name() == "SESSION" { 16 } else { 8 });
         let json = |bytes: Option<&[u8]>| bytes.map_or(Json::Null, |bytes| serde_json::from_slice(bytes).unwrap());
         let (mut reader, mut outputs) = (self.engine().read_topic(&source.topic, Extent::UpToNow).unwrap(), Vec::new());
         let mut keep = |record: Record| {
@@ -121,6 +121,11 @@ impl Server {
         };
         while reader.read(PATIENCE, &mut keep).unwrap() {}
         outputs
+    }
+
+    /// The [`sorted`] rows of a stream.
+    pub fn stream(&self, source: &str) -> Vec<String> {
+        sorted(self.outputs(source).into_iter().map(|row| (row.key, row.value)))
     }
 
     /// What is left of a table's changes: the last value of each key and window.
@@ -152,6 +157,23 @@ impl Server {
         self.engine().wait_until_idle();
         let Reply::Queries { queries, .. } = self.run("SHOW QUERIES;") else { panic!("not a list of queries") };
         queries
+    }
+}
+
+/// Keys and values, in an order that does not depend on partitions.
+pub fn sorted(rows: impl IntoIterator<Item = (Json, Json)>) -> Vec<String> {
+    let mut rows: Vec<String> = rows.into_iter().map(|(key, value)| format!("{key} {value}")).collect();
+    rows.sort();
+    rows
+}
+
+/// For what happens by the wall clock.
+#[track_caller]
+pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting: {what}");
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

@@ -14,16 +14,6 @@ fn pair(left: Option<&Json>, right: Option<&Json>) -> Json {
     json!({"L": left.map(|row| &row["V"]), "R": right.map(|row| &row["V"])})
 }
 
-fn sorted(rows: impl IntoIterator<Item = (Json, Json)>) -> Vec<String> {
-    let mut rows: Vec<String> = rows.into_iter().map(|(key, value)| format!("{key} {value}")).collect();
-    rows.sort();
-    rows
-}
-
-fn stream_rows(trial: &Trial, name: &str) -> Vec<String> {
-    sorted(trial.server.outputs(name).into_iter().map(|row| (row.key, row.value)))
-}
-
 #[test]
 fn stream_stream_joins_match_the_model() {
     let query = |(kind, ..): (&str, bool, bool)| {
@@ -53,7 +43,7 @@ fn stream_stream_joins_match_the_model() {
             let right = rows_of("b").filter(|b| keeps_right && !rows_of("a").any(|a| meet(a, b)));
             let left = left.map(|a| (a.value["G"].clone(), pair(Some(&a.value), None)));
             let right = right.map(|b| (b.key.clone(), pair(None, Some(&b.value))));
-            assert_eq!(stream_rows(trial, &format!("{kind}_JOIN")), sorted(pairs.chain(left).chain(right)), "{kind}");
+            assert_eq!(trial.server.stream(&format!("{kind}_JOIN")), sorted(pairs.chain(left).chain(right)), "{kind}");
         }
     });
 }
@@ -71,7 +61,7 @@ fn a_stream_joins_itself() {
         let pairs = inputs.iter().flat_map(|x| {
             inputs.iter().filter(|y| meet(x, y)).map(|y| (x.key.clone(), pair(Some(&x.value), Some(&y.value))))
         });
-        assert_eq!(stream_rows(trial, "PAIRS"), sorted(pairs));
+        assert_eq!(trial.server.stream("PAIRS"), sorted(pairs));
     });
 }
 
@@ -92,7 +82,7 @@ fn stream_table_joins_see_the_table_as_it_was() {
                     has_result.then(|| (a.key.clone(), pair(Some(&a.value), partner.as_ref())))
                 };
                 assert_eq!(
-                    stream_rows(trial, &format!("{kind}_JOIN")),
+                    trial.server.stream(&format!("{kind}_JOIN")),
                     sorted(inputs.iter().enumerate().filter_map(joined)),
                     "{kind}"
                 );
@@ -147,4 +137,114 @@ fn foreign_key_joins_match_the_model() {
             }
         },
     );
+}
+
+/// `l.v < r.v`
+fn is_less(left: &Json, right: &Json) -> bool {
+    left["V"].as_i64().zip(right["V"].as_i64()).is_some_and(|(left, right)| left < right)
+}
+
+#[test]
+fn streams_join_on_several_equalities_and_a_further_condition() {
+    let query = |(kind, ..): (&str, bool, bool)| {
+        let key = if kind == "FULL" { "ROWKEY AS k" } else { "a.k" };
+        format!(
+            "CREATE STREAM {kind}_join AS SELECT {key}, a.v AS l, b.v AS r FROM a {kind} JOIN b WITHIN 90 SECONDS
+             GRACE PERIOD 30 SECONDS ON a.g % 2 = b.g % 2 AND (a.v < b.v AND b.k = a.k);"
+        )
+    };
+    for_each_trial(&(declare("STREAM", "a") + &declare("STREAM", "b") + &KINDS.map(query).concat()), |trial| {
+        let mut inputs = trial.inputs(&["a", "b"], 300, 15_000);
+        let closing = |key| {
+            [("a", 0), ("b", 1)].map(|(topic, v)| Input {
+                topic,
+                key: json!(key),
+                value: json!({"G": 0, "V": v}),
+                time: 10_000_000,
+            })
+        };
+        inputs.extend((0..12).flat_map(closing));
+        trial.feed(&inputs);
+
+        let rows_of = |topic| inputs.iter().filter(move |input| input.topic == topic && !input.value.is_null());
+        let equal = |row: &Input| row.key.as_i64().zip(row.value["G"].as_i64().map(|group| group % 2));
+        let meet = |a: &Input, b: &Input| {
+            equal(a).is_some()
+                && equal(a) == equal(b)
+                && is_less(&a.value, &b.value)
+                && (a.time - b.time).abs() <= 90_000
+        };
+        for (kind, keeps_left, keeps_right) in KINDS {
+            let pairs = rows_of("a").flat_map(|a| {
+                rows_of("b").filter(|b| meet(a, b)).map(|b| (b.key.clone(), pair(Some(&a.value), Some(&b.value))))
+            });
+            let left = rows_of("a").filter(|a| keeps_left && !rows_of("b").any(|b| meet(a, b)));
+            let right = rows_of("b").filter(|b| keeps_right && !rows_of("a").any(|a| meet(a, b)));
+            let left = left.map(|a| (a.key.clone(), pair(Some(&a.value), None)));
+            let right = right.map(|b| (b.key.clone(), pair(None, Some(&b.value))));
+            assert_eq!(trial.server.stream(&format!("{kind}_JOIN")), sorted(pairs.chain(left).chain(right)), "{kind}");
+        }
+    });
+}
+
+#[test]
+fn tables_join_under_a_further_condition() {
+    let queries = |(kind, ..): &(&str, bool, bool)| {
+        [("k", "primary"), ("g", "foreign")].map(|(column, name)| {
+            format!(
+                "CREATE TABLE {kind}_{name} AS SELECT a.k, a.v AS l, b.v AS r FROM a {kind} JOIN b
+                 ON a.{column} = b.k AND a.v < b.v;"
+            )
+        })
+    };
+    let queries: String = KINDS[..2].iter().flat_map(queries).collect();
+    for_each_trial(&(declare("TABLE", "a") + &declare("TABLE", "b") + &queries), |trial| {
+        let inputs = trial.inputs(&["a", "b"], 300, 20_000);
+        trial.feed(&inputs);
+        let right = final_rows(&inputs, "b");
+        for ((kind, keeps_left, _), name) in KINDS[..2].iter().flat_map(|kind| [(kind, "PRIMARY"), (kind, "FOREIGN")]) {
+            let joined = |(key, row): (i64, Json)| {
+                let wanted = if name == "PRIMARY" { Some(key) } else { row["G"].as_i64() };
+                let partner = wanted.and_then(|key| right.get(&key)).filter(|partner| is_less(&row, partner));
+                (partner.is_some() || *keeps_left).then(|| ((key.to_string(), vec![]), pair(Some(&row), partner)))
+            };
+            let expected = final_rows(&inputs, "a").into_iter().filter_map(joined).collect();
+            assert_eq!(trial.server.table(&format!("{kind}_{name}")), expected, "{kind} {name}");
+        }
+    });
+}
+
+#[test]
+fn a_global_table_is_joined_whole_and_the_stream_keeps_its_key() {
+    let query = |(kind, ..): &(&str, bool, bool)| {
+        format!(
+            "CREATE STREAM {kind}_join AS SELECT a.k, a.v AS l, b.v AS r FROM a {kind} JOIN b ON a.g = b.k AND a.v < b.v;"
+        )
+    };
+    let table = declare("TABLE", "b").replace("TABLE", "GLOBAL TABLE").replace("{P}", "3");
+    for_each_trial(&(declare("STREAM", "a") + &table + &KINDS[..2].iter().map(query).collect::<String>()), |trial| {
+        let (mut changes, mut joined) = (Vec::new(), Vec::new());
+        for round in 0..3 {
+            // Later than every row of the stream, which makes no difference.
+            let batch = trial.inputs(&["b"], 40, 0).into_iter().map(|row| Input { time: row.time + 10_000_000, ..row });
+            changes.extend(batch);
+            trial.server.write_to(0, &changes[round * 40..]);
+            trial.server.engine().wait_until_idle();
+            let (inputs, table) = (trial.inputs(&["a"], 100, 20_000), final_rows(&changes, "b"));
+            trial.feed(&inputs);
+            trial.server.engine().wait_until_idle();
+            for row in inputs.into_iter().filter(|row| !row.value.is_null()) {
+                let partner = row.value["G"].as_i64().and_then(|key| table.get(&key));
+                joined.push((row.key, pair(Some(&row.value), partner.filter(|partner| is_less(&row.value, partner)))));
+            }
+        }
+        assert_eq!(trial.server.stream("LEFT_JOIN"), sorted(joined.clone()));
+        assert_eq!(
+            trial.server.stream("INNER_JOIN"),
+            sorted(joined.into_iter().filter(|(_, row)| !row["R"].is_null()))
+        );
+        assert_eq!(trial.server.pull("SELECT k FROM b;").len(), final_rows(&changes, "b").len());
+        let topics = trial.server.engine().log().list_topics().unwrap();
+        assert!(topics.iter().all(|topic| !topic.name.ends_with("-repartition")));
+    });
 }

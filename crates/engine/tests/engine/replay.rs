@@ -44,12 +44,17 @@ fn a_repartitioned_stream_waits_for_the_older_rows_of_its_table() {
 }
 
 #[test]
-fn expired_windows_and_join_buffers_are_deleted() {
+fn expired_state_is_deleted() {
     let server = Server::new();
     server.run(&(declare("STREAM", "a") + &declare("STREAM", "b")).replace("{P}", "1"));
     server.run(
         "CREATE TABLE windows AS SELECT k, COUNT(*) FROM a WINDOW TUMBLING (SIZE 1 MINUTE, GRACE PERIOD 0 SECONDS) GROUP BY k;
          CREATE TABLE sessions AS SELECT k, COUNT(*) FROM a WINDOW SESSION (1 SECOND, GRACE PERIOD 0 SECONDS) GROUP BY k;
+         CREATE TABLE slides AS SELECT k, COUNT(*) FROM a WINDOW SLIDING (SIZE 1 SECOND, GRACE PERIOD 0 SECONDS) GROUP BY k;
+         CREATE TABLE kinds AS SELECT k, COUNT(DISTINCT ROWTIME) FROM a WINDOW TUMBLING (SIZE 1 MINUTE, GRACE PERIOD 0 SECONDS) GROUP BY k;
+         CREATE TABLE ranks AS SELECT k, v FROM a WINDOW TUMBLING (SIZE 1 MINUTE, GRACE PERIOD 0 SECONDS)
+           QUALIFY ROW_NUMBER() OVER (PARTITION BY k ORDER BY v) = 1;
+         CREATE STREAM distinct_rows AS SELECT k, v FROM a DEDUPLICATE BY ROWTIME WITHIN 1 SECOND;
          CREATE STREAM pairs AS SELECT a.k, b.v FROM a LEFT JOIN b WITHIN 1 SECOND GRACE PERIOD 1 SECOND ON a.k = b.k;",
     );
     let input = |minute: i64| Input {
@@ -63,7 +68,7 @@ fn expired_windows_and_join_buffers_are_deleted() {
 
     let topics = server.engine().log().list_topics().unwrap();
     let changelogs: Vec<_> = topics.iter().filter(|topic| topic.name.ends_with("-changelog")).collect();
-    assert_eq!(changelogs.len(), 3);
+    assert_eq!(changelogs.len(), 7);
     for changelog in changelogs {
         let (mut reader, mut live) =
             (server.engine().read_topic(&changelog.name, Extent::UpToNow).unwrap(), std::collections::HashMap::new());

@@ -1,21 +1,23 @@
-//! Hopping windows, and tumbling ones, which hop by their whole size.
+//! Hopping, tumbling and calendar windows.
 
 use freshet_plan::{Emit, Lookup, Windowing};
 use freshet_state::{KeyedId, Layout};
-use freshet_types::{Millis, Timestamp, Window};
+use freshet_types::{Millis, Timestamp};
 
 use super::{Calls, Group};
 use crate::operator::{Next, Operator, Side};
 use crate::row::Timed;
 use crate::segments::Segments;
 use crate::stream_time::StreamTime;
+use crate::tiling::Tiling;
 use crate::timers::Timers;
 use crate::{Notice, Result, Row, Task};
 
 pub(super) struct Hopping {
     calls: Calls,
+    tiling: Tiling,
+    /// That of the longest window.
     size: Millis,
-    advance: Millis,
     grace: Millis,
     retention: Millis,
     /// Keyed by the group and the window's start.
@@ -27,24 +29,21 @@ pub(super) struct Hopping {
 }
 
 impl Hopping {
-    pub fn new(calls: Calls, size: Millis, advance: Millis, window: Windowing, layout: &mut Layout) -> Hopping {
+    pub fn new(calls: Calls, tiling: Tiling, window: Windowing, layout: &mut Layout) -> Hopping {
         let Windowing { grace, retention, emit, .. } = window;
         let (windows, segments, stream_time) = (layout.add_keyed(), Segments::new(retention), StreamTime::new(layout));
         let closing = (emit == Emit::Final).then(|| Timers::new(layout));
-        Hopping { calls, size, advance, grace, retention, windows, segments, stream_time, closing }
-    }
-
-    /// The windows that hold `time`, earliest first. None starts before 1970.
-    #[inline]
-    fn windows_of(&self, time: Timestamp) -> impl Iterator<Item = Window> {
-        let first = (time - self.size + self.advance).0.max(0) / self.advance.0 * self.advance.0;
-        let starts = std::iter::successors(Some(first), |start| start.checked_add(self.advance.0));
-        starts.take_while(move |&start| start <= time.0).map(|start| self.window_from(Timestamp(start)))
-    }
-
-    #[inline]
-    fn window_from(&self, start: Timestamp) -> Window {
-        Window { start, end: start + self.size }
+        Hopping {
+            calls,
+            tiling,
+            size: window.shape.length(),
+            grace,
+            retention,
+            windows,
+            segments,
+            stream_time,
+            closing,
+        }
     }
 
     /// Windows that start before this are no longer kept.
@@ -54,54 +53,73 @@ impl Hopping {
 
     fn emit_entry(&self, store_key: &[u8], stored: &[u8], next: Next, task: &mut Task) -> Result<()> {
         let ((key, start), stored) = (Segments::read(store_key, next.arena)?, Timed::read(stored, next.arena)?);
-        let group = Group { key, window: Some(self.window_from(start)) };
+        let group = Group { key, window: Some(self.tiling.window_from(start)) };
         next.emit(self.calls.row(group, stored.time, stored.values, next.arena, task), task)
+    }
+
+    #[inline]
+    fn close(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
+        let Some(closing) = &self.closing else { return Ok(None) };
+        closing.fire_due(until, task, |timer, arena, task| {
+            let windows = task.state.keyed(self.windows);
+            let slot = windows.load(timer.id)?;
+            let stored = windows.value(slot).map(|stored| arena.alloc_slice_copy(stored));
+            stored.map_or(Ok(()), |stored| self.emit_entry(timer.id, stored, next.using(arena), task))
+        })
     }
 }
 
 impl Operator for Hopping {
     /// Adds the row to each of its windows that is still open: one whose end and grace stream time has not reached.
+    /// A windowed table's row counts at its window's start, and the row that it replaces is taken back.
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
-        let (Some(key), Some(values), arena) = (row.key, row.values, next.arena) else { return Ok(()) };
-        let now = self.stream_time.observe(row.time, task);
-        let (key_bytes, input) = (task.key_bytes(key, arena), self.calls.input(values, arena, task));
+        let (Some(key), arena) = (row.key, next.arena) else { return Ok(()) };
+        let (now, key_bytes) = (self.stream_time.observe(row.time, task), task.key_bytes(key, arena));
+        let [replaced, added] = [row.previous, row.values].map(|side| Some(self.calls.input(side?, arena, task)));
+        let windows = self.tiling.windows_of(row.window.map_or(row.time, |window| window.start));
         let mut is_late = true;
-        for window in self.windows_of(row.time).filter(|window| window.end + self.grace > now) {
+        for window in windows.filter(|window| window.end + self.grace > now) {
             is_late = false;
             let group = Group { key, window: Some(window) };
             let store_key = &*arena.alloc_slice_copy(self.segments.key(key_bytes, window.start, &mut task.buffers.key));
             let (slot, stored) = task.load(self.windows, store_key, arena)?;
             let (time, previous, states) = match stored {
                 Some(stored) => {
-                    (stored.time.max(row.time), self.calls.previous(group, stored.values, arena, task), stored.values)
+                    let previous = self.calls.previous(group, stored.values, arena, task);
+                    replaced
+                        .iter()
+                        .try_for_each(|input| self.calls.retract(store_key, stored.values, input, arena, task))?;
+                    (stored.time.max(row.time), previous, stored.values)
                 }
+                None if added.is_none() => continue,
                 None => {
                     self.closing.iter().for_each(|timers| timers.set(window.end + self.grace, store_key, b"", task));
                     (row.time, None, self.calls.initial(arena))
                 }
             };
-            self.calls.add(states, &input, arena)?;
+            added.iter().try_for_each(|input| self.calls.add(store_key, states, input, arena, task))?;
             task.save(self.windows, slot, time, Some(states));
             if self.closing.is_none() {
                 next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task)?;
             }
         }
-        if is_late { task.drop_row(Notice::Late) } else { self.advance(next, task) }
+        if is_late {
+            task.drop_row(Notice::Late)?;
+        }
+        self.close(now, next, task).map(drop)
     }
 
-    #[inline]
     fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
-        let Some(closing) = &self.closing else { return Ok(()) };
-        closing.fire_due(self.stream_time.now(task), next, task, |store_key, _, next, task| {
-            let windows = task.state.keyed(self.windows);
-            let slot = windows.load(store_key)?;
-            let stored = windows.value(slot).map(|stored| next.arena.alloc_slice_copy(stored));
-            stored.map_or(Ok(()), |stored| self.emit_entry(store_key, stored, next, task))
-        })
+        self.close(self.stream_time.now(task), next, task).map(drop)
+    }
+
+    fn close_until(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<()> {
+        self.close(until, next, task).map(|last| self.stream_time.skip_to(last, task))
     }
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
         let until = self.segments.older_than(self.oldest_kept(task), &mut task.buffers.key);
+        self.calls.tallies.iter().try_for_each(|&tallies| task.state.ordered(tallies).purge(until, limit))?;
         Ok(task.state.keyed(self.windows).purge(until, limit)?)
     }
 

@@ -3,15 +3,16 @@
 use std::ops::ControlFlow;
 
 use freshet_plan::{Emit, Lookup, Windowing};
-use freshet_state::{Layout, OrderedId, Scan};
+use freshet_state::Layout;
 use freshet_types::codec::Corrupt;
+use freshet_types::key_codec::{read_i64, time_key};
 use freshet_types::{Arena, ArenaVec, Millis, Timestamp, Value, Window};
 
 use super::{Calls, Group};
 use crate::operator::{Next, Operator, Side};
-use crate::row::Timed;
-use crate::segments::Segments;
+use crate::row::{Timed, joined};
 use crate::stream_time::StreamTime;
+use crate::timelines::Timelines;
 use crate::timers::Timers;
 use crate::{Notice, Result, Row, Task};
 
@@ -19,22 +20,19 @@ pub(super) struct Session {
     calls: Calls,
     gap: Millis,
     grace: Millis,
-    retention: Millis,
-    /// Keyed by the group and the session's end. The value's time is its start.
-    sessions: OrderedId,
-    segments: Segments,
+    /// By the session's end. The value's time is its start.
+    sessions: Timelines,
     stream_time: StreamTime,
-    /// For `EMIT FINAL`: one for each open session, with the session's store key as its id.
+    /// For `EMIT FINAL`: one for each open session, with the key and the end as its id.
     closing: Option<Timers>,
 }
 
 impl Session {
     pub fn new(calls: Calls, gap: Millis, window: Windowing, layout: &mut Layout) -> Session {
         let Windowing { grace, retention, emit, .. } = window;
-        let (sessions, segments, stream_time) =
-            (layout.add_ordered(), Segments::new(retention), StreamTime::new(layout));
+        let (sessions, stream_time) = (Timelines::new(retention, layout), StreamTime::new(layout));
         let closing = (emit == Emit::Final).then(|| Timers::new(layout));
-        Session { calls, gap, grace, retention, sessions, segments, stream_time, closing }
+        Session { calls, gap, grace, sessions, stream_time, closing }
     }
 
     fn closes_at(&self, end: Timestamp) -> Timestamp {
@@ -46,15 +44,16 @@ impl Session {
         &self,
         key: &[u8],
         time: Timestamp,
+        now: Timestamp,
         arena: &'a Arena,
         task: &mut Task,
     ) -> Result<ArenaVec<'a, (Window, &'a [Value<'a>])>> {
         // A session that has been emitted as final must not be reopened.
-        let reach = if self.closing.is_some() { self.gap + self.grace } else { self.retention };
-        let ends = (time - self.gap).max(self.stream_time.now(task) - reach)..=self.stream_time.latest_seen(task);
+        let oldest = if self.closing.is_some() { now - self.gap - self.grace } else { self.sessions.oldest_kept(now) };
         let (mut found, mut outcome) = (ArenaVec::new_in(arena), Ok::<(), Corrupt>(()));
-        self.segments.scan(task.state.ordered(self.sessions), key, ends, &mut |store_key, stored| {
-            match Segments::read_time(store_key, key).and_then(|(end, _)| Ok((end, Timed::read(stored, arena)?))) {
+        let from = time_key((time - self.gap).max(oldest));
+        task.state.ordered(self.sessions.store).group(key).scan(&from, b"", &mut |mut end, stored| {
+            match read_i64(&mut end).and_then(|end| Ok((Timestamp(end), Timed::read(stored, arena)?))) {
                 Ok((end, stored)) if stored.time <= time + self.gap => {
                     found.push((Window { start: stored.time, end }, &*stored.values));
                     return ControlFlow::Continue(());
@@ -68,14 +67,25 @@ impl Session {
         Ok(found)
     }
 
-    fn store_key<'a>(&self, key: &[u8], end: Timestamp, arena: &'a Arena, task: &mut Task) -> &'a [u8] {
-        arena.alloc_slice_copy(self.segments.key(key, end, &mut task.buffers.key))
-    }
-
-    fn emit_entry(&self, store_key: &[u8], stored: &[u8], next: Next, task: &mut Task) -> Result<()> {
-        let ((key, end), stored) = (Segments::read(store_key, next.arena)?, Timed::read(stored, next.arena)?);
+    fn emit_entry<'a>(
+        &'a self,
+        key: &'a [Value<'a>],
+        mut end: &[u8],
+        stored: &[u8],
+        next: Next<'a>,
+        task: &mut Task,
+    ) -> Result<()> {
+        let (end, stored) = (Timestamp(read_i64(&mut end)?), Timed::read(stored, next.arena)?);
         let group = Group { key, window: Some(Window { start: stored.time, end }) };
         next.emit(self.calls.row(group, end, stored.values, next.arena, task), task)
+    }
+
+    fn close(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
+        let Some(closing) = &self.closing else { return Ok(None) };
+        closing.fire_due(until, task, |timer, arena, task| {
+            let Some((key, end, stored)) = self.sessions.entry(timer.id, arena, task)? else { return Ok(()) };
+            self.emit_entry(key, end, stored, next.using(arena), task)
+        })
     }
 }
 
@@ -85,7 +95,7 @@ impl Operator for Session {
         let (Some(key), Some(values), arena) = (row.key, row.values, next.arena) else { return Ok(()) };
         let now = self.stream_time.observe(row.time, task);
         let key_bytes = task.key_bytes(key, arena);
-        let touching = self.touching(key_bytes, row.time, arena, task)?;
+        let touching = self.touching(key_bytes, row.time, now, arena, task)?;
         let alone = Window { start: row.time, end: row.time };
         let merged = touching
             .iter()
@@ -93,15 +103,18 @@ impl Operator for Session {
         if self.closes_at(merged.end) <= now {
             return task.drop_row(Notice::Late);
         }
+        if touching.is_empty() {
+            self.sessions.watch(key_bytes, merged.end, task)?;
+        }
 
         let (states, mut replaced) = (self.calls.initial(arena), None);
+        let timer_id = |end| joined(key_bytes, &time_key(end), arena);
         for &(window, old_states) in &touching {
             self.calls.merge(states, old_states, arena)?;
-            let store_key = self.store_key(key_bytes, window.end, arena, task);
-            task.state.ordered(self.sessions).delete(store_key);
+            task.state.ordered(self.sessions.store).group(key_bytes).delete(&time_key(window.end));
             let previous = self.calls.previous(Group { key, window: Some(window) }, old_states, arena, task);
             match &self.closing {
-                Some(timers) => timers.cancel(self.closes_at(window.end), store_key, task),
+                Some(timers) => timers.cancel(self.closes_at(window.end), timer_id(window.end), task),
                 // As in ksqlDB, only a session of one instant is updated in place, even when the bounds stay.
                 None if merged == alone => replaced = previous,
                 None => {
@@ -109,44 +122,34 @@ impl Operator for Session {
                 }
             }
         }
-        self.calls.add(states, &self.calls.input(values, arena, task), arena)?;
-        let store_key = self.store_key(key_bytes, merged.end, arena, task);
+        self.calls.add(key_bytes, states, &self.calls.input(values, arena, task), arena, task)?;
         let stored = Timed::write(merged.start, states, &mut task.buffers.value);
-        task.state.ordered(self.sessions).insert(store_key, stored);
+        task.state.ordered(self.sessions.store).group(key_bytes).insert(&time_key(merged.end), stored);
 
         let Some(timers) = &self.closing else {
             let result = self.calls.row(Group { key, window: Some(merged) }, merged.end, states, arena, task);
             return next.emit(Row { previous: replaced, ..result }, task);
         };
-        timers.set(self.closes_at(merged.end), store_key, b"", task);
+        timers.set(self.closes_at(merged.end), timer_id(merged.end), b"", task);
         self.advance(next, task)
     }
 
     fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
-        let Some(closing) = &self.closing else { return Ok(()) };
-        closing.fire_due(self.stream_time.now(task), next, task, |store_key, _, next, task| {
-            let mut stored = None;
-            task.state.ordered(self.sessions).scan(store_key, &[store_key, &[0]].concat(), &mut |_, value| {
-                stored = Some(&*next.arena.alloc_slice_copy(value));
-                ControlFlow::Break(())
-            })?;
-            stored.map_or(Ok(()), |stored| self.emit_entry(store_key, stored, next, task))
-        })
+        self.close(self.stream_time.now(task), next, task).map(drop)
+    }
+
+    fn close_until(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<()> {
+        self.close(until, next, task).map(|last| self.stream_time.skip_to(last, task))
     }
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
-        let until = self.segments.older_than(self.stream_time.now(task) - self.retention, &mut task.buffers.key);
-        Ok(task.state.ordered(self.sessions).purge(until, limit)?)
+        self.sessions.purge(self.stream_time.now(task), limit, task)
     }
 
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
-        let (entries, starts, ends) =
-            (task.state.keyspace().ordered(self.sessions), &lookup.window_starts, &lookup.window_ends);
-        let first = (self.stream_time.now(task) - self.retention).max(*starts.start()).max(*ends.start());
-        let last = self.stream_time.latest_seen(task).min(*ends.end());
-        next.for_each_entry(
-            |visit| self.segments.scan_any(&entries, &lookup.keys, first..=last, visit),
-            |store_key, stored, next| self.emit_entry(store_key, stored, next, task),
-        )
+        let ends = lookup.ends_from(self.sessions.oldest_kept(self.stream_time.now(task)));
+        self.sessions.for_each_stored(&lookup.keys, ends, next, task, |key, end, stored, next, task| {
+            self.emit_entry(key, end, stored, next.using(next.arena), task)
+        })
     }
 }

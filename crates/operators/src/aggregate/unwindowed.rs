@@ -1,22 +1,37 @@
 //! `GROUP BY` with no window, over a stream or a table.
 
 use freshet_plan::Lookup;
-use freshet_state::KeyedId;
+use freshet_state::{KeyedId, Layout};
+use freshet_types::Millis;
+use freshet_types::key_codec::read_key;
 
 use super::{Calls, Group};
+use crate::expiry::Expiry;
 use crate::materialize::for_each_stored;
 use crate::operator::{Next, Operator, Side};
 use crate::{Result, Row, Task};
 
 pub(super) struct Unwindowed {
-    pub calls: Calls,
-    pub groups: KeyedId,
+    calls: Calls,
+    groups: KeyedId,
+    ttl: Option<Expiry>,
+}
+
+impl Unwindowed {
+    pub fn new(calls: Calls, ttl: Option<Millis>, layout: &mut Layout) -> Unwindowed {
+        let groups = layout.add_keyed();
+        Unwindowed { calls, groups, ttl: ttl.map(|ttl| Expiry::new(groups, ttl, layout)) }
+    }
 }
 
 impl Operator for Unwindowed {
     /// Takes back the row that a table's row replaces, adds the new one, and emits the group once.
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
         let (Some(key), arena) = (row.key, next.arena) else { return Ok(()) };
+        if let Some(ttl) = &self.ttl {
+            ttl.stream_time.observe(row.time, task);
+            self.advance(next, task)?;
+        }
         let group = Group { key, window: None };
         let key_bytes = task.key_bytes(key, arena);
         let (slot, stored) = task.load(self.groups, key_bytes, arena)?;
@@ -24,18 +39,39 @@ impl Operator for Unwindowed {
             Some(stored) => {
                 let previous = self.calls.previous(group, stored.values, arena, task);
                 if let Some(replaced) = row.previous {
-                    self.calls.retract(stored.values, &self.calls.input(replaced, arena, task), arena)?;
+                    self.calls.retract(
+                        key_bytes,
+                        stored.values,
+                        &self.calls.input(replaced, arena, task),
+                        arena,
+                        task,
+                    )?;
                 }
                 (stored.time.max(row.time), stored.values, previous)
             }
             None if row.values.is_none() => return Ok(()),
-            None => (row.time, self.calls.initial(arena), None),
+            None => {
+                self.ttl.iter().for_each(|ttl| ttl.watch(key_bytes, row.time, task));
+                (row.time, self.calls.initial(arena), None)
+            }
         };
         if let Some(values) = row.values {
-            self.calls.add(states, &self.calls.input(values, arena, task), arena)?;
+            self.calls.add(key_bytes, states, &self.calls.input(values, arena, task), arena, task)?;
         }
         task.save(self.groups, slot, time, Some(states));
-        next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task)
+        next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task)?;
+        self.advance(next, task)
+    }
+
+    #[inline]
+    fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
+        let Some(ttl) = &self.ttl else { return Ok(()) };
+        ttl.remove(usize::MAX, task, |key_bytes, expired, arena, task| {
+            self.calls.forget(key_bytes, arena, task)?;
+            let key = read_key(&mut &*key_bytes, arena)?;
+            let previous = self.calls.previous(Group { key, window: None }, expired.values, arena, task);
+            next.using(arena).emit(Row { previous, ..Row::new(Some(key), expired.time, None) }, task)
+        })
     }
 
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {

@@ -8,17 +8,15 @@
 //! When a left row's foreign key changes, results for its old and new value come from different partitions, in any
 //! order. So each change of a left row has a version, and `Resolve` drops a result that is older than one it has seen.
 
-use std::ops::ControlFlow;
-
 use freshet_expr::Compiled;
-use freshet_state::{KeyedId, OrderedId, RegisterId, Scan};
+use freshet_state::{KeyedId, OrderedId, RegisterId};
 use freshet_types::codec::{Corrupt, read_row, write_row};
-use freshet_types::{Arena, ArenaVec, Value};
+use freshet_types::{Arena, Value};
 
-use super::{JoinShape, Values};
+use super::{JoinShape, Values, can_match};
 use crate::operator::{Next, Operator, Side};
+use crate::paging::Entries;
 use crate::row::Timed;
-use crate::timers::PAGE;
 use crate::{Notice, Result, Row, Task};
 
 /// What `Subscribe` tells `Join` about one left row. It travels, and is stored, as a row's values.
@@ -57,7 +55,7 @@ fn unnested(value: Value) -> Values {
 }
 
 pub(crate) struct Subscribe {
-    pub foreign_key: Compiled,
+    pub foreign_key: Vec<Compiled>,
     /// The present foreign key of each left row.
     pub references: KeyedId,
     pub versions: RegisterId,
@@ -66,7 +64,7 @@ pub(crate) struct Subscribe {
 impl Operator for Subscribe {
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
         let (Some(left_key), arena) = (row.present_key(), next.arena) else { return task.drop_row(Notice::NullKey) };
-        let new = row.values.map(|values| task.eval_all(std::slice::from_ref(&self.foreign_key), values, arena));
+        let new = row.values.map(|values| task.eval_all(&self.foreign_key, values, arena));
         let key_bytes = task.key_bytes(left_key, arena);
         let (slot, old) = task.load(self.references, key_bytes, arena)?;
         let old = old.map(|stored| &*stored.values);
@@ -88,24 +86,24 @@ impl Operator for Subscribe {
 pub(crate) struct Join {
     pub shape: JoinShape,
     pub right_rows: KeyedId,
-    /// Keyed by the foreign key and then the left key.
+    /// A group for each foreign key, by the left key.
     pub subscriptions: OrderedId,
 }
 
 impl Join {
-    fn on_subscription<'a>(&self, row: Row<'a>, next: Next<'a>, task: &mut Task) -> Result<()> {
+    fn on_subscription<'a>(&'a self, row: Row<'a>, next: Next<'a>, task: &mut Task) -> Result<()> {
         let (subscription, arena) = (Subscription::from_values(row.values)?, next.arena);
         let mut right = None;
-        if let Some(foreign_key) = row.present_key() {
+        if let Some(foreign_key) = row.key.filter(|_| can_match(row.key)) {
             let foreign_key = task.key_bytes(foreign_key, arena);
-            let store_key = [foreign_key, task.key_bytes(subscription.left_key, arena)].concat();
+            let left_key = task.key_bytes(subscription.left_key, arena);
             if subscription.left.is_some() {
                 task.buffers.value.clear();
                 write_row(row.values.unwrap_or_default(), &mut task.buffers.value);
-                task.state.ordered(self.subscriptions).put(&store_key, &task.buffers.value);
+                task.state.ordered(self.subscriptions).group(foreign_key).put(left_key, &task.buffers.value);
                 right = task.load(self.right_rows, foreign_key, arena)?.1.map(|stored| &*stored.values);
             } else {
-                task.state.ordered(self.subscriptions).delete(&store_key);
+                task.state.ordered(self.subscriptions).group(foreign_key).delete(left_key);
             }
         }
         let has_result = right.is_some() || self.shape.keeps(Side::Left);
@@ -122,36 +120,20 @@ impl Join {
         let stored = row.values.map(|values| Timed::write(row.time, values, &mut task.buffers.value));
         task.state.keyed(self.right_rows).put(prefix, stored);
 
-        let (mut from, until, mut arena) = (prefix.to_vec(), [prefix, &[u8::MAX]].concat(), Arena::new());
-        loop {
-            arena.reset();
-            let (mut page, mut rest) = (ArenaVec::new_in(&arena), None);
-            task.state.ordered(self.subscriptions).scan(&from, &until, &mut |key, stored| {
-                if page.len() == PAGE {
-                    rest = Some(key.to_vec());
-                    return ControlFlow::Break(());
-                }
-                page.push(&*arena.alloc_slice_copy(stored));
-                ControlFlow::Continue(())
-            })?;
-            for mut stored in page {
-                let subscription = Subscription::from_values(Some(read_row(&mut stored, &arena)?))?;
-                self.answer(subscription, row, next.using(&arena), task)?;
-            }
-            let Some(rest) = rest else { return Ok(()) };
-            from = rest;
-        }
+        Entries::all(self.subscriptions, prefix).for_each(next.arena, task, |_, mut stored, arena, task| {
+            self.answer(Subscription::from_values(Some(read_row(&mut stored, arena)?))?, row, next.using(arena), task)
+        })
     }
 
     fn answer<'a>(
-        &self,
+        &'a self,
         subscription: Subscription<'a>,
         right: Row<'a>,
         next: Next<'a>,
         task: &mut Task,
     ) -> Result<()> {
         let Some(version) = subscription.version else { return Ok(()) };
-        let result = self.shape.combine(None, Side::Left, subscription.left, right.values, next.arena);
+        let result = self.shape.combine(None, [subscription.left, right.values], next.arena, task);
         let values = next.arena.alloc([Value::BigInt(version), nested(result)]);
         next.emit(Row::new(Some(subscription.left_key), right.time, Some(values)), task)
     }

@@ -1,10 +1,12 @@
 //! Joins: one operator for each pair of input kinds.
 
 pub(crate) mod foreign_key;
+pub(crate) mod global;
 pub(crate) mod stream_stream;
 pub(crate) mod stream_table;
 pub(crate) mod table_table;
 
+use freshet_expr::Compiled;
 use freshet_plan::{JoinKind, WindowType};
 use freshet_types::{Arena, Value, key_codec};
 
@@ -12,14 +14,15 @@ use crate::operator::Side;
 use crate::{Row, Task};
 
 /// How a join's two inputs make its output.
-#[derive(Clone, Copy)]
 pub(crate) struct JoinShape {
     pub kind: JoinKind,
     /// The number of columns on the left and on the right.
     pub widths: [usize; 2],
-    /// The key follows them as a column.
-    pub appends_key: bool,
+    /// The number of key columns that follow them.
+    pub appended_key: usize,
     pub window: Option<WindowType>,
+    /// What `ON` asks of partners beside their key.
+    pub condition: Option<Compiled>,
 }
 
 type Values<'a> = Option<&'a [Value<'a>]>;
@@ -30,36 +33,61 @@ impl JoinShape {
         if side == Side::Left { self.kind.keeps_left() } else { self.kind.keeps_right() }
     }
 
-    /// The result for `own`, a row of `side`, and `other`. `None` when this kind of join has none for them.
+    /// The result for a key's two rows, the left and the right. `None` when this kind of join has none for them.
     #[inline]
     fn combine<'a>(
+        &'a self,
+        key: Values<'a>,
+        [left, right]: [Values<'a>; 2],
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Values<'a> {
+        let matched = left.zip(right).and_then(|(left, right)| self.matched(key, [left, right], arena, task));
+        matched
+            .or_else(|| self.alone(key, Side::Left, left, arena))
+            .or_else(|| self.alone(key, Side::Right, right, arena))
+    }
+
+    /// The result for two rows, if they meet the condition.
+    #[inline]
+    fn matched<'a>(
+        &'a self,
+        key: Values<'a>,
+        rows: [&'a [Value<'a>]; 2],
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Values<'a> {
+        let values = self.side_by_side(key, rows, arena);
+        self.condition.as_ref().is_none_or(|condition| task.holds(condition, values, arena)).then_some(values)
+    }
+
+    /// The result for a row of `side` that has no partner.
+    #[inline]
+    fn alone<'a>(&self, key: Values<'a>, side: Side, row: Values<'a>, arena: &'a Arena) -> Values<'a> {
+        Some(self.side_by_side(key, side.arrange(row.filter(|_| self.keeps(side))?, &[]), arena))
+    }
+
+    #[inline]
+    fn side_by_side<'a>(
         &self,
         key: Values<'a>,
-        side: Side,
-        own: Values<'a>,
-        other: Values<'a>,
+        [left, right]: [&'a [Value<'a>]; 2],
         arena: &'a Arena,
-    ) -> Values<'a> {
-        let has_result = match (own, other) {
-            (Some(_), Some(_)) => true,
-            (Some(_), None) => self.keeps(side),
-            (None, Some(_)) => self.keeps(side.other()),
-            (None, None) => false,
-        };
-        if !has_result {
-            return None;
-        }
-        let (left, right) = if side == Side::Left { (own, other) } else { (other, own) };
+    ) -> &'a [Value<'a>] {
         let [left_width, right_width] = self.widths;
-        let values = arena.alloc_slice_fill_copy(left_width + right_width + usize::from(self.appends_key), Value::Null);
-        for (start, part) in
-            [(0, left), (left_width, right), (left_width + right_width, key.filter(|_| self.appends_key))]
-        {
-            let part = part.unwrap_or_default();
+        let values = arena.alloc_slice_fill_copy(left_width + right_width + self.appended_key, Value::Null);
+        let key = key.filter(|_| self.appended_key > 0).unwrap_or_default();
+        for (start, part) in [(0, left), (left_width, right), (left_width + right_width, key)] {
             values[start..][..part.len()].copy_from_slice(part);
         }
-        Some(values)
+        values
     }
+}
+
+/// A null equals nothing, so a key with one finds no partner.
+#[inline]
+fn can_match(key: Values) -> bool {
+    key.is_some_and(|key| !key.iter().any(Value::is_null))
 }
 
 /// The bytes that two rows share when they have the same key, window included. `None` for a null key.

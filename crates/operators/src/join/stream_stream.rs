@@ -1,19 +1,22 @@
 //! Joins the rows of two streams that have one key and lie close in time.
 
-use std::ops::{ControlFlow, RangeInclusive};
+use std::ops::RangeInclusive;
 
+use freshet_expr::Compiled;
 use freshet_state::{Layout, OrderedId, RegisterId};
 use freshet_types::codec::{read_byte, read_row, write_row};
-use freshet_types::{Arena, ArenaVec, Millis, Timestamp, Value};
+use freshet_types::key_codec::{read_i64, time_key};
+use freshet_types::{Arena, Millis, Timestamp, Value};
 
-use super::{JoinShape, identity};
+use super::{JoinShape, can_match, identity};
 use crate::operator::{Next, Operator, Side};
+use crate::paging::Entries;
+use crate::row::joined;
 use crate::segments::Segments;
 use crate::stream_time::StreamTime;
+use crate::timelines::{after_time, numbered};
 use crate::timers::Timers;
 use crate::{Notice, Result, Row, Task};
-
-const DAY: Millis = Millis(86_400_000);
 
 /// The first byte of a buffered row.
 const SETTLED: u8 = 0;
@@ -21,6 +24,8 @@ const AWAITING_PARTNER: u8 = 1;
 
 pub(crate) struct StreamStreamJoin {
     shape: JoinShape,
+    /// For each side, what must be equal beside the key.
+    equal: [Vec<Compiled>; 2],
     /// For each side, how much later than one of its rows a partner may be.
     reach: [Millis; 2],
     grace: Millis,
@@ -28,26 +33,34 @@ pub(crate) struct StreamStreamJoin {
     segments: Segments,
     arrivals: RegisterId,
     /// With a `GRACE PERIOD`, a row with no partner is emitted when none can come any more. Without one, ksqlDB
-    /// emits it at once, and its matches later.
+    /// emits it at once, and its matches later. A timer's id is the row's entry in its buffer.
     unmatched: Option<Timers>,
 }
 
-/// The rows of one side, keyed by the join key, their time and their arrival.
+/// The rows of one side: a group for each segment and key, by their time and their arrival.
 struct Buffer {
     rows: OrderedId,
     stream_time: StreamTime,
 }
 
 impl StreamStreamJoin {
-    pub fn new(shape: JoinShape, before: Millis, after: Millis, grace: Option<Millis>, layout: &mut Layout) -> Self {
+    pub fn new(
+        shape: JoinShape,
+        equal: [Vec<Compiled>; 2],
+        before: Millis,
+        after: Millis,
+        grace: Option<Millis>,
+        layout: &mut Layout,
+    ) -> Self {
         let buffers = [(); 2].map(|()| Buffer { rows: layout.add_ordered(), stream_time: StreamTime::new(layout) });
         let is_outer = shape.keeps(Side::Left) || shape.keeps(Side::Right);
         let unmatched = (is_outer && grace.is_some()).then(|| Timers::new(layout));
         // ksqlDB's default keeps a row for a day.
-        let grace = grace.unwrap_or(Millis((DAY.0 - (before + after).0).max(0)));
+        let grace = grace.unwrap_or(Millis((Millis::DAY.0 - (before + after).0).max(0)));
         let segments = Segments::new(before + after + grace);
         StreamStreamJoin {
             shape,
+            equal,
             reach: [after, before],
             grace,
             buffers,
@@ -76,37 +89,67 @@ impl StreamStreamJoin {
         earliest..=(time + self.reach[side as usize]).min(self.buffers[other as usize].stream_time.latest_seen(task))
     }
 
-    /// Emits a result for each partner of `row`, and says whether there was one.
-    fn emit_matches<'a>(&self, row: Row<'a>, side: Side, key: &[u8], next: Next<'a>, task: &mut Task) -> Result<bool> {
-        let (arena, other) = (next.arena, side.other());
-        let (buffer, times) = (self.buffers[other as usize].rows, self.partner_times(side, row.time, task));
-        let mut partners = ArenaVec::new_in(arena);
-        self.segments.scan(task.state.ordered(buffer), key, times, &mut |store_key, stored| {
-            partners.push((&*arena.alloc_slice_copy(store_key), &*arena.alloc_slice_copy(stored)));
-            ControlFlow::Continue(())
-        })?;
-        for &(store_key, mut stored) in &partners {
-            let (time, _) = Segments::read_time(store_key, key)?;
-            let (status, partner) = (read_byte(&mut stored)?, &*read_row(&mut stored, arena)?);
-            if let Some(timers) = self.unmatched.as_ref().filter(|_| status == AWAITING_PARTNER) {
-                timers.cancel(self.gives_up_at(other, time), timer_id(other, store_key, arena), task);
-                task.state.ordered(buffer).put(store_key, buffered(SETTLED, partner, &mut task.buffers.value));
-            }
-            let values = self.shape.combine(row.key, side, row.values, Some(partner), arena);
-            next.emit(Row { values, time: row.time.max(time), ..row }, task)?;
+    /// The key that `row` is buffered under: what its partners have in common with it. `None` if nothing can.
+    fn buffer_key<'a>(&'a self, row: Row<'a>, side: Side, arena: &'a Arena, task: &mut Task) -> Option<&'a [u8]> {
+        let key = identity(&row, self.shape.window, arena, task).filter(|_| can_match(row.key))?;
+        match task.eval_all(&self.equal[side as usize], row.values?, arena) {
+            [] => Some(key),
+            further => can_match(Some(further)).then(|| joined(key, task.key_bytes(further, arena), arena)),
         }
-        Ok(!partners.is_empty())
+    }
+
+    /// Emits a result for each partner of `row`, and says whether there was one.
+    fn emit_matches<'a>(
+        &'a self,
+        row: Row<'a>,
+        side: Side,
+        key: &[u8],
+        next: Next<'a>,
+        task: &mut Task,
+    ) -> Result<bool> {
+        let (arena, other, own) = (next.arena, side.other(), row.values.unwrap_or_default());
+        let (store, times) = (self.buffers[other as usize].rows, self.partner_times(side, row.time, task));
+        let (from, until, mut matched) = (time_key(*times.start()), after_time(*times.end()), false);
+        for segment in self.segments.covering(times) {
+            let prefix = joined(&segment, key, arena);
+            for &mut (entry, mut stored) in
+                (Entries { store, prefix, from: &from, until: &until }).first(usize::MAX, arena, task)?
+            {
+                let (status, partner) = (read_byte(&mut stored)?, &*read_row(&mut stored, arena)?);
+                let values @ Some(_) = self.shape.matched(row.key, side.arrange(own, partner), arena, task) else {
+                    continue;
+                };
+                let time = Timestamp(read_i64(&mut &*entry)?);
+                if let Some(timers) = self.unmatched.as_ref().filter(|_| status == AWAITING_PARTNER) {
+                    timers.cancel(self.gives_up_at(other, time), entry, task);
+                    task.state
+                        .ordered(store)
+                        .group(prefix)
+                        .put(entry, buffered(SETTLED, partner, &mut task.buffers.value));
+                }
+                matched = true;
+                next.emit(Row { values, time: row.time.max(time), ..row }, task)?;
+            }
+        }
+        Ok(matched)
     }
 
     fn without_partner<'a>(&self, row: Row<'a>, side: Side, arena: &'a Arena) -> Row<'a> {
-        Row { values: self.shape.combine(row.key, side, row.values, None, arena), ..row }
+        Row { values: self.shape.alone(row.key, side, row.values, arena), ..row }
+    }
+
+    #[inline]
+    fn give_up(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
+        let Some(unmatched) = &self.unmatched else { return Ok(None) };
+        unmatched
+            .fire_due(until, task, |timer, arena, task| next.using(arena).emit(Row::read(timer.payload, arena)?, task))
     }
 }
 
 impl Operator for StreamStreamJoin {
     fn process<'a>(&'a self, row: Row<'a>, side: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
         let (Some(values), arena) = (row.values, next.arena) else { return Ok(()) };
-        let Some(key) = identity(&row, self.shape.window, arena, task) else {
+        let Some(key) = self.buffer_key(row, side, arena, task) else {
             return match self.shape.keeps(side) {
                 true => next.emit(self.without_partner(row, side, arena), task),
                 false => task.drop_row(Notice::NullKey),
@@ -117,10 +160,7 @@ impl Operator for StreamStreamJoin {
         self.advance(next, task)?;
         let matched = self.emit_matches(row, side, key, next, task)?;
 
-        let arrival = task.next_number(self.arrivals);
-        let store_key = self.segments.key(key, row.time, &mut task.buffers.key);
-        store_key.extend_from_slice(&arrival.to_be_bytes());
-        let store_key = &*arena.alloc_slice_copy(store_key);
+        let entry = numbered(row.time, task.next_number(self.arrivals));
         let mut status = SETTLED;
         if !matched && self.shape.keeps(side) {
             let (alone, due) = (self.without_partner(row, side, arena), self.gives_up_at(side, row.time));
@@ -129,12 +169,7 @@ impl Operator for StreamStreamJoin {
                 Some(timers) => {
                     task.buffers.value.clear();
                     alone.write(&mut task.buffers.value);
-                    timers.set(
-                        due,
-                        timer_id(side, store_key, arena),
-                        arena.alloc_slice_copy(&task.buffers.value),
-                        task,
-                    );
+                    timers.set(due, &entry, arena.alloc_slice_copy(&task.buffers.value), task);
                     status = AWAITING_PARTNER;
                 }
             }
@@ -142,14 +177,19 @@ impl Operator for StreamStreamJoin {
         if row.time < self.oldest_kept(side, task) {
             return task.drop_row(Notice::Late);
         }
-        task.state.ordered(own.rows).insert(store_key, buffered(status, values, &mut task.buffers.value));
+        let prefix = joined(&self.segments.of(row.time), key, arena);
+        task.state.ordered(own.rows).group(prefix).insert(&entry, buffered(status, values, &mut task.buffers.value));
         Ok(())
     }
 
     fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
-        let Some(unmatched) = &self.unmatched else { return Ok(()) };
-        unmatched
-            .fire_due(self.now(task), next, task, |_, row, next, task| next.emit(Row::read(row, next.arena)?, task))
+        self.give_up(self.now(task), next, task).map(drop)
+    }
+
+    fn close_until(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<()> {
+        let last = self.give_up(until, next, task)?;
+        self.buffers.iter().for_each(|buffer| buffer.stream_time.skip_to(last, task));
+        Ok(())
     }
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
@@ -166,10 +206,4 @@ fn buffered<'o>(status: u8, values: &[Value], out: &'o mut Vec<u8>) -> &'o [u8] 
     out.push(status);
     write_row(values, out);
     out
-}
-
-fn timer_id<'a>(side: Side, store_key: &[u8], arena: &'a Arena) -> &'a [u8] {
-    let id = arena.alloc_slice_fill_copy(1 + store_key.len(), side as u8);
-    id[1..].copy_from_slice(store_key);
-    id
 }

@@ -2,7 +2,7 @@
 
 use freshet_state::KeyedId;
 
-use super::{JoinShape, identity};
+use super::{JoinShape, can_match, identity};
 use crate::operator::{Next, Operator, Side};
 use crate::row::Timed;
 use crate::{Notice, Result, Row, Task};
@@ -14,7 +14,8 @@ pub(crate) struct StreamTableJoin {
 
 impl Operator for StreamTableJoin {
     fn process<'a>(&'a self, row: Row<'a>, side: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
-        let partner = match (side, identity(&row, self.shape.window, next.arena, task)) {
+        let key = identity(&row, self.shape.window, next.arena, task).filter(|_| can_match(row.key));
+        let partner = match (side, key) {
             (Side::Right, Some(key)) => {
                 let stored = row.values.map(|values| Timed::write(row.time, values, &mut task.buffers.value));
                 task.state.keyed(self.table).put(key, stored);
@@ -25,7 +26,7 @@ impl Operator for StreamTableJoin {
             (_, None) if self.shape.keeps(side) => None,
             (_, None) => return task.drop_row(Notice::NullKey),
         };
-        match self.shape.combine(row.key, side, row.values, partner, next.arena) {
+        match self.shape.combine(row.key, [row.values, partner], next.arena, task) {
             None => Ok(()),
             values => next.emit(Row { values, ..row }, task),
         }

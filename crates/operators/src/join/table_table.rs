@@ -2,7 +2,7 @@
 
 use freshet_state::KeyedId;
 
-use super::{JoinShape, identity};
+use super::{JoinShape, can_match, identity};
 use crate::operator::{Next, Operator, Side};
 use crate::{Notice, Result, Row, Task};
 
@@ -28,7 +28,8 @@ impl Operator for TableTableJoin {
             None if self.shape.keeps(side) && changes_own_table => (row.time, None),
             None => return Ok(()),
         };
-        let values = self.shape.combine(row.key, side, row.values, partner, arena);
+        let values =
+            self.shape.combine(row.key, side.arrange(row.values, partner.filter(|_| can_match(row.key))), arena, task);
         next.emit(Row { time, values, previous: None, ..row }, task)
     }
 }

@@ -1,13 +1,14 @@
 //! Joins: which operator, what the result's key is, and which sides must be repartitioned to meet.
 
-use freshet_sql::{CompareOp, Error, Expr, ExprKind, Join, Result};
+use freshet_sql::{Error, Expr, Join, Result};
 use freshet_types::Field;
 
+use super::join_condition::{Equality, JoinCondition};
 use super::projection::GeneratedNames;
-use super::scope::Bounds;
-use super::{Rows, Select, check_key_type, type_of};
+use super::scope::Feed;
+use super::{Rows, Select, Spread};
 use crate::query_plan::column_name;
-use crate::{JoinKind, Kind, Operation, Placement, Shape, StepId, WindowType};
+use crate::{JoinKind, Kind, Operation, Origin, Placement, StepId, WindowType};
 
 /// Beyond this a plan is unreadable, and its operators nest too deeply.
 const MAX_JOINS: usize = 64;
@@ -19,11 +20,13 @@ struct Side {
     key: Vec<Vec<Expr>>,
     /// How the rows are spread over partitions now, if other rows can be sent to meet them.
     placement: Option<Placement>,
+    /// Rows that agree on those expressions are on one partition.
+    is_together: bool,
 }
 
 impl Side {
-    fn is_keyed_by(&self, expr: &Expr) -> bool {
-        matches!(&self.key[..], [only] if only.contains(expr))
+    fn is_keyed_by(&self, key: &[Expr]) -> bool {
+        key.len() == self.key.len() && key.iter().zip(&self.key).all(|(expr, equal)| equal.contains(expr))
     }
 }
 
@@ -41,124 +44,101 @@ impl Select<'_> {
         let is_column = |expr: &Expr| column_name(expr).is_some();
         let mut key_names: Vec<Vec<Expr>> =
             left.key.into_iter().map(|all| all.into_iter().filter(is_column).collect()).collect();
-        if let Some(nameless) = key_names.iter_mut().find(|names| names.is_empty()) {
-            let name = GeneratedNames::new(&self.scope).unique("ROWKEY");
-            let output = &mut self.plan.steps[left.step].output;
-            output.columns.push(Field::new(&name, output.key[0].ty.clone()));
-            nameless.push(Expr::column(&name));
-            self.scope.synthetic_key = Some(name);
+        if key_names.iter().any(Vec::is_empty) {
+            let (mut generated, output) = (GeneratedNames::new(&self.scope), &mut self.plan.steps[left.step].output);
+            for (field, names) in output.key.iter().zip(&mut key_names) {
+                let name = generated.unique("ROWKEY");
+                output.columns.push(Field::new(&name, field.ty.clone()));
+                names.push(Expr::column(&name));
+                self.scope.synthetic_key.push(name);
+            }
         }
-        Ok(Rows { step: left.step, key_names })
+        Ok(Rows { step: left.step, key_names, spread: if left.is_together { Spread::ByKey } else { Spread::Unknown } })
     }
 
-    fn read_side(&mut self, relation: usize) -> Result<Side> {
-        let step = self.read(relation)?;
-        let source = &self.scope.relations[relation].source;
-        let key = self.plan.shape(step).key.iter().map(|field| vec![Expr::column(&field.name)]).collect();
+    fn read_side(&mut self, position: usize) -> Result<Side> {
+        let (step, key) = (self.read(position)?, self.key_of(position));
+        let relation = &self.scope.relations[position];
+        if let Feed::Subquery(subquery) = &relation.feed {
+            return Ok(Side { step, key, placement: None, is_together: subquery.is_together });
+        }
         // A topic is read once, by one stage. Repartitioning each use of it keeps that stage out of the joins.
-        let read_twice = self.scope.relations.iter().filter(|other| other.source.topic == source.topic).count() > 1;
+        let read_twice = self.context.shared_topics.contains(&relation.source.topic);
         // Keys in a registry format begin with a schema id, so equal keys of two topics hash apart.
-        let can_be_met = !read_twice && !source.key_encoding.format.uses_registry();
-        Ok(Side { step, key, placement: can_be_met.then(|| Placement::Encoded(source.key_encoding.clone())) })
+        let can_be_met = !read_twice && !relation.source.key_encoding.format.uses_registry();
+        let placement = can_be_met.then(|| Placement::Encoded(relation.source.key_encoding.clone()));
+        Ok(Side { step, key, placement, is_together: true })
     }
 
-    fn join(&mut self, left: Side, relation: usize, join: &Join) -> Result<Side> {
-        let (left_key, right_key) = self.join_keys(join, relation)?;
-        let right = self.read_side(relation)?;
-        let (left_shape, right_shape) = (self.plan.shape(left.step), self.plan.shape(right.step));
-        check_key_types(join, (&left_key, left_shape), (&right_key, right_shape))?;
-        check_windows(join, left_shape.window, right_shape.window)?;
+    fn key_of(&self, position: usize) -> Vec<Vec<Expr>> {
+        let relation = &self.scope.relations[position];
+        let fields = &relation.planned[relation.source.system_column_count()..][..relation.source.key_fields().len()];
+        fields.iter().map(|field| vec![Expr::column(&field.name)]).collect()
+    }
+
+    fn join(&mut self, left: Side, position: usize, join: &Join) -> Result<Side> {
+        let (relation, left_shape) = (&self.scope.relations[position], self.plan.shape(left.step).clone());
+        let (source, columns) = (relation.source.clone(), [&left_shape.columns[..], &relation.planned].concat());
+        let mut condition = JoinCondition::new(&self.scope, join, position, &columns)?;
+        let key = self.join_key(&left, position, join, &mut condition)?;
+        let [left_key, right_key] = [0, 1].map(|side| Vec::from_iter(key.iter().map(|pair| pair[side].clone())));
+        let operation = join_operation(join, left_shape.kind, source.kind, condition)?;
+
+        if let (Origin::Global, Operation::StreamTableJoin { kind, condition }) = (source.origin, &operation) {
+            let join =
+                Operation::GlobalJoin { kind: *kind, table: source, key: left_key, condition: condition.clone() };
+            return Ok(Side { step: self.plan.then(left.step, join, |shape| shape.columns = columns), ..left });
+        }
+        let right = self.read_side(position)?;
+        check_windows(join, left_shape.window, source.window)?;
         if left_shape.window.is_some() && !(left.is_keyed_by(&left_key) && right.is_keyed_by(&right_key)) {
             return Err(Error::at(join.on.span, "windowed sources can be joined only on their keys"));
         }
-        let operation = self.join_operation(join, left_shape.kind, right_shape.kind)?;
-        if right_shape.kind == Kind::Table && !right.is_keyed_by(&right_key) {
-            let relation = &self.scope.relations[relation];
-            let error = Error::at(
-                right_key.span,
-                format!("a join must use the whole primary key of the table {}", relation.source.name),
-            );
-            return Err(match &relation.source.key_fields()[..] {
-                [only] => error.hint(format!("join on {}.{}", relation.alias, only.name)),
-                _ => error.hint("it has several key columns, and ON compares one"),
-            });
-        }
-        if left_shape.kind == Kind::Table && !left.is_keyed_by(&left_key) {
-            return self.foreign_key_join(left, right, left_key, join, relation);
+        if let Operation::TableTableJoin { kind, condition } = &operation
+            && !left.is_keyed_by(&left_key)
+        {
+            check_foreign_key_join(join, position)?;
+            let operation = Operation::ForeignKeyJoin { kind: *kind, condition: condition.clone() };
+            return Ok(self.foreign_key_join(left, right, left_key, operation));
         }
 
-        let mut key = match &left.key[..] {
-            [equal] if equal.contains(&left_key) => equal.clone(),
-            _ => vec![left_key.clone()],
+        let stays = left.is_keyed_by(&left_key);
+        let equal_to = |(column, [left_expr, right_expr]): (usize, Equality)| match join.kind {
+            freshet_sql::JoinKind::Full => Vec::new(),
+            _ if stays => [&left.key[column][..], &[right_expr]].concat(),
+            _ => vec![left_expr, right_expr],
         };
-        key.push(right_key.clone());
-        if join.kind == freshet_sql::JoinKind::Full {
-            key.clear();
-        }
+        let key = key.into_iter().enumerate().map(equal_to).collect();
+        // After an outer join a join column may be null while the key is not, so it no longer says where a row is.
+        let is_together = join.kind == freshet_sql::JoinKind::Inner && (left.is_together || !stays);
         let ([left, right], placement) = self.bring_together([(left, left_key), (right, right_key)])?;
-        Ok(Side { step: self.push_join(left, right, operation), key: vec![key], placement: Some(placement) })
+        Ok(Side { step: self.push_join(left, right, operation), key, placement: Some(placement), is_together })
     }
 
-    /// The two sides of the `ON` equality: first the one that reads the sources joined so far.
-    fn join_keys(&self, join: &Join, joined: usize) -> Result<(Expr, Expr)> {
-        let ExprKind::Compare { op: CompareOp::Eq, left, right } = self.scope.resolve(&join.on, Bounds::OfSource)?.kind
-        else {
-            return Err(Error::at(join.on.span, "a join condition must be one equality, such as a.id = b.id"));
-        };
-        match (self.only_relation(&left)?, self.only_relation(&right)?) {
-            (a, b) if a < joined && b == joined => Ok((*left, *right)),
-            (a, b) if b < joined && a == joined => Ok((*right, *left)),
-            _ => {
-                let alias = &self.scope.relations[joined].alias;
-                Err(Error::at(
-                    join.on.span,
-                    format!("one side of this condition must use {alias}, and the other a source before it"),
-                ))
-            }
+    /// The equalities that rows meet by: those of a table's key, or else those that leave a stream where it is.
+    fn join_key(&self, left: &Side, position: usize, join: &Join, on: &mut JoinCondition) -> Result<Vec<Equality>> {
+        let (relation, right_key) = (&self.scope.relations[position], self.key_of(position));
+        if relation.source.kind == Kind::Stream {
+            return Ok(on.take_for_key(0, &left.key).unwrap_or_else(|| vec![on.equalities.remove(0)]));
         }
-    }
-
-    fn only_relation(&self, expr: &Expr) -> Result<usize> {
-        let mut relations = expr.descendants().filter_map(|inner| self.scope.relation_of(column_name(inner)?));
-        let first = relations.next().filter(|&first| relations.all(|other| other == first));
-        first.ok_or_else(|| {
-            Error::at(expr.span, "each side of a join condition must use the columns of exactly one source")
+        on.take_for_key(1, &right_key).ok_or_else(|| {
+            let names =
+                relation.source.key_fields().into_iter().map(|field| format!("{}.{}", relation.alias, field.name));
+            Error::at(
+                join.on.span,
+                format!("a join must use the whole primary key of the table {}", relation.source.name),
+            )
+            .hint(format!("join on {}", Vec::from_iter(names).join(" and ")))
         })
     }
 
-    fn join_operation(&self, join: &Join, left: Kind, right: Kind) -> Result<Operation> {
-        let kind = join_kind(join);
-        let refuse = |message: &str| Error::at(join.span, message);
-        match (left, right, join.within) {
-            (Kind::Stream, Kind::Stream, Some(within)) => Ok(Operation::StreamStreamJoin {
-                kind,
-                before: within.before,
-                after: within.after,
-                grace: within.grace,
-            }),
-            (Kind::Stream, Kind::Stream, None) => Err(refuse("a join of two streams needs a WITHIN clause")
-                .hint("for example WITHIN 1 HOUR GRACE PERIOD 5 MINUTES")),
-            (Kind::Table, Kind::Stream, _) => {
-                Err(refuse("a table cannot be joined with a stream").hint("put the stream first"))
-            }
-            (_, Kind::Table, Some(within)) => {
-                Err(Error::at(within.span, "WITHIN applies only to a join of two streams"))
-            }
-            (Kind::Stream, Kind::Table, None) if kind.keeps_right() => {
-                Err(refuse("a stream can be joined with a table only by INNER or LEFT JOIN"))
-            }
-            (Kind::Stream, Kind::Table, None) => Ok(Operation::StreamTableJoin { kind }),
-            (Kind::Table, Kind::Table, None) => Ok(Operation::TableTableJoin { kind }),
-        }
-    }
-
     /// Keys both sides by their join expression, and moves those that are not where the other is.
-    fn bring_together(&mut self, sides: [(Side, Expr); 2]) -> Result<([StepId; 2], Placement)> {
+    fn bring_together(&mut self, sides: [(Side, Vec<Expr>); 2]) -> Result<([StepId; 2], Placement)> {
         // The runtime's progress reports need each stage to have at least the partitions of those before it, and a
         // side that stays in place to have as many as the other.
         let [left_count, right_count] = [0, 1].map(|side| self.plan.shape(sides[side].0.step).partitions);
         let partitions = left_count.max(right_count);
-        let usable = |(side, key): &(Side, Expr)| {
+        let usable = |(side, key): &(Side, Vec<Expr>)| {
             side.placement.clone().filter(|_| side.is_keyed_by(key) && left_count == right_count)
         };
         let present = [usable(&sides[0]), usable(&sides[1])];
@@ -167,7 +147,7 @@ impl Select<'_> {
 
         let mut steps = [0; 2];
         for (((side, key), present), step) in sides.into_iter().zip(present).zip(&mut steps) {
-            *step = if side.is_keyed_by(&key) { side.step } else { self.rekey(side.step, vec![key])? };
+            *step = if side.is_keyed_by(&key) { side.step } else { self.rekey(side.step, key)? };
             if present.as_ref() != Some(&placement) {
                 *step = self.repartition(*step, placement.clone(), partitions);
             }
@@ -185,21 +165,7 @@ impl Select<'_> {
         self.plan.push(&[left, right], operation, output)
     }
 
-    fn foreign_key_join(
-        &mut self,
-        left: Side,
-        right: Side,
-        foreign_key: Expr,
-        join: &Join,
-        relation: usize,
-    ) -> Result<Side> {
-        let kind = join_kind(join);
-        if relation > 1 {
-            return Err(Error::at(join.on.span, "a foreign-key join can only be the first join of a query"));
-        }
-        if kind.keeps_right() {
-            return Err(Error::at(join.span, "a foreign-key join can only be an INNER or a LEFT JOIN"));
-        }
+    fn foreign_key_join(&mut self, left: Side, right: Side, foreign_key: Vec<Expr>, operation: Operation) -> Side {
         let (left_shape, right_shape) = (self.plan.shape(left.step).clone(), self.plan.shape(right.step).clone());
         let partitions = right_shape.partitions;
         let (right_step, placement) = match right.placement {
@@ -210,12 +176,50 @@ impl Select<'_> {
             .plan
             .then(left.step, Operation::ForeignKeySubscribe { foreign_key }, |shape| shape.key = right_shape.key);
         let step = self.repartition(step, placement, partitions);
-        let step = self.push_join(step, right_step, Operation::ForeignKeyJoin { kind });
+        let step = self.push_join(step, right_step, operation);
         self.plan.steps[step].output.key = left_shape.key;
         let step = self.repartition(step, Placement::Internal, left_shape.partitions.max(partitions));
         let step = self.plan.then(step, Operation::ForeignKeyResolve, |_| {});
-        Ok(Side { step, key: left.key, placement: Some(Placement::Internal) })
+        Side { step, key: left.key, placement: Some(Placement::Internal), is_together: true }
     }
+}
+
+fn join_operation(join: &Join, left: Kind, right: Kind, mut on: JoinCondition) -> Result<Operation> {
+    let kind = join_kind(join);
+    let refuse = |message: &str| Error::at(join.span, message);
+    match (left, right, join.within) {
+        (Kind::Stream, Kind::Stream, Some(freshet_sql::Within { before, after, grace, .. })) => {
+            let equal = std::mem::take(&mut on.equalities);
+            Ok(Operation::StreamStreamJoin { kind, before, after, grace, equal, condition: on.rest() })
+        }
+        (Kind::Stream, Kind::Stream, None) => Err(refuse("a join of two streams needs a WITHIN clause")
+            .hint("for example WITHIN 1 HOUR GRACE PERIOD 5 MINUTES")),
+        (Kind::Table, Kind::Stream, _) => {
+            Err(refuse("a table cannot be joined with a stream").hint("put the stream first"))
+        }
+        (_, Kind::Table, Some(within)) => Err(Error::at(within.span, "WITHIN applies only to a join of two streams")),
+        (Kind::Stream, Kind::Table, None) if kind.keeps_right() => {
+            Err(refuse("a stream can be joined with a table only by INNER or LEFT JOIN"))
+        }
+        (Kind::Stream, Kind::Table, None) => Ok(Operation::StreamTableJoin { kind, condition: on.rest() }),
+        (Kind::Table, Kind::Table, None) => match on.rest() {
+            // Two rows that fail it would give two results, and a key has one.
+            Some(rest) if kind == JoinKind::Full => {
+                Err(Error::at(rest.span, "a FULL JOIN of two tables can compare only their keys"))
+            }
+            condition => Ok(Operation::TableTableJoin { kind, condition }),
+        },
+    }
+}
+
+fn check_foreign_key_join(join: &Join, position: usize) -> Result<()> {
+    if position > 1 {
+        return Err(Error::at(join.on.span, "a foreign-key join can only be the first join of a query"));
+    }
+    if join_kind(join).keeps_right() {
+        return Err(Error::at(join.span, "a foreign-key join can only be an INNER or a LEFT JOIN"));
+    }
+    Ok(())
 }
 
 fn join_kind(join: &Join) -> JoinKind {
@@ -227,17 +231,8 @@ fn join_kind(join: &Join) -> JoinKind {
     }
 }
 
-fn check_key_types(join: &Join, left: (&Expr, &Shape), right: (&Expr, &Shape)) -> Result<()> {
-    let (left, right) = (type_of(left.0, &left.1.columns)?, type_of(right.0, &right.1.columns)?);
-    if left != right {
-        let error = Error::at(join.on.span, format!("a join needs keys of one type, and these are {left} and {right}"));
-        return Err(error.hint("CAST one of them"));
-    }
-    check_key_type(&left, join.on.span)
-}
-
 fn check_windows(join: &Join, left: Option<WindowType>, right: Option<WindowType>) -> Result<()> {
-    let key_layout = |window: Option<WindowType>| window.map(|window| window.size().is_some());
+    let key_layout = |window: Option<WindowType>| window.map(|window| window == WindowType::Session);
     if key_layout(left) != key_layout(right) {
         let [left, right] = [left, right].map(|window| window.map_or("no", WindowType::name));
         return Err(Error::at(

@@ -1,22 +1,34 @@
-//! From a `SELECT` to steps, in the order that rows pass them: read, join, `WHERE`, `PARTITION BY`, table functions,
-//! `GROUP BY`, `HAVING`, and last the `SELECT` list.
+//! From a `SELECT` to steps, in the order that rows pass them: read, join, `WHERE`, `DEDUPLICATE BY`, `PARTITION BY`,
+//! table functions, `GROUP BY`, `HAVING`, `OVER`, `QUALIFY`, and last the `SELECT` list.
 
 mod aggregate;
+mod clauses;
 mod join;
+mod join_condition;
 mod output;
 mod projection;
+mod ranking;
+mod running;
 mod scope;
+mod subquery;
+mod window;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use freshet_expr::{FunctionKind, function_kind};
-use freshet_formats::Format;
 use freshet_sql::{Error, Expr, ExprKind, Literal, Query, Result, Span};
 use freshet_types::{Field, SqlType};
 
-pub(crate) use self::output::Persistent;
-use self::projection::{Item, Projection};
-use self::scope::{Bounds, Scope};
+pub(crate) use self::output::{Persistent, Storage};
+use self::projection::{Outputs, Projection};
+use self::scope::{Bounds, Feed, Scope};
+use self::subquery::Subquery;
 use crate::query_plan::column_name;
 use crate::{Kind, Operation, Planner, QueryPlan, Shape, Start, StepId};
+
+/// Each use of a `WITH` query copies its steps, so a short statement could otherwise make a plan of any size.
+const MAX_STEPS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
@@ -26,12 +38,23 @@ enum Purpose {
     Pull,
 }
 
-/// A plan being built.
-struct Select<'a> {
+/// What a query takes from the statement around it.
+#[derive(Clone)]
+struct Context<'a> {
     planner: &'a Planner<'a>,
-    query: &'a Query,
     purpose: Purpose,
     start: Option<Start>,
+    is_nested: bool,
+    /// The topics that the statement reads more than once.
+    shared_topics: &'a BTreeSet<String>,
+    /// What `WITH` has named so far.
+    named: Vec<Rc<Subquery>>,
+}
+
+/// A plan being built.
+struct Select<'a> {
+    context: Context<'a>,
+    query: &'a Query,
     scope: Scope<'a>,
     plan: QueryPlan,
 }
@@ -41,110 +64,118 @@ struct Rows {
     step: StepId,
     /// For each key column, the expressions that may stand for it in the `SELECT` list, best first.
     key_names: Vec<Vec<Expr>>,
+    spread: Spread,
+}
+
+/// Which rows are sure to be on one partition.
+#[derive(Clone, PartialEq)]
+enum Spread {
+    ByKey,
+    By(Vec<Expr>),
+    Unknown,
 }
 
 impl Planner<'_> {
-    pub(crate) fn persistent_select(&self, query: &Query) -> Result<Persistent> {
-        let mut select = Select::new(self, query, Purpose::Persistent, self.defaults.start)?;
-        let (rows, items) = select.up_to_projection()?;
-        select.for_storage(rows, items)
+    pub(crate) fn persistent_select(&self, query: &Query, storage: Storage) -> Result<Persistent> {
+        let plan = |select: Select| select.for_storage(storage);
+        self.select(query, Purpose::Persistent, self.defaults.start, plan, |result| &result.plan)
     }
 
     /// Plans a `SELECT ... EMIT CHANGES`.
     pub fn push(&self, query: &Query) -> Result<QueryPlan> {
-        Select::new(self, query, Purpose::Push, self.defaults.start)?.for_client()
+        self.select(query, Purpose::Push, self.defaults.start, |select| select.for_client(), |plan| plan)
     }
 
     pub(crate) fn pull_select(&self, query: &Query, start: Start) -> Result<QueryPlan> {
-        Select::new(self, query, Purpose::Pull, Some(start))?.for_client()
+        self.select(query, Purpose::Pull, Some(start), |select| select.for_client(), |plan| plan)
+    }
+
+    /// Only a whole plan shows which topics it reads twice, so such a query is planned again.
+    fn select<T>(
+        &self,
+        query: &Query,
+        purpose: Purpose,
+        start: Option<Start>,
+        finish: impl Fn(Select) -> Result<T>,
+        plan_of: fn(&T) -> &QueryPlan,
+    ) -> Result<T> {
+        let attempt = |shared_topics: &BTreeSet<String>| {
+            let context = Context { planner: self, purpose, start, is_nested: false, shared_topics, named: Vec::new() };
+            finish(Select::new(context, query)?)
+        };
+        let (first, mut seen) = (attempt(&BTreeSet::new())?, BTreeSet::new());
+        let read_again = plan_of(&first).steps.iter().filter_map(|step| match &step.operation {
+            Operation::Read { source, .. } if !seen.insert(&source.topic) => Some(source.topic.clone()),
+            _ => None,
+        });
+        let shared_topics: BTreeSet<String> = read_again.collect();
+        if shared_topics.is_empty() { Ok(first) } else { attempt(&shared_topics) }
     }
 }
 
 impl<'a> Select<'a> {
-    fn new(planner: &'a Planner<'a>, query: &'a Query, purpose: Purpose, start: Option<Start>) -> Result<Select<'a>> {
-        let scope = Scope::new(planner, query)?;
-        let select = Select { planner, query, purpose, start, scope, plan: QueryPlan::default() };
+    fn new(mut context: Context<'a>, query: &'a Query) -> Result<Select<'a>> {
+        context.name_queries(&query.with)?;
+        let select = Select { scope: Scope::new(&context, query)?, context, query, plan: QueryPlan::default() };
         select.check_clauses()?;
         Ok(select)
     }
 
-    fn check_clauses(&self) -> Result<()> {
-        let query = self.query;
-        let (grouped, persistent) = (!query.group_by.is_empty(), self.purpose == Purpose::Persistent);
-        let sources = || self.scope.relations.iter().map(|relation| &relation.source);
-        if let Some(window) = query.window.as_ref().filter(|_| !grouped) {
-            return Err(Error::at(window.span, "a WINDOW clause needs a GROUP BY clause"));
-        }
-        if let Some(having) = query.having.as_ref().filter(|_| !grouped) {
-            return Err(Error::at(having.span, "a HAVING clause needs a GROUP BY clause").hint("use WHERE"));
-        }
-        if let Some(first) = query.partition_by.first().filter(|_| grouped) {
-            return Err(Error::at(first.span, "GROUP BY sets the key already, so it cannot stand with PARTITION BY"));
-        }
-        let problem = if query.emit == Some(freshet_sql::Emit::Final) && query.window.is_none() {
-            "EMIT FINAL needs a windowed aggregation".to_owned()
-        } else if self.purpose != Purpose::Pull && (!query.order_by.is_empty() || query.offset.is_some()) {
-            "only a pull query can have ORDER BY or OFFSET".to_owned()
-        } else if !query.with.is_empty()
-            || query.deduplicate.is_some()
-            || query.qualify.is_some()
-            || matches!(query.emit, Some(freshet_sql::Emit::ChangesEvery(_)))
-            || query.relations().any(|relation| relation.kind != freshet_sql::RelationKind::Named)
-        {
-            "this clause is not supported yet".to_owned()
-        } else if persistent && query.limit.is_some() {
-            "a persistent query cannot have a LIMIT".to_owned()
-        } else if let Some(table) = sources().find(|s| persistent && s.kind == Kind::Table && s.window.is_some()) {
-            format!("{} is a windowed table, which a persistent query cannot read", table.name)
-        } else if let Some(source) = sources().find(|s| s.value_encoding.format == Format::Kafka)
-            && (grouped || self.scope.is_join())
-        {
-            format!("{} has the KAFKA value format, which supports neither JOIN nor GROUP BY", source.name)
-        } else {
-            return Ok(());
-        };
-        Err(Error::at(query.span, problem))
-    }
-
-    /// Every step before the projection, and the items to compute from the last of them.
-    fn up_to_projection(&mut self) -> Result<(Rows, Vec<Item>)> {
+    /// Every step before the projection, and what to compute from the last of them. `conditions` are a branch's.
+    fn up_to_projection(&mut self, conditions: &[Expr]) -> Result<(Rows, Outputs)> {
         let mut rows = self.join_all()?;
-        let query = self.query;
-        let needs_previous_rows = query.filter.is_some() || !query.group_by.is_empty();
-        let keeps_rows = self.purpose == Purpose::Persistent || (self.purpose == Purpose::Push && needs_previous_rows);
+        let (query, Context { purpose, is_nested, .. }) = (self.query, &self.context);
+        let can_be_pulled = *purpose == Purpose::Persistent && !is_nested;
+        let needs_previous_rows = query.filter.is_some() || query.qualify.is_some() || self.aggregates();
+        let keeps_rows = can_be_pulled || (*purpose != Purpose::Pull && needs_previous_rows);
+        let is_stored = *purpose == Purpose::Persistent || *is_nested;
         if self.plan.shape(rows.step).kind == Kind::Table && keeps_rows {
-            rows.step = self.plan.then(rows.step, Operation::Materialize, |_| {});
+            rows.step = self.plan.materialize(rows.step);
         }
         if let Some(condition) = &query.filter {
             rows.step = self.filter(rows.step, self.scope.resolve(condition, Bounds::OfSource)?, "WHERE")?;
         }
+        self.deduplicate(&mut rows)?;
         let new_key = self.partition_by(&mut rows)?;
         let columns = &self.plan.shape(rows.step).columns;
-        let projection = Projection { scope: &self.scope, purpose: self.purpose, new_key: new_key.as_deref(), columns };
-        let mut items = projection.items(query)?;
-        rows.step = self.explode(rows.step, &mut items)?;
-        Ok((self.group_by(rows, &mut items)?, items))
+        let projection = Projection { scope: &self.scope, is_stored, new_key: new_key.as_deref(), columns };
+        let mut outputs = projection.outputs(query, conditions)?;
+        rows.step = self.explode(rows.step, &mut outputs)?;
+        rows = self.group_by(rows, &mut outputs)?;
+        self.running_values(&mut rows, &mut outputs)?;
+        Ok((self.qualify(rows, &mut outputs)?, outputs))
     }
 
-    fn read(&mut self, relation: usize) -> Result<StepId> {
-        let relation = &self.scope.relations[relation];
-        let source = relation.source.clone();
+    fn read(&mut self, position: usize) -> Result<StepId> {
+        let (relation, planner) = (&self.scope.relations[position], self.context.planner);
+        let shape = |partitions, open_for| Shape {
+            open_for,
+            ..Shape::of_source(&relation.source, relation.planned.clone(), partitions)
+        };
+        let source = match &relation.feed {
+            Feed::Subquery(subquery) => {
+                let result = &subquery.plan.result().output;
+                let (shape, step) = (shape(result.partitions, result.open_for), self.plan.splice(&subquery.plan));
+                check_size(self.plan.steps.len(), self.query.span)?;
+                return Ok(self.plan.push(&[step], Operation::Subquery, shape));
+            }
+            Feed::Changes(table) => table.clone(),
+            Feed::Topic => relation.source.clone(),
+        };
         // A pull query on a table reads state, and so does not wait for the broker.
-        let reads_state = self.purpose == Purpose::Pull && source.kind == Kind::Table;
-        let partitions = if reads_state { 1 } else { self.planner.topic_size(&source)?.partitions };
-        let shape = Shape::of_source(&source, relation.planned.clone(), partitions);
-        let start = self.start.unwrap_or(if source.kind == Kind::Table { Start::Earliest } else { Start::Latest });
-        Ok(self.plan.push(&[], Operation::Read { source, start }, shape))
+        let reads_state = self.context.purpose == Purpose::Pull && source.kind == Kind::Table;
+        let partitions = if reads_state { 1 } else { planner.topic_size(&source)?.partitions };
+        let open_for = planner.catalog.creator_of(&source.name).and_then(|query| query.plan.result().output.open_for);
+        let (shape, kind) = (shape(partitions, open_for), source.kind);
+        let start =
+            self.context.start.unwrap_or(if shape.kind == Kind::Table { Start::Earliest } else { Start::Latest });
+        let read = self.plan.push(&[], Operation::Read { source, start }, Shape { kind, ..shape.clone() });
+        Ok(if kind == shape.kind { read } else { self.plan.push(&[read], Operation::Changes, shape) })
     }
 
     fn filter(&mut self, input: StepId, condition: Expr, clause: &str) -> Result<StepId> {
-        match freshet_expr::compile(&condition, &self.plan.shape(input).columns)?.ty() {
-            Some(SqlType::Boolean) => Ok(self.plan.then(input, Operation::Filter { condition }, |_| {})),
-            other => {
-                let ty = other.map_or("NULL".to_owned(), SqlType::to_string);
-                Err(Error::at(condition.span, format!("a {clause} condition must be BOOLEAN, and this is {ty}")))
-            }
-        }
+        check_condition(&condition, &self.plan.shape(input).columns, clause)?;
+        Ok(self.plan.then(input, Operation::Filter { condition }, |_| {}))
     }
 
     /// The new key, unless there is no `PARTITION BY` or it names the key that the rows have.
@@ -166,6 +197,7 @@ impl<'a> Select<'a> {
         *rows = Rows {
             step: self.rekey(rows.step, key.clone())?,
             key_names: key.iter().map(|e| vec![e.clone()]).collect(),
+            spread: Spread::Unknown,
         };
         Ok(Some(key))
     }
@@ -194,13 +226,13 @@ impl<'a> Select<'a> {
         }))
     }
 
-    fn explode(&mut self, input: StepId, items: &mut [Item]) -> Result<StepId> {
+    fn explode(&mut self, input: StepId, outputs: &mut Outputs) -> Result<StepId> {
         let mut calls = Vec::new();
-        items.iter_mut().for_each(|item| extract_calls(&mut item.expr, FunctionKind::Table, &mut calls));
+        outputs.expressions_mut().for_each(|expr| extract_calls(expr, FunctionKind::Table, &mut calls));
         let Some(first) = calls.first() else { return Ok(input) };
         let shape = self.plan.shape(input);
-        if !self.query.group_by.is_empty() {
-            return Err(Error::at(first.span, "a table function cannot be used with GROUP BY"));
+        if self.aggregates() {
+            return Err(Error::at(first.span, "a table function cannot be used in an aggregation"));
         }
         if shape.kind == Kind::Table {
             return Err(Error::at(first.span, "a table function needs a stream, and this query reads a table"));
@@ -216,6 +248,45 @@ impl Rows {
     fn is_keyed_by(&self, key: &[Expr]) -> bool {
         key.len() == self.key_names.len() && key.iter().zip(&self.key_names).all(|(expr, names)| names.contains(expr))
     }
+
+    /// Whether rows that agree on `values` are on one partition.
+    fn are_together_by(&self, values: &[Expr]) -> bool {
+        match &self.spread {
+            Spread::ByKey => !values.is_empty() && self.is_keyed_by(values),
+            Spread::By(placed_by) => placed_by == values,
+            Spread::Unknown => false,
+        }
+    }
+}
+
+fn check_size(steps: usize, span: Span) -> Result<()> {
+    match steps > MAX_STEPS {
+        true => Err(Error::at(span, format!("with its subqueries, this query has more than {MAX_STEPS} steps"))
+            .hint("make a part of it a stream or table of its own")),
+        false => Ok(()),
+    }
+}
+
+fn check_condition(condition: &Expr, columns: &[Field], clause: &str) -> Result<()> {
+    match freshet_expr::compile(condition, columns)?.ty() {
+        Some(SqlType::Boolean) => Ok(()),
+        other => {
+            let ty = other.map_or("NULL".to_owned(), SqlType::to_string);
+            Err(Error::at(condition.span, format!("a condition of {clause} must be BOOLEAN, and this is {ty}")))
+        }
+    }
+}
+
+/// The terms that `AND` joins, whatever the parentheses.
+pub(crate) fn conjuncts(condition: Expr) -> Vec<Expr> {
+    match condition.kind {
+        ExprKind::And(terms) => terms.into_iter().flat_map(conjuncts).collect(),
+        _ => vec![condition],
+    }
+}
+
+fn all_of(mut terms: Vec<Expr>) -> Option<Expr> {
+    if terms.len() > 1 { Some(Expr { span: terms[0].span, kind: ExprKind::And(terms) }) } else { terms.pop() }
 }
 
 fn type_of(expr: &Expr, columns: &[Field]) -> Result<SqlType> {
@@ -243,11 +314,16 @@ fn is_call_of(expr: &Expr, kind: FunctionKind) -> bool {
 
 /// Moves the outermost calls of one kind from `expr` to `calls`.
 fn extract_calls(expr: &mut Expr, kind: FunctionKind, calls: &mut Vec<Expr>) {
-    if !is_call_of(expr, kind) {
-        return expr.children_mut().for_each(|child| extract_calls(child, kind, calls));
+    extract(expr, &|expr| is_call_of(expr, kind), calls);
+}
+
+/// Moves the outermost parts that are `wanted` from `expr` to `found`.
+fn extract(expr: &mut Expr, wanted: &dyn Fn(&Expr) -> bool, found: &mut Vec<Expr>) {
+    if !wanted(expr) {
+        return expr.children_mut().for_each(|child| extract(child, wanted, found));
     }
-    if !calls.contains(expr) {
-        calls.push(expr.clone());
+    if !found.contains(expr) {
+        found.push(expr.clone());
     }
     refer_to_computed(expr);
 }

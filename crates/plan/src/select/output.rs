@@ -1,12 +1,12 @@
 //! The last steps of a query: its `SELECT` list, for a topic or for a client.
 
-use freshet_sql::{Error, Result};
-use freshet_types::Field;
+use freshet_sql::{Emit, Error, Expr, Result};
+use freshet_types::{Field, Millis};
 
-use super::projection::Item;
-use super::{Rows, Select, type_of};
+use super::projection::{GeneratedNames, Item, Outputs};
+use super::{Rows, Select, check_condition, type_of};
 use crate::query_plan::column_name;
-use crate::{Column, KeyPart, Kind, Operation, QueryPlan, Role, SYSTEM_COLUMNS, StepId, WINDOWEND, WINDOWSTART};
+use crate::{Column, KeyPart, Kind, Lifetime, Operation, QueryPlan, Role, StepId, WINDOWEND, WINDOWSTART};
 
 /// A persistent query, all but its write step.
 pub(crate) struct Persistent {
@@ -15,31 +15,73 @@ pub(crate) struct Persistent {
     pub columns: Vec<Column>,
 }
 
+/// What the statement around a persistent query asks of it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Storage<'a> {
+    /// Those of a branching `INSERT`. Their values follow the value columns.
+    pub conditions: &'a [Expr],
+    pub ttl: Option<Millis>,
+}
+
 impl Select<'_> {
-    pub(super) fn for_storage(mut self, mut rows: Rows, mut items: Vec<Item>) -> Result<Persistent> {
+    pub(super) fn for_storage(mut self, storage: Storage) -> Result<Persistent> {
+        let (mut rows, mut outputs) = self.up_to_projection(storage.conditions)?;
+        outputs.add_implied();
+        let mut items = outputs.items;
         let shape = self.plan.shape(rows.step);
         let names_key = |item: &Item| rows.key_names.iter().flatten().any(|name| *name == item.expr);
-        if self.planner.defaults.key_is_optional && shape.kind == Kind::Stream && !items.iter().any(names_key) {
-            rows = Rows { step: self.rekey(rows.step, Vec::new())?, key_names: Vec::new() };
+        if self.context.planner.defaults.key_is_optional && shape.kind == Kind::Stream && !items.iter().any(names_key) {
+            (rows.step, rows.key_names) = (self.rekey(rows.step, Vec::new())?, Vec::new());
         }
-        self.fields(rows.step, &items)?;
+        let fields = self.fields(rows.step, &items)?;
         let mut columns = Vec::new();
         for (position, field) in self.plan.shape(rows.step).key.iter().enumerate() {
             let name = self.take_key_item(&rows, position, &mut items)?.name;
             columns.push(Column { field: Field::new(name, field.ty.clone()), role: Role::Key });
         }
-        if let Some(item) = items.iter().find(|item| SYSTEM_COLUMNS.contains(&item.name.as_str())) {
-            let error = Error::at(item.expr.span, format!("{} is a reserved column name", item.name));
-            return Err(error.hint("give it an alias with AS"));
-        }
+        items.iter().try_for_each(Item::check_name)?;
         if items.is_empty() {
             let error = Error::at(self.query.span, "the SELECT list has only key columns, and needs a value column");
             return Err(error.hint("AS_VALUE(key) copies a key column into the value"));
         }
-        let projected = self.project(rows.step, items)?;
-        let values = self.plan.shape(projected).columns.iter();
-        columns.extend(values.map(|field| Column { field: field.clone(), role: Role::Value }));
+        let values = fields.into_iter().filter(|field| items.iter().any(|item| item.name == field.name));
+        columns.extend(values.map(|field| Column { field, role: Role::Value }));
+        for expr in outputs.conditions {
+            check_condition(&expr, &self.plan.shape(rows.step).columns, "WHEN")?;
+            items.push(Item { name: GeneratedNames::beside(&items).unique("WHEN"), expr });
+        }
+        let mut step = self.project(rows.step, items)?;
+        if let Some(ttl) = storage.ttl.filter(|_| self.plan.shape(step).kind == Kind::Table) {
+            step = self.expire(step, ttl);
+        }
+        self.throttle(step)?;
         Ok(Persistent { plan: self.plan, columns })
+    }
+
+    /// Has the step that holds the table forget its keys. One that follows another table must go on remembering, or
+    /// it could not take that table's rows back; a copy of its results then expires instead.
+    fn expire(&mut self, result: StepId, after: Millis) -> StepId {
+        let holder = self.plan.steps.iter().rposition(|step| step.operation.holds_table()).unwrap_or(result);
+        let follows_stream = self.plan.shape(self.plan.steps[holder].inputs[0]).kind == Kind::Stream;
+        match &mut self.plan.steps[holder].operation {
+            Operation::Materialize { ttl } => *ttl = Some(after),
+            Operation::Aggregate { ttl, .. } if follows_stream => *ttl = Some(after),
+            Operation::TopN(ranking) if follows_stream => ranking.lifetime = Lifetime::Ttl(after),
+            _ => return self.plan.then(result, Operation::Materialize { ttl: Some(after) }, |_| {}),
+        }
+        result
+    }
+
+    pub(super) fn throttle(&mut self, input: StepId) -> Result<StepId> {
+        let Some(Emit::ChangesEvery(every)) = self.query.emit else { return Ok(input) };
+        let problem = match self.plan.shape(input).kind {
+            Kind::Stream => {
+                "EMIT CHANGES EVERY keeps the latest row of each key, so it needs a table, and this is a stream"
+            }
+            Kind::Table if every.0 <= 0 => "the interval of EMIT CHANGES EVERY must be above zero",
+            Kind::Table => return Ok(self.plan.then(input, Operation::Throttle { every }, |_| {})),
+        };
+        Err(Error::at(self.query.span, problem))
     }
 
     /// Removes the item that names one column of the key.
@@ -70,25 +112,25 @@ impl Select<'_> {
     }
 
     pub(super) fn for_client(mut self) -> Result<QueryPlan> {
-        let (rows, items) = self.up_to_projection()?;
+        let (rows, Outputs { items, .. }) = self.up_to_projection(&[])?;
         let key_part = |item: &Item| match column_name(&item.expr) {
             Some(WINDOWSTART) => Some(KeyPart::WindowStart),
             Some(WINDOWEND) => Some(KeyPart::WindowEnd),
             _ => rows.key_names.iter().position(|names| names.contains(&item.expr)).map(KeyPart::Column),
         };
         let from_key = items.iter().map(key_part).collect();
-        let projected = self.project(rows.step, items)?;
-        self.plan.then(projected, Operation::Deliver { from_key }, |_| {});
+        let result = self.project(rows.step, items).and_then(|projected| self.throttle(projected))?;
+        self.plan.then(result, Operation::Deliver { from_key }, |_| {});
         Ok(self.plan)
     }
 
-    fn project(&mut self, input: StepId, items: Vec<Item>) -> Result<StepId> {
+    pub(super) fn project(&mut self, input: StepId, items: Vec<Item>) -> Result<StepId> {
         let columns = self.fields(input, &items)?;
         let expressions = items.into_iter().map(|item| item.expr).collect();
         Ok(self.plan.then(input, Operation::Project { expressions }, |shape| shape.columns = columns))
     }
 
-    fn fields(&self, input: StepId, items: &[Item]) -> Result<Vec<Field>> {
+    pub(super) fn fields(&self, input: StepId, items: &[Item]) -> Result<Vec<Field>> {
         let mut fields: Vec<Field> = Vec::new();
         for Item { name, expr } in items {
             if fields.iter().any(|field| field.name == *name) {

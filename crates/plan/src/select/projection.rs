@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use freshet_expr::FunctionKind;
 use freshet_sql::{Error, Expr, ExprKind, Ident, Query, Result, SelectItem, Span};
 use freshet_types::{Field, SqlType};
 
 use super::scope::{Bounds, Relation, Scope};
-use super::{Purpose, type_of};
+use super::{is_call_of, type_of};
 use crate::query_plan::column_name;
 use crate::{Role, SYSTEM_COLUMNS};
 
@@ -15,9 +16,46 @@ pub(super) struct Item {
     pub expr: Expr,
 }
 
+impl Item {
+    /// For the column of a stream or table.
+    pub fn check_name(&self) -> Result<()> {
+        match SYSTEM_COLUMNS.contains(&self.name.as_str()) {
+            true => Err(Error::at(self.expr.span, format!("{} is a reserved column name", self.name))
+                .hint("give it an alias with AS")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// What is computed from the last step before the projection.
+pub(super) struct Outputs {
+    pub items: Vec<Item>,
+    /// Key columns that a stored result gets even when they are not selected.
+    pub implied: Vec<Item>,
+    pub qualify: Option<Expr>,
+    /// One for each `WHEN` of a branching `INSERT`.
+    pub conditions: Vec<Expr>,
+}
+
+impl Outputs {
+    pub fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.items.iter_mut().map(|item| &mut item.expr).chain(&mut self.qualify).chain(&mut self.conditions)
+    }
+
+    /// Selects the implied key columns that are not selected yet.
+    pub fn add_implied(&mut self) {
+        for Item { name, expr } in std::mem::take(&mut self.implied) {
+            if self.items.iter().all(|item| item.expr != expr) {
+                self.items.push(Item { name: GeneratedNames::beside(&self.items).unique(&name), expr });
+            }
+        }
+    }
+}
+
 pub(super) struct Projection<'a> {
     pub scope: &'a Scope<'a>,
-    pub purpose: Purpose,
+    /// The result goes to a topic or to another query, so a star leaves the window's bounds out.
+    pub is_stored: bool,
     /// The resolved `PARTITION BY` expressions.
     pub new_key: Option<&'a [Expr]>,
     /// The row that the items are computed from.
@@ -25,8 +63,38 @@ pub(super) struct Projection<'a> {
 }
 
 impl Projection<'_> {
-    pub fn items(&self, query: &Query) -> Result<Vec<Item>> {
+    pub fn outputs(&self, query: &Query, conditions: &[Expr]) -> Result<Outputs> {
         let bounds = if query.window.is_some() { Bounds::OfResult } else { Bounds::OfSource };
+        let items = self.items(query, bounds)?;
+        let resolve = |condition: &Expr| {
+            let mut condition = condition.clone();
+            self.resolve_beside(&items, &mut condition, bounds).map(|()| condition)
+        };
+        let qualify = query.qualify.as_ref().map(resolve).transpose()?;
+        let conditions = conditions.iter().map(resolve).collect::<Result<_>>()?;
+        Ok(Outputs { items, implied: Vec::new(), qualify, conditions })
+    }
+
+    /// A name in `expr` is an item's, or else a column's. Inside an aggregate or `OVER`, it is the other way round.
+    fn resolve_beside(&self, items: &[Item], expr: &mut Expr, bounds: Bounds) -> Result<()> {
+        fn resolve(this: &Projection, items: &[Item], expr: &mut Expr, bounds: Bounds, in_call: bool) -> Result<()> {
+            let ExprKind::Column { source, name } = &expr.kind else {
+                let in_call =
+                    in_call || matches!(expr.kind, ExprKind::Over { .. }) || is_call_of(expr, FunctionKind::Aggregate);
+                return expr.children_mut().try_for_each(|child| resolve(this, items, child, bounds, in_call));
+            };
+            let is_column = source.is_some() || (in_call && this.scope.having(&name.name).next().is_some());
+            expr.kind = match items.iter().find(|item| !is_column && item.name == name.name) {
+                Some(item) => item.expr.kind.clone(),
+                None => this.scope.resolve(expr, bounds)?.kind,
+            };
+            Ok(())
+        }
+        self.scope.planner.resolve_casts(expr)?;
+        resolve(self, items, expr, bounds, false)
+    }
+
+    fn items(&self, query: &Query, bounds: Bounds) -> Result<Vec<Item>> {
         let mut names = GeneratedNames::new(self.scope);
         let mut items = Vec::new();
         for item in &query.select {
@@ -59,7 +127,7 @@ impl Projection<'_> {
         if only.is_none() {
             let new_key = self.new_key.unwrap_or_default().iter();
             items.extend(new_key.map(|expr| Item { name: names.name_for(expr), expr: expr.clone() }));
-            items.extend(self.scope.synthetic_key.as_deref().map(column));
+            items.extend(self.scope.synthetic_key.iter().map(|name| column(name)));
         }
         for name in relations.iter().flat_map(|relation| self.star_columns(relation)) {
             if !items.iter().any(|item| column_name(&item.expr) == Some(name)) {
@@ -76,7 +144,7 @@ impl Projection<'_> {
         let [keys, values] =
             [keys, values].map(|columns| columns.iter().map(|c| c.field.name.as_str()).collect::<Vec<_>>());
         let (position, bounds) = SYSTEM_COLUMNS[..relation.source.system_column_count()].split_at(3);
-        let bounds = if self.purpose == Purpose::Persistent && !self.scope.is_join() { &[] } else { bounds };
+        let bounds = if self.is_stored && !self.scope.is_join() { &[] } else { bounds };
         let names = match self.new_key {
             None => [&keys, bounds, &values].concat(),
             Some(_) if self.scope.is_join() => [&values, position, &keys, bounds].concat(),
@@ -116,6 +184,10 @@ pub(super) struct GeneratedNames(HashSet<String>);
 impl GeneratedNames {
     pub fn new(scope: &Scope) -> GeneratedNames {
         GeneratedNames(scope.relations.iter().flat_map(|r| &r.declared).map(|field| field.name.clone()).collect())
+    }
+
+    pub fn beside(items: &[Item]) -> GeneratedNames {
+        GeneratedNames(items.iter().map(|item| item.name.clone()).chain(SYSTEM_COLUMNS.map(str::to_owned)).collect())
     }
 
     fn name_for(&mut self, expr: &Expr) -> String {

@@ -1,27 +1,39 @@
 //! The names that a query can use, and the columns that they stand for.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
-use freshet_sql::{Error, Expr, ExprKind, Ident, Query, Result, TypeName};
+use freshet_sql::{Error, Expr, ExprKind, Ident, Query, RelationKind, Result, TypeName};
 use freshet_types::Field;
 
-use crate::{Planner, Source, WINDOWEND, WINDOWSTART};
+use super::Context;
+use super::subquery::Subquery;
+use crate::{Kind, Planner, Source, WINDOWEND, WINDOWSTART};
 
 pub(super) struct Scope<'a> {
-    planner: &'a Planner<'a>,
+    pub planner: &'a Planner<'a>,
     pub relations: Vec<Relation>,
-    /// The name of the key of a join whose key is no source's column.
-    pub synthetic_key: Option<String>,
+    /// The names of a join's key columns, where those are no source's.
+    pub synthetic_key: Vec<String>,
 }
 
 /// A stream or table in `FROM` or `JOIN`.
 pub(super) struct Relation {
     pub alias: String,
     pub source: Arc<Source>,
+    pub feed: Feed,
     /// The source's row, under the names that users write.
     pub declared: Vec<Field>,
     /// The same row as the plan names it: in a join, with the alias in front, so that names are unique.
     pub planned: Vec<Field>,
+}
+
+/// Where a relation's rows come from.
+pub(super) enum Feed {
+    Topic,
+    /// Of this table.
+    Changes(Arc<Source>),
+    Subquery(Rc<Subquery>),
 }
 
 /// What `WINDOWSTART` and `WINDOWEND` mean.
@@ -32,10 +44,10 @@ pub(super) enum Bounds {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(planner: &'a Planner<'a>, query: &Query) -> Result<Scope<'a>> {
-        let mut scope = Scope { planner, relations: Vec::new(), synthetic_key: None };
-        for relation in [&query.from].into_iter().chain(query.joins.iter().map(|join| &join.right)) {
-            let source = planner.catalog.source(&relation.name)?.clone();
+    pub fn new(context: &Context<'a>, query: &Query) -> Result<Scope<'a>> {
+        let mut scope = Scope { planner: context.planner, relations: Vec::new(), synthetic_key: Vec::new() };
+        for relation in query.relations() {
+            let (source, feed) = context.find(relation)?;
             let alias = relation.alias.as_ref().unwrap_or(&relation.name);
             if scope.relations.iter().any(|earlier| earlier.alias == alias.name) {
                 let error = Error::at(alias.span, format!("{} stands twice in this join", alias.name));
@@ -49,7 +61,7 @@ impl<'a> Scope<'a> {
                     field.name.insert(0, '_');
                 }
             }
-            scope.relations.push(Relation { alias: alias.name.clone(), source, declared, planned });
+            scope.relations.push(Relation { alias: alias.name.clone(), source, feed, declared, planned });
         }
         Ok(scope)
     }
@@ -93,7 +105,7 @@ impl<'a> Scope<'a> {
         };
         let relation = source.take().map(|alias| self.relation(&alias)).transpose()?;
         let is_result_bound = bounds == Bounds::OfResult && [WINDOWSTART, WINDOWEND].contains(&name.name.as_str());
-        let is_synthetic_key = relation.is_none() && self.synthetic_key.as_ref() == Some(&name.name);
+        let is_synthetic_key = relation.is_none() && self.synthetic_key.contains(&name.name);
         if !is_result_bound && !is_synthetic_key {
             name.name = self.planned_name(relation, name)?.to_owned();
         }
@@ -119,6 +131,28 @@ impl<'a> Scope<'a> {
                 })
             }
         }
+    }
+}
+
+impl Context<'_> {
+    fn find(&self, freshet_sql::Relation { name, kind, .. }: &freshet_sql::Relation) -> Result<(Arc<Source>, Feed)> {
+        let subquery = match kind {
+            RelationKind::Subquery(branches) => Some(Rc::new(self.subquery(name, branches)?)),
+            _ => self.named.iter().rfind(|named| named.source.name == name.name).cloned(),
+        };
+        let source = subquery.as_ref().map_or_else(|| self.planner.catalog.source(name), |found| Ok(&found.source))?;
+        if *kind != RelationKind::Changes {
+            return Ok((source.clone(), subquery.map_or(Feed::Topic, Feed::Subquery)));
+        }
+        if source.kind == Kind::Stream {
+            return Err(Error::at(name.span, format!("CHANGES needs a table, and {} is a stream", name.name)));
+        }
+        let stream = Arc::new(Source { kind: Kind::Stream, ..Source::clone(source) });
+        let feed = match &subquery {
+            Some(table) => Feed::Subquery(Rc::new(table.changes(stream.clone()))),
+            None => Feed::Changes(source.clone()),
+        };
+        Ok((stream, feed))
     }
 }
 

@@ -1,14 +1,13 @@
-//! The statements that start a persistent query: `CREATE ... AS SELECT` and `INSERT INTO ... SELECT`.
+//! `CREATE STREAM ... AS SELECT` and `CREATE TABLE ... AS SELECT`.
 
 use std::sync::Arc;
 
 use freshet_formats::{Encoding, Format, Side};
-use freshet_sql::{CreateAs, Error, ExprKind, Ident, InsertSelect, Query, Result, SelectItem};
-use freshet_types::{QueryId, SqlType};
+use freshet_sql::{CreateAs, Error, Ident, Result};
 
 use super::properties::Properties;
 use super::replace::{check_plan_replacement, check_source_replacement};
-use crate::select::Persistent;
+use crate::select::{Persistent, Storage};
 use crate::*;
 
 impl Planner<'_> {
@@ -18,8 +17,12 @@ impl Planner<'_> {
         if let Some(nothing_to_do) = self.check_name_is_free(name, create.or_replace, create.if_not_exists)? {
             return Ok(nothing_to_do);
         }
-        let result = self.persistent_select(&create.query)?;
+        let ttl = properties.duration("STATE_TTL")?;
+        let mut result = self.persistent_select(&create.query, Storage { conditions: &[], ttl })?;
         let shape = &result.plan.result().output;
+        if ttl.is_some() && (shape.kind == Kind::Stream || shape.window.is_some()) {
+            return Err(properties.error("STATE_TTL", "STATE_TTL applies only to a table with no windows"));
+        }
         if shape.kind != kind {
             let message = format!("the result of this query is a {}, not a {}", shape.kind.noun(), kind.noun());
             return Err(Error::at(name.span, message).hint(format!("use CREATE {} ... AS SELECT", shape.kind)));
@@ -41,7 +44,9 @@ impl Planner<'_> {
         {
             topic.settings.entry("retention.ms".to_owned()).or_insert(retention.0.to_string());
         }
-        let plan = ending_in_write(result.plan, &target, partitions);
+        let last = result.plan.steps.len() - 1;
+        add_write(&mut result.plan, last, &target, partitions);
+        let plan = result.plan;
         if let Some(replaced) = replaced {
             check_plan_replacement(&replaced.plan, &plan).map_err(|error| error.or_at(name.span))?;
         }
@@ -69,7 +74,13 @@ impl Planner<'_> {
         } else {
             let mut encodings = result.plan.sources().map(|source| &source.key_encoding);
             let inherited = encodings.find(|encoding| encoding.format != Format::None).cloned();
-            inherited.unwrap_or(Encoding::new(self.defaults.key_format))
+            let inherited = inherited.unwrap_or(Encoding::new(self.defaults.key_format));
+            // KAFKA holds one column. ksqlDB refuses more, but has neither of these steps.
+            let widens_key = |step: &Step| {
+                matches!(step.operation, Operation::TopN(_)) || (step.inputs.len() == 2 && step.output.key.len() > 1)
+            };
+            let needs_json = shape.key.len() > 1 && result.plan.steps.iter().any(widens_key);
+            if needs_json && inherited.format == Format::Kafka { Encoding::new(Format::Json) } else { inherited }
         };
         let default_topic = || format!("{}{}", self.defaults.output_topic_prefix, name.name);
         let mut source = Source {
@@ -81,72 +92,12 @@ impl Planner<'_> {
             value_encoding: first_source.value_encoding.clone(),
             window: shape.window,
             timestamp: properties.timestamp(&result.columns)?,
+            max_ahead: properties.duration("TIMESTAMP_MAX_AHEAD")?,
             origin: Origin::Derived,
             statement: text.to_owned(),
         };
         self.choose_encodings(&mut source, properties).map_err(|error| error.or_at(name.span))?;
         Ok(source)
-    }
-
-    pub(crate) fn insert_select(&self, insert: &InsertSelect, text: &str) -> Result<Outcome> {
-        let properties = Properties::new(&insert.properties, &["QUERY_ID"])?;
-        let target = self.writable_source(&insert.target)?;
-        let refuse = |problem: String| Err(Error::at(insert.target.span, format!("{} {problem}", target.name)));
-        if target.kind == Kind::Table {
-            return refuse("is a table, and INSERT INTO ... SELECT writes only to streams".to_owned());
-        }
-        if target.header_columns().next().is_some() {
-            return refuse("has header columns, which INSERT INTO cannot write".to_owned());
-        }
-        let result = self.persistent_select(&self.with_decimal_literals_fitted(&insert.query, target))?;
-        let shape = &result.plan.result().output;
-        if shape.kind == Kind::Table {
-            return refuse("is a stream, but the result of this query is a table".to_owned());
-        }
-        if !target.listed_columns().eq(&result.columns) || shape.window != target.window {
-            let describe = |columns: Vec<String>, window: Option<WindowType>| {
-                columns.join(", ") + &window.map(|window| format!(", in {} windows", window.name())).unwrap_or_default()
-            };
-            let expected = describe(target.listed_columns().map(Column::to_string).collect(), target.window);
-            let found = describe(result.columns.iter().map(Column::to_string).collect(), shape.window);
-            return refuse(format!("has the columns ({expected}), but the query gives ({found})"));
-        }
-        let id = match properties.text("QUERY_ID")? {
-            Some(id) => self.custom_query_id(&id).map_err(|problem| properties.error("QUERY_ID", problem))?,
-            None => self.catalog.next_query_id("INSERTQUERY"),
-        };
-        let plan = ending_in_write(result.plan, target, self.topic_size(target)?.partitions);
-        let (target, statement) = (target.name.clone(), text.to_owned());
-        Ok(started(None, PersistentQuery { id, kind: QueryKind::InsertInto, target, statement, plan, paused: false }))
-    }
-
-    /// As in ksqlDB, a number literal takes the type of the DECIMAL column that it is named after, if it fits.
-    fn with_decimal_literals_fitted(&self, query: &Query, target: &Source) -> Query {
-        let mut query = query.clone();
-        for item in &mut query.select {
-            if let SelectItem::Expr { expr, alias: Some(alias) } = item
-                && let Some(Column { field, .. }) = target.columns.iter().find(|column| column.field.name == alias.name)
-                && matches!((&expr.kind, &field.ty), (ExprKind::Literal(_), SqlType::Decimal { .. }))
-                && self.constant(expr, &field.ty).is_ok()
-            {
-                expr.kind = ExprKind::Cast { operand: Box::new(expr.clone()), ty: (&field.ty).into() };
-            }
-        }
-        query
-    }
-
-    fn custom_query_id(&self, id: &str) -> Result<QueryId, String> {
-        const GENERATED: [&str; 5] = ["CSAS_", "CTAS_", "CST_", "INSERTQUERY_", "TRANSIENT_"];
-        let id = QueryId(id.to_uppercase());
-        if id.0.is_empty() || !id.0.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            Err("a QUERY_ID has only letters, digits and underscores".to_owned())
-        } else if let Some(prefix) = GENERATED.iter().find(|prefix| id.0.starts_with(**prefix)) {
-            Err(format!("ids that start with {prefix} are reserved for generated ones"))
-        } else if self.catalog.find_query(&id).is_some() {
-            Err(format!("a query with the id {id} exists already"))
-        } else {
-            Ok(id)
-        }
     }
 
     pub fn writable_source(&self, name: &Ident) -> Result<&Arc<Source>> {
@@ -163,12 +114,11 @@ impl Planner<'_> {
     }
 }
 
-fn ending_in_write(mut plan: QueryPlan, target: &Arc<Source>, partitions: u32) -> QueryPlan {
-    plan.then(plan.steps.len() - 1, Operation::Write { target: target.clone() }, |shape| shape.partitions = partitions);
-    plan
+pub(super) fn add_write(plan: &mut QueryPlan, input: StepId, target: &Arc<Source>, partitions: u32) {
+    plan.then(input, Operation::Write { target: target.clone() }, |shape| shape.partitions = partitions);
 }
 
-fn started(target: Option<Arc<Source>>, query: PersistentQuery) -> Outcome {
+pub(super) fn started(target: Option<Arc<Source>>, query: PersistentQuery) -> Outcome {
     let message = format!("Created query with ID {}", query.id);
     Outcome::new(message, target.map(Change::PutSource).into_iter().chain([Change::PutQuery(Arc::new(query))]))
 }

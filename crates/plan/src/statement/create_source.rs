@@ -15,8 +15,13 @@ impl Planner<'_> {
     pub(crate) fn create_source(&self, create: &CreateSource, text: &str) -> Result<Outcome> {
         let (kind, name) = (Kind::from(create.kind), &create.name);
         let properties = Properties::of_declared_source(&create.properties)?;
-        if create.or_replace && create.read_only {
-            return Err(Error::at(name.span, format!("a SOURCE {} cannot be made with OR REPLACE", kind.noun())));
+        if create.or_replace && (create.read_only || create.global) {
+            let message = format!(
+                "a {} {} cannot be made with OR REPLACE",
+                if create.global { "GLOBAL" } else { "SOURCE" },
+                kind.noun()
+            );
+            return Err(Error::at(name.span, message));
         }
         if let Some(nothing_to_do) = self.check_name_is_free(name, create.or_replace, create.if_not_exists)? {
             return Ok(nothing_to_do);
@@ -29,7 +34,7 @@ impl Planner<'_> {
 
         let message = if kind == Kind::Stream { "Stream created" } else { "Table created" };
         let mut outcome = Outcome { create_topic, ..Outcome::new(message, [Change::PutSource(source.clone())]) };
-        if create.read_only && kind == Kind::Table {
+        if (create.read_only || create.global) && kind == Kind::Table {
             let query = self.source_table_query(source, partitions);
             outcome.message = format!("Created query with ID {}", query.id);
             outcome.changes.push(Change::PutQuery(Arc::new(query)));
@@ -60,7 +65,12 @@ impl Planner<'_> {
             value_encoding: Encoding::new(value_format),
             window: properties.window()?,
             timestamp: None,
-            origin: if create.read_only { Origin::ReadOnly } else { Origin::Declared },
+            max_ahead: properties.duration("TIMESTAMP_MAX_AHEAD")?,
+            origin: match create {
+                CreateSource { read_only: true, .. } => Origin::ReadOnly,
+                CreateSource { global: true, .. } => Origin::Global,
+                _ => Origin::Declared,
+            },
             statement: text.to_owned(),
             columns,
         };
@@ -71,6 +81,7 @@ impl Planner<'_> {
             _ if source.columns.is_empty() => "has no columns: list them after its name",
             true if kind == Kind::Table => "is a table, so it needs a PRIMARY KEY column",
             true if source.window.is_some() => "is windowed, so it needs a KEY column",
+            _ if create.global && source.window.is_some() => "is GLOBAL, so it cannot be windowed",
             _ => return Ok(source),
         };
         Err(Error::at(name.span, format!("{} {problem}", name.name)))
@@ -104,16 +115,12 @@ impl Planner<'_> {
     }
 
     fn source_table_query(&self, source: Arc<Source>, partitions: u32) -> PersistentQuery {
-        let mut plan = QueryPlan::default();
-        let shape = Shape::of_source(&source, source.row_fields(), partitions);
-        let read = plan.push(&[], Operation::Read { source: source.clone(), start: Start::Earliest }, shape);
-        plan.then(read, Operation::Materialize, |_| {});
         PersistentQuery {
             id: self.catalog.next_query_id(&format!("CST_{}", source.name)),
             kind: QueryKind::SourceTable,
             target: source.name.clone(),
             statement: source.statement.clone(),
-            plan,
+            plan: QueryPlan::holding(source, partitions),
             paused: false,
         }
     }
@@ -124,6 +131,7 @@ impl Planner<'_> {
         match existing.origin {
             Origin::Declared => {}
             Origin::ReadOnly => return Err(refuse("it is a read-only SOURCE")),
+            Origin::Global => return Err(refuse("it is a GLOBAL table")),
             Origin::Derived => return Err(refuse("a query defines its columns").hint("use CREATE OR REPLACE")),
         }
         let altered =

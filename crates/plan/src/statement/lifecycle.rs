@@ -84,7 +84,7 @@ impl Planner<'_> {
         let query = self.catalog.query(id)?;
         let change = change(query.id.clone());
         if query.kind == QueryKind::SourceTable && matches!(change, Change::RemoveQuery(_)) {
-            let error = Error::at(id.span, format!("{} belongs to the SOURCE table {}", query.id, query.target));
+            let error = Error::at(id.span, format!("{} belongs to the table {}", query.id, query.target));
             return Err(error.hint("DROP the table instead"));
         }
         Ok(Outcome::new(format!("Query {done}."), [change]))

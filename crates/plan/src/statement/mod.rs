@@ -3,6 +3,7 @@
 mod create_as;
 mod create_source;
 mod inference;
+mod insert_select;
 mod lifecycle;
 mod properties;
 mod pull;
@@ -12,6 +13,7 @@ mod pull_summary;
 mod pull_template;
 mod replace;
 mod row_literal;
+mod time_properties;
 
 pub use pull::{PullPlan, SortKey};
 pub use pull_access::{Keys, Lookup};

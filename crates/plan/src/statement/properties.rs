@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use freshet_expr::TimePattern;
 use freshet_formats::registry::SchemaId;
 use freshet_formats::{Encoding, Format, Nullable, Side, parse_delimiter};
-use freshet_sql::{Error, Literal, Property, Result, Span, TimeUnit};
-use freshet_types::{Field, Millis, SqlType};
+use freshet_sql::{Error, Literal, Property, Result, Span};
+use freshet_types::Field;
 
-use crate::{Column, Kind, Planner, Source, TimestampColumn, TopicRequest, TopicSize, WindowType};
+use crate::{Kind, Planner, Source, TopicRequest, TopicSize};
 
-const SHARED: [&str; 20] = [
+const SHARED: [&str; 21] = [
     "KAFKA_TOPIC",
     "PARTITIONS",
     "REPLICAS",
@@ -23,6 +22,7 @@ const SHARED: [&str; 20] = [
     "WRAP_SINGLE_VALUE",
     "TIMESTAMP",
     "TIMESTAMP_FORMAT",
+    "TIMESTAMP_MAX_AHEAD",
     "KEY_SCHEMA_ID",
     "VALUE_SCHEMA_ID",
     "KEY_SCHEMA_FULL_NAME",
@@ -38,11 +38,11 @@ pub(super) struct Properties<'a>(BTreeMap<String, &'a Property>);
 
 impl<'a> Properties<'a> {
     pub fn of_declared_source(properties: &'a [Property]) -> Result<Properties<'a>> {
-        Properties::new(properties, &[&SHARED[..], &["WINDOW_TYPE", "WINDOW_SIZE"]].concat())
+        Properties::new(properties, &[&SHARED[..], &["WINDOW_TYPE", "WINDOW_SIZE", "WINDOW_TIME_ZONE"]].concat())
     }
 
     pub fn of_derived_source(properties: &'a [Property]) -> Result<Properties<'a>> {
-        Properties::new(properties, &SHARED)
+        Properties::new(properties, &[&SHARED[..], &["STATE_TTL"]].concat())
     }
 
     pub fn new(properties: &'a [Property], known: &[&str]) -> Result<Properties<'a>> {
@@ -74,7 +74,7 @@ impl<'a> Properties<'a> {
     }
 
     /// As in ksqlDB, a value means the same with quotes and without.
-    fn parse<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
+    pub fn parse<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>> {
         let text = match self.0.get(name).map(|property| &property.value) {
             None | Some(Literal::Null) => return Ok(None),
             Some(Literal::String(text)) => text.clone(),
@@ -174,49 +174,6 @@ impl<'a> Properties<'a> {
             None => Ok(column_count == 1 && default == Some(false) && supports(false)),
         }
     }
-
-    pub fn window(&self) -> Result<Option<WindowType>> {
-        let size = self.parse("WINDOW_SIZE", parse_duration)?;
-        let kind = self.text("WINDOW_TYPE")?.map(|text| text.to_uppercase());
-        match (kind.as_deref(), size) {
-            (None, None) => Ok(None),
-            (Some("TUMBLING"), Some(size)) => Ok(Some(WindowType::Tumbling { size })),
-            (Some("HOPPING"), Some(size)) => Ok(Some(WindowType::Hopping { size })),
-            (Some("SESSION"), None) => Ok(Some(WindowType::Session)),
-            (Some(kind @ ("TUMBLING" | "HOPPING")), None) => Err(self
-                .error("WINDOW_TYPE", format!("{kind} windows need a WINDOW_SIZE"))
-                .hint("for example WINDOW_SIZE='10 SECONDS'")),
-            (None | Some("SESSION"), Some(_)) => {
-                Err(self.error("WINDOW_SIZE", "WINDOW_SIZE applies only to TUMBLING and HOPPING windows"))
-            }
-            (Some(_), _) => Err(self.error("WINDOW_TYPE", "WINDOW_TYPE is TUMBLING, HOPPING or SESSION")),
-        }
-    }
-
-    pub fn timestamp(&self, columns: &[Column]) -> Result<Option<TimestampColumn>> {
-        let format = self.parse("TIMESTAMP_FORMAT", |text| TimePattern::new(text).map(|_| text.to_owned()))?;
-        let Some(name) = self.text("TIMESTAMP")? else {
-            return match format {
-                Some(_) => Err(self.error("TIMESTAMP_FORMAT", "TIMESTAMP_FORMAT needs a TIMESTAMP column")),
-                None => Ok(None),
-            };
-        };
-        let quoted = ['`', '"'].into_iter().find_map(|quote| name.strip_prefix(quote)?.strip_suffix(quote));
-        let name = quoted.map_or_else(|| name.to_uppercase(), str::to_owned);
-        let Some(column) = columns.iter().find(|column| column.field.name == name) else {
-            let error = self.error("TIMESTAMP", format!("the TIMESTAMP column {name} does not exist"));
-            return Err(error.suggest(&name, columns.iter().map(|column| column.field.name.as_str())));
-        };
-        let problem = match (&column.field.ty, &format) {
-            (SqlType::BigInt | SqlType::Timestamp, None) | (SqlType::String, Some(_)) => {
-                return Ok(Some(TimestampColumn { name, format }));
-            }
-            (SqlType::String, None) => "is a STRING, so it needs a TIMESTAMP_FORMAT".to_owned(),
-            (SqlType::BigInt | SqlType::Timestamp, _) => "is not a STRING, so it takes no TIMESTAMP_FORMAT".to_owned(),
-            (ty, _) => format!("is {ty}, and must be BIGINT, TIMESTAMP or STRING"),
-        };
-        Err(self.error("TIMESTAMP", format!("the TIMESTAMP column {name} {problem}")))
-    }
 }
 
 impl Planner<'_> {
@@ -264,13 +221,4 @@ pub(super) fn prefix(side: Side) -> &'static str {
         Side::Key => "KEY",
         Side::Value => "VALUE",
     }
-}
-
-/// From text such as `10 SECONDS`.
-fn parse_duration(text: &str) -> Result<Millis, String> {
-    let malformed = || format!("'{text}' is not a length of time such as '10 SECONDS'");
-    let (count, unit) = text.trim().split_once(char::is_whitespace).ok_or_else(malformed)?;
-    let unit = TimeUnit::from_word(&unit.trim().to_uppercase()).ok_or_else(|| format!("unknown time unit {unit}"))?;
-    let count = count.parse::<i64>().ok().filter(|&count| count > 0);
-    count.and_then(|count| count.checked_mul(unit.length().0)).map(Millis).ok_or_else(malformed)
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use freshet_sql::{Error, Expr, ExprKind, Ident, Literal, Query, Result, SelectItem};
+use freshet_sql::{Error, Expr, ExprKind, Ident, Literal, Query, RelationKind, Result, SelectItem};
 use freshet_types::{Field, SqlType};
 
 use super::pull_summary::{Summary, is_summary};
 use crate::query_plan::column_name;
-use crate::{Kind, Lookup, Operation, PersistentQuery, Planner, PullRules, QueryPlan, Source, Start};
+use crate::{Kind, Lookup, Operation, PersistentQuery, Planner, PullRules, QueryPlan, Start};
 
 pub struct PullPlan {
     /// Reads the source, filters and projects.
@@ -38,7 +38,7 @@ impl Planner<'_> {
         let source = self.catalog.source(&query.from.name)?;
         let holder = self.catalog.creator_of(&source.name).filter(|_| source.kind == Kind::Table).cloned();
         if source.kind == Kind::Table && holder.is_none() {
-            return Err(not_queryable(&query.from.name, source));
+            return Err(not_queryable(&query.from.name));
         }
         let (mut plan, mut summary) = self.pull_rows(query)?;
         let columns: Arc<[Field]> = result_columns(&plan, &summary).into();
@@ -96,25 +96,31 @@ fn check_clauses(query: &Query) -> Result<()> {
         ("JOIN", !query.joins.is_empty()),
         ("WINDOW", query.window.is_some()),
         ("PARTITION BY", !query.partition_by.is_empty()),
+        ("WITH", !query.with.is_empty()),
+        ("DEDUPLICATE BY", query.deduplicate.is_some()),
+        ("QUALIFY", query.qualify.is_some()),
     ];
     if let Some((clause, _)) = clauses.into_iter().find(|&(_, present)| present) {
         return Err(Error::at(query.span, format!("a pull query cannot have a {clause} clause")).hint(as_push));
     }
-    let is_position = |expr: &&Expr| matches!(column_name(expr), Some("ROWPARTITION" | "ROWOFFSET"));
-    match expressions(query).flat_map(Expr::descendants).find(is_position) {
+    if query.from.kind != RelationKind::Named {
+        return Err(
+            Error::at(query.from.name.span, "a pull query reads one stream or table, by its name").hint(as_push)
+        );
+    }
+    let needs_records = |expr: &&Expr| {
+        matches!(expr.kind, ExprKind::Over { .. }) || matches!(column_name(expr), Some("ROWPARTITION" | "ROWOFFSET"))
+    };
+    match expressions(query).flat_map(Expr::descendants).find(needs_records) {
         Some(column) => Err(Error::at(column.span, format!("a pull query cannot use {column}")).hint(as_push)),
         None => Ok(()),
     }
 }
 
-fn not_queryable(name: &Ident, table: &Source) -> Error {
+fn not_queryable(name: &Ident) -> Error {
     let error = Error::at(name.span, format!("no query keeps the rows of the table {name}"));
     let copy = Ident::new(format!("QUERYABLE_{}", name.name));
-    error.hint(match table.window {
-        None => format!("pull from this one: CREATE TABLE {copy} AS SELECT * FROM {name};"),
-        // No persistent query can read a windowed table.
-        Some(_) => "add EMIT CHANGES to read its changes".to_owned(),
-    })
+    error.hint(format!("pull from this one: CREATE TABLE {copy} AS SELECT * FROM {name};"))
 }
 
 /// The `ORDER BY`, and the items that it needs after the selected `columns`.

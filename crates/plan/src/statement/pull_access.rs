@@ -45,11 +45,23 @@ impl Lookup {
         let always = Timestamp::MIN..=Timestamp::MAX;
         Lookup { keys, window_starts: always.clone(), window_ends: always }
     }
+
+    /// The ends that a window may have, if none before `oldest` is kept.
+    pub fn ends_from(&self, oldest: Timestamp) -> RangeInclusive<Timestamp> {
+        oldest.max(*self.window_starts.start()).max(*self.window_ends.start())..=*self.window_ends.end()
+    }
 }
 
 impl Keys {
     pub fn all() -> Keys {
         Keys::Range { from: Vec::new(), until: vec![ABOVE_ALL] }
+    }
+
+    pub fn contains(&self, key: &[u8]) -> bool {
+        match self {
+            Keys::One(only) => key == only,
+            Keys::Range { from, until } => (&from[..]..&until[..]).contains(&key),
+        }
     }
 
     /// The leading columns that have one value each, and then the bounds of the next.

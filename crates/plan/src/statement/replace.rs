@@ -2,12 +2,15 @@
 
 use freshet_sql::{Error, Result};
 
-use crate::{Column, Operation, Origin, QueryPlan, Role, Source, Step};
+use crate::{Column, Operation, Origin, Placement, QueryPlan, Role, Source, Step};
 
 pub(super) fn check_source_replacement(old: &Source, new: &Source) -> Result<()> {
     let refuse = |cause: String| Err(Error::new(format!("{} cannot be replaced: {cause}", old.name)));
     if old.origin == Origin::ReadOnly {
         return refuse("it is a read-only SOURCE".to_owned());
+    }
+    if old.origin == Origin::Global {
+        return refuse("it is a GLOBAL table".to_owned());
     }
     let fixed = [
         ("kind (stream or table)", old.kind == new.kind),
@@ -60,9 +63,19 @@ pub(super) fn check_plan_replacement(old: &QueryPlan, new: &QueryPlan) -> Result
             return refuse(format!("the step {} would become {}", before.operation, after.operation));
         }
     }
-    // ksqlDB refuses these two as well. Rows in join buffers and repartition topics hold only the columns in use.
-    let is_frozen =
-        |step: &&Step| step.inputs.len() == 2 || matches!(step.operation, Operation::Aggregate { window: Some(_), .. });
+    // Rows in these steps' stores and repartition topics hold only the columns in use. ksqlDB too refuses to change a
+    // join or a windowed aggregation.
+    let is_frozen = |step: &&Step| match step.operation {
+        Operation::Aggregate { window, .. } => window.is_some(),
+        Operation::Repartition { placement: Placement::By(_) }
+        | Operation::MaterializeWindows { .. }
+        | Operation::Subquery
+        | Operation::TopN(_)
+        | Operation::Throttle { .. } => true,
+        // After a projection it holds just the selected columns.
+        Operation::Materialize { .. } => matches!(old.steps[step.inputs[0]].operation, Operation::Project { .. }),
+        _ => step.inputs.len() > 1,
+    };
     if let Some(step) = old.steps.iter().find(is_frozen).filter(|_| !same_logic(old, new)) {
         return refuse(format!("a query with the step {} cannot be changed in place", step.operation));
     }

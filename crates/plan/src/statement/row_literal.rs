@@ -1,10 +1,11 @@
-//! The row of an `INSERT ... VALUES`.
+//! The row of an `INSERT ... VALUES`, and the key of a `DELETE`.
 
 use std::sync::Arc;
 
-use freshet_sql::{Error, Expr, Ident, Result, RowValues};
+use freshet_sql::{CompareOp, Error, Expr, ExprKind, Ident, Result, RowValues};
 use freshet_types::{Arena, OwnedValue, SqlType, Timestamp, Value};
 
+use crate::select::conjuncts;
 use crate::{Kind, Planner, ROWTIME, Role, SYSTEM_COLUMNS, Source};
 
 /// A row of a source, with null for each column that was not given.
@@ -54,6 +55,35 @@ impl Planner<'_> {
             return Err(Error::at(row.target.span, format!("the primary key column {} needs a value", field.name)));
         }
         Ok(RowLiteral { source, key, values, time })
+    }
+
+    /// The key that `DELETE FROM table WHERE condition` spells out, as the columns of an `INSERT`.
+    pub fn deleted_key(&self, table: &Ident, condition: &Expr) -> Result<RowValues> {
+        self.source_of_kind(table, Kind::Table)?;
+        let key = self.writable_source(table)?.key_fields();
+        let refuse = |span| {
+            let example: Vec<String> = key.iter().map(|field| format!("{} = ...", Ident::new(&field.name))).collect();
+            Error::at(span, "DELETE needs one value for each key column, and no other condition")
+                .hint(format!("write WHERE {}", example.join(" AND ")))
+        };
+        let key_column = |expr: &Expr| match &expr.kind {
+            ExprKind::Column { source, name } if source.as_ref().is_none_or(|source| source.name == table.name) => {
+                key.iter().any(|field| field.name == name.name).then(|| name.clone())
+            }
+            _ => None,
+        };
+        let mut row = RowValues { target: table.clone(), columns: Vec::new(), values: Vec::new() };
+        for term in conjuncts(condition.clone()) {
+            let ExprKind::Compare { op: CompareOp::Eq, left, right } = term.kind else { return Err(refuse(term.span)) };
+            let (column, value) = match (key_column(&left), key_column(&right)) {
+                (Some(column), None) => (column, right),
+                (None, Some(column)) => (column, left),
+                _ => return Err(refuse(term.span)),
+            };
+            row.columns.push(column);
+            row.values.push(*value);
+        }
+        if row.columns.len() == key.len() { Ok(row) } else { Err(refuse(condition.span)) }
     }
 
     /// The value of an expression that names no column, as type `ty`.

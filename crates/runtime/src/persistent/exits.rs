@@ -4,11 +4,11 @@ use freshet_formats::{Layout, Side};
 use freshet_log::{OutputId, Receipts, Record, Writer};
 use freshet_operators::{Row, Stop};
 use freshet_plan::{Kind, Operation, Placement, Source, StepId};
-use freshet_types::{PartitionId, Timestamp};
+use freshet_types::{Arena, PartitionId, Timestamp};
 
 use super::Shared;
 use super::coalescer::Coalescer;
-use super::sender::Sender;
+use super::sender::{Placer, Sender};
 use crate::error::stop;
 use crate::record_encoder::SideEncoder;
 use crate::task::{Destination, Origin};
@@ -34,18 +34,18 @@ impl Exit {
             return Ok(Exit::Target(Box::new(Target::open(target, query, writer)?)));
         }
         let repartition = &query.wiring.repartitions[&id];
-        let key_encoder = match &step.operation {
+        let placer = match &step.operation {
             Operation::Repartition { placement: Placement::Encoded(encoding) } => {
                 let layout = Layout { topic: &repartition.topic, side: Side::Key, encoding, columns: &step.output.key };
-                Some(SideEncoder::new(query.services.formats.encoder(layout)?, Side::Key))
+                Placer::EncodedKey(SideEncoder::new(query.services.formats.encoder(layout)?, Side::Key))
             }
-            _ => None,
+            Operation::Repartition { placement: Placement::By(values) } => {
+                let compiled = values.iter().map(|expr| freshet_expr::compile(expr, &step.output.columns));
+                Placer::Values(compiled.collect::<Result<_, _>>()?, Arena::new())
+            }
+            _ => Placer::InternalKey,
         };
-        Ok(Exit::Repartition(Sender::new(
-            writer.open_output(&repartition.topic, Receipts::None)?,
-            repartition,
-            key_encoder,
-        )))
+        Ok(Exit::Repartition(Sender::new(writer.open_output(&repartition.topic, Receipts::None)?, repartition, placer)))
     }
 
     pub fn carries_progress(&self) -> bool {

@@ -25,6 +25,7 @@ use parking_lot::Mutex;
 use self::claims::Claims;
 use self::lane::Lane;
 use self::wiring::Wiring;
+use crate::global::GlobalTable;
 use crate::pool::JobHandle;
 use crate::{Error, QueryStats, Result, Runtime, Services, Tuning};
 
@@ -66,6 +67,8 @@ struct Shared {
     services: Arc<Services>,
     spec: QuerySpec,
     wiring: Wiring,
+    /// For each stage.
+    global_tables: Vec<Vec<Arc<GlobalTable>>>,
     stats: QueryStats,
     paused: AtomicBool,
     lane_states: Mutex<Vec<QueryState>>,
@@ -94,6 +97,11 @@ impl Runtime {
         let shared = Arc::new(Shared {
             services: self.services.clone(),
             stats: QueryStats::new(spec.id.clone()),
+            global_tables: wiring
+                .stages
+                .iter()
+                .map(|stage| self.global_tables(&stage.operators))
+                .collect::<Result<_>>()?,
             spec,
             wiring,
             paused: AtomicBool::new(paused),

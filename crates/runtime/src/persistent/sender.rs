@@ -1,8 +1,9 @@
 //! Sends a task's rows through a repartition topic, many to a record: Kafka's cost is mostly for each record.
 
+use freshet_expr::Compiled;
 use freshet_log::{Headers, OutputId, Record, Writer, partition_for};
 use freshet_operators::{Row, Stop};
-use freshet_types::{PartitionId, Timestamp, key_codec};
+use freshet_types::{Arena, PartitionId, Timestamp, key_codec};
 
 use super::wiring::Repartition;
 use crate::error::stop;
@@ -13,10 +14,16 @@ use crate::{Rejected, repartition};
 /// Far below the largest record that a broker takes by default.
 const PACK_BYTES: usize = 32 << 10;
 
+/// The bytes whose hash gives a row's partition.
+pub(super) enum Placer {
+    EncodedKey(SideEncoder),
+    InternalKey,
+    Values(Vec<Compiled>, Arena),
+}
+
 pub(super) struct Sender {
     output: OutputId,
-    /// With none, keys are placed by their internal bytes.
-    key_encoder: Option<SideEncoder>,
+    placer: Placer,
     pub carries_progress: bool,
     packs_rows: bool,
     /// For each partition, the value of the record being filled. All are from one task, until [`Sender::flush`].
@@ -25,10 +32,10 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    pub fn new(output: OutputId, topic: &Repartition, key_encoder: Option<SideEncoder>) -> Sender {
+    pub fn new(output: OutputId, topic: &Repartition, placer: Placer) -> Sender {
         let Repartition { carries_progress, packs_rows, partitions, .. } = *topic;
         let packs = vec![Vec::new(); partitions as usize];
-        Sender { output, key_encoder, carries_progress, packs_rows, packs, bytes: Vec::new() }
+        Sender { output, placer, carries_progress, packs_rows, packs, bytes: Vec::new() }
     }
 
     #[inline]
@@ -67,14 +74,20 @@ impl Sender {
     /// A row with no key stays on the number of its task.
     #[inline]
     fn place(&mut self, task: PartitionId, row: &Row) -> Result<PartitionId, Rejected> {
-        let key = match (&mut self.key_encoder, row.key) {
-            (Some(encoder), key) => encoder.encode(key)?,
-            (None, None) => None,
-            (None, Some(key)) => {
-                self.bytes.clear();
+        self.bytes.clear();
+        let key = match &mut self.placer {
+            Placer::EncodedKey(encoder) => encoder.encode(row.key)?,
+            Placer::InternalKey => row.key.map(|key| {
                 key_codec::write_key(key, &mut self.bytes);
-                Some(&self.bytes[..])
-            }
+                &self.bytes[..]
+            }),
+            Placer::Values(expressions, arena) => row.values.map(|values| {
+                arena.reset();
+                // The operator that gets the row computes them again, and reports a failure.
+                let by = expressions.iter().map(|expr| expr.eval(values, arena).unwrap_or_default());
+                key_codec::write_key(arena.alloc_slice_fill_iter(by), &mut self.bytes);
+                &self.bytes[..]
+            }),
         };
         let count = self.packs.len() as u32;
         Ok(key.map_or(PartitionId(task.0 % count), |key| partition_for(key, count)))

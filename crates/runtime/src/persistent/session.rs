@@ -12,6 +12,7 @@ use super::claims::{Claimant, TaskId};
 use super::exits::{Exit, TaskExits};
 use super::startup::Startup;
 use crate::Result;
+use crate::global::Gate;
 use crate::input::{Feed, Input};
 use crate::pool::NextTurn;
 use crate::task::{Context, StageTask};
@@ -27,12 +28,15 @@ const IDLE_TURN: Duration = Duration::from_secs(1);
 pub(super) struct Session {
     query: Arc<Shared>,
     claimant: Claimant,
+    gate: Gate,
     member: Box<dyn Member>,
     /// For each stage, its exits and its changelog.
     outputs: Vec<(Vec<Exit>, Option<OutputId>)>,
     /// `None` until the group has given it a share.
     startup: Option<Startup>,
     tasks: Vec<ActiveTask>,
+    /// When a task has something to do by the wall clock.
+    alarm: Option<Instant>,
     has_committed: bool,
     last_commit: Instant,
     last_trim: Instant,
@@ -56,6 +60,7 @@ impl Session {
         let member_id = format!("{name}-{}-{lane}", query.services.node_id);
         let mut member =
             query.services.log.join(&Membership { group: name.clone(), member_id, topics }, waker.clone())?;
+        let gate = Gate::new(query.global_tables.iter().flatten(), &query.services, waker.clone())?;
         let mut outputs = Vec::new();
         for stage in stages {
             let exits = stage
@@ -72,10 +77,12 @@ impl Session {
         Ok(Session {
             query,
             claimant,
+            gate,
             member,
             outputs,
             startup,
             tasks,
+            alarm: None,
             has_committed: false,
             last_commit: now,
             last_trim: now,
@@ -106,7 +113,8 @@ impl Session {
             let activate = |id, task| self.tasks.push(ActiveTask::new(id, task));
             worked = startup.step(&self.query, &self.claimant, &mut *self.member, activate)?;
         }
-        if !self.query.paused.load(Ordering::Relaxed) {
+        self.alarm = None;
+        if !self.query.paused.load(Ordering::Relaxed) && self.gate.is_open()? {
             worked |= self.process()?;
         }
         let commit_at = self.last_commit + self.query.spec.tuning.commit_interval;
@@ -119,8 +127,10 @@ impl Session {
         Ok(match self.has_uncommitted_work() {
             true if now >= commit_at || is_full => self.commit().map(|()| NextTurn::Now)?,
             _ if worked => NextTurn::Now,
-            true => NextTurn::At(commit_at),
-            false => NextTurn::At(now + IDLE_TURN),
+            has_work => {
+                let latest = if has_work { commit_at } else { now + IDLE_TURN };
+                NextTurn::At(self.alarm.map_or(latest, |alarm| alarm.min(latest)))
+            }
         })
     }
 
@@ -137,6 +147,7 @@ impl Session {
             let mut exits =
                 TaskExits { exits: &mut self.outputs[*stage].0, writer: &mut *self.member, partition: *partition };
             worked |= task.drain(&context, &mut exits)?;
+            self.alarm = self.alarm.into_iter().chain(task.tick(&context, &mut exits)?).min();
             exits.finish()?;
         }
         Ok(worked)

@@ -123,6 +123,7 @@ impl Restoring {
             };
             inputs.push(Input::open(member, partition, from, None, feed)?);
         }
-        Ok(StageTask::new(inputs, TaskState::open(&stage.layout, self.keyspace)?))
+        let shared = query.global_tables[self.id.0].iter().map(|table| table.store.clone()).collect();
+        Ok(StageTask::new(inputs, TaskState::resume(&stage.layout, self.keyspace, shared)?))
     }
 }

@@ -68,13 +68,7 @@ impl<'a> Results<'a> {
         let Some(sorter) = &mut self.sorter else { return self.client.deliver(values) };
         self.sort_key.clear();
         for &SortKey { column, descending } in self.order {
-            // Nulls sort last in either direction.
-            self.sort_key.push(values[column].is_null().into());
-            let start = self.sort_key.len();
-            key_codec::write_key(&values[column..=column], &mut self.sort_key);
-            if descending {
-                self.sort_key[start..].iter_mut().for_each(|byte| *byte = !*byte);
-            }
+            key_codec::write_sorted(&values[column], descending, &mut self.sort_key);
         }
         sorter.add(&self.sort_key, |out| codec::write_row(&values[..self.client.width], out))?;
         self.client.keep_pace()

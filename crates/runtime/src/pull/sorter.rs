@@ -105,7 +105,7 @@ impl<'a> Sorter<'a> {
         let scratch = self.scratch.take().map_or_else(|| Scratch::new(self.services), Ok).map_err(stop)?;
         let Scratch { state, store, .. } = self.scratch.insert(scratch);
         for entry in self.entries.drain(..) {
-            state.ordered(*store).insert(entry.key(&self.bytes), entry.value(&self.bytes));
+            state.ordered(*store).group(b"").insert(entry.key(&self.bytes), entry.value(&self.bytes));
         }
         self.bytes.clear();
         Ok(state.save(Offset(0))?)

@@ -14,8 +14,8 @@ pub(super) fn summary(query: &QueryDescription) -> Value {
     let status_count: Map<_, _> = query.status.iter().map(|status| (status.name().to_owned(), 1.into())).collect();
     json!({
         "queryString": query.statement,
-        "sinks": list(&query.target, |target| json!(target.name)),
-        "sinkKafkaTopics": list(&query.target, |target| json!(target.topic)),
+        "sinks": list(&query.targets, |target| json!(target.name)),
+        "sinkKafkaTopics": list(&query.targets, |target| json!(target.topic)),
         "id": query.id.0,
         "statusCount": status_count,
         "queryType": query_type(query),
@@ -24,7 +24,7 @@ pub(super) fn summary(query: &QueryDescription) -> Value {
 }
 
 pub(super) fn description(query: &QueryDescription) -> Value {
-    let fields = match &query.target {
+    let fields = match query.targets.first() {
         Some(target) => list(target.listed_columns(), schema::column),
         None => list(&query.columns, schema::field),
     };
@@ -32,10 +32,10 @@ pub(super) fn description(query: &QueryDescription) -> Value {
     json!({
         "id": query.id.0,
         "statementText": query.statement,
-        "windowType": query.target.as_ref().and_then(|target| target.window).map(WindowType::name),
+        "windowType": query.targets.first().and_then(|target| target.window).map(WindowType::name),
         "fields": fields,
         "sources": query.sources,
-        "sinks": list(&query.target, |target| json!(target.name)),
+        "sinks": list(&query.targets, |target| json!(target.name)),
         "topology": "",
         "executionPlan": query.plan,
         "overriddenProperties": query.properties,

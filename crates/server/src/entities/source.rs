@@ -41,7 +41,7 @@ pub(super) fn description(description: &SourceDescription) -> Value {
         "replication": topic.as_ref().map_or(0, |topic| topic.replicas),
         "statement": source.statement,
         "queryOffsetSummaries": list(offsets, group_offsets),
-        "sourceConstraints": list(readers.iter().filter_map(|query| query.target.as_ref()), |target| json!(target.name)),
+        "sourceConstraints": list(readers.iter().flat_map(|query| &query.targets), |target| json!(target.name)),
     })
 }
 

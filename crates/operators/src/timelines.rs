@@ -1,0 +1,125 @@
+//! For each key, entries in order of time, which are deleted some time after it.
+
+use std::ops::RangeInclusive;
+
+use freshet_plan::Keys;
+use freshet_state::{Layout, OrderedId, Scan};
+use freshet_types::key_codec::{read_i64, read_key, time_key};
+use freshet_types::{Arena, Millis, Timestamp, Value};
+
+use crate::operator::Next;
+use crate::paging::Entries;
+use crate::timers::Timers;
+use crate::{Result, Task};
+
+type Found<'a> = (&'a [Value<'a>], &'a [u8], &'a [u8]);
+
+/// A group for each key. An entry's key is a [`time_key`], and perhaps more.
+pub(crate) struct Timelines {
+    pub store: OrderedId,
+    kept_for: Millis,
+    /// One for each key that has entries.
+    expiry: Timers,
+}
+
+impl Timelines {
+    pub fn new(kept_for: Millis, layout: &mut Layout) -> Timelines {
+        Timelines { store: layout.add_ordered(), kept_for, expiry: Timers::new(layout) }
+    }
+
+    /// Call it before changing the entries of `key`, if that will leave one at `time`.
+    #[inline]
+    pub fn watch(&self, key: &[u8], time: Timestamp, task: &mut Task) -> Result<()> {
+        if task.state.ordered(self.store).group(key).is_empty()? {
+            self.expiry.ensure(time + self.kept_for + Millis(1), key, task);
+        }
+        Ok(())
+    }
+
+    /// Entries before this may be gone, and must not be read.
+    #[inline]
+    pub fn oldest_kept(&self, now: Timestamp) -> Timestamp {
+        now - self.kept_for
+    }
+
+    /// Copies the first `limit` entries of `key` within `times`.
+    #[inline]
+    pub fn within<'a>(
+        &self,
+        key: &[u8],
+        times: RangeInclusive<Timestamp>,
+        limit: usize,
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<&'a mut [(&'a [u8], &'a [u8])]> {
+        let (from, until) = (time_key(*times.start()), after_time(*times.end()));
+        Entries { store: self.store, prefix: key, from: &from, until: &until }.first(limit, arena, task)
+    }
+
+    /// The entry that `id`, a key and then an entry's own, names: both of those, and the value.
+    pub fn entry<'a>(&self, id: &'a [u8], arena: &'a Arena, task: &mut Task) -> Result<Option<Found<'a>>> {
+        let mut entry = id;
+        let key = read_key(&mut entry, arena)?;
+        let mut group = task.state.ordered(self.store).group(&id[..id.len() - entry.len()]);
+        Ok(group.get(entry, |stored| (key, entry, &*arena.alloc_slice_copy(stored)))?)
+    }
+
+    pub fn purge(&self, now: Timestamp, limit: usize, task: &mut Task) -> Result<()> {
+        let until = time_key(self.oldest_kept(now));
+        let fired = self.expiry.fire_some(now, limit, task, |timer, arena, task| {
+            let all = Entries::all(self.store, timer.id);
+            Entries { until: &until, ..all }.delete(arena, task)?;
+            if let [(first, _)] = (Entries { from: &until, ..all }).first(1, arena, task)? {
+                // Waiting a little longer deletes a busy key's entries in bulk.
+                let due = (Timestamp(read_i64(first)?) + self.kept_for).max(now + Millis(self.kept_for.0 / 2));
+                self.expiry.ensure(due + Millis(1), timer.id, task);
+            }
+            Ok(())
+        });
+        fired.map(drop)
+    }
+
+    /// Passes `emit` the committed entries of `keys` within `times`: the key, the entry's own key, and its value.
+    pub fn for_each_stored(
+        &self,
+        keys: &Keys,
+        times: RangeInclusive<Timestamp>,
+        next: Next,
+        task: &mut Task,
+        emit: impl for<'a> Fn(&'a [Value<'a>], &[u8], &[u8], Next<'a>, &mut Task) -> Result<()>,
+    ) -> Result<()> {
+        let (from, until) = match keys {
+            _ if times.is_empty() => return Ok(()),
+            Keys::One(key) => {
+                ([key, &time_key(*times.start())[..]].concat(), [key, &after_time(*times.end())[..]].concat())
+            }
+            Keys::Range { from, until } => (from.clone(), until.clone()),
+        };
+        let entries = task.state.keyspace().ordered(self.store);
+        next.for_each_entry(
+            |visit| entries.scan(&from, &until, visit),
+            |mut entry, value, next| {
+                let key = read_key(&mut entry, next.arena)?;
+                let is_wanted = times.contains(&Timestamp(read_i64(&mut &*entry)?));
+                if is_wanted { emit(key, entry, value, next, task) } else { Ok(()) }
+            },
+        )
+    }
+}
+
+/// Sorts after every entry at `time`, whatever number follows that in its key.
+#[inline]
+pub(crate) fn after_time(time: Timestamp) -> [u8; 17] {
+    let mut bound = [u8::MAX; 17];
+    bound[..8].copy_from_slice(&time_key(time));
+    bound
+}
+
+/// An entry's key from its time and a number that tells equal times apart.
+#[inline]
+pub(crate) fn numbered(time: Timestamp, number: i64) -> [u8; 16] {
+    let mut key = [0; 16];
+    key[..8].copy_from_slice(&time_key(time));
+    key[8..].copy_from_slice(&time_key(Timestamp(number)));
+    key
+}

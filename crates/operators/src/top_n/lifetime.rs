@@ -1,0 +1,135 @@
+//! When a ranking's boards close, and when they are forgotten.
+
+use freshet_plan::Emit;
+use freshet_state::{KeyedId, Layout};
+use freshet_types::{Millis, Timestamp};
+
+use super::{Board, TopN};
+use crate::expiry::Expiry;
+use crate::operator::Next;
+use crate::stream_time::StreamTime;
+use crate::timers::Timers;
+use crate::{Result, Row, Task};
+
+pub(super) enum Lifetime {
+    Endless,
+    /// The store has the time of each board's last row.
+    Ttl(KeyedId, Expiry),
+    Window(Windows),
+}
+
+/// Each timer's id is a board's prefix.
+pub(super) struct Windows {
+    open_for: Millis,
+    kept_for: Millis,
+    stream_time: StreamTime,
+    forgetting: Timers,
+    /// For `EMIT FINAL`.
+    closing: Option<Timers>,
+}
+
+impl Lifetime {
+    pub fn new(planned: freshet_plan::Lifetime, layout: &mut Layout) -> Lifetime {
+        match planned {
+            freshet_plan::Lifetime::Endless => Lifetime::Endless,
+            freshet_plan::Lifetime::Ttl(ttl) => {
+                let updated = layout.add_keyed();
+                Lifetime::Ttl(updated, Expiry::new(updated, ttl, layout))
+            }
+            freshet_plan::Lifetime::Window { open_for, kept_for, emit } => Lifetime::Window(Windows {
+                open_for,
+                kept_for,
+                stream_time: StreamTime::new(layout),
+                forgetting: Timers::new(layout),
+                closing: (emit == Emit::Final).then(|| Timers::new(layout)),
+            }),
+        }
+    }
+
+    pub fn is_windowed(&self) -> bool {
+        matches!(self, Lifetime::Window(_))
+    }
+
+    pub fn waits_for_close(&self) -> bool {
+        matches!(self, Lifetime::Window(Windows { closing: Some(_), .. }))
+    }
+}
+
+impl TopN {
+    /// Notes a row at `time` for `board`. False if the board has closed.
+    #[inline]
+    pub(super) fn admit(&self, board: Board, time: Timestamp, next: Next, task: &mut Task) -> Result<bool> {
+        match (&self.lifetime, board.window) {
+            (Lifetime::Ttl(updated, expiry), _) => {
+                expiry.stream_time.observe(time, task);
+                self.end_due_boards(next, task)?;
+                let (slot, last) = task.load(*updated, board.prefix, next.arena)?;
+                if last.is_none() {
+                    expiry.watch(board.prefix, time, task);
+                }
+                task.save(*updated, slot, last.map_or(time, |last| last.time.max(time)), Some(&[]));
+            }
+            (Lifetime::Window(windows), Some(window)) => {
+                if window.end + windows.open_for <= windows.stream_time.observe(time, task) {
+                    return self.end_due_boards(next, task).map(|()| false);
+                }
+                if task.state.ordered(self.boards).group(board.prefix).is_empty()? {
+                    windows.forgetting.ensure(window.end + windows.kept_for, board.prefix, task);
+                    windows
+                        .closing
+                        .iter()
+                        .for_each(|closing| closing.ensure(window.end + windows.open_for, board.prefix, task));
+                }
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    /// Emits the ranks of windows that have closed, or tombstones for those whose time to live is over.
+    #[inline]
+    pub(super) fn end_due_boards(&self, next: Next, task: &mut Task) -> Result<()> {
+        match &self.lifetime {
+            Lifetime::Endless => Ok(()),
+            Lifetime::Window(windows) => self.close(windows, windows.stream_time.now(task), next, task).map(drop),
+            Lifetime::Ttl(_, expiry) => expiry.remove(usize::MAX, task, |prefix, expired, arena, task| {
+                let board = self.read_board(prefix, arena)?;
+                for (position, stored) in self.ranked(board, arena, task)? {
+                    let tombstone = self.rank_row(board, position, Some(stored), None, arena)?;
+                    next.using(arena).emit(Row { time: expired.time, ..tombstone }, task)?;
+                }
+                self.forget(board, arena, task)
+            }),
+        }
+    }
+
+    pub(super) fn close_quiet_windows(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<()> {
+        let Lifetime::Window(windows) = &self.lifetime else { return Ok(()) };
+        self.close(windows, until, next, task).map(|last| windows.stream_time.skip_to(last, task))
+    }
+
+    pub(super) fn forget_old_windows(&self, limit: usize, task: &mut Task) -> Result<()> {
+        let Lifetime::Window(windows) = &self.lifetime else { return Ok(()) };
+        let fired = windows.forgetting.fire_some(windows.stream_time.now(task), limit, task, |timer, arena, task| {
+            self.forget(self.read_board(timer.id, arena)?, arena, task)
+        });
+        fired.map(drop)
+    }
+
+    /// Windows that end before this are no longer kept.
+    pub(super) fn oldest_kept(&self, task: &mut Task) -> Timestamp {
+        let Lifetime::Window(windows) = &self.lifetime else { return Timestamp::MIN };
+        windows.stream_time.now(task) - windows.kept_for + Millis(1)
+    }
+
+    #[inline]
+    fn close(&self, windows: &Windows, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
+        let Some(closing) = &windows.closing else { return Ok(None) };
+        closing.fire_due(until, task, |timer, arena, task| {
+            let board = self.read_board(timer.id, arena)?;
+            self.ranked(board, arena, task)?.try_for_each(|(position, stored)| {
+                next.using(arena).emit(self.rank_row(board, position, None, Some(stored), arena)?, task)
+            })
+        })
+    }
+}

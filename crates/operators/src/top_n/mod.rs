@@ -1,0 +1,299 @@
+//! `QUALIFY ROW_NUMBER() OVER (...) <= n`: the first rows of each key, as a table of ranks.
+
+mod lifetime;
+
+use std::ops::ControlFlow;
+
+use freshet_expr::{Compiled, compile};
+use freshet_plan::{Keys, Lookup, Ranking, Shape};
+use freshet_state::{KeyedId, Layout, OrderedId, RegisterId, Scan, after_prefix};
+use freshet_types::codec::Corrupt;
+use freshet_types::key_codec::{read_i64, read_key, write_i64, write_key, write_sorted};
+use freshet_types::{Arena, ArenaVec, Timestamp, Value, Window};
+
+use self::lifetime::Lifetime;
+use crate::operator::{Next, Operator, Side, compile_all};
+use crate::paging::Entries;
+use crate::row::{Timed, joined};
+use crate::{Notice, Result, Row, Task};
+
+/// A row's key in its board, and the row with its time.
+type Entry<'a> = (&'a [u8], &'a [u8]);
+
+pub(crate) struct TopN {
+    order: Vec<(Compiled, bool)>,
+    limit: usize,
+    /// The number of columns in a board's key.
+    key_width: usize,
+    is_keyed_by_rank: bool,
+    /// A group for each board, sorted by `order` and then by arrival. Of a stream it holds only the first `limit` rows;
+    /// of a table all, since any may move up.
+    boards: OrderedId,
+    arrivals: RegisterId,
+    table: Option<TableRows>,
+    lifetime: Lifetime,
+}
+
+/// Finds the entry of a table's row again.
+struct TableRows {
+    identity: Vec<Compiled>,
+    /// Keyed by the board and the row's identity.
+    entries: KeyedId,
+}
+
+/// The rows that are ranked together: those of one key, in one window if there are windows.
+#[derive(Clone, Copy)]
+struct Board<'a> {
+    key: &'a [Value<'a>],
+    window: Option<Window>,
+    prefix: &'a [u8],
+}
+
+impl TopN {
+    pub fn new(ranking: &Ranking, input: &Shape, output: &Shape, layout: &mut Layout) -> freshet_sql::Result<TopN> {
+        let order = ranking.order.iter().map(|(expr, descends)| Ok((compile(expr, &input.columns)?, *descends)));
+        let identity = ranking.identity.as_ref().map(|identity| compile_all(identity, &input.columns)).transpose()?;
+        Ok(TopN {
+            order: order.collect::<freshet_sql::Result<_>>()?,
+            limit: ranking.limit,
+            key_width: input.key.len(),
+            is_keyed_by_rank: output.key.len() > input.key.len(),
+            boards: layout.add_ordered(),
+            arrivals: layout.add_register(),
+            table: identity.map(|identity| TableRows { identity, entries: layout.add_keyed() }),
+            lifetime: Lifetime::new(ranking.lifetime, layout),
+        })
+    }
+
+    /// A row keeps its place among equals for as long as what it is sorted by stays the same.
+    fn entry_of<'a>(
+        &'a self,
+        time: Timestamp,
+        values: &[Value<'a>],
+        old: Option<&'a [u8]>,
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Entry<'a> {
+        let sorted_by =
+            &*arena.alloc_slice_fill_iter(self.order.iter().map(|(expr, _)| task.eval(expr, values, arena)));
+        task.buffers.key.clear();
+        for (value, (_, descends)) in sorted_by.iter().zip(&self.order) {
+            write_sorted(value, *descends, &mut task.buffers.key);
+        }
+        let key = old.filter(|old| old.starts_with(&task.buffers.key)).unwrap_or_else(|| {
+            let arrival = task.next_number(self.arrivals);
+            write_i64(arrival, &mut task.buffers.key);
+            arena.alloc_slice_copy(&task.buffers.key)
+        });
+        (key, arena.alloc_slice_copy(Timed::write(time, values, &mut task.buffers.value)))
+    }
+
+    /// How many entries come before `first_changed`, and the next ones up to the first that has no rank.
+    fn affected<'a>(
+        &self,
+        board: Board,
+        first_changed: &[u8],
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<(usize, &'a [Entry<'a>])> {
+        let (mut unaffected, mut affected) = (0, ArenaVec::new_in(arena));
+        task.state.ordered(self.boards).group(board.prefix).scan(b"", b"", &mut |key, value| {
+            match affected.is_empty() && key < first_changed {
+                true => unaffected += 1,
+                false => affected.push((&*arena.alloc_slice_copy(key), &*arena.alloc_slice_copy(value))),
+            }
+            let is_enough = unaffected == self.limit || unaffected + affected.len() > self.limit;
+            if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok((unaffected, affected.into_bump_slice()))
+    }
+
+    /// Takes `old` from the board and adds `new`, and emits the ranks whose row is then another.
+    fn replace<'a>(
+        &self,
+        board: Board<'a>,
+        old: Option<&'a [u8]>,
+        new: Option<Entry<'a>>,
+        time: Timestamp,
+        next: Next<'a>,
+        task: &mut Task,
+    ) -> Result<()> {
+        let (arena, new_key) = (next.arena, new.map(|(key, _)| key));
+        let Some(first_changed) = old.into_iter().chain(new_key).min() else { return Ok(()) };
+        let (unaffected, before) = self.affected(board, first_changed, arena, task)?;
+        let ranks_left = self.limit - unaffected;
+        if ranks_left == 0 && self.table.is_none() {
+            return Ok(());
+        }
+        let mut after = ArenaVec::with_capacity_in(before.len() + 1, arena);
+        after.extend(before.iter().filter(|(key, _)| Some(*key) != old));
+        let mut group = task.state.ordered(self.boards).group(board.prefix);
+        old.filter(|_| old != new_key).into_iter().for_each(|key| group.delete(key));
+        if let Some((key, value)) = new {
+            after.insert(after.partition_point(|&(other, _): &Entry| other < key), (key, value));
+            if old == new_key { group.put(key, value) } else { group.insert(key, value) }
+        }
+        if let Some((pushed_out, _)) = after.get(ranks_left).filter(|_| self.table.is_none()) {
+            group.delete(pushed_out);
+        }
+
+        let shown = if self.lifetime.waits_for_close() { 0 } else { ranks_left.min(before.len().max(after.len())) };
+        for position in 0..shown {
+            let [before, after] = [before, &after].map(|entries| entries.get(position).map(|&(_, value)| value));
+            if before.map(Timed::values_of).transpose()? != after.map(Timed::values_of).transpose()? {
+                next.emit(Row { time, ..self.rank_row(board, unaffected + position, before, after, arena)? }, task)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The change of the rank at `position` from one stored row to another, with the time of the latter.
+    fn rank_row<'a>(
+        &self,
+        board: Board<'a>,
+        position: usize,
+        before: Option<&[u8]>,
+        after: Option<&[u8]>,
+        arena: &'a Arena,
+    ) -> Result<Row<'a>> {
+        let rank = [Value::BigInt(position as i64 + 1)];
+        let read = |stored: Option<&[u8]>| stored.map(|stored| Timed::read(stored, arena)).transpose();
+        let (before, after) = (read(before)?, read(after)?);
+        Ok(Row {
+            key: Some(if self.is_keyed_by_rank { joined(board.key, &rank, arena) } else { board.key }),
+            window: board.window,
+            time: after.as_ref().map_or(Timestamp(0), |stored| stored.time),
+            values: after.map(|stored| joined(stored.values, &rank, arena)),
+            previous: before.map(|stored| joined(stored.values, &rank, arena)),
+        })
+    }
+
+    fn ranked<'a>(
+        &self,
+        board: Board,
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<impl Iterator<Item = (usize, &'a [u8])> + use<'a>> {
+        Ok(Entries::all(self.boards, board.prefix)
+            .first(self.limit, arena, task)?
+            .iter()
+            .map(|&(_, row)| row)
+            .enumerate())
+    }
+
+    fn forget(&self, board: Board, arena: &Arena, task: &mut Task) -> Result<()> {
+        Entries::all(self.boards, board.prefix).for_each(arena, task, |key, stored, arena, task| {
+            task.state.ordered(self.boards).group(board.prefix).delete(key);
+            if let Some(table) = &self.table {
+                let key = table.key_of(board.prefix, Timed::read(stored, arena)?.values, arena, task);
+                task.state.keyed(table.entries).put(key, None);
+            }
+            Ok(())
+        })
+    }
+
+    /// The board that `stored_key` begins with.
+    fn read_board<'a>(&self, stored_key: &'a [u8], arena: &'a Arena) -> Result<Board<'a>, Corrupt> {
+        let rest = &mut &*stored_key;
+        let key = read_key(rest, arena)?;
+        let mut time = || read_i64(rest).map(Timestamp);
+        let window = if self.lifetime.is_windowed() { Some(Window { start: time()?, end: time()? }) } else { None };
+        Ok(Board { key, window, prefix: &stored_key[..stored_key.len() - rest.len()] })
+    }
+
+    /// The stored keys of the boards that may hold `keys`, which can end in a rank.
+    fn boards_of(&self, keys: &Keys, arena: &Arena) -> Result<(Vec<u8>, Vec<u8>)> {
+        let (Keys::One(from) | Keys::Range { from, .. }) = keys;
+        let until = if let Keys::Range { until, .. } = keys { until.clone() } else { after_prefix(from) };
+        // A lower bound is some whole values. When the last is a rank, the key names one board.
+        let is_closed = matches!(keys, Keys::One(_));
+        let closed = [&from[..], if is_closed { &[] } else { &[0] }].concat();
+        let values = read_key(&mut &closed[..], arena)?;
+        if values.len() <= self.key_width {
+            // A board's key ends where the rank would begin, and that end sorts first.
+            return Ok((from.clone(), until));
+        }
+        let mut board = Vec::new();
+        write_key(&values[..self.key_width], &mut board);
+        Ok((board.clone(), after_prefix(&board)))
+    }
+}
+
+impl TableRows {
+    fn key_of<'a>(&'a self, board: &[u8], values: &[Value<'a>], arena: &'a Arena, task: &mut Task) -> &'a [u8] {
+        let identity = task.eval_all(&self.identity, values, arena);
+        joined(board, task.key_bytes(identity, arena), arena)
+    }
+}
+
+impl Operator for TopN {
+    fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
+        let (Some(key), Some(known_by), arena) = (row.key, row.values.or(row.previous), next.arena) else {
+            return Ok(());
+        };
+        task.buffers.key.clear();
+        write_key(key, &mut task.buffers.key);
+        row.window
+            .iter()
+            .flat_map(|window| [window.start, window.end])
+            .for_each(|time| write_i64(time.0, &mut task.buffers.key));
+        let board = Board { key, window: row.window, prefix: arena.alloc_slice_copy(&task.buffers.key) };
+        if !self.admit(board, row.time, next, task)? {
+            return task.drop_row(Notice::Late);
+        }
+        let (mut old, mut listing) = (None, None);
+        if let Some(table) = &self.table {
+            let key = table.key_of(board.prefix, known_by, arena, task);
+            let slot = task.state.keyed(table.entries).load(key)?;
+            old = task.state.keyed(table.entries).value(slot).map(|entry| &*arena.alloc_slice_copy(entry));
+            listing = Some((table.entries, slot));
+        }
+        let new = row.values.map(|values| self.entry_of(row.time, values, old, arena, task));
+        if let Some((entries, slot)) = listing.filter(|_| old != new.map(|(key, _)| key)) {
+            task.state.keyed(entries).set(slot, new.map(|(key, _)| key));
+        }
+        self.replace(board, old, new, row.time, next, task)?;
+        self.advance(next, task)
+    }
+
+    fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
+        self.end_due_boards(next, task)
+    }
+
+    fn close_until(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<()> {
+        self.close_quiet_windows(until, next, task)
+    }
+
+    fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
+        self.forget_old_windows(limit, task)
+    }
+
+    /// Reads the first rows of one board after another, and seeks past the rest.
+    fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
+        let (entries, mut arena) = (task.state.keyspace().ordered(self.boards), Arena::new());
+        let ((mut from, until), ends) =
+            (self.boards_of(&lookup.keys, next.arena)?, lookup.ends_from(self.oldest_kept(task)));
+        loop {
+            arena.reset();
+            let (mut board, mut rows) = (None, ArenaVec::new_in(&arena));
+            entries.scan(&from, &until, &mut |key, value| {
+                let board = board.get_or_insert_with(|| self.read_board(arena.alloc_slice_copy(key), &arena));
+                if rows.len() == self.limit || !board.as_ref().is_ok_and(|board| key.starts_with(board.prefix)) {
+                    return ControlFlow::Break(());
+                }
+                rows.push(&*arena.alloc_slice_copy(value));
+                ControlFlow::Continue(())
+            })?;
+            let Some(board) = board.transpose()? else { return Ok(()) };
+            for (position, &stored) in
+                rows.iter().enumerate().filter(|_| board.window.is_none_or(|window| ends.contains(&window.end)))
+            {
+                let row = self.rank_row(board, position, None, Some(stored), &arena)?;
+                if lookup.keys.contains(task.key_bytes(row.key.unwrap_or_default(), &arena)) {
+                    next.using(&arena).emit(row, task)?;
+                }
+            }
+            from = after_prefix(board.prefix);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Which clauses go together.
+
+use freshet_expr::FunctionKind;
+use freshet_formats::Format;
+use freshet_sql::{Emit, Error, Expr, Result, SelectItem};
+
+use super::ranking::is_rank;
+use super::{Purpose, Select, is_call_of};
+use crate::Kind;
+
+impl Select<'_> {
+    /// It has a `GROUP BY`, or aggregates all its rows as one group.
+    pub(super) fn aggregates(&self) -> bool {
+        !self.query.group_by.is_empty() || self.computed().any(|expr| is_call_of(expr, FunctionKind::Aggregate))
+    }
+
+    pub(super) fn ranks(&self) -> bool {
+        self.query.qualify.is_some() && self.computed().any(is_rank)
+    }
+
+    /// Every part of the `SELECT` list, `HAVING` and `QUALIFY`.
+    fn computed(&self) -> impl Iterator<Item = &Expr> {
+        let selected = self.query.select.iter().filter_map(|item| match item {
+            SelectItem::Expr { expr, .. } | SelectItem::AllFields { base: expr } => Some(expr),
+            SelectItem::AllColumns { .. } => None,
+        });
+        selected.chain(&self.query.having).chain(&self.query.qualify).flat_map(Expr::descendants)
+    }
+
+    pub(super) fn check_clauses(&self) -> Result<()> {
+        let (query, purpose, aggregates) = (self.query, self.context.purpose, self.aggregates());
+        let sources = || self.scope.relations.iter().map(|relation| &relation.source);
+        if let Some(window) = query.window.as_ref().filter(|_| !aggregates && !self.ranks()) {
+            return Err(Error::at(window.span, "a WINDOW clause needs an aggregation or a ranking"));
+        }
+        if let Some(having) = query.having.as_ref().filter(|_| !aggregates) {
+            return Err(Error::at(having.span, "a HAVING clause needs an aggregation").hint("use WHERE"));
+        }
+        if let Some(first) = query.partition_by.first().filter(|_| aggregates || self.ranks()) {
+            let message = "an aggregation or a ranking sets the key already, so it cannot stand with PARTITION BY";
+            return Err(Error::at(first.span, message));
+        }
+        let ranks_windows = self.ranks() && !aggregates && sources().any(|source| source.window.is_some());
+        let is_persistent_join = purpose == Purpose::Persistent && self.scope.is_join();
+        let problem = if query.emit == Some(Emit::Final) && query.window.is_none() && !ranks_windows {
+            "EMIT FINAL needs a windowed aggregation or ranking".to_owned()
+        } else if purpose != Purpose::Pull && (!query.order_by.is_empty() || query.offset.is_some()) {
+            "only a pull query can have ORDER BY or OFFSET".to_owned()
+        } else if self.context.is_nested && query.limit.is_some() {
+            "a subquery cannot have a LIMIT".to_owned()
+        } else if purpose == Purpose::Persistent && query.limit.is_some() {
+            "a persistent query cannot have a LIMIT".to_owned()
+        } else if let Some(table) =
+            sources().find(|s| is_persistent_join && s.kind == Kind::Table && s.window.is_some())
+        {
+            format!("{} is a windowed table, which a persistent query cannot join", table.name)
+        } else if let Some(source) = sources().find(|s| s.value_encoding.format == Format::Kafka)
+            && (!query.group_by.is_empty() || self.scope.is_join())
+        {
+            format!("{} has the KAFKA value format, which supports neither JOIN nor GROUP BY", source.name)
+        } else {
+            return Ok(());
+        };
+        Err(Error::at(query.span, problem))
+    }
+}

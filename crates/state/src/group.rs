@@ -1,0 +1,158 @@
+//! The entries of an ordered store that share a prefix: unsaved changes laid over the saved ones.
+
+use std::collections::BTreeMap;
+use std::ops::{Bound, ControlFlow};
+
+use crate::head::{Disk, Head, Known};
+use crate::{Result, StoredEntries, Visitor};
+
+const CHANGE_OVERHEAD: usize = 96;
+
+pub(crate) struct Entries {
+    pub prefix: Box<[u8]>,
+    changes: BTreeMap<Box<[u8]>, Change>,
+    head: Head,
+    pub is_listed_as_changed: bool,
+    pub used_since_eviction: bool,
+}
+
+struct Change {
+    value: Option<Box<[u8]>>,
+    /// The key is not on disk, so deleting it again needs no tombstone.
+    unsaved_key: bool,
+}
+
+impl Entries {
+    pub fn new(prefix: &[u8], may_be_on_disk: bool) -> Entries {
+        let (changes, is_listed_as_changed, used_since_eviction) = Default::default();
+        let head = Head::new(may_be_on_disk);
+        Entries { prefix: prefix.into(), changes, head, is_listed_as_changed, used_since_eviction }
+    }
+
+    /// What it takes in the cache, without its unsaved changes.
+    pub fn size(&self) -> usize {
+        size_of::<Entries>() + self.prefix.len() + 32 + self.head.bytes
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.changes.iter().map(|(key, change)| (&**key, change.value.as_deref()))
+    }
+
+    pub fn mark_saved(&mut self) {
+        self.is_listed_as_changed = false;
+        let changes = std::mem::take(&mut self.changes);
+        self.head.apply(changes.iter().map(|(key, change)| (&**key, change.value.as_deref())));
+    }
+}
+
+/// The first key after all that start with `prefix`. Empty when there is none.
+pub fn after_prefix(prefix: &[u8]) -> Vec<u8> {
+    let mut bound = prefix.to_vec();
+    while bound.pop_if(|last| *last == u8::MAX).is_some() {}
+    bound.last_mut().into_iter().for_each(|last| *last += 1);
+    bound
+}
+
+/// One group of an [`OrderedStore`](crate::OrderedStore). Keys are given and visited without its prefix.
+pub struct Group<'s> {
+    pub(crate) entries: &'s mut Entries,
+    pub(crate) number: u32,
+    pub(crate) stored: &'s StoredEntries,
+    pub(crate) usage: &'s mut Usage,
+}
+
+/// What the groups of a store hold, together.
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub changed: Vec<u32>,
+    pub changed_bytes: usize,
+    pub cached_bytes: usize,
+}
+
+impl Group<'_> {
+    /// Writes a key that the caller knows to be absent.
+    pub fn insert(&mut self, key: &[u8], value: &[u8]) {
+        self.write(key, Some(value), true);
+    }
+
+    pub fn put(&mut self, key: &[u8], value: &[u8]) {
+        let is_new = matches!(self.entries.head.get(key), Known::Absent);
+        self.write(key, Some(value), is_new);
+    }
+
+    pub fn delete(&mut self, key: &[u8]) {
+        if self.entries.changes.get(key).is_some_and(|change| change.unsaved_key) {
+            self.entries.changes.remove(key);
+        } else {
+            self.write(key, None, false);
+        }
+    }
+
+    fn write(&mut self, key: &[u8], value: Option<&[u8]>, unsaved_key: bool) {
+        if !std::mem::replace(&mut self.entries.is_listed_as_changed, true) {
+            self.usage.changed.push(self.number);
+        }
+        self.usage.changed_bytes += key.len() + value.map_or(0, <[u8]>::len) + CHANGE_OVERHEAD;
+        let change = self.entries.changes.entry(key.into()).or_insert(Change { value: None, unsaved_key });
+        change.value = value.map(Box::from);
+    }
+
+    /// Passes `read` the value of `key`, if it has one.
+    pub fn get<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        if let Some(change) = self.entries.changes.get(key) {
+            return Ok(change.value.as_deref().map(read));
+        }
+        self.prepare(b"")?;
+        Ok(match self.entries.head.get(key) {
+            Known::Present(value) => Some(read(value)),
+            Known::Absent => None,
+            Known::OnlyOnDisk => self.stored.get(&[&self.entries.prefix, key].concat())?.as_deref().map(read),
+        })
+    }
+
+    pub fn is_empty(&mut self) -> Result<bool> {
+        let mut is_empty = true;
+        self.scan(b"", b"", &mut |_, _| {
+            is_empty = false;
+            ControlFlow::Break(())
+        })?;
+        Ok(is_empty)
+    }
+
+    /// As [`Scan::scan`](crate::Scan::scan).
+    pub fn scan(&mut self, from: &[u8], until: &[u8], visit: Visitor) -> Result<()> {
+        let end = match until {
+            [] => Bound::Unbounded,
+            _ if until <= from => return Ok(()),
+            _ => Bound::Excluded(until),
+        };
+        self.prepare(from)?;
+        let Entries { prefix, changes, head, .. } = &*self.entries;
+        let mut saved = head.cursor(from, until, Disk { stored: self.stored, prefix });
+        let mut changes = changes.range::<[u8], _>((Bound::Included(from), end)).peekable();
+        loop {
+            let entry = saved.entry()?;
+            let change = changes.next_if(|(key, _)| entry.is_none_or(|(saved_key, _)| ***key <= *saved_key));
+            let (key, value) = match (change, entry) {
+                (Some((key, change)), _) => (&**key, change.value.as_deref()),
+                (None, Some((key, value))) => (key, Some(value)),
+                (None, None) => return Ok(()),
+            };
+            if value.is_some_and(|value| visit(key, value).is_break()) {
+                return Ok(());
+            }
+            if change.is_none() || entry.is_some_and(|(saved_key, _)| saved_key == key) {
+                saved.advance();
+            }
+        }
+    }
+
+    #[inline]
+    fn prepare(&mut self, from: &[u8]) -> Result<()> {
+        let Entries { prefix, head, .. } = &mut *self.entries;
+        let before = head.bytes;
+        head.prepare(from, prefix, self.stored)?;
+        self.usage.cached_bytes += head.bytes - before;
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! A store that one writer fills and the tasks of many queries read.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::{KeyedId, KeyedStore, Keyspace, Result, StoredEntries};
+
+/// What each reader may cache before it starts anew.
+const MAX_CACHED_BYTES: usize = 4 << 20;
+
+#[derive(Clone)]
+pub struct SharedStore {
+    stored: StoredEntries,
+    version: Arc<AtomicU64>,
+}
+
+impl SharedStore {
+    pub fn new(keyspace: &Keyspace, store: KeyedId) -> SharedStore {
+        SharedStore { stored: keyspace.keyed(store), version: Arc::default() }
+    }
+
+    /// The writer calls this when it has saved, so that readers drop what they have cached.
+    pub fn announce_change(&self) {
+        self.version.fetch_add(1, Ordering::Release);
+    }
+}
+
+/// One task's way to a [`SharedStore`].
+pub struct SharedView {
+    store: SharedStore,
+    cache: KeyedStore,
+    cached_version: u64,
+}
+
+impl SharedView {
+    pub(crate) fn new(store: SharedStore) -> SharedView {
+        SharedView { cache: KeyedStore::new(store.stored.clone()), store, cached_version: 0 }
+    }
+
+    #[inline]
+    pub fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
+        let version = self.store.version.load(Ordering::Acquire);
+        if version != self.cached_version || self.cache.cached_bytes() > MAX_CACHED_BYTES {
+            (self.cache, self.cached_version) = (KeyedStore::new(self.store.stored.clone()), version);
+        }
+        let slot = self.cache.load(key)?;
+        Ok(self.cache.value(slot))
+    }
+}
