@@ -1,6 +1,6 @@
 SHELL := bash
 .DEFAULT_GOAL := help
-.PHONY: help run build test test-crash lint fuzz fmt conformance bench bench-serving
+.PHONY: help run build test test-crash lint fuzz fmt conformance bench bench-serving bench-state
 
 # Every recipe that runs cargo starts with this.
 ENV := . scripts/env.sh &&
@@ -23,10 +23,10 @@ test: ## Run the tests, on the embedded log and on a real Kafka, with third-part
 	@scripts/setup.sh build kafka clients
 	$(ENV) scripts/kafka.sh run -- cargo test --locked --workspace
 
-test-crash: ## Count 5 million records through three SIGKILLs, on both logs (optimized build)
+test-crash: ## Run the tests of SIGKILLs and replays on millions of records, on both logs (optimized build)
 	@scripts/setup.sh build kafka
-	$(ENV) FRESHET_CRASH_RECORDS=5000000 scripts/kafka.sh run -- \
-	  cargo test --locked --release --test e2e -- crash:: --test-threads 1 --nocapture
+	$(ENV) FRESHET_FULL_SIZE=1 scripts/kafka.sh run -- \
+	  cargo test --locked --release --test e2e -- crash:: overload:: replay:: --test-threads 1 --nocapture
 
 lint: ## Check formatting, and run the linters of Rust, shell, Python and TypeScript
 	@scripts/setup.sh build lint
@@ -66,3 +66,7 @@ bench-serving: ## Measure pulls by key beside GET /info, and 1,000 push queries,
 	$(ENV) cargo build --locked --release --bin freshet --bin serving
 	$(ENV) env -u FRESHET_TEST_KAFKA $(SERVING)
 	$(ENV) FRESHET_KAFKA_HEAP=1g scripts/kafka.sh run -- $(SERVING)
+
+bench-state: ## Measure a record's cost as state grows, and the disk use of an endless windowed stream
+	@scripts/setup.sh build
+	$(ENV) cargo run --locked --release --bin state

@@ -22,23 +22,32 @@ impl Process {
 
     /// User and system time, of all its threads, since it started.
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let stat = self.read("stat")?;
-        // The name, in brackets, may hold spaces. `utime` and `stime` are the 12th and 13th fields after it.
-        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        Ok(fields.skip(11).take(2).map(str::parse::<f64>).sum::<std::result::Result<f64, _>>()? / TICKS_A_SECOND)
+        cpu_seconds(self.0.id())
     }
 
     /// The most that was ever resident.
     pub fn peak_memory_bytes(&self) -> Result<u64> {
-        let status = self.read("status")?;
+        let status = read(self.0.id(), "status")?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("the process has no VmHWM")?;
         Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
     }
+}
 
-    fn read(&self, name: &str) -> Result<String> {
-        let path = format!("/proc/{}/{name}", self.0.id());
-        Ok(std::fs::read_to_string(&path).map_err(|error| format!("cannot read {path}, which needs Linux: {error}"))?)
-    }
+/// As [`Process::cpu_seconds`], for the benchmark itself.
+pub fn own_cpu_seconds() -> Result<f64> {
+    cpu_seconds(std::process::id())
+}
+
+fn cpu_seconds(pid: u32) -> Result<f64> {
+    let stat = read(pid, "stat")?;
+    // The name, in brackets, may hold spaces. `utime` and `stime` are the 12th and 13th fields after it.
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    Ok(fields.skip(11).take(2).map(str::parse::<f64>).sum::<std::result::Result<f64, _>>()? / TICKS_A_SECOND)
+}
+
+fn read(pid: u32, name: &str) -> Result<String> {
+    let path = format!("/proc/{pid}/{name}");
+    Ok(std::fs::read_to_string(&path).map_err(|error| format!("cannot read {path}, which needs Linux: {error}"))?)
 }
 
 impl Drop for Process {

@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Log, Process, Server, freshet, run, wait_until};
+use crate::harness::{Log, Process, Random, Server, freshet, full_size, run, wait_until};
 
 const SEED: u64 = 0x0dd_ba11;
 const USERS: u64 = 10_000;
@@ -19,7 +19,7 @@ type Counts = HashMap<(String, u64), u64>;
 on_both_logs!(a_windowed_count_is_exact_after_three_kills);
 
 fn a_windowed_count_is_exact_after_three_kills(log: Log) {
-    let records: u64 = std::env::var("FRESHET_CRASH_RECORDS").map_or(300_000, |count| count.parse().unwrap());
+    let records = full_size(5_000_000);
     let mut server = Server::start(log);
     server.ksql(
         "CREATE STREAM visits (id STRING KEY, userid STRING, created BIGINT)
@@ -72,12 +72,11 @@ fn a_windowed_count_is_exact_after_three_kills(log: Log) {
 
 /// Writes the input, and counts it on the way.
 fn load(server: &Server, records: u64) -> Counts {
-    let (mut counts, mut random) = (Counts::new(), SEED);
+    let (mut counts, mut random) = (Counts::new(), Random::new(SEED));
     let mut producer = Process::start(&mut server.keyed("produce", "visits"));
     let mut lines = BufWriter::new(producer.stdin());
     for id in 0..records {
-        random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        let (user, created) = (format!("user-{}", (random >> 33) % USERS), FIRST_TIME + id);
+        let (user, created) = (format!("user-{}", random.below(USERS)), FIRST_TIME + id);
         writeln!(lines, r#"{id}|{{"userid":"{user}","created":{created}}}"#).unwrap();
         *counts.entry((user, created - created % WINDOW_MILLIS)).or_default() += 1;
     }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::harness::{Log, Server, freshet, kafka_tools, run};
 
-const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../sql-examples");
+pub const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../sql-examples");
 
 macro_rules! examples {
     ($($name:ident),+) => {
@@ -25,7 +25,32 @@ macro_rules! examples {
     };
 }
 
-examples!(busy_users, climate, late_tasks, task_sessions, task_teams, task_times, tasks_per_user);
+examples!(
+    boat_overload,
+    busy_users,
+    climate,
+    climate_branches,
+    distinct_clicks,
+    late_tasks,
+    task_sessions,
+    task_teams,
+    task_times,
+    tasks_per_user,
+    top_countries
+);
+
+#[test]
+fn the_cookbook_shows_only_statements_that_the_examples_run() {
+    let scripts =
+        files(Path::new(EXAMPLES)).into_iter().filter(|folder| folder.is_dir()).flat_map(|folder| files(&folder));
+    let scripts: String =
+        scripts.filter(|file| file.extension().is_some_and(|end| end == "sql")).map(|file| read(&file)).collect();
+    let cookbook = read(&Path::new(EXAMPLES).join("../docs/cookbook.md"));
+    let blocks = cookbook.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let statements: Vec<&str> = blocks.flat_map(|block| block.split("\n\n")).map(str::trim).collect();
+    assert!(statements.len() >= 5);
+    statements.iter().for_each(|statement| assert!(scripts.contains(statement), "no example has\n{statement}"));
+}
 
 #[test]
 fn the_live_example_counts_what_its_generator_makes() {
@@ -58,8 +83,8 @@ fn check(log: Log, name: &str) {
     for file in outputs {
         let topic = stem(&file);
         let expected: Vec<Value> = read(&file).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        // Two queries feed this join side by side, so which of a pair comes second is not fixed.
-        let is_ordered = topic != "warnings";
+        // A join's two inputs are being written as it runs, so which of a pair comes second is not fixed.
+        let is_ordered = !topic.ends_with("warnings");
         assert_same(topic, through_rest(&server, topic, &expected), &expected, is_ordered);
         if log == Log::Kafka {
             assert_same(topic, through_console(topic, &expected), &expected, is_ordered);
@@ -77,7 +102,10 @@ fn through_rest(server: &Server, source: &str, expected: &[Value]) -> Vec<Value>
     let record = |like: &Value| {
         let row = rows.next_row();
         let mut value: Map<_, _> = names.iter().cloned().zip(row["columns"].as_array().unwrap().clone()).collect();
-        let key = like.get("key").and_then(|_| value.remove(&names[0]));
+        let key = like.get("key").and_then(|key| match key.as_object() {
+            Some(columns) => columns.keys().map(|name| Some((name, value.remove(name)?))).collect(),
+            None => value.remove(&names[0]),
+        });
         let window = json!({"start": value.remove("WINDOWSTART"), "end": value.remove("WINDOWEND")});
         let value = (row["tombstone"] != true).then_some(value);
         json!({"key": key, "window": window, "timestamp": times.next_row()["columns"][0], "value": value})
@@ -97,7 +125,10 @@ fn through_console(topic: &str, expected: &[Value]) -> Vec<Value> {
             let (start, size) = (take_time(), window["end"].as_i64().unwrap() - window["start"].as_i64().unwrap());
             json!({"start": start, "end": if kind == "session" { take_time() } else { start + size }})
         });
-        let key = record.key.map(|key| String::from_utf8(key).unwrap());
+        let key = record.key.map(|key| match expected[0]["key"].is_object() {
+            true => serde_json::from_slice(&key).unwrap(),
+            false => Value::from(String::from_utf8(key).unwrap()),
+        });
         let value = record.value.map(|value| serde_json::from_slice::<Value>(&value).unwrap());
         json!({"key": key, "window": window, "timestamp": record.timestamp, "value": value})
     };

@@ -22,6 +22,30 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// `size` under `make test-crash`, which has an optimized build, and a small part of it otherwise.
+pub fn full_size(size: u64) -> u64 {
+    if std::env::var_os("FRESHET_FULL_SIZE").is_some() { size } else { size / 16 }
+}
+
+/// An hour ago: Kafka soon deletes records whose event time is old.
+pub fn recent_time() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64 - 3_600_000
+}
+
+/// The same numbers in every run.
+pub struct Random(u64);
+
+impl Random {
+    pub fn new(seed: u64) -> Random {
+        Random(seed)
+    }
+
+    pub fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (self.0 >> 33) % bound
+    }
+}
+
 /// A loopback address that refuses connections for as long as the guard is kept.
 pub fn closed_address() -> (String, impl Sized) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
