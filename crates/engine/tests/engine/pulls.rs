@@ -157,3 +157,17 @@ fn a_kept_plan_reads_a_key_as_the_parser_does_or_not_at_all() {
     }
     assert_eq!(server.pull(&query("1", "'o''k'")), ["3"]);
 }
+
+#[test]
+fn a_key_is_found_on_whichever_partition_its_producer_chose() {
+    let server = Server::new();
+    server.run(&(declare("TABLE", "a").replace("{P}", "4") + "CREATE TABLE t AS SELECT k, v FROM a;"));
+    for key in 0..8_u32 {
+        let (text, value) = (key.to_string(), format!(r#"{{"v":{key}}}"#));
+        let record =
+            freshet_log::Record { key: Some(text.as_bytes()), value: Some(value.as_bytes()), ..Default::default() };
+        server.engine().log().append("a", &[(freshet_types::PartitionId(key % 4), record)]).unwrap();
+        assert_eq!(server.pull(&format!("SELECT v FROM t WHERE k = {key};")), [text]);
+    }
+    assert_eq!(server.pull("SELECT v FROM t WHERE k IN (1, 6, 9);"), ["1", "6"]);
+}

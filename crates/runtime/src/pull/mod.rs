@@ -5,6 +5,7 @@
 //! ```
 
 mod groups;
+mod home;
 mod results;
 mod sorter;
 mod table;
@@ -41,7 +42,9 @@ impl Runtime {
         let end = isolated(|| {
             let mut results = Results::new(&pull.plan, &self.services, sink)?;
             let outcome = results.check_limit().map_err(Into::into).and_then(|()| match from {
-                PullFrom::Table(holder, lookups) => table::read(holder.table()?, &pull.stage, lookups, &mut results),
+                PullFrom::Table(holder, lookups) => {
+                    table::read(&holder.table()?, &pull.stage, lookups, &self.services.formats, &mut results)
+                }
                 PullFrom::Stream(id, tuning) => {
                     self.read_to_end(id, &pull.plan.plan, &pull.stage, tuning, &mut results)
                 }

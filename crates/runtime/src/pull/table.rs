@@ -1,34 +1,53 @@
 //! Reads a table from the committed state of the query that holds it.
 
-use freshet_formats::Format;
+use freshet_formats::{Format, Formats};
 use freshet_operators::{Buffers, Notice, Output, Row, Stage, Stop, Task};
-use freshet_plan::{Column, Lookup, Operation, Role};
-use freshet_state::TaskState;
+use freshet_plan::{Column, Keys, Lookup, Operation, Role};
+use freshet_state::{Layout, TaskState};
 use freshet_types::{Arena, ArenaVec, SqlType, Timestamp, Value};
 
+use super::home::likely_partition;
 use crate::Result;
 use crate::input::slowest;
 use crate::persistent::HeldTable;
 
 /// Takes the rows that `lookups` find through the pull query's `stage`.
-pub(super) fn read(table: HeldTable, stage: &Stage, lookups: &[Lookup], output: &mut dyn Output) -> Result<()> {
+pub(super) fn read(
+    table: &HeldTable,
+    stage: &Stage,
+    lookups: &[Lookup],
+    formats: &Formats,
+    output: &mut dyn Output,
+) -> Result<()> {
     let mut rows = TableRows {
         stage,
         state: TaskState::open(&stage.layout, table.partitions[0].clone())?,
         output,
+        count: 0,
         is_source_row: !matches!(table.plan.result().operation, Operation::Write { .. }),
         for_nulls: stand_ins_for_null(&table.plan.result().operation),
         buffers: Buffers::default(),
         arena: Arena::new(),
     };
     let (mut arena, buffers) = (Arena::new(), &mut Buffers::default());
-    // Whoever wrote the source topic chose where each key lives, so every partition is asked.
-    for keyspace in table.partitions {
-        let state = &mut TaskState::open(table.layout, keyspace)?;
-        let horizon = slowest(&table.senders, state);
-        for lookup in lookups {
-            arena.reset();
+    // Stored rows are read from the keyspace. Only stream time, which hides old windows, needs the registers loaded.
+    let layout = if table.stage.follows_time { table.layout } else { &Layout::default() };
+    let mut states: Vec<Option<TaskState>> = table.partitions.iter().map(|_| None).collect();
+    for lookup in lookups {
+        arena.reset();
+        let key = if let Keys::One(key) = &lookup.keys { Some(key) } else { None };
+        let home = key.and_then(|key| likely_partition(table, key, formats, &arena)).map(|home| home.0 as usize);
+        let found_before = rows.count;
+        for partition in home.into_iter().chain((0..states.len()).filter(|&other| Some(other) != home)) {
+            let state = match &mut states[partition] {
+                Some(state) => state,
+                none => none.insert(TaskState::open(layout, table.partitions[partition].clone())?),
+            };
+            let horizon = slowest(&table.senders, state);
             table.stage.emit_table(lookup, &arena, &mut Task { state, output: &mut rows, buffers, horizon })?;
+            if Some(partition) == home && rows.count > found_before {
+                break;
+            }
         }
     }
     Ok(())
@@ -63,6 +82,7 @@ struct TableRows<'a> {
     stage: &'a Stage,
     state: TaskState,
     output: &'a mut dyn Output,
+    count: u64,
     /// A `SOURCE` table is stored as it was read, system columns included.
     is_source_row: bool,
     /// What the topic has for a null in each value column. Empty when it has nulls.
@@ -73,6 +93,7 @@ struct TableRows<'a> {
 
 impl Output for TableRows<'_> {
     fn write(&mut self, _: usize, row: &Row) -> Result<(), Stop> {
+        self.count += 1;
         self.arena.reset();
         let mut values = ArenaVec::new_in(&self.arena);
         if !self.is_source_row {
