@@ -114,7 +114,12 @@ fn write_value(value: &Value, out: &mut Vec<u8>) {
         Value::Map(entries) => {
             out.push(MAP);
             let mut sorted = entries.to_vec();
-            sorted.sort_by(|a, b| a.0.compare(&b.0));
+            // By their bytes, which have an order even when corrupt input has mixed their types.
+            sorted.sort_by_cached_key(|(key, _)| {
+                let mut bytes = Vec::new();
+                write_value(key, &mut bytes);
+                bytes
+            });
             sorted.iter().flat_map(|(key, value)| [key, value]).for_each(|value| write_value(value, out));
             out.push(END);
         }
@@ -188,6 +193,18 @@ fn read_value<'a>(tag: u8, input: &mut &[u8], arena: &'a Arena, depth: usize) ->
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_map_is_written_alike_in_any_order_whatever_its_keys() {
+        let keys =
+            (0..40).flat_map(|number| [Value::Int(40 - number), Value::BigInt(number.into()), Value::Date(number)]);
+        let mut entries: Vec<(Value, Value)> = keys.map(|key| (key, Value::Null)).collect();
+        let [mut forward, mut backward] = [Vec::new(), Vec::new()];
+        write_key(&[Value::Map(&entries)], &mut forward);
+        entries.reverse();
+        write_key(&[Value::Map(&entries)], &mut backward);
+        assert_eq!(forward, backward);
+    }
 
     #[test]
     fn bytes_sort_as_values_and_read_back() {
