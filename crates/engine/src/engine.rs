@@ -96,7 +96,7 @@ impl Engine {
         engine.service().remove_orphaned_state(&engine.0.runtime);
 
         let weak = Arc::downgrade(&engine.0);
-        let follower = std::thread::Builder::new().name("commands".to_owned()).stack_size(16 << 20);
+        let follower = std::thread::Builder::new().name("commands".to_owned()).stack_size(freshet_runtime::STACK_SIZE);
         let signal = arrivals.clone();
         let thread = follower.spawn(move || follow(&weak, &signal)).map_err(freshet_runtime::Error::Thread)?;
         engine.1 = Some(Arc::new(Follower { arrivals, thread: Some(thread) }));

@@ -39,7 +39,7 @@ pub use cluster::CommandState;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use freshet_log::Waker;
-pub use freshet_runtime::{Cause, ClientRow, Demand, End, Extent, Failure, Partitions, RowSink, Services};
+pub use freshet_runtime::{Cause, ClientRow, Demand, End, Extent, Failure, Partitions, RowSink, STACK_SIZE, Services};
 pub use inserts::Inserter;
 pub use query::{OpenQuery, PreparedQuery, QueryKind};
 pub use records::{PlainRecord, TopicReader};

@@ -11,9 +11,6 @@ use tracing_subscriber::EnvFilter;
 
 use crate::{properties, queries_file};
 
-/// Statements are parsed and planned on the runtime's threads, and SQL nests deeply.
-const STACK_SIZE: usize = 16 << 20;
-
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 #[derive(clap::Args)]
@@ -97,7 +94,10 @@ fn serve(settings: Settings) -> Result<()> {
         tracing::warn!("there is no authentication: whoever can reach {address} can read, write and delete topics");
     }
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(freshet_engine::STACK_SIZE)
+        .build()?;
     runtime.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let mut next_signal = async move || {

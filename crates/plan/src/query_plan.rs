@@ -126,6 +126,15 @@ impl QueryPlan {
     }
 }
 
+/// The terms that `AND` joins, whatever the parentheses.
+pub(crate) fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    if let ExprKind::And(terms) = &condition.kind {
+        terms.iter().flat_map(conjuncts).collect()
+    } else {
+        vec![condition]
+    }
+}
+
 /// The name of the column that `expr` is, if it is nothing more.
 pub(crate) fn column_name(expr: &Expr) -> Option<&str> {
     match &expr.kind {

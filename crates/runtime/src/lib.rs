@@ -37,6 +37,7 @@ use freshet_formats::Formats;
 use freshet_log::Log;
 use freshet_state::{Database, Keyspace, Layout};
 pub use persistent::{QuerySpec, QueryState, RunningQuery, Stopping};
+pub use pool::STACK_SIZE;
 pub use pull::{Pull, PullFrom};
 pub use record_decoder::{RecordDecoder, Rejected};
 pub use record_encoder::{EncodedRecord, RecordEncoder};

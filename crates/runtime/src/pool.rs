@@ -8,8 +8,8 @@ use std::time::Instant;
 use freshet_log::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-/// Expressions and operators recurse, and unoptimized builds use much more stack for it.
-const STACK_SIZE: usize = 16 << 20;
+/// For each thread that plans or runs a query: both recurse, and unoptimized builds use much more stack for it.
+pub const STACK_SIZE: usize = 16 << 20;
 
 pub(crate) trait Job: Send + 'static {
     /// Does a bounded amount of work.

@@ -33,7 +33,7 @@ impl Served {
     pub fn start(engine: Engine) -> std::io::Result<Served> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
-            .thread_stack_size(16 << 20)
+            .thread_stack_size(freshet_engine::STACK_SIZE)
             .enable_all()
             .build()?;
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;

@@ -86,8 +86,12 @@ pub fn run_paths(paths: &[PathBuf]) -> (Vec<RunResult>, Vec<String>) {
         positions.map_while(|position| Some((position, execute(runs.get(position)?)))).collect::<Vec<_>>()
     };
     let mut results: Vec<(usize, RunResult)> = std::thread::scope(|scope| {
-        let spawn =
-            |_| std::thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, work).expect("a thread can start");
+        let spawn = |_| {
+            std::thread::Builder::new()
+                .stack_size(freshet_engine::STACK_SIZE)
+                .spawn_scoped(scope, work)
+                .expect("a thread can start")
+        };
         let threads: Vec<_> = (0..std::thread::available_parallelism().map_or(1, usize::from)).map(spawn).collect();
         threads.into_iter().flat_map(|thread| thread.join().expect("a run's panic is caught")).collect()
     });

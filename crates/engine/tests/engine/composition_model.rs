@@ -44,7 +44,8 @@ fn a_windowed_result_is_regrouped_as_in_the_model() {
         "CREATE TABLE seconds AS SELECT g, k, COUNT(DISTINCT v) AS v FROM s WINDOW TUMBLING (SIZE 20 SECONDS) GROUP BY g, k;
          CREATE TABLE minutes AS SELECT g, {EXTREMES} FROM seconds WINDOW TUMBLING (SIZE 1 MINUTE) GROUP BY g;
          CREATE TABLE starts AS SELECT WINDOWSTART AS since, {EXTREMES} FROM seconds GROUP BY WINDOWSTART;
-         CREATE TABLE busy AS SELECT * FROM seconds WHERE v > 1;"
+         CREATE TABLE busy AS SELECT * FROM
+           (SELECT g, k, COUNT(DISTINCT v) AS v FROM s WINDOW TUMBLING (SIZE 20 SECONDS) GROUP BY g, k) WHERE v > 1;"
     );
     for_each_trial(&(declare("STREAM", "s") + &queries), |trial| {
         let (inputs, mut seconds) = (trial.inputs(&["s"], 400, 60_000), BTreeMap::<_, BTreeSet<i64>>::new());

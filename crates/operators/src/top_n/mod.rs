@@ -1,12 +1,13 @@
 //! `QUALIFY ROW_NUMBER() OVER (...) <= n`: the first rows of each key, as a table of ranks.
 
 mod lifetime;
+mod pull;
 
 use std::ops::ControlFlow;
 
 use freshet_expr::{Compiled, compile};
-use freshet_plan::{Keys, Lookup, Ranking, Shape};
-use freshet_state::{KeyedId, Layout, OrderedId, RegisterId, Scan, after_prefix};
+use freshet_plan::{Lookup, Ranking, Shape};
+use freshet_state::{KeyedId, Layout, OrderedId, RegisterId};
 use freshet_types::codec::Corrupt;
 use freshet_types::key_codec::{read_i64, read_key, write_i64, write_key, write_sorted};
 use freshet_types::{Arena, ArenaVec, Timestamp, Value, Window};
@@ -200,23 +201,6 @@ impl TopN {
         let window = if self.lifetime.is_windowed() { Some(Window { start: time()?, end: time()? }) } else { None };
         Ok(Board { key, window, prefix: &stored_key[..stored_key.len() - rest.len()] })
     }
-
-    /// The stored keys of the boards that may hold `keys`, which can end in a rank.
-    fn boards_of(&self, keys: &Keys, arena: &Arena) -> Result<(Vec<u8>, Vec<u8>)> {
-        let (Keys::One(from) | Keys::Range { from, .. }) = keys;
-        let until = if let Keys::Range { until, .. } = keys { until.clone() } else { after_prefix(from) };
-        // A lower bound is some whole values. When the last is a rank, the key names one board.
-        let is_closed = matches!(keys, Keys::One(_));
-        let closed = [&from[..], if is_closed { &[] } else { &[0] }].concat();
-        let values = read_key(&mut &closed[..], arena)?;
-        if values.len() <= self.key_width {
-            // A board's key ends where the rank would begin, and that end sorts first.
-            return Ok((from.clone(), until));
-        }
-        let mut board = Vec::new();
-        write_key(&values[..self.key_width], &mut board);
-        Ok((board.clone(), after_prefix(&board)))
-    }
 }
 
 impl TableRows {
@@ -268,32 +252,7 @@ impl Operator for TopN {
         self.forget_old_windows(limit, task)
     }
 
-    /// Reads the first rows of one board after another, and seeks past the rest.
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
-        let (entries, mut arena) = (task.state.keyspace().ordered(self.boards), Arena::new());
-        let ((mut from, until), ends) =
-            (self.boards_of(&lookup.keys, next.arena)?, lookup.ends_from(self.oldest_kept(task)));
-        loop {
-            arena.reset();
-            let (mut board, mut rows) = (None, ArenaVec::new_in(&arena));
-            entries.scan(&from, &until, &mut |key, value| {
-                let board = board.get_or_insert_with(|| self.read_board(arena.alloc_slice_copy(key), &arena));
-                if rows.len() == self.limit || !board.as_ref().is_ok_and(|board| key.starts_with(board.prefix)) {
-                    return ControlFlow::Break(());
-                }
-                rows.push(&*arena.alloc_slice_copy(value));
-                ControlFlow::Continue(())
-            })?;
-            let Some(board) = board.transpose()? else { return Ok(()) };
-            for (position, &stored) in
-                rows.iter().enumerate().filter(|_| board.window.is_none_or(|window| ends.contains(&window.end)))
-            {
-                let row = self.rank_row(board, position, None, Some(stored), &arena)?;
-                if lookup.keys.contains(task.key_bytes(row.key.unwrap_or_default(), &arena)) {
-                    next.using(&arena).emit(row, task)?;
-                }
-            }
-            from = after_prefix(board.prefix);
-        }
+        self.emit_stored_ranks(lookup, next, task)
     }
 }

@@ -5,6 +5,7 @@ use freshet_formats::Format;
 use freshet_sql::{Emit, Error, Expr, Result, SelectItem};
 
 use super::ranking::is_rank;
+use super::scope::{Feed, Relation};
 use super::{Purpose, Select, is_call_of};
 use crate::Kind;
 
@@ -39,6 +40,16 @@ impl Select<'_> {
         if let Some(first) = query.partition_by.first().filter(|_| aggregates || self.ranks()) {
             let message = "an aggregation or a ranking sets the key already, so it cannot stand with PARTITION BY";
             return Err(Error::at(first.span, message));
+        }
+        let is_copy = purpose == Purpose::Persistent && !self.context.is_nested && !aggregates && !self.ranks();
+        if let [Relation { feed: Feed::Topic, source, .. }] = &self.scope.relations[..]
+            && is_copy
+            && source.kind == Kind::Table
+            && source.window.is_some()
+        {
+            let message =
+                format!("{} is a windowed table, which a persistent query can only regroup or rank", source.name);
+            return Err(Error::at(query.from.name.span, message).hint("CHANGES(table) is a stream"));
         }
         let ranks_windows = self.ranks() && !aggregates && sources().any(|source| source.window.is_some());
         let is_persistent_join = purpose == Purpose::Persistent && self.scope.is_join();

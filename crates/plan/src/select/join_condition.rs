@@ -4,8 +4,8 @@ use freshet_sql::{CompareOp, Error, Expr, ExprKind, Join, Result};
 use freshet_types::Field;
 
 use super::scope::{Bounds, Scope};
-use super::{all_of, check_condition, check_key_type, conjuncts, type_of};
-use crate::query_plan::column_name;
+use super::{all_of, check_condition, check_key_type, type_of};
+use crate::query_plan::{column_name, conjuncts};
 
 /// An expression of the sources joined so far, and one of the source being joined.
 pub(super) type Equality = [Expr; 2];
@@ -19,7 +19,7 @@ impl JoinCondition {
     /// `joined` is the position of the relation on the right, and `columns` are those of both sides.
     pub fn new(scope: &Scope, join: &Join, joined: usize, columns: &[Field]) -> Result<JoinCondition> {
         let (mut equalities, mut further, mut mismatch) = (Vec::new(), Vec::new(), None);
-        for term in conjuncts(scope.resolve(&join.on, Bounds::OfSource)?) {
+        for term in conjuncts(&scope.resolve(&join.on, Bounds::OfSource)?).into_iter().cloned() {
             let Some([left, right]) = as_equality(scope, &term, joined) else {
                 further.push(term);
                 continue;

@@ -277,14 +277,6 @@ fn check_condition(condition: &Expr, columns: &[Field], clause: &str) -> Result<
     }
 }
 
-/// The terms that `AND` joins, whatever the parentheses.
-pub(crate) fn conjuncts(condition: Expr) -> Vec<Expr> {
-    match condition.kind {
-        ExprKind::And(terms) => terms.into_iter().flat_map(conjuncts).collect(),
-        _ => vec![condition],
-    }
-}
-
 fn all_of(mut terms: Vec<Expr>) -> Option<Expr> {
     if terms.len() > 1 { Some(Expr { span: terms[0].span, kind: ExprKind::And(terms) }) } else { terms.pop() }
 }

@@ -7,8 +7,8 @@ use freshet_types::{Millis, SqlType};
 
 use super::projection::{Item, Outputs};
 use super::window::bound_fields;
-use super::{Rows, Select, Spread, all_of, computed_field, conjuncts, extract, key_fields, type_of};
-use crate::query_plan::column_name;
+use super::{Rows, Select, Spread, all_of, computed_field, extract, key_fields, type_of};
+use crate::query_plan::{column_name, conjuncts};
 use crate::*;
 
 /// One row can move every rank after its own.
@@ -133,7 +133,7 @@ impl Select<'_> {
 
 /// Finds the tightest bound on `rank` in `condition`, and removes the terms that the ranking then fulfils.
 fn take_bound(condition: &mut Option<Expr>, rank: &str, over: &Expr) -> Result<Bound> {
-    let mut terms = condition.take().map(conjuncts).unwrap_or_default();
+    let mut terms: Vec<Expr> = condition.iter().flat_map(conjuncts).cloned().collect();
     let bounds = terms.iter().filter_map(|term| Some((bound_in(term, rank)?, term.span)));
     let tightest = bounds.min_by_key(|&(bound, _)| match bound {
         Bound::Exactly(limit) => (limit, 0),

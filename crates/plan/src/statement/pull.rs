@@ -7,7 +7,7 @@ use freshet_types::{Field, SqlType};
 
 use super::pull_summary::{Summary, is_summary};
 use crate::query_plan::column_name;
-use crate::{Kind, Lookup, Operation, PersistentQuery, Planner, PullRules, QueryPlan, Start};
+use crate::{Kind, Lookup, Operation, PersistentQuery, Planner, PullRules, QueryPlan, Source, Start};
 
 pub struct PullPlan {
     /// Reads the source, filters and projects.
@@ -38,7 +38,7 @@ impl Planner<'_> {
         let source = self.catalog.source(&query.from.name)?;
         let holder = self.catalog.creator_of(&source.name).filter(|_| source.kind == Kind::Table).cloned();
         if source.kind == Kind::Table && holder.is_none() {
-            return Err(not_queryable(&query.from.name));
+            return Err(not_queryable(&query.from.name, source));
         }
         let (mut plan, mut summary) = self.pull_rows(query)?;
         let columns: Arc<[Field]> = result_columns(&plan, &summary).into();
@@ -117,10 +117,14 @@ fn check_clauses(query: &Query) -> Result<()> {
     }
 }
 
-fn not_queryable(name: &Ident) -> Error {
+fn not_queryable(name: &Ident, table: &Source) -> Error {
     let error = Error::at(name.span, format!("no query keeps the rows of the table {name}"));
     let copy = Ident::new(format!("QUERYABLE_{}", name.name));
-    error.hint(format!("pull from this one: CREATE TABLE {copy} AS SELECT * FROM {name};"))
+    error.hint(match table.window {
+        None => format!("pull from this one: CREATE TABLE {copy} AS SELECT * FROM {name};"),
+        // No persistent query can copy a windowed table.
+        Some(_) => "add EMIT CHANGES to read its changes".to_owned(),
+    })
 }
 
 /// The `ORDER BY`, and the items that it needs after the selected `columns`.

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use freshet_sql::{CompareOp, Error, Expr, ExprKind, Literal, Result};
 use freshet_types::{Field, SqlType, Timestamp, Value, key_codec};
 
-use crate::query_plan::column_name;
+use crate::query_plan::{column_name, conjuncts};
 use crate::{Planner, WINDOWEND, WINDOWSTART};
 
 /// More keys than this are found faster by a scan.
@@ -171,7 +171,7 @@ impl Planner<'_> {
             },
         };
         let (mut earliest, mut latest) = (Timestamp::MIN, Timestamp::MAX);
-        for (column, low, high) in conjuncts(condition).iter().filter_map(comparison) {
+        for (column, low, high) in conjuncts(condition).into_iter().filter_map(comparison) {
             if column_name(column) == Some(bound) {
                 earliest = earliest.max(time(low).unwrap_or(earliest));
                 latest = latest.min(time(high).unwrap_or(latest));
@@ -188,10 +188,6 @@ impl Bounds {
             high: self.high.iter().chain(&other.high).min().cloned(),
         }
     }
-}
-
-pub(super) fn conjuncts(condition: &Expr) -> &[Expr] {
-    if let ExprKind::And(terms) = &condition.kind { terms } else { std::slice::from_ref(condition) }
 }
 
 /// What is compared, and the lowest and the highest value that it may have.

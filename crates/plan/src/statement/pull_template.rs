@@ -3,8 +3,8 @@
 use freshet_sql::{CompareOp, Expr, ExprKind};
 use freshet_types::{Field, SqlType, Value, key_codec};
 
-use super::pull_access::conjuncts;
 use crate::query_plan::column_name;
+use crate::query_plan::conjuncts;
 use crate::{Keys, Lookup};
 
 /// The text of a query whose `WHERE` gives each key column as a plain literal and says nothing else, with a gap for each

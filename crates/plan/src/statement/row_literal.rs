@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_sql::{CompareOp, Error, Expr, ExprKind, Ident, Result, RowValues};
 use freshet_types::{Arena, OwnedValue, SqlType, Timestamp, Value};
 
-use crate::select::conjuncts;
+use crate::query_plan::conjuncts;
 use crate::{Kind, Planner, ROWTIME, Role, SYSTEM_COLUMNS, Source};
 
 /// A row of a source, with null for each column that was not given.
@@ -73,7 +73,7 @@ impl Planner<'_> {
             _ => None,
         };
         let mut row = RowValues { target: table.clone(), columns: Vec::new(), values: Vec::new() };
-        for term in conjuncts(condition.clone()) {
+        for term in conjuncts(condition).into_iter().cloned() {
             let ExprKind::Compare { op: CompareOp::Eq, left, right } = term.kind else { return Err(refuse(term.span)) };
             let (column, value) = match (key_column(&left), key_column(&right)) {
                 (Some(column), None) => (column, right),
