@@ -113,14 +113,15 @@ fn write_value(value: &Value, out: &mut Vec<u8>) {
         }
         Value::Map(entries) => {
             out.push(MAP);
-            let mut sorted = entries.to_vec();
-            // By their bytes, which have an order even when corrupt input has mixed their types.
-            sorted.sort_by_cached_key(|(key, _)| {
+            let written = entries.iter().map(|(key, value)| {
                 let mut bytes = Vec::new();
-                write_value(key, &mut bytes);
+                [key, value].into_iter().for_each(|part| write_value(part, &mut bytes));
                 bytes
             });
-            sorted.iter().flat_map(|(key, value)| [key, value]).for_each(|value| write_value(value, out));
+            // By their bytes, which have an order even when corrupt input has mixed the keys' types.
+            let mut written: Vec<Vec<u8>> = written.collect();
+            written.sort_unstable();
+            out.extend(written.into_iter().flatten());
             out.push(END);
         }
     }
@@ -204,6 +205,15 @@ mod tests {
         entries.reverse();
         write_key(&[Value::Map(&entries)], &mut backward);
         assert_eq!(forward, backward);
+    }
+
+    #[test]
+    fn maps_nested_in_keys_are_written_once_each() {
+        let arena = Arena::new();
+        let nest = |inner, _| Value::Map(arena.alloc([(inner, Value::Null), (Value::Null, Value::Null)]));
+        let mut bytes = Vec::new();
+        write_key(&[(0..100).fold(Value::Int(1), nest)], &mut bytes);
+        assert_eq!(bytes.len(), 100 * 5 + 6);
     }
 
     #[test]

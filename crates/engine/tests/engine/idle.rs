@@ -40,9 +40,11 @@ fn windows_and_outer_joins_close_when_input_goes_quiet() {
         // What was closed stays closed, and stream time has gone no further than that.
         server.restart_without_local_state();
         server.write_to(0, &row(1_000));
-        let queries = server.queries();
-        let tables = queries.iter().filter(|query| query.id.0.starts_with("CTAS") && !query.id.0.contains("SLIDING"));
-        assert_eq!(tables.filter(|query| query.activity.skipped.contains(&(Cause::Late, 1))).count(), 3);
+        for name in ["TUMBLING", "SESSIONS", "RANKS"] {
+            let query = || server.queries().into_iter().find(|query| query.id.0.contains(name)).unwrap();
+            wait_until(name, || !query().activity.skipped.contains(&(Cause::Late, 0)));
+            assert_eq!(server.outputs(name).len(), 1, "{name}");
+        }
         server.write_to(0, &row(600_000));
         wait_until("the later window closes", || server.outputs("TUMBLING").len() == 2);
     }
