@@ -208,12 +208,13 @@ mod tests {
     }
 
     #[test]
-    fn maps_nested_in_keys_are_written_once_each() {
+    fn deeply_nested_maps_are_written_and_compared_in_one_pass() {
         let arena = Arena::new();
         let nest = |inner, _| Value::Map(arena.alloc([(inner, Value::Null), (Value::Null, Value::Null)]));
         let mut bytes = Vec::new();
         write_key(&[(0..100).fold(Value::Int(1), nest)], &mut bytes);
         assert_eq!(bytes.len(), 100 * 5 + 6);
+        assert!((0..100).fold(Value::Int(1), nest) != (0..100).fold(Value::Int(2), nest));
     }
 
     #[test]

@@ -115,7 +115,9 @@ impl<'b> PartialEq<Value<'b>> for Value<'_> {
             (Value::Array(a), Value::Array(b)) | (Value::Struct(a), Value::Struct(b)) => a == b,
             (Value::Map(a), Value::Map(b)) => {
                 let same = |x: &(Value, Value), y: &(Value, Value)| x.0 == y.0 && x.1 == y.1;
-                a.len() == b.len() && a.iter().zip(b).all(|(x, y)| same(x, y) || b.iter().any(|y| same(x, y)))
+                // The entry at the same position first, and none twice: that would be exponential in the nesting.
+                let is_in_b = |(at, x)| b[at..].iter().chain(&b[..at]).any(|y| same(x, y));
+                a.len() == b.len() && a.iter().enumerate().all(is_in_b)
             }
             (a, b) => std::mem::discriminant(&a) == std::mem::discriminant(&b) && a.compare(&b).is_eq(),
         }
