@@ -130,6 +130,11 @@ impl Aggregate {
         self.function.supports_tables
     }
 
+    /// See [`FunctionInfo::is_tallied`].
+    pub fn is_tallied(&self) -> bool {
+        self.function.is_tallied
+    }
+
     /// The state of a group with no rows.
     pub fn initial<'a>(&'a self, _arena: &'a Arena) -> Value<'a> {
         self.accumulator.initial()

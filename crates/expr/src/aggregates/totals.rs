@@ -44,10 +44,12 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         aggregate("MIN")
             .describe("The smallest value that is not NULL.")
             .example_over("4, NULL, 9", "MIN(x)", "4")
+            .tallied()
             .accumulator("value P -> P", |_| Ok(Box::new(Extreme(Ordering::Less)))),
         aggregate("MAX")
             .describe("The largest value that is not NULL.")
             .example_over("4, NULL, 9", "MAX(x)", "9")
+            .tallied()
             .accumulator("value P -> P", |_| Ok(Box::new(Extreme(Ordering::Greater)))),
     ]
 }

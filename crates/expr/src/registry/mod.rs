@@ -32,6 +32,8 @@ pub struct FunctionInfo {
     pub examples: Vec<Example>,
     /// For an aggregate: whether it can take a row back, and so run on a table.
     pub supports_tables: bool,
+    /// It cannot, and runs on a table all the same: the operator keeps a tally of the values for it.
+    pub is_tallied: bool,
 }
 
 /// Run by the tests, and printed in the reference.
@@ -83,6 +85,7 @@ pub(crate) fn scalar(name: &'static str) -> FunctionInfo {
         signatures,
         examples,
         supports_tables: false,
+        is_tallied: false,
     }
 }
 
@@ -127,6 +130,10 @@ impl FunctionInfo {
 
     pub(crate) fn accumulators(self, types: &[&str], signature: &str, make: MakeAccumulator) -> Self {
         types.iter().fold(self, |function, ty| function.accumulator(&signature.replace('#', ty), make))
+    }
+
+    pub(crate) fn tallied(self) -> Self {
+        FunctionInfo { is_tallied: true, ..self }
     }
 
     pub(crate) fn retracts(self) -> Self {

@@ -57,7 +57,7 @@ fn heading(category: &str) -> String {
 }
 
 fn section(function: &FunctionInfo) -> String {
-    let sources = match (function.kind, function.supports_tables) {
+    let sources = match (function.kind, function.supports_tables || function.is_tallied) {
         (FunctionKind::Aggregate, true) => " Works on streams and tables.",
         (FunctionKind::Aggregate, false) => " Works on streams only.",
         _ => "",

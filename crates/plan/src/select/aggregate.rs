@@ -96,7 +96,7 @@ impl Select<'_> {
             }
         }
         let aggregate = compile_aggregate(call, &input.columns)?;
-        if input.kind == Kind::Table && !aggregate.supports_tables() && !is_extreme(call) {
+        if input.kind == Kind::Table && !aggregate.supports_tables() && !aggregate.is_tallied() {
             return Err(Error::at(
                 call.span,
                 format!("{call} needs a stream: it cannot take back a table's changed row"),
@@ -104,11 +104,6 @@ impl Select<'_> {
         }
         Ok(computed_field(call, aggregate.ty().clone()))
     }
-}
-
-/// These cannot take a row back themselves: the operator keeps a tally of a table's values for them.
-fn is_extreme(call: &Expr) -> bool {
-    matches!(&call.kind, freshet_sql::ExprKind::Call { name, .. } if matches!(name.name.to_uppercase().as_str(), "MIN" | "MAX"))
 }
 
 fn check_functions_exist(expr: &Expr, columns: &[Field]) -> Result<()> {
