@@ -8,7 +8,7 @@ use freshet_log::{Batch, Record};
 use freshet_operators::Row;
 use freshet_plan::{Kind, ROWTIME, Source};
 use freshet_runtime::RecordEncoder;
-use freshet_sql::Ident;
+use freshet_sql::{Ident, unquoted};
 use freshet_types::{Arena, Field, Offset, PartitionId, SqlType, Timestamp, Value};
 use serde_json::Value as Json;
 
@@ -29,7 +29,7 @@ pub struct Inserter {
 impl Engine {
     /// `target` is a name as SQL has it: in any case, unless it is quoted.
     pub fn inserter(&self, target: &str, session: &Session) -> Result<Inserter> {
-        let name = Ident::new(unquoted(target).map_or_else(|| target.to_uppercase(), str::to_owned));
+        let name = Ident::as_written(target);
         let settings = self.settings().for_request(&session.properties)?;
         let found = self.with_planner(&self.service().catalog, &settings, &BTreeMap::new(), |planner| {
             planner.writable_source(&name).cloned()
@@ -108,10 +108,6 @@ impl Inserter {
         out.push(Offset(out.len() as i64), &encoded.record);
         Ok(encoded.partition(self.partitions, for_no_key))
     }
-}
-
-fn unquoted(name: &str) -> Option<&str> {
-    ['`', '"'].into_iter().find_map(|quote| name.strip_prefix(quote)?.strip_suffix(quote))
 }
 
 /// ksqlDB's clients put backticks around a name whose case matters. `None` if there is nothing to take off.

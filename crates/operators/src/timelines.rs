@@ -12,8 +12,6 @@ use crate::paging::Entries;
 use crate::timers::Timers;
 use crate::{Result, Task};
 
-type Found<'a> = (&'a [Value<'a>], &'a [u8], &'a [u8]);
-
 /// A group for each key. An entry's key is a [`time_key`], and perhaps more.
 pub(crate) struct Timelines {
     pub store: OrderedId,
@@ -42,26 +40,35 @@ impl Timelines {
         now - self.kept_for
     }
 
-    /// Copies the first `limit` entries of `key` within `times`.
+    /// Copies the entries of `key` within `times`.
     #[inline]
     pub fn within<'a>(
         &self,
         key: &[u8],
         times: RangeInclusive<Timestamp>,
-        limit: usize,
         arena: &'a Arena,
         task: &mut Task,
     ) -> Result<&'a mut [(&'a [u8], &'a [u8])]> {
         let (from, until) = (time_key(*times.start()), after_time(*times.end()));
-        Entries { store: self.store, prefix: key, from: &from, until: &until }.first(limit, arena, task)
+        Entries { store: self.store, prefix: key, from: &from, until: &until }.first(usize::MAX, arena, task)
     }
 
-    /// The entry that `id`, a key and then an entry's own, names: both of those, and the value.
-    pub fn entry<'a>(&self, id: &'a [u8], arena: &'a Arena, task: &mut Task) -> Result<Option<Found<'a>>> {
-        let mut entry = id;
-        let key = read_key(&mut entry, arena)?;
-        let mut group = task.state.ordered(self.store).group(&id[..id.len() - entry.len()]);
-        Ok(group.get(entry, |stored| (key, entry, &*arena.alloc_slice_copy(stored)))?)
+    /// Passes `emit` the entry of each of the `closing` timers that is due. A timer's id is a key and then an entry's own.
+    pub fn for_each_closed(
+        &self,
+        closing: &Timers,
+        until: Timestamp,
+        next: Next,
+        task: &mut Task,
+        emit: impl for<'a> Fn(&'a [Value<'a>], &[u8], &[u8], Next<'a>, &mut Task) -> Result<()>,
+    ) -> Result<Option<Timestamp>> {
+        closing.fire_due(until, task, |timer, arena, task| {
+            let mut entry = timer.id;
+            let key = read_key(&mut entry, arena)?;
+            let mut group = task.state.ordered(self.store).group(&timer.id[..timer.id.len() - entry.len()]);
+            let stored = group.get(entry, |stored| &*arena.alloc_slice_copy(stored))?;
+            stored.map_or(Ok(()), |stored| emit(key, entry, stored, next.using(arena), task))
+        })
     }
 
     pub fn purge(&self, now: Timestamp, limit: usize, task: &mut Task) -> Result<()> {

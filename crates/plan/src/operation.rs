@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use freshet_expr::AggregateLimits;
 use freshet_formats::Encoding;
 use freshet_sql::{Expr, Taking};
 use freshet_types::Millis;
@@ -274,6 +275,12 @@ impl Operation {
             | Operation::StreamTableJoin { .. } => true,
             _ => false,
         }
+    }
+}
+
+impl From<CollectLimits> for AggregateLimits {
+    fn from(limits: CollectLimits) -> AggregateLimits {
+        AggregateLimits { collect_list: limits.list, collect_set: limits.set }
     }
 }
 

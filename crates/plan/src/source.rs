@@ -4,7 +4,7 @@ use std::fmt;
 
 use freshet_formats::{Encoding, Layout, Side};
 use freshet_sql::SourceKind;
-use freshet_types::{Field, Millis, SqlType, Timestamp};
+use freshet_types::{Field, Millis, SqlType, Timestamp, Window};
 use serde::{Deserialize, Serialize};
 
 use crate::Calendar;
@@ -141,6 +141,19 @@ impl WindowType {
             WindowType::Hopping { .. } => "HOPPING",
             WindowType::Session => "SESSION",
         }
+    }
+
+    /// A windowed key ends in its window's start; a session's, in its end and then its start. `None` if it is too short.
+    #[inline]
+    pub fn split_key(self, mut key: &[u8]) -> Option<(&[u8], Window)> {
+        let mut take_time = || {
+            let (rest, time) = key.split_last_chunk()?;
+            key = rest;
+            Some(Timestamp(i64::from_be_bytes(*time)))
+        };
+        let start = take_time()?;
+        let end = self.end_of(start).or_else(take_time)?;
+        Some((key, Window { start, end }))
     }
 
     /// `None` for sessions, whose keys hold their end.

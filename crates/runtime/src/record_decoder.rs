@@ -111,20 +111,13 @@ impl RecordDecoder {
         }
     }
 
-    /// A windowed key ends in its window's start; a session's, in its end and then its start.
     #[inline]
     fn split_window<'a>(&self, key: Option<&'a [u8]>) -> Result<(Option<&'a [u8]>, Option<Window>), Rejected> {
-        let (Some(mut key), Some(window)) = (key, self.window) else { return Ok((key, None)) };
-        let mut take_time = || {
-            let too_short = || CodecError::BadRecord(format!("it is too short to end in a {} window", window.name()));
-            let (rest, time) =
-                key.split_last_chunk().ok_or_else(|| Rejected::by_codec(Cause::Undecodable, Side::Key, too_short()))?;
-            key = rest;
-            Ok(Timestamp(i64::from_be_bytes(*time)))
-        };
-        let start = take_time()?;
-        let end = window.end_of(start).map_or_else(take_time, Ok)?;
-        Ok((Some(key), Some(Window { start, end })))
+        let (Some(key), Some(window)) = (key, self.window) else { return Ok((key, None)) };
+        let too_short = || CodecError::BadRecord(format!("it is too short to end in a {} window", window.name()));
+        let (key, window) =
+            window.split_key(key).ok_or_else(|| Rejected::by_codec(Cause::Undecodable, Side::Key, too_short()))?;
+        Ok((Some(key), Some(window)))
     }
 }
 

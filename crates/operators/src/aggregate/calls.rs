@@ -1,6 +1,6 @@
 //! The aggregate functions of a query. A group's state is one value for each.
 
-use freshet_expr::{Aggregate, AggregateLimits, Compiled, compile, compile_aggregate_with};
+use freshet_expr::{Aggregate, Compiled, compile, compile_aggregate_with};
 use freshet_plan::CollectLimits;
 use freshet_sql::{Expr, ExprKind, Literal};
 use freshet_state::{Layout, OrderedId, RegisterId};
@@ -61,7 +61,6 @@ impl Calls {
         previous: Previous,
         layout: &mut Layout,
     ) -> freshet_sql::Result<Calls> {
-        let limits = AggregateLimits { collect_list: limits.list, collect_set: limits.set };
         let (mut functions, mut tallies) = (Vec::new(), None);
         for (number, call) in calls.iter().enumerate() {
             if let ExprKind::Call { name, args } = &call.kind
@@ -71,7 +70,7 @@ impl Calls {
                 functions.push(Function::Lag { value: compile(value, columns)?, rows_back: *count as usize });
                 continue;
             }
-            let aggregate = compile_aggregate_with(call, columns, limits)?;
+            let aggregate = compile_aggregate_with(call, columns, limits.into())?;
             functions.push(match TallyOf::needed_by(call, usage) {
                 None => Function::Plain(aggregate),
                 Some(of) => {

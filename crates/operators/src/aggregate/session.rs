@@ -82,9 +82,8 @@ impl Session {
 
     fn close(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
         let Some(closing) = &self.closing else { return Ok(None) };
-        closing.fire_due(until, task, |timer, arena, task| {
-            let Some((key, end, stored)) = self.sessions.entry(timer.id, arena, task)? else { return Ok(()) };
-            self.emit_entry(key, end, stored, next.using(arena), task)
+        self.sessions.for_each_closed(closing, until, next, task, |key, end, stored, next, task| {
+            self.emit_entry(key, end, stored, next, task)
         })
     }
 }
@@ -149,7 +148,7 @@ impl Operator for Session {
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
         let ends = lookup.ends_from(self.sessions.oldest_kept(self.stream_time.now(task)));
         self.sessions.for_each_stored(&lookup.keys, ends, next, task, |key, end, stored, next, task| {
-            self.emit_entry(key, end, stored, next.using(next.arena), task)
+            self.emit_entry(key, end, stored, next, task)
         })
     }
 }

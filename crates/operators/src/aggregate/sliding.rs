@@ -50,7 +50,7 @@ impl Sliding {
         if task.state.ordered(self.windows.store).group(key.1).get(&time_key(start), |_| ())?.is_some() {
             return Ok(());
         }
-        let rows = self.rows.within(key.1, start..=start + self.size, usize::MAX, next.arena, task)?;
+        let rows = self.rows.within(key.1, start..=start + self.size, next.arena, task)?;
         let Some(&(mut latest, _)) = rows.last() else { return Ok(()) };
         rows.sort_unstable_by_key(|(entry, _)| entry.get(size_of::<i64>()..));
         let states = self.calls.initial(next.arena);
@@ -96,9 +96,8 @@ impl Sliding {
 
     fn close(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
         let Some(closing) = &self.closing else { return Ok(None) };
-        closing.fire_due(until, task, |timer, arena, task| {
-            let Some((key, start, stored)) = self.windows.entry(timer.id, arena, task)? else { return Ok(()) };
-            self.emit_entry(key, start, stored, next.using(arena), task)
+        self.windows.for_each_closed(closing, until, next, task, |key, start, stored, next, task| {
+            self.emit_entry(key, start, stored, next, task)
         })
     }
 }
@@ -122,14 +121,14 @@ impl Operator for Sliding {
             .insert(&numbered(row.time, input.arrival), &task.buffers.value);
 
         let own_start = (row.time - self.size).max(Timestamp(0));
-        let holding = self.windows.within(key.1, own_start.max(first_open)..=row.time, usize::MAX, arena, task)?;
+        let holding = self.windows.within(key.1, own_start.max(first_open)..=row.time, arena, task)?;
         for (start, stored) in holding.iter_mut().rev() {
             let (start, stored) = (Timestamp(read_i64(start)?), Timed::read(stored, arena)?);
             let previous = self.calls.previous(self.group(key.0, start), stored.values, arena, task);
             self.calls.add(key.1, stored.values, &input, arena, task)?;
             self.save(key, start, Timed { time: stored.time.max(row.time), ..stored }, previous, next, task)?;
         }
-        let before = self.rows.within(key.1, row.time - self.size - TICK..=row.time - TICK, usize::MAX, arena, task)?;
+        let before = self.rows.within(key.1, row.time - self.size - TICK..=row.time - TICK, arena, task)?;
         let before = before.last_mut().map(|(entry, _)| read_i64(entry).map(Timestamp)).transpose()?;
         for start in before.map(|time| time + TICK).into_iter().chain([own_start, row.time + TICK]) {
             if start >= first_open {
@@ -161,7 +160,7 @@ impl Operator for Sliding {
             first..=*starts.end(),
             next,
             task,
-            |key, start, stored, next, task| self.emit_entry(key, start, stored, next.using(next.arena), task),
+            |key, start, stored, next, task| self.emit_entry(key, start, stored, next, task),
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use freshet_expr::FunctionKind;
 use freshet_formats::Format;
-use freshet_sql::{Emit, Error, Expr, Result, SelectItem};
+use freshet_sql::{Emit, Error, Expr, Result};
 
 use super::ranking::is_rank;
 use super::scope::{Feed, Relation};
@@ -21,11 +21,7 @@ impl Select<'_> {
 
     /// Every part of the `SELECT` list, `HAVING` and `QUALIFY`.
     fn computed(&self) -> impl Iterator<Item = &Expr> {
-        let selected = self.query.select.iter().filter_map(|item| match item {
-            SelectItem::Expr { expr, .. } | SelectItem::AllFields { base: expr } => Some(expr),
-            SelectItem::AllColumns { .. } => None,
-        });
-        selected.chain(&self.query.having).chain(&self.query.qualify).flat_map(Expr::descendants)
+        self.query.selected().chain(&self.query.having).chain(&self.query.qualify).flat_map(Expr::descendants)
     }
 
     pub(super) fn check_clauses(&self) -> Result<()> {

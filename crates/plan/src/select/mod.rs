@@ -281,7 +281,7 @@ fn all_of(mut terms: Vec<Expr>) -> Option<Expr> {
     if terms.len() > 1 { Some(Expr { span: terms[0].span, kind: ExprKind::And(terms) }) } else { terms.pop() }
 }
 
-fn type_of(expr: &Expr, columns: &[Field]) -> Result<SqlType> {
+pub(crate) fn type_of(expr: &Expr, columns: &[Field]) -> Result<SqlType> {
     let untyped = || Error::at(expr.span, "the type of this NULL is unknown").hint("write CAST(NULL AS <type>)");
     freshet_expr::compile(expr, columns)?.ty().cloned().ok_or_else(untyped)
 }
@@ -300,7 +300,7 @@ fn refer_to_computed(expr: &mut Expr) {
     expr.kind = Expr::column(computed_name(expr)).kind;
 }
 
-fn is_call_of(expr: &Expr, kind: FunctionKind) -> bool {
+pub(crate) fn is_call_of(expr: &Expr, kind: FunctionKind) -> bool {
     matches!(&expr.kind, ExprKind::Call { name, .. } if function_kind(&name.name) == Some(kind))
 }
 

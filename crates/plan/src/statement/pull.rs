@@ -82,12 +82,8 @@ fn result_columns<'p>(plan: &'p QueryPlan, summary: &'p Option<Summary>) -> &'p 
 
 /// Each expression of the query's own clauses.
 pub(super) fn expressions(query: &Query) -> impl Iterator<Item = &Expr> {
-    let selected = query.select.iter().filter_map(|item| match item {
-        SelectItem::Expr { expr, .. } | SelectItem::AllFields { base: expr } => Some(expr),
-        SelectItem::AllColumns { .. } => None,
-    });
     let sorted = query.order_by.iter().map(|key| &key.expr);
-    selected.chain(&query.filter).chain(&query.group_by).chain(&query.having).chain(sorted)
+    query.selected().chain(&query.filter).chain(&query.group_by).chain(&query.having).chain(sorted)
 }
 
 fn check_clauses(query: &Query) -> Result<()> {

@@ -7,6 +7,7 @@ use freshet_types::{Field, SqlType};
 
 use super::pull::expressions;
 use crate::query_plan::column_name;
+use crate::select::{is_call_of, type_of};
 use crate::{CollectLimits, Planner, QueryPlan, Start};
 
 pub struct Summary {
@@ -28,7 +29,7 @@ pub(super) fn is_summary(query: &Query) -> bool {
 }
 
 fn is_aggregate(expr: &Expr) -> bool {
-    matches!(&expr.kind, ExprKind::Call { name, .. } if function_kind(&name.name) == Some(FunctionKind::Aggregate))
+    is_call_of(expr, FunctionKind::Aggregate)
 }
 
 impl Planner<'_> {
@@ -143,9 +144,4 @@ fn refer_to_group(expr: &mut Expr, key: &[Expr], calls: &mut Vec<Expr>, input: &
     };
     expr.kind = Expr::column(slot(position)).kind;
     Ok(())
-}
-
-fn type_of(expr: &Expr, columns: &[Field]) -> Result<SqlType> {
-    let untyped = || Error::at(expr.span, "the type of this NULL is unknown").hint("write CAST(NULL AS <type>)");
-    compile(expr, columns)?.ty().cloned().ok_or_else(untyped)
 }

@@ -1,7 +1,7 @@
 //! The properties of a `WITH` clause that concern time: windows, the timestamp column, and lengths of time.
 
 use freshet_expr::TimePattern;
-use freshet_sql::{CalendarUnit, Result, TimeUnit};
+use freshet_sql::{CalendarUnit, Ident, Result, TimeUnit};
 use freshet_types::{Field, Millis, SqlType};
 
 use super::properties::Properties;
@@ -54,9 +54,9 @@ impl Properties<'_> {
             };
         };
         let columns: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
-        let mut path = vec![identifier(&written)];
+        let mut path = vec![Ident::as_written(&written).name];
         if columns.iter().all(|column| column.name != path[0]) {
-            path = written.split("->").map(|part| identifier(part.trim())).collect();
+            path = written.split("->").map(|part| Ident::as_written(part.trim()).name).collect();
         }
         let (mut ty, shown) = (&SqlType::Struct(columns), path.join("->"));
         for name in &path {
@@ -77,11 +77,6 @@ impl Properties<'_> {
         };
         Err(self.error("TIMESTAMP", format!("the TIMESTAMP column {shown} {problem}")))
     }
-}
-
-fn identifier(text: &str) -> String {
-    let quoted = ['`', '"'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
-    quoted.map_or_else(|| text.to_uppercase(), str::to_owned)
 }
 
 /// A count above zero, and the word after it in upper case.

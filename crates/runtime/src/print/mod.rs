@@ -112,11 +112,14 @@ impl Printer {
             Some(time) => write!(line, "rowtime: {}, key: ", time.strftime("%Y/%m/%d %H:%M:%S%.3f Z")),
             None => write!(line, "rowtime: N/A, key: "),
         };
-        match record.key.zip(self.window).and_then(|(key, window)| split_window(key, window)) {
-            Some((key, start, end)) => {
+        match record.key.zip(self.window).and_then(|(key, window)| window.split_key(key)) {
+            Some((key, window)) => {
                 line.push('[');
                 self.key.show(Some(key), line);
-                let _ = write!(line, "@{start}/{}]", end.map_or("-".to_owned(), |end| end.to_string()));
+                // Only a session's key holds its end.
+                let end =
+                    if self.window == Some(WindowType::Session) { window.end.0.to_string() } else { "-".to_owned() };
+                let _ = write!(line, "@{}/{end}]", window.start.0);
             }
             None => self.key.show(record.key, line),
         }
@@ -132,14 +135,4 @@ impl Printer {
         }
         Ok(self.page.admit(|| self.sink.push(ClientRow { values: &[Value::String(line)], deleted: false }))?)
     }
-}
-
-/// The key, the window's start, and its end if the key holds that.
-fn split_window(key: &[u8], window: WindowType) -> Option<(&[u8], i64, Option<i64>)> {
-    let (key, start) = key.split_last_chunk()?;
-    let (key, end) = match window {
-        WindowType::Session => key.split_last_chunk().map(|(key, end)| (key, Some(i64::from_be_bytes(*end))))?,
-        _ => (key, None),
-    };
-    Some((key, i64::from_be_bytes(*start), end))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use freshet_expr::{Aggregate, AggregateLimits, Compiled, compile, compile_aggregate_with};
+use freshet_expr::{Aggregate, Compiled, compile, compile_aggregate_with};
 use freshet_operators::Stop;
 use freshet_plan::Summary;
 use freshet_sql::Expr;
@@ -37,8 +37,7 @@ impl<'a> Groups<'a> {
     /// `columns` are those of the rows that will be added.
     pub fn new(summary: &Summary, columns: &[Field], services: &'a Services) -> Result<Groups<'a>> {
         let all = |list: &[Expr], columns| list.iter().map(|expr| compile(expr, columns)).collect::<Result<_, _>>();
-        let limits = AggregateLimits { collect_list: summary.limits.list, collect_set: summary.limits.set };
-        let functions = summary.calls.iter().map(|call| compile_aggregate_with(call, columns, limits));
+        let functions = summary.calls.iter().map(|call| compile_aggregate_with(call, columns, summary.limits.into()));
         let formulas = Formulas {
             key: all(&summary.key, columns)?,
             functions: functions.collect::<Result<_, _>>()?,

@@ -12,9 +12,10 @@ use crate::record_encoder::SideEncoder;
 /// a source topic may choose otherwise.
 pub(super) fn likely_partition(table: &HeldTable, key: &[u8], formats: &Formats, arena: &Arena) -> Option<PartitionId> {
     let (entry, count) = (&table.plan.steps[table.stage.entries.first()?.step], table.partitions.len() as u32);
-    let types = |shape: &freshet_plan::Shape| shape.key.iter().map(|field| field.ty.clone()).collect::<Vec<_>>();
+    let [entry_types, table_types] =
+        [entry, table.plan.result()].map(|step| step.output.key.iter().map(|field| &field.ty));
     match &entry.operation {
-        _ if count == 1 || types(&entry.output) != types(&table.plan.result().output) => None,
+        _ if count == 1 || entry_types.ne(table_types) => None,
         // Writing a key in a registry format could wait for the registry.
         Operation::Read { source, .. } if !source.key_encoding.format.uses_registry() => {
             let encoder = formats.encoder(source.layout(Side::Key, &source.key_fields())).ok()?;

@@ -23,4 +23,14 @@ impl Ident {
     pub fn new(name: impl Into<String>) -> Ident {
         Ident { name: name.into(), span: Span::default() }
     }
+
+    /// A name given outside a statement, read as SQL would: in any case, unless it is quoted.
+    pub fn as_written(text: &str) -> Ident {
+        Ident::new(unquoted(text).map_or_else(|| text.to_uppercase(), str::to_owned))
+    }
+}
+
+/// What stands between the quotes of a quoted name.
+pub fn unquoted(name: &str) -> Option<&str> {
+    ['`', '"'].into_iter().find_map(|quote| name.strip_prefix(quote)?.strip_suffix(quote))
 }

@@ -49,6 +49,14 @@ impl Query {
         }
     }
 
+    /// The expressions of the `SELECT` list. A `*` has none.
+    pub fn selected(&self) -> impl Iterator<Item = &Expr> {
+        self.select.iter().filter_map(|item| match item {
+            SelectItem::Expr { expr, .. } | SelectItem::AllFields { base: expr } => Some(expr),
+            SelectItem::AllColumns { .. } => None,
+        })
+    }
+
     /// What follows `FROM` and each `JOIN`.
     pub fn relations(&self) -> impl Iterator<Item = &Relation> {
         [&self.from].into_iter().chain(self.joins.iter().map(|join| &join.right))
