@@ -25,7 +25,13 @@ pub fn substitute<'a>(text: &'a str, variables: &BTreeMap<String, String>) -> Re
             out.push_str(before);
             match (region, value) {
                 _ if before.ends_with('$') => out.push_str(&written[1..]),
-                (Region::Code, Some(value)) if is_name_or_literal(value) => out.push_str(value),
+                (Region::Code, Some(value)) if is_name_or_literal(value) => {
+                    // Two minus signs together would make a comment of the rest of the line.
+                    if out.ends_with('-') && value.starts_with('-') {
+                        out.push(' ');
+                    }
+                    out.push_str(value);
+                }
                 (Region::Code, Some(value)) => {
                     let message =
                         format!("outside quotes a variable must be one name or literal, but {name} is {value}");

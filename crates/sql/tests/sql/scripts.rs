@@ -32,6 +32,7 @@ fn variables_are_replaced_but_cannot_add_syntax() {
 
     assert_eq!(replaced("${NAME} ${n} ${quoted} `${name}`").unwrap(), "orders -3 'it' `orders`");
     assert_eq!(replaced("'${quoted} $${n} ${other} ${' -- ${x}").unwrap(), "'''it'' ${n} ${other} ${' -- ${x}");
+    assert_eq!(replaced("5-${n} '-${n}'").unwrap(), "5- -3 '--3'");
     assert_eq!(replaced("${nmae}").unwrap_err(), "the variable nmae is not defined; did you mean Name?");
     assert!(replaced("${many}").unwrap_err().contains("one name or literal"));
 }
