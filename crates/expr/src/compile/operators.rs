@@ -1,14 +1,14 @@
 //! Arithmetic, comparison and logic.
 
 use freshet_sql::{ArithmeticOp, Callee, CompareOp, Error, Expr, ExprKind, Literal, Result, UnaryOp};
-use freshet_types::{SqlType, Value};
+use freshet_types::{Field, SqlType, Value};
 
 use super::{Compiled, Compiler, mismatch, shown};
 use crate::decimal::{MAX_DIGITS, Shape};
 use crate::like::PlainPattern;
 use crate::node::Node;
 use crate::time::parse_timestamp;
-use crate::widen::{common_type, is_container, is_time};
+use crate::widen::{common_type, find_field, is_container, is_time};
 
 pub(super) fn predicate(node: Node, negated: bool) -> Compiled {
     Compiled::new(if negated { Node::Not(Box::new(node)) } else { node }, SqlType::Boolean)
@@ -64,7 +64,7 @@ impl Compiler<'_> {
 
     /// Brings operands to one type in which `op` has a meaning.
     fn comparable<const N: usize>(&mut self, op: CompareOp, exprs: [&Expr; N]) -> Result<Box<[Node; N]>> {
-        let has_record_time = exprs.iter().any(|expr| is_record_time(expr));
+        let has_record_time = exprs.iter().any(|expr| is_record_time(expr, self.columns));
         let mut operands = Vec::new();
         for expr in exprs {
             operands.push(match &expr.kind {
@@ -101,9 +101,10 @@ impl Compiler<'_> {
 }
 
 /// These columns are BIGINT, yet may be compared with a time in quotes. A join puts its alias before their names.
-fn is_record_time(expr: &Expr) -> bool {
+fn is_record_time(expr: &Expr, columns: &[Field]) -> bool {
     let ExprKind::Column { name, .. } = &expr.kind else { return false };
     matches!(name.name.rsplit('_').next(), Some("ROWTIME" | "WINDOWSTART" | "WINDOWEND"))
+        && matches!(find_field(columns, &name.name), Some((_, SqlType::BigInt)))
 }
 
 fn comparison_type(op: CompareOp, exprs: &[&Expr], operands: &[Compiled]) -> Result<SqlType> {

@@ -5,7 +5,7 @@ use freshet_sql::parse_expr;
 use freshet_types::{Arena, Field, SqlType, Value};
 
 /// Each column holds what its expression gives. Reading one keeps a case from being folded into a constant.
-const COLUMNS: [(&str, &str); 9] = [
+const COLUMNS: [(&str, &str); 10] = [
     ("SEVEN", "7"),
     ("WORD", "'blåbær'"),
     ("COMMA", "','"),
@@ -15,6 +15,7 @@ const COLUMNS: [(&str, &str); 9] = [
     ("NO_INTS", "CAST(NULL AS ARRAY<INT>)"),
     ("EMPTY", "CAST(ARRAY[] AS ARRAY<INT>)"),
     ("A_ROWTIME", "1704067200000"),
+    ("TEXT_ROWTIME", "'noon'"),
 ];
 
 pub fn constant<'a>(sql: &str, arena: &'a Arena) -> (Value<'a>, SqlType) {

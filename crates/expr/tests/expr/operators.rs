@@ -61,6 +61,7 @@ fn comparisons_with_null_are_false() {
         FROM_DAYS(1) = '1970-01-02' AND FROM_DAYS(1) < FROM_UNIXTIME(86400001) ==> TRUE
         a_rowtime = '2024' AND a_rowtime BETWEEN '2024-01-01T01:00+0100' AND '2024-01-02' ==> TRUE
         a_rowtime > 'noon' ==> refused: not a timestamp
+        text_rowtime = 'noon' ==> TRUE
         seven AND TRUE ==> refused: expected BOOLEAN",
     );
 }
