@@ -68,6 +68,11 @@ impl SqlType {
         matches!(self, SqlType::Int | SqlType::BigInt | SqlType::Double | SqlType::Decimal { .. })
     }
 
+    /// Maps have no order, and equal ones may list their entries differently.
+    pub fn contains_map(&self) -> bool {
+        self.contains(&|ty| matches!(ty, SqlType::Map(..)))
+    }
+
     /// Whether `test` holds for this type or one nested in it.
     pub fn contains(&self, test: &impl Fn(&SqlType) -> bool) -> bool {
         test(self)

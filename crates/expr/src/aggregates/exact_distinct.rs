@@ -5,6 +5,7 @@ use freshet_types::{Arena, Field, SqlType, Value};
 
 use super::{Accumulator, Aggregate, Input, items};
 use crate::error::Eval;
+use crate::hash::ValueSet;
 use crate::output::collect;
 
 /// The `x` of `COUNT(DISTINCT x)`, if that is what `call` is.
@@ -14,17 +15,22 @@ pub fn distinct_argument(call: &Expr) -> Option<&Expr> {
 }
 
 pub(super) fn compile(argument: &Expr, columns: &[Field]) -> Result<Aggregate> {
+    let argument = crate::compile(argument, columns)?;
+    let is_sorted = !argument.ty().is_some_and(SqlType::contains_map);
     Ok(Aggregate {
         built_in: crate::function("COUNT"),
         supports_tables: true,
-        arguments: vec![crate::compile(argument, columns)?],
+        arguments: vec![argument],
         ty: SqlType::BigInt,
-        accumulator: Box::new(ExactDistinct),
+        accumulator: Box::new(ExactDistinct { is_sorted }),
     })
 }
 
-/// The state is the sorted array of the values. It cannot take one back, so tables keep theirs in a store.
-struct ExactDistinct;
+/// The state is the array of the values. It cannot take one back, so tables keep theirs in a store.
+struct ExactDistinct {
+    /// False for values with a map in them, which have no order.
+    is_sorted: bool,
+}
 
 impl Accumulator for ExactDistinct {
     fn initial(&self) -> Value<'static> {
@@ -33,7 +39,11 @@ impl Accumulator for ExactDistinct {
 
     fn add<'a>(&self, state: Value<'a>, input: Input<'_, 'a>, arena: &'a Arena) -> Eval<Value<'a>> {
         let (known, value) = (items(state)?, input.arguments[0]);
-        match known.binary_search_by(|other| other.compare(&value)) {
+        let position = match self.is_sorted {
+            true => known.binary_search_by(|other| other.compare(&value)),
+            false => known.iter().position(|other| *other == value).ok_or(known.len()),
+        };
+        match position {
             Err(index) if !value.is_null() => {
                 Ok(Value::Array(collect(known[..index].iter().chain([&value]).chain(&known[index..]).copied(), arena)?))
             }
@@ -42,6 +52,9 @@ impl Accumulator for ExactDistinct {
     }
 
     fn merge<'a>(&self, a: Value<'a>, b: Value<'a>, arena: &'a Arena) -> Eval<Value<'a>> {
+        if !self.is_sorted {
+            return Ok(Value::Array(ValueSet::of(&[items(a)?, items(b)?], arena).into_slice()));
+        }
         let mut all = [items(a)?, items(b)?].concat();
         all.sort_by(Value::compare);
         all.dedup_by(|a, b| a.compare(b).is_eq());

@@ -68,6 +68,12 @@ fn nulls_overflow_and_ties() {
 }
 
 #[test]
+fn values_with_maps_are_counted_apart() {
+    check("COUNT(DISTINCT x)", "MAP('a' := 1, 'b' := 2), MAP('a' := 2), NULL, MAP('b' := 2, 'a' := 1)", "2");
+    check("COUNT(DISTINCT STRUCT(m := MAP('a' := x)))", "4, 9, 4, 2", "3");
+}
+
+#[test]
 fn retracting_a_row_undoes_adding_it() {
     for (sql, rows, _) in examples() {
         let arena = &Arena::new();

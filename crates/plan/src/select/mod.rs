@@ -330,7 +330,7 @@ fn key_fields(key: &[Expr], columns: &[Field]) -> Result<Vec<Field>> {
 }
 
 pub(crate) fn check_key_type(ty: &SqlType, span: Span) -> Result<()> {
-    match ty.contains(&|ty| matches!(ty, SqlType::Map(..))) {
+    match ty.contains_map() {
         true => Err(Error::at(span, format!("a key cannot be {ty}: equal maps are not always written as equal bytes"))),
         false => Ok(()),
     }

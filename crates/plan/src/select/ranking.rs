@@ -57,7 +57,7 @@ impl Select<'_> {
         let key: Vec<Expr> = partition_by.iter().filter(|expr| !is_bound(expr)).cloned().collect();
         let order: Vec<(Expr, bool)> = order_by.iter().map(|key| (key.expr.clone(), key.descending)).collect();
         for (expr, _) in &order {
-            if type_of(expr, &input.columns)?.contains(&|ty| matches!(ty, SqlType::Map(..))) {
+            if type_of(expr, &input.columns)?.contains_map() {
                 return Err(Error::at(expr.span, "maps have no order"));
             }
         }
