@@ -1,7 +1,7 @@
 //! Time zones, named as Java names them.
 
 use jiff::Timestamp;
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 
 use super::{civil, out_of_range, take_number, take_text};
 use crate::error::{Eval, EvalError};
@@ -49,15 +49,19 @@ impl Prepare for Zone {
         let mut rest = name;
         let has_prefix = ["UTC", "GMT", "UT"].into_iter().any(|prefix| take_text(&mut rest, prefix));
         if (has_prefix && rest.is_empty()) || name.eq_ignore_ascii_case("Z") {
-            return Ok(if name == "GMT" { TimeZone::get(name).map_or(Zone::UTC, Zone) } else { Zone::UTC });
+            return Ok(if name == "GMT" { region(name).unwrap_or(Zone::UTC) } else { Zone::UTC });
         }
         if let Some(zone) = take_offset(&mut rest).filter(|_| rest.is_empty()) {
             return Ok(zone);
         }
-        let region = || TimeZone::get(NAMES.iter().find(|(short, ..)| *short == name)?.2).ok();
-        let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).or_else(region);
-        zone.map(Zone).ok_or_else(|| EvalError::invalid(name, "a time zone"))
+        let abbreviated = || region(NAMES.iter().find(|(short, ..)| *short == name)?.2);
+        region(name).or_else(abbreviated).ok_or_else(|| EvalError::invalid(name, "a time zone"))
     }
+}
+
+/// From the database built into Freshet and not the machine's, so that servers agree.
+fn region(name: &str) -> Option<Zone> {
+    TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown()).map(Zone)
 }
 
 impl Zone {

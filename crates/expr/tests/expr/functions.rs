@@ -244,6 +244,8 @@ fn times_are_read_as_in_java() {
         PARSE_TIMESTAMP('2024-07-01 12 PST', 'yyyy-MM-dd HH z') ==> '2024-07-01T19:00'
         PARSE_TIMESTAMP('2024-03-31 02:30', 'yyyy-MM-dd HH:mm', 'Europe/Oslo') ==> '2024-03-31T01:30'
         PARSE_TIMESTAMP('2024-10-27 02:30', 'yyyy-MM-dd HH:mm', 'Europe/Oslo') ==> '2024-10-27T00:30'
+        PARSE_TIMESTAMP('2024-07-01 12', 'yyyy-MM-dd HH', 'US/Pacific') ==> '2024-07-01T19:00'
+        PARSE_TIMESTAMP('2024-07-01 12', 'yyyy-MM-dd HH', 'localtime') ==> fails: not a time zone
         PARSE_TIMESTAMP('2024 05', 'yyyy[-MM][ HH]') ==> '2024-01-01T05:00'
         PARSE_TIMESTAMP('2024-060 24:00', 'yyyy-DDD HH:mm') ==> '2024-03-01'
         PARSE_TIMESTAMP('2024 ', 'yyyy') ==> fails: not a time in the pattern
