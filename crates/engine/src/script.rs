@@ -25,14 +25,19 @@ impl Session {
         match statement {
             Statement::Set { name, value } => {
                 settings.for_request(&BTreeMap::from([(name.clone(), value.clone())]))?;
-                self.properties.insert(name.clone(), value.clone())
+                self.unset(name);
+                self.properties.insert(name.clone(), value.clone());
             }
-            Statement::Unset { name } => self.properties.remove(name),
-            Statement::Define { name, value } => self.variables.insert(name.clone(), value.clone()),
-            Statement::Undefine { name } => self.variables.remove(name),
+            Statement::Unset { name } => self.unset(name),
+            Statement::Define { name, value } => drop(self.variables.insert(name.clone(), value.clone())),
+            Statement::Undefine { name } => drop(self.variables.remove(name)),
             _ => return Ok(false),
-        };
+        }
         Ok(true)
+    }
+
+    fn unset(&mut self, name: &str) {
+        self.properties.retain(|known, _| !Settings::are_one(known, name));
     }
 }
 

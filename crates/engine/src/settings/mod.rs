@@ -191,6 +191,11 @@ impl Settings {
         all().any(|setting| setting.scope == Scope::Query && setting.has_name(name))
     }
 
+    /// Most settings have more than one name.
+    pub(crate) fn are_one(name: &str, other: &str) -> bool {
+        unprefixed(name) == unprefixed(other) || all().any(|setting| setting.has_name(name) && setting.has_name(other))
+    }
+
     /// Whether it is read from a server's configuration.
     pub(crate) fn applies_to_servers(name: &str) -> bool {
         !matches!(meaning(name, ""), Ok(Meaning::NoEffect | Meaning::Unknown))
