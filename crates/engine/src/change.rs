@@ -1,32 +1,20 @@
 //! Statements that change the catalog: planned against every command before them, and appended under a fence.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use freshet_log::{Log, NewTopic, TopicPartition};
-use freshet_plan::{Catalog, Change, Operation, Outcome, PersistentQuery, Planner, Start, TopicRequest, TopicSize};
+use freshet_log::{NewTopic, TopicPartition};
+use freshet_plan::{Change, Operation, Outcome, PersistentQuery, Start, TopicRequest};
 use freshet_sql::Statement;
 use freshet_types::PartitionId;
 
 use crate::command::{Command, Launch};
+use crate::command_state::command_id;
 use crate::error::Refusal;
-use crate::proposal::{ATTEMPTS, Proposal};
+use crate::proposal::{ATTEMPTS, Proposal, outrun};
 use crate::service::Service;
-use crate::settings::INTERNAL_PREFIX;
-use crate::{CommandStatus, Engine, Error, ErrorKind, Reply, Result, Session, Settings, schemas};
+use crate::{CommandStatus, Engine, Error, ErrorKind, Reply, Result, Session, schemas};
 
 impl Engine {
-    /// Runs `plan` with a planner. `planned_topics` are taken as created, or deleted, whatever the log says.
-    pub(crate) fn with_planner<T>(
-        &self,
-        catalog: &Catalog,
-        settings: &Settings,
-        planned_topics: &BTreeMap<String, Option<TopicSize>>,
-        plan: impl FnOnce(&Planner) -> freshet_sql::Result<T>,
-    ) -> Result<T, Refusal> {
-        plan_on(Some(self.log()), catalog, settings, planned_topics, plan)
-    }
-
     pub(crate) fn change(&self, statement: &Statement, text: &str, session: &Session) -> Result<Reply, Refusal> {
         let settings = self.settings().for_request(&session.properties)?;
         self.check_is_interactive()?;
@@ -61,7 +49,7 @@ impl Engine {
                 return Ok(Reply::Command(status(statement, outcome, sequence)));
             }
         }
-        Err(crate::proposal::outrun().into())
+        Err(outrun().into())
     }
 
     pub(crate) fn launch(&self, query: &PersistentQuery) -> Result<Launch> {
@@ -128,36 +116,6 @@ impl Engine {
     }
 }
 
-/// As [`Engine::with_planner`]. With no log, the planned topics are all that there are.
-pub(crate) fn plan_on<T>(
-    log: Option<&dyn Log>,
-    catalog: &Catalog,
-    settings: &Settings,
-    planned_topics: &BTreeMap<String, Option<TopicSize>>,
-    plan: impl FnOnce(&Planner) -> freshet_sql::Result<T>,
-) -> Result<T, Refusal> {
-    let log_failure = RefCell::new(None);
-    let topics = |name: &str| {
-        freshet_log::check_topic_name(name).map_err(|error| freshet_sql::Error::new(error.to_string()))?;
-        // A statement could otherwise write into, or delete, a command topic or a changelog.
-        if name.starts_with(INTERNAL_PREFIX) {
-            let message = format!("the topic {name} is Freshet's own, so no stream or table can use it");
-            return Err(freshet_sql::Error::new(message));
-        }
-        if let Some(&size) = planned_topics.get(name) {
-            return Ok(size);
-        }
-        let Some(log) = log else { return Ok(None) };
-        let topic = log.describe_topic(name).map_err(|error| {
-            log_failure.replace(Some(error));
-            freshet_sql::Error::new("the log failed")
-        })?;
-        Ok(topic.map(|topic| TopicSize { partitions: topic.partitions, replicas: topic.replicas }))
-    };
-    let planned = plan(&Planner { catalog, topics: &topics, defaults: &settings.defaults });
-    planned.map_err(|error| log_failure.take().map_or(error.into(), Refusal::from))
-}
-
 pub(crate) fn put_query(changes: &[Change]) -> Option<&PersistentQuery> {
     changes.iter().find_map(|change| if let Change::PutQuery(query) = change { Some(&**query) } else { None })
 }
@@ -169,41 +127,10 @@ pub(crate) fn random_tag() -> String {
 fn status(statement: &Statement, outcome: Outcome, sequence: i64) -> CommandStatus {
     let query_id = put_query(&outcome.changes).map(|query| query.id.clone());
     CommandStatus {
-        id: command_id(statement),
+        id: command_id(statement).unwrap_or_default(),
         sequence,
         query_id,
         changed: !outcome.changes.is_empty(),
         message: outcome.message,
-    }
-}
-
-/// As ksqlDB forms them: ``stream/`CLICKS`/create``.
-pub(crate) fn command_id(statement: &Statement) -> String {
-    let of_source = |kind: freshet_sql::SourceKind, name: &freshet_sql::Ident, action: &str| {
-        format!("{}/`{}`/{action}", freshet_plan::Kind::from(kind).noun(), name.name)
-    };
-    let of_query = |verb: &str, target: &freshet_sql::QueryTarget| match target {
-        freshet_sql::QueryTarget::All => format!("{verb}/ALL/execute"),
-        freshet_sql::QueryTarget::Id(id) => format!("{verb}/{}/execute", id.name),
-    };
-    match statement {
-        Statement::CreateSource(create) => of_source(create.kind, &create.name, "create"),
-        Statement::CreateAs(create) => of_source(create.kind, &create.name, "create"),
-        Statement::InsertSelect(insert) => of_source(freshet_sql::SourceKind::Stream, &insert.target, "create"),
-        Statement::InsertBranches(insert) => {
-            of_source(freshet_sql::SourceKind::Stream, &insert.branches[0].1, "create")
-        }
-        Statement::Alter { kind, name, .. } => of_source(*kind, name, "alter"),
-        Statement::Drop(drop) => of_source(drop.kind, &drop.name, "drop"),
-        Statement::CreateType { name, .. } => format!("type/{}/create", name.name),
-        Statement::DropType { name, .. } => format!("type/{}/drop", name.name),
-        Statement::CreateFunction(create) => format!("function/{}/create", create.name.name),
-        Statement::DropFunction { name, .. } => format!("function/{}/drop", name.name),
-        Statement::CreateConnector(create) => format!("connector/{}/create", create.name.name),
-        Statement::DropConnector { name, .. } => format!("connector/{}/drop", name.name),
-        Statement::Pause(target) => of_query("pause", target),
-        Statement::Resume(target) => of_query("resume", target),
-        Statement::Terminate(target) => of_query("terminate", target),
-        _ => String::new(),
     }
 }

@@ -13,8 +13,8 @@ use freshet_sql::{FunctionBody, ModuleSource, Statement, parse_statement};
 use freshet_types::QueryId;
 use md5::{Digest, Md5};
 
-use crate::change::command_id;
 use crate::command::{Command, Effect, Launch};
+use crate::command_state::command_id;
 use crate::proposal::{ATTEMPTS, Proposal, outrun};
 use crate::rehearsal::Rehearsal;
 use crate::schemas::DraftRegistry;
@@ -160,7 +160,7 @@ pub(crate) fn check_fits_file(statement: &Statement) -> freshet_sql::Result<()> 
     let fits = match statement {
         Statement::Set { .. } | Statement::Unset { .. } | Statement::Define { .. } | Statement::Undefine { .. } => true,
         Statement::CreateConnector(_) => false,
-        _ => command_id(statement).ends_with("/create"),
+        _ => command_id(statement).is_some_and(|id| id.ends_with("/create")),
     };
     let problem = "a queries file takes only CREATE (but not of a connector), INSERT ... SELECT, SET and DEFINE";
     if fits { Ok(()) } else { Err(freshet_sql::Error::new(problem)) }

@@ -34,6 +34,7 @@ mod graph;
 mod headless;
 mod inserts;
 mod key_pull;
+mod planning;
 mod processing_log;
 mod proposal;
 mod query;

@@ -7,8 +7,9 @@ use freshet_log::Log;
 use freshet_plan::{Catalog, Change, Outcome, Planner, TopicSize};
 use freshet_sql::{Span, Statement};
 
-use crate::change::{command_id, plan_on};
+use crate::command_state::command_id;
 use crate::error::Refusal;
+use crate::planning::plan_on;
 use crate::script::{Parsed, check_is_runnable};
 use crate::{Engine, Result, Session, Settings, connectors, schemas};
 
@@ -76,7 +77,7 @@ impl<'e> Rehearsal<'e> {
             {
                 Ok(None)
             }
-            _ if command_id(statement).is_empty() => Ok(None),
+            _ if command_id(statement).is_none() => Ok(None),
             _ => planner.change(statement, text).map(Some),
         })?;
         let Some(outcome) = outcome else { return Ok(None) };

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use freshet_plan::Catalog;
 use freshet_sql::{FunctionBody, QueryTarget, Span, Statement};
 
-use crate::change::command_id;
+use crate::command_state::command_id;
 use crate::error::Refusal;
 use crate::rehearsal::Rehearsal;
 use crate::schemas::DraftRegistry;
@@ -174,7 +174,7 @@ impl Engine {
         let Statement::Terminate(target) = statement else { return None };
         let is_target = |id: &str| !matches!(target, QueryTarget::Id(wanted) if !id.eq_ignore_ascii_case(&wanted.name));
         let ended: Vec<_> = self.0.push_queries.lock().extract_if(.., |id, _| is_target(&id.0)).collect();
-        let (id, message) = (command_id(statement), "Query terminated.".to_owned());
+        let (id, message) = (command_id(statement)?, "Query terminated.".to_owned());
         let status = CommandStatus { id, sequence: -1, message, query_id: None, changed: true };
         (!ended.is_empty() && *target != QueryTarget::All).then_some(Reply::Command(status))
     }

@@ -8,8 +8,9 @@ use freshet_runtime::{QuerySpec, RunningQuery, Runtime, Stopping};
 use freshet_types::{Offset, QueryId};
 
 use crate::Settings;
-use crate::change::{command_id, put_query};
+use crate::change::put_query;
 use crate::command::{Command, Effect, Launch};
+use crate::command_state::command_id;
 
 /// A snapshot: readers hold one while the next is being built.
 #[derive(Clone, Default)]
@@ -94,10 +95,10 @@ impl Service {
     }
 
     fn note_outcome(&mut self, Command { statement, changes, message, .. }: &Command) {
-        if let Ok(statement) = freshet_sql::parse_statement(statement) {
+        if let Some(id) = freshet_sql::parse_statement(statement).ok().as_ref().and_then(command_id) {
             let outcome =
                 CommandOutcome { message: message.clone(), query: put_query(changes).map(|query| query.id.clone()) };
-            self.outcomes.insert(command_id(&statement), Arc::new(outcome));
+            self.outcomes.insert(id, Arc::new(outcome));
         }
     }
 
