@@ -1,4 +1,4 @@
-//! `SHOW`, `DESCRIBE` and `EXPLAIN`.
+//! `SHOW` and `DESCRIBE`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,10 +6,9 @@ use std::sync::Arc;
 use freshet_log::TopicPartition;
 use freshet_plan::{Kind, Operation, PersistentQuery, QueryPlan, Source};
 use freshet_runtime::{Cause, QueryState, RunningQuery};
-use freshet_sql::{Ident, Show, Statement};
-use freshet_types::{Field, PartitionId, QueryId, Timestamp};
+use freshet_sql::{Ident, Show};
+use freshet_types::{PartitionId, QueryId, Timestamp};
 
-use crate::change::put_query;
 use crate::error::Refusal;
 use crate::service::{Instance, Service};
 use crate::settings::INTERNAL_PREFIX;
@@ -110,50 +109,6 @@ impl Engine {
         }
         Ok(GroupOffsets { group: group.to_owned(), topics })
     }
-
-    pub(crate) fn explain_query(&self, id: &Ident) -> Result<Reply, Refusal> {
-        let service = self.service();
-        if let Some((id, query)) =
-            self.0.push_queries.lock().iter().find(|(known, _)| known.0.eq_ignore_ascii_case(&id.name))
-            && let Some(description) = query.describe(id)
-        {
-            return Ok(Reply::Explanation(description));
-        }
-        Ok(Reply::Explanation(describe_persistent(self, &service, service.catalog.query(id)?)))
-    }
-
-    pub(crate) fn explain(&self, statement: &Statement, session: &Session) -> Result<Reply, Refusal> {
-        let (plan, pulled_columns) = self.plan_to_explain(statement, session)?;
-        let mut description = describe_plan(QueryId(String::new()), &statement.to_string(), &plan);
-        description.columns = pulled_columns.unwrap_or(description.columns);
-        Ok(Reply::Explanation(description))
-    }
-
-    /// Also gives a pull query's columns, which are not its plan's.
-    pub(crate) fn plan_to_explain(
-        &self,
-        statement: &Statement,
-        session: &Session,
-    ) -> Result<(QueryPlan, Option<Vec<Field>>), Refusal> {
-        let (service, settings, text) =
-            (self.service(), self.settings().for_request(&session.properties)?, statement.to_string());
-        let mut pulled_columns = None;
-        let no_query = || freshet_sql::Error::new("this statement runs no query, so there is nothing to explain");
-        let plan = self.with_planner(&service.catalog, &settings, &BTreeMap::new(), |planner| match statement {
-            Statement::Query(query) if query.emit.is_some() => planner.push(query),
-            Statement::Query(query) => planner.pull(query, settings.pull_rules).map(|pull| {
-                pulled_columns = Some(pull.columns.to_vec());
-                pull.plan
-            }),
-            Statement::CreateFunction(_) | Statement::CreateConnector(_) | Statement::DropConnector { .. } => {
-                Err(no_query())
-            }
-            _ => put_query(&planner.change(statement, &text)?.changes)
-                .map(|query| query.plan.clone())
-                .ok_or_else(no_query),
-        })?;
-        Ok((plan, pulled_columns))
-    }
 }
 
 pub(crate) fn is_internal_topic(name: &str) -> bool {
@@ -183,7 +138,7 @@ pub(crate) fn describe_plan(id: QueryId, statement: &str, plan: &QueryPlan) -> Q
     }
 }
 
-fn describe_persistent(engine: &Engine, service: &Service, query: &PersistentQuery) -> QueryDescription {
+pub(crate) fn describe_persistent(engine: &Engine, service: &Service, query: &PersistentQuery) -> QueryDescription {
     let mut description = describe_plan(query.id.clone(), &query.statement, &query.plan);
     if let Some(instance) = service.queries.get(&query.id) {
         description.consumer_group = Some(instance.launch.name.clone());

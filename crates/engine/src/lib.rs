@@ -29,6 +29,7 @@ mod describe;
 mod diagnosis;
 mod engine;
 mod error;
+mod explain;
 mod functions;
 mod graph;
 mod headless;
