@@ -32,7 +32,8 @@ impl Engine {
                 Reply::Topics { topics, members: extended.then(|| self.log().list_members()).transpose()? }
             }
             Show::Queries { extended } => {
-                let mut queries = self.persistent_queries();
+                let describe = |query: &Arc<PersistentQuery>| describe_persistent(self, &service, query);
+                let mut queries: Vec<_> = service.catalog.queries().map(describe).collect();
                 queries.extend(self.0.push_queries.lock().iter().filter_map(|(id, query)| query.describe(id)));
                 Reply::Queries { queries, extended }
             }
@@ -45,10 +46,16 @@ impl Engine {
         })
     }
 
-    /// It asks no broker and no other server.
+    /// With the size of their state. It asks no broker and no other server.
     pub fn persistent_queries(&self) -> Vec<QueryDescription> {
         let service = self.service();
-        service.catalog.queries().map(|query| describe_persistent(self, &service, query)).collect()
+        let measure = |query: &Arc<PersistentQuery>| {
+            let mut description = describe_persistent(self, &service, query);
+            let running = service.queries.get(&query.id).and_then(Instance::running);
+            description.activity.state_bytes = running.map_or(0, |running| running.state_bytes());
+            description
+        };
+        service.catalog.queries().map(measure).collect()
     }
 
     /// The queries that are joining their groups, restoring state or loading a global table here.
@@ -77,18 +84,22 @@ impl Engine {
         extended: bool,
     ) -> Result<SourceDescription> {
         let describe = |query: &Arc<PersistentQuery>| describe_persistent(self, service, query);
-        let writers = service.catalog.writers_of(&source.name).filter(|_| extended);
-        let launches: Vec<_> =
-            writers.filter_map(|query| Some((query, &service.queries.get(&query.id)?.launch))).collect();
-        let diagnosis = launches.iter().flat_map(|&(query, launch)| {
-            self.diagnose(query, launch, &describe(query)).into_iter().map(|line| (query.id.clone(), line))
-        });
+        let (mut writers, mut offsets, mut diagnosis) = (Vec::new(), Vec::new(), Vec::new());
+        for query in service.catalog.writers_of(&source.name) {
+            let description = describe(query);
+            if let Some(Instance { launch, .. }) = service.queries.get(&query.id).filter(|_| extended) {
+                offsets.push(self.offsets(query, &launch.name)?);
+                let findings = self.diagnose(query, launch, &description);
+                diagnosis.extend(findings.into_iter().map(|line| (query.id.clone(), line)));
+            }
+            writers.push(description);
+        }
         Ok(SourceDescription {
-            offsets: launches.iter().map(|(query, launch)| self.offsets(query, &launch.name)).collect::<Result<_>>()?,
-            diagnosis: diagnosis.collect(),
+            offsets,
+            diagnosis,
             topic: if extended { self.log().describe_topic(&source.topic)? } else { None },
             readers: service.catalog.readers_of(&source.name).map(describe).collect(),
-            writers: service.catalog.writers_of(&source.name).map(describe).collect(),
+            writers,
             extended,
             source,
         })
@@ -164,7 +175,7 @@ fn activity(query: &RunningQuery) -> Activity {
         commits,
         commit_time,
         restarts: stats.restarts(),
-        state_bytes: query.state_bytes(),
+        state_bytes: 0,
         records_read: stats.records_read(),
         records_written: stats.records_written(),
         skipped: Cause::ALL.map(|cause| (cause, stats.count(cause))).into(),

@@ -159,6 +159,7 @@ pub struct Activity {
     pub commits: u64,
     pub commit_time: Duration,
     pub restarts: u64,
+    /// Measured only by [`Engine::persistent_queries`](crate::Engine::persistent_queries).
     pub state_bytes: u64,
     pub failures: Vec<Failure>,
 }
