@@ -25,7 +25,7 @@ impl Engine {
                 planner.change(statement, text)
             })?;
             if outcome.changes.is_empty() {
-                return Ok(Reply::Command(status(statement, outcome, before.sequence.map_or(-1, |offset| offset.0))));
+                return Ok(Reply::Command(status(statement, outcome, before.sequence_number())));
             }
             let new_query = put_query(&outcome.changes).filter(|query| before.catalog.find_query(&query.id).is_none());
             let launch = new_query.map(|query| self.launch(query)).transpose()?;
@@ -82,8 +82,7 @@ impl Engine {
             if let Change::PutSource(source) = change
                 && let Some(topic) = &source.dead_letter_topic
             {
-                let replicas = self.settings().internal_replicas;
-                crate::command_topic::create_if_missing(self.log(), &NewTopic { replicas, ..NewTopic::new(topic, 1) })?;
+                self.create_internal_topics(&[NewTopic::new(topic, 1)])?;
             }
         }
         Ok(())
@@ -94,9 +93,8 @@ impl Engine {
         for change in &outcome.changes {
             if let Change::RemoveSource(name) = change
                 && let Some(source) = before.catalog.find_source(name).filter(|_| outcome.delete_topic.is_some())
-                && let Err(error) = schemas::delete_subjects(self.formats(), source)
             {
-                tracing::warn!("the schemas of a deleted topic are left behind: {error}");
+                schemas::delete_subjects(self.formats(), source);
             }
             if let Change::RemoveQuery(id) = change
                 && let Some((query, instance)) = before.catalog.find_query(id).zip(before.queries.get(id))

@@ -177,7 +177,7 @@ impl Engine {
     }
 
     pub fn has_applied(&self, sequence: i64) -> bool {
-        self.service().sequence.map_or(-1, |applied| applied.0) >= sequence
+        self.service().sequence_number() >= sequence
     }
 
     /// Waits until the command with this sequence number, perhaps sent to another server, has taken effect here.

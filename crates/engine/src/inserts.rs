@@ -35,9 +35,7 @@ impl Engine {
             planner.writable_source(&name).cloned()
         });
         let source = found.map_err(|refusal| match refusal {
-            Refusal::Sql(freshet_sql::Error { message, hint, .. }) => {
-                Error::invalid([message].into_iter().chain(hint).collect::<Vec<_>>().join("; "))
-            }
+            Refusal::Sql(error) => Error::invalid(error),
             Refusal::Other(error) => error,
         })?;
         if source.window.is_some() {

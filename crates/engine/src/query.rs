@@ -238,7 +238,7 @@ impl Engine {
                 return Ok(Reach::Here(table));
             }
             if self.has_peers() {
-                let question = Question::new(script, session, self.service().sequence.map_or(-1, |offset| offset.0));
+                let question = Question::new(script, session, self.service().sequence_number());
                 return Ok(Reach::Spread { question, max_lag, link: None });
             }
             if Instant::now() > deadline {

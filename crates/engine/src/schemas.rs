@@ -45,10 +45,15 @@ pub(crate) fn register(formats: &Formats, changes: &[Change]) -> Result<(), Form
     Ok(())
 }
 
-pub(crate) fn delete_subjects(formats: &Formats, source: &Source) -> Result<(), FormatError> {
+/// For a source whose topic is deleted. A failure is only logged.
+pub(crate) fn delete_subjects(formats: &Formats, source: &Source) {
     let sides = [(Side::Key, &source.key_encoding), (Side::Value, &source.value_encoding)];
     let mut registered = sides.into_iter().filter(|(_, encoding)| encoding.format.uses_registry());
-    registered.try_for_each(|(side, _)| formats.registry()?.delete_subject(&subject(&source.topic, side)))
+    let deleted =
+        registered.try_for_each(|(side, _)| formats.registry()?.delete_subject(&subject(&source.topic, side)));
+    if let Err(error) = deleted {
+        tracing::warn!("the schemas of a deleted topic are left behind: {error}");
+    }
 }
 
 /// `source` as `INSERT ... VALUES` writes it: with its topic's own schemas where they fit, so that a key has the bytes

@@ -145,6 +145,11 @@ impl Service {
         }
     }
 
+    /// As clients know it: -1 before the first command.
+    pub fn sequence_number(&self) -> i64 {
+        self.sequence.map_or(-1, |offset| offset.0)
+    }
+
     pub fn may_run(&self) -> bool {
         !self.is_on_hold && !self.has_ended
     }

@@ -43,9 +43,7 @@ impl Engine {
         for source in service.catalog.sources().filter(|source| source.origin == Origin::Derived) {
             if patterns.iter().any(|pattern| pattern.is_match(&source.topic)) {
                 self.log().delete_topic(&source.topic)?;
-                if let Err(error) = crate::schemas::delete_subjects(self.formats(), source) {
-                    tracing::warn!("the schemas of a deleted topic are left behind: {error}");
-                }
+                crate::schemas::delete_subjects(self.formats(), source);
             }
         }
         self.0.runtime.services().remove_state(|_| true)?;

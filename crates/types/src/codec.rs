@@ -11,7 +11,7 @@ use crate::{Arena, Decimal, Value};
 pub struct Corrupt;
 
 /// Far above any type that SQL can declare. It keeps corrupt bytes from exhausting the stack.
-const MAX_DEPTH: usize = 512;
+pub(crate) const MAX_DEPTH: usize = 512;
 
 const NULL: u8 = 0;
 const FALSE: u8 = 1;

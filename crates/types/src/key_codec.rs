@@ -5,7 +5,7 @@
 
 use bigdecimal::num_bigint::BigInt;
 
-use crate::codec::{Corrupt, read_array, read_byte};
+use crate::codec::{Corrupt, MAX_DEPTH, read_array, read_byte};
 use crate::value::{canonical, utf16_rank};
 use crate::{Arena, ArenaVec, Decimal, Timestamp, Value};
 
@@ -26,8 +26,6 @@ const TIMESTAMP: u8 = 12;
 const ARRAY: u8 = 13;
 const MAP: u8 = 14;
 const STRUCT: u8 = 15;
-
-const MAX_DEPTH: usize = 512;
 
 #[inline]
 pub fn write_i64(number: i64, out: &mut Vec<u8>) {

@@ -2,9 +2,8 @@
 
 use std::cell::RefCell;
 
+use crate::values::NULL;
 use crate::{Input, Output, Type};
-
-const NULL: u8 = 0;
 
 thread_local! {
     /// The request and the reply.

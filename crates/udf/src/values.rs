@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-const NULL: u8 = 0;
+pub(crate) const NULL: u8 = 0;
 const PRESENT: u8 = 1;
 const FAILED: u8 = 2;
 

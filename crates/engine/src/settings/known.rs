@@ -7,7 +7,7 @@ use freshet_runtime::{Guarantee, OnBadRecord};
 use super::Settings;
 use super::setting::Scope::{Query, Server, ServerTuning};
 use super::setting::{Setting, sets, setting};
-use super::values::{boolean, bytes, interval, one_of, optional, parse};
+use super::values::{boolean, bytes, count_within, interval, one_of, optional, parse};
 
 pub(super) const SETTINGS: &[Setting] = &[
     setting(
@@ -106,7 +106,7 @@ pub(super) const SETTINGS: &[Setting] = &[
         "ksql.streams.num.stream.threads",
         ServerTuning,
         None,
-        sets!(workers, worker_count),
+        sets!(workers, |text| count_within(text, 1..=1024)),
         "The worker threads that run all queries. By default, one for each core.",
     ),
     setting(
@@ -336,13 +336,6 @@ fn fails(text: &str) -> Result<OnBadRecord, String> {
 
 fn memory_limit(text: &str) -> Result<usize, String> {
     Some(bytes(text)?).filter(|&limit| limit >= 8 << 20).ok_or_else(|| "give at least 8MB".to_owned())
-}
-
-fn worker_count(text: &str) -> Result<usize, String> {
-    text.parse()
-        .ok()
-        .filter(|count| (1..=1024).contains(count))
-        .ok_or_else(|| "give a number from 1 to 1024".to_owned())
 }
 
 fn replicas(text: &str) -> Result<Option<u16>, String> {

@@ -14,7 +14,7 @@ pub(crate) use zone::Zone;
 use crate::error::{Eval, EvalError};
 
 /// In milliseconds.
-pub(crate) const DAY: i64 = 86_400_000;
+pub(crate) const DAY: i64 = freshet_types::Millis::DAY.0;
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
