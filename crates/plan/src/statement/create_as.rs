@@ -110,11 +110,6 @@ impl Planner<'_> {
         }
         Ok(source)
     }
-
-    pub(crate) fn topic_size(&self, source: &Source) -> Result<TopicSize> {
-        let missing = || Error::new(format!("the topic {} of {} no longer exists", source.topic, source.name));
-        (self.topics)(&source.topic)?.ok_or_else(missing)
-    }
 }
 
 pub(super) fn add_write(plan: &mut QueryPlan, input: StepId, target: &Arc<Source>, partitions: u32) {

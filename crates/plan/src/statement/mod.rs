@@ -3,6 +3,7 @@
 mod connector;
 mod create_as;
 mod create_source;
+mod custom_type;
 mod function;
 mod inference;
 mod insert_select;
@@ -16,6 +17,7 @@ mod pull_template;
 mod replace;
 mod row_literal;
 mod time_properties;
+mod topic;
 
 pub use connector::{BuiltInConnector, connector_config};
 pub use pull::{PullPlan, SortKey};

@@ -1,4 +1,4 @@
-//! The `WITH` clause: which topic a source uses, and how its records are written.
+//! The `WITH` clause: its properties by name, and how they say that records are written.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,6 @@ use freshet_formats::registry::SchemaId;
 use freshet_formats::{Encoding, Format, Nullable, Side, parse_delimiter};
 use freshet_sql::{Error, Literal, Property, Result, Span};
 use freshet_types::Field;
-
-use crate::{Kind, Planner, Source, TopicRequest, TopicSize};
 
 const SHARED: [&str; 22] = [
     "KAFKA_TOPIC",
@@ -65,9 +63,13 @@ impl<'a> Properties<'a> {
         self.0.contains_key(name)
     }
 
-    /// Points at the value of `name`, if it is there.
+    /// Of the value of `name`, or nowhere.
+    pub fn span(&self, name: &str) -> Span {
+        self.0.get(name).map_or(Span::default(), |property| property.value_span)
+    }
+
     pub fn error(&self, name: &str, message: impl Into<String>) -> Error {
-        Error::at(self.0.get(name).map_or(Span::default(), |property| property.value_span), message)
+        Error::at(self.span(name), message)
     }
 
     pub fn text(&self, name: &str) -> Result<Option<String>> {
@@ -84,7 +86,7 @@ impl<'a> Properties<'a> {
         parse(&text).map(Some).map_err(|cause| self.error(name, format!("invalid {name}: {cause}")))
     }
 
-    fn count<T: std::str::FromStr + PartialOrd + From<u8>>(&self, name: &str) -> Result<Option<T>> {
+    pub fn count<T: std::str::FromStr + PartialOrd + From<u8>>(&self, name: &str) -> Result<Option<T>> {
         self.parse(name, |text| {
             let count = text.trim().parse().ok().filter(|count| *count >= T::from(1));
             count.ok_or_else(|| format!("{text} is not a whole number in range, from 1 up"))
@@ -174,63 +176,6 @@ impl<'a> Properties<'a> {
             Some(wrap) => Ok(!wrap),
             None => Ok(column_count == 1 && default == Some(false) && supports(false)),
         }
-    }
-}
-
-impl Planner<'_> {
-    /// `used` are the topics that the statement reads or writes.
-    pub(super) fn dead_letter_topic<'t>(
-        &self,
-        properties: &Properties,
-        used: impl IntoIterator<Item = &'t String>,
-    ) -> Result<Option<String>> {
-        const NAME: &str = "DEAD_LETTER_TOPIC";
-        let Some(topic) = properties.text(NAME)? else { return Ok(None) };
-        (self.topics)(&topic).map_err(|error| error.or_at(properties.error(NAME, "").span))?;
-        match used.into_iter().any(|used| *used == topic) {
-            true => {
-                Err(properties.error(NAME, format!("dead letters need a topic of their own, and {topic} is in use")))
-            }
-            false => Ok(Some(topic)),
-        }
-    }
-
-    /// The size that the topic of `source` has or will have, and the request to create it if it is missing.
-    pub(super) fn topic_of(
-        &self,
-        source: &Source,
-        properties: &Properties,
-        inherited: Option<TopicSize>,
-    ) -> Result<(u32, Option<TopicRequest>)> {
-        let name = &source.topic;
-        let (partitions, replicas) = (properties.count("PARTITIONS")?, properties.count("REPLICAS")?);
-        let retention = properties.parse("RETENTION_MS", |text| text.parse::<i64>().map_err(|e| e.to_string()))?;
-        let at_topic = |error: Error| error.or_at(properties.error("KAFKA_TOPIC", "").span);
-        if let Some(existing) = (self.topics)(name).map_err(at_topic)? {
-            let asked = [
-                ("PARTITIONS", partitions, existing.partitions),
-                ("REPLICAS", replicas.map(u32::from), existing.replicas.into()),
-            ];
-            return match asked.into_iter().find(|&(_, asked, actual)| asked.is_some_and(|asked| asked != actual)) {
-                Some((property, _, actual)) => Err(properties
-                    .error(property, format!("the topic {name} exists already, with {property}={actual}"))
-                    .hint(format!("leave {property} out to use it as it is"))),
-                None => Ok((existing.partitions, None)),
-            };
-        }
-        let Some(partitions) = partitions.or(inherited.map(|size| size.partitions)) else {
-            let error = properties.error("KAFKA_TOPIC", format!("the topic {name} does not exist"));
-            return Err(error.hint("add PARTITIONS=1 to create it"));
-        };
-        let policy = match (source.kind, source.window) {
-            (Kind::Stream, _) => "delete",
-            (Kind::Table, None) => "compact",
-            (Kind::Table, Some(_)) => "compact,delete",
-        };
-        let mut settings = BTreeMap::from([("cleanup.policy".to_owned(), policy.to_owned())]);
-        settings.extend(retention.map(|millis| ("retention.ms".to_owned(), millis.to_string())));
-        let replicas = replicas.or(inherited.map(|size| size.replicas));
-        Ok((partitions, Some(TopicRequest { name: name.clone(), partitions, replicas, settings })))
     }
 }
 
