@@ -57,7 +57,7 @@ impl Calendar {
     }
 
     /// No window is longer, but where a zone has crossed the date line.
-    pub fn longest(self) -> Millis {
+    pub(crate) fn longest(self) -> Millis {
         let days = match self.unit {
             CalendarUnit::Days => 1,
             CalendarUnit::Weeks => 7,

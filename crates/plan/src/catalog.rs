@@ -163,7 +163,7 @@ impl Catalog {
     }
 
     /// The query that was created together with `source`, if it still runs.
-    pub fn creator_of(&self, source: &str) -> Option<&Arc<PersistentQuery>> {
+    pub(crate) fn creator_of(&self, source: &str) -> Option<&Arc<PersistentQuery>> {
         self.writers_of(source).find(|query| query.kind != QueryKind::InsertInto)
     }
 

@@ -97,9 +97,9 @@ impl Planner<'_> {
             Statement::DropFunction { name, if_exists } => self.drop_function(name, *if_exists),
             Statement::CreateConnector(create) => self.create_connector(create),
             Statement::DropConnector { name, if_exists } => self.drop_connector(name, *if_exists),
-            Statement::Terminate(target) => self.control(target, "terminated", Change::RemoveQuery),
-            Statement::Pause(target) => self.control(target, "paused", Change::Pause),
-            Statement::Resume(target) => self.control(target, "resumed", Change::Resume),
+            Statement::Terminate(target) => self.change_queries(target, "terminated", Change::RemoveQuery),
+            Statement::Pause(target) => self.change_queries(target, "paused", Change::Pause),
+            Statement::Resume(target) => self.change_queries(target, "resumed", Change::Resume),
             _ => Err(Error::new("this statement creates no stream, table or query")),
         }
     }

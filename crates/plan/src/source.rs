@@ -16,7 +16,7 @@ pub const WINDOWSTART: &str = "WINDOWSTART";
 pub const WINDOWEND: &str = "WINDOWEND";
 
 /// Names that no column of a stream or table may have.
-pub const SYSTEM_COLUMNS: [&str; 5] = [ROWTIME, ROWPARTITION, ROWOFFSET, WINDOWSTART, WINDOWEND];
+pub(crate) const SYSTEM_COLUMNS: [&str; 5] = [ROWTIME, ROWPARTITION, ROWOFFSET, WINDOWSTART, WINDOWEND];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
@@ -118,7 +118,7 @@ impl Source {
         system.chain(self.key_fields()).chain(headers).chain(self.value_fields()).collect()
     }
 
-    /// How many of [`SYSTEM_COLUMNS`] begin a row: the window's bounds are there only when it has one.
+    /// How many system columns begin a row: the window's bounds are there only when it has one.
     pub fn system_column_count(&self) -> usize {
         if self.window.is_some() { 5 } else { 3 }
     }

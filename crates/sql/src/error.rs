@@ -31,7 +31,7 @@ impl Span {
     }
 
     /// From the start of this span to the end of `last`.
-    pub fn to(self, last: Span) -> Span {
+    pub(crate) fn to(self, last: Span) -> Span {
         Span::new(self.start, last.end.max(self.end))
     }
 

@@ -9,16 +9,16 @@ use super::setting::{Setting, sets, setting};
 use super::values::{bytes, one_of, optional, parse, period};
 
 #[derive(Clone, Default)]
-pub struct ConnectSettings {
+pub(crate) struct ConnectSettings {
     /// Empty for none at all, and `None` for the default.
-    pub(crate) url: Option<String>,
-    pub(crate) credentials_file: Option<PathBuf>,
-    pub(crate) truststore: Option<PathBuf>,
-    pub(crate) timeout: Duration,
-    pub(crate) worker_config: Option<PathBuf>,
-    pub(crate) worker_command: PathBuf,
-    pub(crate) files_dir: Option<PathBuf>,
-    pub(crate) extension_dir: PathBuf,
+    pub url: Option<String>,
+    pub credentials_file: Option<PathBuf>,
+    pub truststore: Option<PathBuf>,
+    pub timeout: Duration,
+    pub worker_config: Option<PathBuf>,
+    pub worker_command: PathBuf,
+    pub files_dir: Option<PathBuf>,
+    pub extension_dir: PathBuf,
 }
 
 pub(super) const SETTINGS: &[Setting] = &[

@@ -2,7 +2,7 @@
 
 mod auth;
 mod cluster;
-pub mod connect;
+mod connect;
 mod embedded;
 mod http;
 mod known;
@@ -51,7 +51,7 @@ pub struct Settings {
     pub tls: TlsSettings,
     pub auth: AuthSettings,
     pub limits: Limits,
-    pub connect: ConnectSettings,
+    pub(crate) connect: ConnectSettings,
     /// How long a query waits for a client that reads nothing.
     pub stall_timeout: Duration,
     pub(crate) cluster: ClusterSettings,
@@ -227,7 +227,7 @@ impl Settings {
     }
 
     /// What the names of this service's topics and groups begin with.
-    pub fn internal_prefix(&self) -> String {
+    pub(crate) fn internal_prefix(&self) -> String {
         format!("{INTERNAL_PREFIX}{}", self.service_id)
     }
 

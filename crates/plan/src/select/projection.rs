@@ -83,7 +83,8 @@ impl Projection<'_> {
                     in_call || matches!(expr.kind, ExprKind::Over { .. }) || is_call_of(expr, FunctionKind::Aggregate);
                 return expr.children_mut().try_for_each(|child| resolve(this, items, child, bounds, in_call));
             };
-            let is_column = source.is_some() || (in_call && this.scope.having(&name.name).next().is_some());
+            let is_column =
+                source.is_some() || (in_call && this.scope.relations_with_column(&name.name).next().is_some());
             expr.kind = match items.iter().find(|item| !is_column && item.name == name.name) {
                 Some(item) => item.expr.kind.clone(),
                 None => this.scope.resolve(expr, bounds)?.kind,
@@ -107,7 +108,7 @@ impl Projection<'_> {
                     let expr = self.scope.resolve(written, bounds)?;
                     let name = match (alias, column_name(written)) {
                         (Some(alias), _) => checked_alias(alias, &expr)?,
-                        (None, Some(name)) if self.scope.having(name).count() < 2 => name.to_owned(),
+                        (None, Some(name)) if self.scope.relations_with_column(name).count() < 2 => name.to_owned(),
                         (None, _) => names.name_for(&expr),
                     };
                     items.push(Item { name, expr });

@@ -76,7 +76,9 @@ impl<'a> Scope<'a> {
             let error = Error::at(alias.span, format!("{} is not a stream, table or alias in this query", alias.name));
             match self.relations.iter().find(|relation| relation.source.name == alias.name) {
                 Some(renamed) => error.hint(format!("use its alias {}", renamed.alias)),
-                None if self.having(&alias.name).next().is_some() => error.hint("use -> to reach a field of a struct"),
+                None if self.relations_with_column(&alias.name).next().is_some() => {
+                    error.hint("use -> to reach a field of a struct")
+                }
                 None => error.suggest(&alias.name, self.relations.iter().map(|relation| relation.alias.as_str())),
             }
         })
@@ -87,8 +89,7 @@ impl<'a> Scope<'a> {
         self.relations.iter().position(|relation| relation.planned.iter().any(|field| field.name == planned))
     }
 
-    /// The relations that have a column with this name.
-    pub fn having(&self, name: &str) -> impl Iterator<Item = &Relation> {
+    pub fn relations_with_column(&self, name: &str) -> impl Iterator<Item = &Relation> {
         self.relations.iter().filter(move |relation| relation.planned_name(name).is_some())
     }
 

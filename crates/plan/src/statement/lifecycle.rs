@@ -55,7 +55,12 @@ impl Planner<'_> {
     }
 
     /// `done` is the verb for the reply.
-    pub(crate) fn control(&self, target: &QueryTarget, done: &str, change: fn(QueryId) -> Change) -> Result<Outcome> {
+    pub(crate) fn change_queries(
+        &self,
+        target: &QueryTarget,
+        done: &str,
+        change: fn(QueryId) -> Change,
+    ) -> Result<Outcome> {
         let QueryTarget::Id(id) = target else {
             let queries = self.catalog.queries().filter(|query| query.kind != QueryKind::SourceTable);
             return Ok(Outcome::new(format!("Query {done}."), queries.map(|query| change(query.id.clone()))));
