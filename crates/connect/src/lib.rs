@@ -13,6 +13,7 @@
 //! assert_eq!(refusal, "'quickstart' cannot be \"click\": use clicks, orders or users");
 //! ```
 
+mod background;
 mod built_in;
 mod client;
 mod directory;

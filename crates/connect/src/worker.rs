@@ -4,15 +4,14 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Config;
+use crate::background::{Background, Stop};
 use crate::secrets::Secrets;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -25,7 +24,7 @@ const LINES_KEPT: usize = 8;
 pub struct Worker {
     url: String,
     launcher: Arc<Launcher>,
-    supervisor: Mutex<Option<(Sender<()>, JoinHandle<()>)>>,
+    supervisor: Mutex<Option<Background>>,
 }
 
 struct Launcher {
@@ -48,18 +47,18 @@ impl Worker {
             last_lines: Mutex::default(),
             last_exit: Mutex::default(),
         });
-        let ((stop, stopped), (report, first_start), own) = (mpsc::channel(), mpsc::channel(), launcher.clone());
+        let ((report, first_start), own) = (mpsc::channel(), launcher.clone());
         // The child is tied to the thread that starts it, so that must be this lasting one.
-        let thread = std::thread::Builder::new().name("connect-worker".to_owned()).spawn(move || {
+        let thread = Background::spawn("connect-worker", move |stop| {
             let first = own.launch();
             let _ = report.send(first.as_ref().map(drop).map_err(String::clone));
             if let Ok(child) = first {
-                own.supervise(child, &stopped);
+                own.supervise(child, &stop);
             }
         });
         let thread = thread.map_err(|error| error.to_string())?;
         first_start.recv().map_err(|error| error.to_string())??;
-        Ok(Worker { url: url_of(&config), launcher, supervisor: Mutex::new(Some((stop, thread))) })
+        Ok(Worker { url: url_of(&config), launcher, supervisor: Mutex::new(Some(thread)) })
     }
 
     /// Where its settings say that it listens.
@@ -78,17 +77,7 @@ impl Worker {
     }
 
     pub fn stop(&self) {
-        if let Some((stop, thread)) = self.supervisor.lock().take() {
-            drop(stop);
-            // A panic has been reported already.
-            drop(thread.join());
-        }
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        self.stop();
+        *self.supervisor.lock() = None;
     }
 }
 
@@ -127,8 +116,7 @@ impl Launcher {
         }
     }
 
-    fn supervise(self: &Arc<Self>, first: Child, stopped: &Receiver<()>) {
-        let is_stopped_within = |pause| stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout);
+    fn supervise(self: &Arc<Self>, first: Child, stop: &Stop) {
         let (mut launched, mut pause) = (Ok(first), FIRST_PAUSE);
         loop {
             let started = Instant::now();
@@ -136,7 +124,7 @@ impl Launcher {
                 Ok(mut child) => loop {
                     let exit = child.try_wait();
                     // Also lets the last lines of a worker that has ended arrive.
-                    if is_stopped_within(POLL) {
+                    if stop.comes_within(POLL) {
                         return terminate(child);
                     }
                     match exit {
@@ -151,7 +139,7 @@ impl Launcher {
             tracing::error!("{why}; it starts again in {} s", pause.as_secs());
             let lines: Vec<String> = [why].into_iter().chain(self.last_lines.lock().drain(..)).collect();
             *self.last_exit.lock() = Some((Instant::now(), lines.join("\n")));
-            if is_stopped_within(pause) {
+            if stop.comes_within(pause) {
                 return;
             }
             (launched, pause) = (self.launch(), LONGEST_PAUSE.min(pause * 2));

@@ -46,16 +46,12 @@ pub(super) struct Position {
 impl FileSink {
     pub fn new(options: &mut Options) -> Result<FileSink, String> {
         let (file, format) = options.file()?;
-        let list = |names: &str| names.split(',').map(|name| name.trim().to_owned()).collect::<Vec<_>>();
-        let mut topics = list(options.required("topics")?);
-        topics.sort();
-        topics.dedup();
         Ok(FileSink {
+            topics: options.sink_topics()?,
             key: options.text("key").map(str::to_owned),
             delimiter: options.delimiter()?.unwrap_or(if file.ends_with(".tsv") { b'\t' } else { b',' }),
-            columns: options.text("columns").map(list),
+            columns: options.columns(),
             tolerance: options.tolerance()?,
-            topics,
             file,
             format,
         })

@@ -62,7 +62,7 @@ impl FileSource {
             key: options.text("key").map(str::to_owned),
             delimiter: options.delimiter()?,
             decimal_mark: options.choice("decimal.mark", &[(".", '.'), (",", ',')])?.unwrap_or('.'),
-            columns: options.text("columns").map(|names| names.split(',').map(|name| name.trim().to_owned()).collect()),
+            columns: options.columns(),
             trusts_header: options.choice("header", &[("true", true), ("auto", false)])?.unwrap_or(false),
             tolerance: options.tolerance()?,
             file,

@@ -77,6 +77,18 @@ impl<'c> Options<'c> {
         found.map(|(name, value)| (&name[prefix.len()..], value.as_str())).collect()
     }
 
+    pub fn columns(&mut self) -> Option<Vec<String>> {
+        self.text("columns").map(names_in)
+    }
+
+    /// In order, and each once.
+    pub fn sink_topics(&mut self) -> Result<Vec<String>, String> {
+        let mut topics = names_in(self.required("topics")?);
+        topics.sort();
+        topics.dedup();
+        Ok(topics)
+    }
+
     pub fn source_topic(&mut self) -> Result<String, String> {
         // The planner reads this one, when it creates the topic.
         self.number::<NonZeroU32>("partitions", "a whole number above 0")?;
@@ -119,4 +131,8 @@ impl<'c> Options<'c> {
         };
         Err(format!("{class} has no setting {unknown:?}; {hint}"))
     }
+}
+
+fn names_in(list: &str) -> Vec<String> {
+    list.split(',').map(|name| name.trim().to_owned()).collect()
 }

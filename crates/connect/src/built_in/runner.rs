@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use freshet_log::{Log, Member, Membership, NewTopic};
@@ -11,6 +9,7 @@ use freshet_sql::ConnectorKind;
 
 use super::journal::{self, Entry, Transaction};
 use super::{BuiltIn, Class, Fault, Pump, open};
+use crate::background::{Background, Stop};
 use crate::status::noun;
 use crate::{Config, Connector, State, Status, Task};
 
@@ -37,7 +36,9 @@ pub struct Instance {
 }
 
 /// Dropping it stops the connector on this server, and waits for that.
-pub struct Runner(Option<(Sender<()>, JoinHandle<()>)>);
+pub struct Runner {
+    _thread: Background,
+}
 
 impl Instance {
     /// Must exist before the connector does, so that a missing one is never taken for a fresh start.
@@ -87,30 +88,19 @@ impl Instance {
 
 impl Runner {
     pub fn start(instance: Instance, host: Host) -> std::io::Result<Runner> {
-        let (stop, stopped) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("connector".to_owned()).spawn(move || {
+        let thread = Background::spawn("connector", move |stop| {
             let _in_every_line = tracing::error_span!("connector", name = ?instance.name).entered();
-            Run { instance, host, stopped, member: None, is_chosen: false, pause: FIRST_PAUSE, last_fault: None }
+            Run { instance, host, stop, member: None, is_chosen: false, pause: FIRST_PAUSE, last_fault: None }
                 .until_stopped();
         })?;
-        Ok(Runner(Some((stop, thread))))
-    }
-}
-
-impl Drop for Runner {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
-            drop(stop);
-            // A panic has been reported already.
-            drop(thread.join());
-        }
+        Ok(Runner { _thread: thread })
     }
 }
 
 struct Run {
     instance: Instance,
     host: Host,
-    stopped: Receiver<()>,
+    stop: Stop,
     member: Option<Box<dyn Member>>,
     is_chosen: bool,
     /// After the next fault.
@@ -120,21 +110,17 @@ struct Run {
 
 impl Run {
     fn until_stopped(mut self) {
-        while !self.is_stopped_within(Duration::ZERO) {
+        while !self.stop.comes_within(Duration::ZERO) {
             if let Err(fault) = self.take_turn() {
                 // The log may have failed because the group has moved on, so ask again.
                 (self.member, self.is_chosen) = (None, false);
                 let pause = self.note(&fault);
-                self.is_stopped_within(pause);
+                self.stop.comes_within(pause);
             }
         }
         if let Some(Err(error)) = self.member.map(Member::leave) {
             tracing::info!("cannot leave the connector's group: {error}");
         }
-    }
-
-    fn is_stopped_within(&self, pause: Duration) -> bool {
-        self.stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout)
     }
 
     /// Logs a fault, unless it repeats the last, and returns how long to wait.
@@ -160,7 +146,7 @@ impl Run {
             };
             self.is_chosen = member.poll_assignment()?.map_or(self.is_chosen, |share| !share.is_empty());
             let left = deadline.saturating_duration_since(Instant::now());
-            if self.is_stopped_within(left.min(IDLE_PAUSE)) || !self.is_chosen {
+            if self.stop.comes_within(left.min(IDLE_PAUSE)) || !self.is_chosen {
                 return Ok(false);
             }
             if left <= IDLE_PAUSE {
