@@ -72,3 +72,12 @@ fn a_backup_is_checked_whole_and_opens_on_another_log() {
     new.start_again();
     mark(&new, 1);
 }
+
+#[test]
+fn a_mistyped_setting_gets_its_warning() {
+    let dir = tempfile::tempdir().unwrap();
+    for verb in ["backup", "restore"] {
+        let finished = run(freshet(&[verb, "commands.jsonl", "--set=ksql.servce.id=shop_"]).current_dir(&dir), "");
+        assert_contains(&finished.stderr, "did you mean ksql.service.id?");
+    }
+}

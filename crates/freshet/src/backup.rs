@@ -6,6 +6,9 @@ use std::io::{BufReader, BufWriter};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use freshet_cli::printable;
+use freshet_engine::Settings;
+
 use crate::settings::SettingArguments;
 
 #[derive(clap::Args)]
@@ -17,7 +20,7 @@ pub struct Arguments {
 
 pub fn back_up(arguments: Arguments) -> ExitCode {
     report("Saved", || {
-        let (settings, file) = (arguments.settings.load(None)?, &arguments.file);
+        let (settings, file) = (load(arguments.settings)?, &arguments.file);
         let cannot_write = |error: &dyn Error| format!("cannot write {}: {error}", file.display());
         // An earlier backup is replaced only by a whole one. Statements may hold secrets, so it is private.
         let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -31,10 +34,16 @@ pub fn back_up(arguments: Arguments) -> ExitCode {
 
 pub fn restore(arguments: Arguments) -> ExitCode {
     report("Restored", || {
-        let (settings, name) = (arguments.settings.load(None)?, arguments.file.display());
+        let (settings, name) = (load(arguments.settings)?, arguments.file.display());
         let file = File::open(&arguments.file).map_err(|error| format!("cannot read {name}: {error}"))?;
         Ok(freshet_engine::restore(settings, BufReader::new(file)).map_err(|error| format!("{name}: {error}"))?)
     })
+}
+
+fn load(arguments: SettingArguments) -> Result<Settings, Box<dyn Error>> {
+    let (settings, warnings) = arguments.load(None)?;
+    warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+    Ok(settings)
 }
 
 fn report(verb: &str, work: impl FnOnce() -> Result<usize, Box<dyn Error>>) -> ExitCode {

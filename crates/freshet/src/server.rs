@@ -43,7 +43,11 @@ pub fn run(arguments: Arguments) -> ExitCode {
         LogFormat::Text => log.with_target(false).with_ansi(io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
     }
-    let Err(error) = arguments.settings.load(arguments.listen).and_then(serve) else { return ExitCode::SUCCESS };
+    let outcome = arguments.settings.load(arguments.listen).and_then(|(settings, warnings)| {
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        serve(settings)
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
     match format {
         LogFormat::Text => eprintln!("error: {error}"),
         LogFormat::Json => tracing::error!("{error}"),

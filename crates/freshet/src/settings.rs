@@ -49,14 +49,12 @@ impl SettingSources {
 }
 
 impl SettingArguments {
-    pub fn load(self, listen: Option<String>) -> Result<Settings, Box<dyn std::error::Error>> {
+    /// With a warning for each that is ignored.
+    pub fn load(self, listen: Option<String>) -> Result<(Settings, Vec<String>), Box<dyn std::error::Error>> {
         let mut given = self.sources.gather()?;
         let flags =
             [("freshet.data.dir", self.data_dir), ("listeners", listen), ("ksql.queries.file", self.queries_file)];
         given.extend(flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-
-        let (settings, warnings) = Settings::load(given)?;
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok(settings)
+        Ok(Settings::load(given)?)
     }
 }
