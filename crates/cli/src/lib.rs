@@ -23,9 +23,11 @@ mod prompt;
 mod reply;
 mod rows;
 mod script;
+mod script_files;
 mod session;
 mod shell;
 mod table;
+mod variables;
 
 pub use client::{Client, Credentials, LineLayout, Login};
 pub use consume::{Extent, consume};
@@ -34,5 +36,6 @@ pub use escape::printable;
 pub use migrate::{Migrations, Project, Selection, State};
 pub use produce::produce;
 pub use script::statements;
+pub use script_files::ScriptFiles;
 pub use session::Format;
 pub use shell::Shell;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::output::Output;
 use crate::page::{Page, Style};
 use crate::rows::{self, QueryKind, RowPrinter};
+use crate::variables::Variables;
 use crate::{Client, Result, reply};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,18 +23,24 @@ pub(crate) struct Session {
     pub client: Client,
     pub format: Format,
     pub output: Output,
+    pub variables: Variables,
     properties: BTreeMap<String, String>,
-    variables: BTreeMap<String, String>,
 }
 
 impl Session {
     pub fn new(client: Client, format: Format) -> Session {
-        Session { client, format, output: Output::default(), properties: BTreeMap::new(), variables: BTreeMap::new() }
+        Session {
+            client,
+            format,
+            output: Output::default(),
+            variables: Variables::default(),
+            properties: BTreeMap::new(),
+        }
     }
 
     /// What does not parse is sent all the same: the server has the last word on what is valid.
     pub fn parse(&self, text: &str) -> Option<Statement> {
-        freshet_sql::parse_statement(&freshet_sql::substitute(text, &self.variables).ok()?).ok()
+        freshet_sql::parse_statement(&self.variables.substitute(text).ok()?).ok()
     }
 
     pub async fn send(&mut self, text: &str, statement: Option<Statement>) -> Result<()> {
@@ -56,11 +63,6 @@ impl Session {
             page.line(change);
         }
         self.output.show(&page)
-    }
-
-    pub fn define(&mut self, name: String, value: String) {
-        self.undefine(&name);
-        self.variables.insert(name, value);
     }
 
     async fn execute(&mut self, request: &Value) -> Result<()> {
@@ -92,9 +94,7 @@ impl Session {
                 self.unset(&name);
                 return Some(format!("Unset '{name}'"));
             }
-            Statement::Define { name, value } => self.define(name, value),
-            Statement::Undefine { name } => self.undefine(&name),
-            _ => {}
+            other => self.variables.follow(&other),
         }
         None
     }
@@ -103,10 +103,6 @@ impl Session {
     fn unset(&mut self, name: &str) {
         let short = |name: &str| name.trim_start_matches("ksql.streams.").to_owned();
         self.properties.retain(|known, _| short(known) != short(name));
-    }
-
-    fn undefine(&mut self, name: &str) {
-        self.variables.retain(|known, _| !known.eq_ignore_ascii_case(name));
     }
 
     async fn query(&mut self, request: &Value, kind: QueryKind) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Runs scripts: their statements, the client's commands, and the files that they name.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use freshet_sql::Statement;
@@ -14,15 +14,14 @@ use crate::position::Position;
 use crate::script::{self, Step};
 use crate::session::Session;
 use crate::table::cell;
-use crate::{Client, Error, Format, Result};
+use crate::{Client, Error, Format, Result, ScriptFiles};
 
 pub struct Shell {
     pub(crate) runtime: Rc<Runtime>,
     pub(crate) session: Session,
     pub(crate) history: Vec<String>,
     pub(crate) has_exited: bool,
-    /// The files being run, outermost first.
-    files: Vec<PathBuf>,
+    files: ScriptFiles,
 }
 
 impl Shell {
@@ -30,12 +29,12 @@ impl Shell {
         // The worker closes an interrupted query's connection while this thread waits at the prompt.
         let runtime = Rc::new(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?);
         let session = Session::new(client, format);
-        Ok(Shell { runtime, session, history: Vec::new(), has_exited: false, files: Vec::new() })
+        Ok(Shell { runtime, session, history: Vec::new(), has_exited: false, files: ScriptFiles::default() })
     }
 
     /// As `DEFINE` does.
-    pub fn define(&mut self, name: String, value: String) {
-        self.session.define(name, value);
+    pub fn define(&mut self, name: &str, value: &str) {
+        self.session.variables.define(name, value);
     }
 
     /// Prints each reply on standard output. Stops at the first failed statement, at `exit`, or at Ctrl+C.
@@ -47,7 +46,7 @@ impl Shell {
                 outcome = self.run_steps(script) => outcome,
             }
         });
-        self.files.clear();
+        self.files = ScriptFiles::default();
         match &outcome {
             // The terminal has echoed ^C, with no newline.
             Err(Error::Interrupted) => self.session.output.tell(&Page::of(Style::Plain, "\nQuery terminated"))?,
@@ -59,24 +58,12 @@ impl Shell {
     }
 
     pub fn run_file(&mut self, path: &Path) -> Result<()> {
-        let script = self.open(path)?;
+        let script = self.files.enter(path).map_err(Error::Input)?;
         self.run_script(&script)
     }
 
     pub(crate) async fn greeting(client: &Client) -> Result<String> {
         Ok(format!("Connected to {}, service {}.", client.url(), cell(&client.info().await?["ksqlServiceId"])))
-    }
-
-    fn open(&mut self, path: &Path) -> Result<String> {
-        // A pipe, such as a shell's `<(...)`, has no canonical path.
-        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if self.files.contains(&identity) {
-            return Err(Error::Input(format!("{} would run itself without end", path.display())));
-        }
-        let script = std::fs::read_to_string(path);
-        let script = script.map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?;
-        self.files.push(identity);
-        Ok(script)
     }
 
     pub(crate) async fn run_steps(&mut self, script: &str) -> Result<()> {
@@ -107,9 +94,9 @@ impl Shell {
     }
 
     async fn run_nested(&mut self, path: &Path) -> Result<()> {
-        let script = self.open(path)?;
+        let script = self.files.enter(path).map_err(Error::Input)?;
         let outcome = Box::pin(self.run_steps(&script)).await;
-        self.files.pop();
+        self.files.leave();
         outcome.map_err(|error| match error {
             Error::Refused(message) | Error::Input(message) => Error::Input(format!("{}: {message}", path.display())),
             other => other,

@@ -145,7 +145,7 @@ fn cli(arguments: CliArguments) -> Result<(), Error> {
         Output::Json => Format::Json,
     };
     let mut shell = Shell::new(arguments.login.client(&arguments.url)?, format)?;
-    arguments.define.into_iter().for_each(|(name, value)| shell.define(name, value));
+    arguments.define.iter().for_each(|(name, value)| shell.define(name, value));
     match (arguments.execute, arguments.file) {
         (Some(script), _) => shell.run_script(&script),
         (None, Some(file)) => shell.run_file(&file),

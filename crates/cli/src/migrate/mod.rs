@@ -134,7 +134,7 @@ impl Migrations {
     ) -> Result<History> {
         let (version, start) = (migration.version, Event::start(migration));
         let mut shell = Shell::new(self.store.client().clone(), Format::Tabular)?;
-        variables.iter().for_each(|(name, value)| shell.define(name.clone(), value.clone()));
+        variables.iter().for_each(|(name, value)| shell.define(name, value));
         let history = self.store.append(start.clone(), history)?.ok_or_else(|| outrun(version))?;
 
         let outcome = self.say(&format!("Applying {migration}"));

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use freshet_sql::Statement;
 
 use super::files::Migration;
+use crate::variables::Variables;
 use crate::{Error, Result};
 
 /// Each statement as the server will read it, with its secrets masked.
-pub(super) fn of(migration: &Migration, variables: &BTreeMap<String, String>) -> Result<Vec<String>> {
-    let mut variables: BTreeMap<_, _> =
-        variables.iter().map(|(name, value)| (name.to_lowercase(), value.clone())).collect();
+pub(super) fn of(migration: &Migration, given: &BTreeMap<String, String>) -> Result<Vec<String>> {
+    let mut variables = Variables::default();
+    given.iter().for_each(|(name, value)| variables.define(name, value));
     let (script, mut shown) = (&migration.script, Vec::new());
     for span in freshet_sql::split(script) {
         let place = |error: freshet_sql::Error, text: &str| {
@@ -19,23 +20,17 @@ pub(super) fn of(migration: &Migration, variables: &BTreeMap<String, String>) ->
             Error::Input(format!("{}: {message}\nNothing was applied.", migration.path.display()))
         };
         let written = &script[span.range()];
-        let text = freshet_sql::substitute(written, &variables).map_err(|error| place(error, written))?;
+        let text = variables.substitute(written).map_err(|error| place(error, written))?;
         let refuse = |cause| Err(place(freshet_sql::Error::new(cause), &text));
         match freshet_sql::parse_statement(&text).map_err(|error| place(error, &text))? {
             Statement::Query(_) | Statement::Print(_) => return refuse("a migration cannot have a SELECT or a PRINT"),
             Statement::RunScript { .. } => {
                 return refuse("a migration cannot run a script: its checksum would miss it");
             }
-            Statement::Define { name, value } => drop(variables.insert(name.to_lowercase(), value)),
-            Statement::Undefine { name } => drop(variables.remove(&name.to_lowercase())),
-            _ => {}
+            other => variables.follow(&other),
         }
-        // A secret variable's value could be anywhere in the text.
-        let mut public = variables.clone();
-        public.iter_mut().filter(|(name, _)| freshet_sql::is_secret_name(name)).for_each(|(_, value)| {
-            "hidden".clone_into(value);
-        });
-        shown.push(freshet_sql::mask_secrets(freshet_sql::substitute(written, &public).as_deref().unwrap_or(written)));
+        let public = variables.without_secrets().substitute(written);
+        shown.push(freshet_sql::mask_secrets(public.as_deref().unwrap_or(written)));
     }
     Ok(shown)
 }

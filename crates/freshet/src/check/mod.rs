@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use freshet_cli::printable;
+use freshet_cli::{ScriptFiles, printable};
 use freshet_engine::{Checked, Checker, Finding, FindingKind, Schemas, Settings};
 
 use self::report::Report;
@@ -39,8 +39,7 @@ pub struct Arguments {
 struct Walk<'s> {
     checker: Checker<'s>,
     report: Report,
-    /// The files being checked, outermost first.
-    open: Vec<PathBuf>,
+    files: ScriptFiles,
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {
@@ -76,7 +75,7 @@ fn check(arguments: Arguments) -> Result<Report, String> {
     settings.limits.apply_to_process();
     let schemas = if arguments.read_schemas { Schemas::FromRegistry } else { Schemas::Unknown };
     let checker = Checker::new(&settings, schemas).map_err(|error| error.message)?;
-    let mut walk = Walk { checker, report, open: Vec::new() };
+    let mut walk = Walk { checker, report, files: ScriptFiles::default() };
     for file in files {
         walk.checker.begin_session(BTreeMap::from_iter(arguments.define.clone()));
         walk.check_file(&file)?;
@@ -98,14 +97,7 @@ fn scripts_at(path: &Path) -> Result<Vec<PathBuf>, String> {
 
 impl Walk<'_> {
     fn check_file(&mut self, path: &Path) -> Result<(), String> {
-        // A pipe, such as a shell's `<(...)`, has no canonical path.
-        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if self.open.contains(&identity) {
-            return Err(format!("{} would run itself without end", path.display()));
-        }
-        let script = std::fs::read_to_string(path);
-        let script = script.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        self.open.push(identity);
+        let script = self.files.enter(path)?;
         for span in freshet_cli::statements(&script) {
             let findings = match self.checker.check(&script, span) {
                 Checked::Statement(findings) => findings,
@@ -117,7 +109,7 @@ impl Walk<'_> {
             };
             self.report.add_statement(path, findings);
         }
-        self.open.pop();
+        self.files.leave();
         Ok(())
     }
 }

@@ -1,0 +1,43 @@
+//! What `DEFINE` and `UNDEFINE` have said so far.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use freshet_sql::Statement;
+use serde::Serialize;
+
+/// Names match in any letter case.
+#[derive(Default, Serialize)]
+pub(crate) struct Variables(BTreeMap<String, String>);
+
+impl Variables {
+    pub fn define(&mut self, name: &str, value: &str) {
+        self.undefine(name);
+        self.0.insert(name.to_owned(), value.to_owned());
+    }
+
+    /// Any statement but those two changes nothing.
+    pub fn follow(&mut self, statement: &Statement) {
+        match statement {
+            Statement::Define { name, value } => self.define(name, value),
+            Statement::Undefine { name } => self.undefine(name),
+            _ => {}
+        }
+    }
+
+    pub fn substitute<'t>(&self, text: &'t str) -> freshet_sql::Result<Cow<'t, str>> {
+        freshet_sql::substitute(text, &self.0)
+    }
+
+    /// For text that is shown, where a secret variable's value could be anywhere.
+    pub fn without_secrets(&self) -> Variables {
+        let shown = |(name, value): (&String, &String)| {
+            (name.clone(), if freshet_sql::is_secret_name(name) { "hidden".to_owned() } else { value.clone() })
+        };
+        Variables(self.0.iter().map(shown).collect())
+    }
+
+    fn undefine(&mut self, name: &str) {
+        self.0.retain(|known, _| !known.eq_ignore_ascii_case(name));
+    }
+}
