@@ -161,3 +161,17 @@ fn a_server_that_is_down_gives_one_line() {
         assert_eq!(message.lines().count(), 1, "{message}");
     }
 }
+
+#[test]
+fn a_command_keeps_its_status_when_nobody_reads_its_output() {
+    let script = tempfile::Builder::new().suffix(".sql").tempfile().unwrap();
+    for (sql, status) in [("SHOW STREAMS;", 0), ("DESCRIBE nothing;", 1)] {
+        std::fs::write(&script, sql).unwrap();
+        for subcommand in ["test", "check"] {
+            let (reader, writer) = std::io::pipe().unwrap();
+            drop(reader);
+            let finished = freshet(&[subcommand]).arg(script.path()).stdout(writer).output().unwrap();
+            assert_eq!(finished.status.code(), Some(status), "{subcommand}: {finished:?}");
+        }
+    }
+}

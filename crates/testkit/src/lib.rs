@@ -21,6 +21,7 @@ mod compare;
 mod discover;
 mod expected;
 mod http;
+mod record;
 mod record_bytes;
 mod responses;
 mod sandbox;
@@ -28,6 +29,7 @@ mod schema_bytes;
 mod script;
 mod topic;
 
+use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -64,17 +66,20 @@ pub fn run(options: &Options) -> ExitCode {
     unreadable.extend(options.report.as_deref().and_then(|path| write_report(path, &results).err()));
 
     let verdict = expected.judge(&results);
-    for line in &verdict.surprises {
-        println!("{}", line.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}"));
-    }
+    verdict.surprises.iter().for_each(|surprise| print(surprise));
     unreadable.iter().for_each(|error| eprintln!("error: {error}"));
     let passed = results.iter().filter(|result| result.passed).count();
     let known = if options.expected.is_some() { format!(", {} skipped", verdict.known) } else { String::new() };
     if verdict.known > 0 {
-        println!("{} runs differ as listed, and count as skipped", verdict.known);
+        print(&format!("{} runs differ as listed, and count as skipped", verdict.known));
     }
-    println!("{passed} passed, {} failed{known}", results.len() - passed - verdict.known);
+    print(&format!("{passed} passed, {} failed{known}", results.len() - passed - verdict.known));
     ExitCode::from(if unreadable.is_empty() { u8::from(!verdict.surprises.is_empty()) } else { 2 })
+}
+
+fn print(text: &str) {
+    // The status stands even if nobody reads this, as in `freshet test cases | head`.
+    let _ = writeln!(io::stdout(), "{}", text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}"));
 }
 
 /// Every run's result, in the order of the files, and an error for each file that could not be read.
@@ -114,7 +119,7 @@ fn execute(run: &Run) -> RunResult {
 fn write_report(path: &Path, results: &[RunResult]) -> Result<(), String> {
     let lines: Result<String, _> =
         results.iter().map(|result| serde_json::to_string(result).map(|line| line + "\n")).collect();
-    let written = lines.map_err(std::io::Error::other).and_then(|lines| std::fs::write(path, lines));
+    let written = lines.map_err(io::Error::other).and_then(|lines| std::fs::write(path, lines));
     written.map_err(|error| format!("cannot write {}: {error}", path.display()))
 }
 
