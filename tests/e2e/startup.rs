@@ -50,6 +50,21 @@ fn a_server_that_cannot_start_says_why_in_one_line() {
 }
 
 #[test]
+fn a_login_with_kerberos_or_oauth_is_refused() {
+    let ((broker, _closed), dir) = (closed_address(), tempfile::tempdir().unwrap());
+    let logins = [
+        ("GSSAPI", "com.sun.security.auth.module.Krb5LoginModule"),
+        ("OAUTHBEARER", "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"),
+    ];
+    for (mechanism, module) in logins {
+        let mut command = freshet(&["server", "--listen=127.0.0.1:0", "--set=security.protocol=SASL_PLAINTEXT"]);
+        command.arg(format!("--set=bootstrap.servers={broker}")).arg(format!("--set=sasl.mechanism={mechanism}"));
+        command.arg(format!("--set=sasl.jaas.config={module} required;"));
+        assert_contains(&run(command.current_dir(&dir), "").failure(), "only PlainLoginModule and ScramLoginModule");
+    }
+}
+
+#[test]
 fn the_log_can_be_json_lines() {
     let mut server =
         Server::start_with(Log::Embedded, |command| _ = command.args(["--log-format=json", "--set=opts=1"]));
