@@ -10,18 +10,12 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tungstenite::client::IntoClientRequest;
 
-use crate::harness::{Log, Server, assert_contains, freshet, run, wait_until};
+use crate::harness::{CLICKS, Log, Server, assert_contains, freshet, password_line, run, wait_until};
 
 pub const PASSWORD: &str = "pa:ss wörd";
-const CLICKS: &str =
-    "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON', PARTITIONS=1);";
 
 /// Each user is named for their role, from the least to the most.
 const USERS: [&str; 3] = ["reader", "writer", "admin"];
-
-fn password_line(user: &str, role: &str, password: &str) -> String {
-    run(&mut freshet(&["password", user, "--role", role, "--cost", "4"]), format!("{password}\n")).success()
-}
 
 pub fn guarded_server(more: &[&str]) -> (Server, NamedTempFile) {
     let file = NamedTempFile::new().unwrap();

@@ -1,6 +1,7 @@
 //! `freshet check`.
 
-use crate::harness::{Log, Process, Server, assert_contains, closed_address, freshet, run};
+use crate::harness::{Log, Server, assert_contains, closed_address, freshet, run};
+use crate::registry::Registry;
 
 const ORDERS: &str = "CREATE STREAM orders (id INT KEY, who STRING, price DECIMAL(6, 2), n INT, at BIGINT) \
                       WITH (KAFKA_TOPIC='orders', VALUE_FORMAT='JSON', PARTITIONS=1);\n";
@@ -150,9 +151,8 @@ fn what_needs_a_server_is_neither_passed_nor_failed() {
 
 #[test]
 fn schemas_are_read_from_a_registry_only_on_request_and_none_is_registered() {
-    let dir = tempfile::tempdir().unwrap();
-    let registry = Process::start(freshet(&["registry", "--listen", "127.0.0.1:0", "--data-dir"]).arg(dir.path()));
-    let url = registry.next_line().rsplit(' ').next().unwrap().to_owned();
+    let registry = Registry::start();
+    let url = &registry.url;
     let setting = format!("ksql.schema.registry.url={url}");
     Server::with_settings(Log::Embedded, &[&setting])
         .ksql("CREATE STREAM raw (x INT) WITH (KAFKA_TOPIC='raw', VALUE_FORMAT='AVRO', PARTITIONS=1);");

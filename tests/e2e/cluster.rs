@@ -176,15 +176,7 @@ fn kafka_terminating_the_service_stops_every_server() {
 #[test]
 fn kafka_a_pull_reaches_other_servers_over_mutual_tls_as_its_user() {
     let authority = Authority::new();
-    authority.issue("server").issue("client");
-    let line = run(&mut freshet(&["password", "ann", "--role", "admin", "--cost", "4"]), "secret\n").success();
-    authority.write("passwords", line.as_bytes());
-    let settings = [
-        format!("ssl.keystore.location={}", authority.path("server.pem")),
-        format!("ssl.truststore.location={}", authority.path("ca.pem")),
-        format!("freshet.auth.password.file={}", authority.path("passwords")),
-        "ssl.client.authentication=REQUIRED".to_owned(),
-    ];
+    let settings = authority.guard_server("secret");
     let service = Service::new("guarded", &settings.each_ref().map(String::as_str));
     let start = || {
         let dir = tempfile::tempdir().unwrap();

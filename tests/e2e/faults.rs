@@ -1,14 +1,12 @@
 //! What happens to a query's topics behind its back. Each fault names its cause, and none skips data silently.
 
-use std::process::Command;
-
 use freshet_log::{Log as _, TopicPartition};
 use freshet_types::{Offset, PartitionId};
 use serde_json::json;
 
 use crate::harness::service::{Service, connect};
 use crate::harness::small_disk::SmallDisk;
-use crate::harness::{Log, Random, Server, assert_contains, kafka_tools, run, wait_until};
+use crate::harness::{Log, Random, Server, assert_contains, kafka_tools, wait_until};
 
 on_both_logs!(an_oversized_result_stops_its_query);
 
@@ -67,9 +65,7 @@ fn kafka_lost_offsets_never_count_a_record_twice() {
 fn kafka_added_partitions_stop_a_query_with_state_and_are_read_by_one_without() {
     let (_, server) = counting("growing", &["metadata.max.age.ms=500"]);
     server.ksql("CREATE STREAM copies WITH (KAFKA_TOPIC='growing-copies') AS SELECT * FROM s;");
-    let mut tool = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/kafka.sh"));
-    tool.args(["tool", "org.apache.kafka.tools.TopicCommand", "--bootstrap-server", &kafka_tools::broker()]);
-    run(tool.args(["--alter", "--topic", "growing", "--partitions", "3"]), "").success();
+    kafka_tools::administer("growing", &["--alter", "--partitions", "3"]);
     kafka_tools::produce("growing", &(0..30).map(|key| format!("{key}|{{}}\n")).collect::<String>(), Some("|"));
     server.wait_for_failure("COUNTS", "topic 'growing' has more partitions than the 1");
     wait_until("every record is copied", || server.pull("SELECT COUNT(*) FROM copies;") == json!([[30]]));

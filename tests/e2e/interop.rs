@@ -2,10 +2,8 @@
 
 use std::process::Command;
 
-use crate::harness::{Log, Process, kafka_tools, run};
+use crate::harness::{Log, Process, ROOT, kafka_tools, run};
 use crate::registry::{Registry, server_with_registry};
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 const VALUE_COLUMNS: &str = "QUANTITY INTEGER, ADDRESS STRUCT<CITY STRING, FLOOR INTEGER>, \
     LINES ARRAY<STRUCT<SKU STRING, WEIGHT DOUBLE>>, LABELS MAP<STRING, BIGINT>, STATUS STRING, PRICE DECIMAL(9, 2), \

@@ -247,26 +247,16 @@ fn kafka_keeps_the_history_for_ever_and_apart_from_that_of_ksqldb() {
     assert_eq!((finished.code, finished.stderr.as_str()), (Some(0), ""));
     assert_eq!(server.consume("migrate_theirs"), "");
     assert_eq!(server.consume("migrate_theirs_freshet").lines().count(), 2);
-    let mut describe = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/kafka.sh"));
-    describe.args(["tool", "org.apache.kafka.tools.TopicCommand", "--bootstrap-server", &kafka_tools::broker()]);
-    let description = run(describe.args(["--describe", "--topic", "migrate_theirs_freshet"]), "").success();
+    let description = kafka_tools::administer("migrate_theirs_freshet", &["--describe"]);
     assert!(description.contains("PartitionCount: 1") && description.contains("retention.ms=-1"), "{description}");
 }
 
 #[test]
 fn the_projects_stores_and_password_log_in_and_flags_win_over_them() {
     let authority = Authority::new();
-    authority.issue("server").issue("client");
-    let line = run(&mut freshet(&["password", "ann", "--role", "admin", "--cost", "4"]), "pw\n").success();
-    authority.write("passwords", line.as_bytes());
-    let files = [
-        ("ssl.keystore.location", "server.pem"),
-        ("ssl.truststore.location", "ca.pem"),
-        ("freshet.auth.password.file", "passwords"),
-    ];
-    let files = files.map(|(name, file)| format!("{name}={}", authority.path(file)));
-    let tls = ["listeners=https://127.0.0.1:1", "ssl.client.authentication=REQUIRED"];
-    let server = Server::with_settings(Log::Embedded, &[&tls[..], &files.each_ref().map(String::as_str)].concat());
+    let guard = authority.guard_server("pw");
+    let guard = guard.each_ref().map(String::as_str);
+    let server = Server::with_settings(Log::Embedded, &[&["listeners=https://127.0.0.1:1"], &guard[..]].concat());
 
     let settings = format!(
         "ssl.truststore.location={}\nssl.truststore.password={STORE_PASSWORD}\nssl.keystore.location={}\n\

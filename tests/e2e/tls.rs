@@ -9,10 +9,7 @@ use openssl::ssl::{
 use reqwest::Version;
 
 use crate::harness::certificates::{Authority, STORE_PASSWORD};
-use crate::harness::{Log, PATIENCE, Process, Server, assert_contains, freshet, run};
-
-const CLICKS: &str =
-    "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON', PARTITIONS=1);";
+use crate::harness::{CLICKS, Log, PATIENCE, Process, Server, assert_contains, freshet, password_line, run};
 
 on_both_logs!(each_kind_of_key_store_serves_http_2);
 
@@ -104,8 +101,7 @@ fn only_a_certificate_of_the_trusted_authority_gets_in() {
 #[test]
 fn a_certificates_name_gives_its_role_unless_a_password_is_sent() {
     let authority = Authority::new();
-    let line = run(&mut freshet(&["password", "eve", "--role", "reader", "--cost", "4"]), "word").success();
-    authority.issue("ops").issue("app").write("passwords", line.as_bytes());
+    authority.issue("ops").issue("app").write("passwords", password_line("eve", "reader", "word").as_bytes());
     let settings = [
         "ssl.client.authentication=REQUESTED",
         "freshet.auth.certificate.roles=*=reader, ops=admin",

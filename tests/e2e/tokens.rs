@@ -9,10 +9,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::issuer::{AUDIENCE, Issuer, SigningKey, encode, now};
-use crate::harness::{Log, Server, assert_contains, freshet, run, wait_until};
-
-const CLICKS: &str =
-    "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON', PARTITIONS=1);";
+use crate::harness::{CLICKS, Log, Server, assert_contains, freshet, run, wait_until};
 
 fn start(keys: &[&SigningKey], more: &[&str]) -> (Issuer, Server) {
     let issuer = Issuer::start();

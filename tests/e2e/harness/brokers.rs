@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use tempfile::TempDir;
 
-use super::run;
+use super::{ROOT, run};
 
 const CLUSTER_ID: &str = "ZnJlc2hldC10ZXN0cy0wMQ";
 
@@ -90,7 +90,7 @@ impl Brokers {
     }
 
     fn script(&self, verb: &str, number: usize) {
-        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/kafka.sh"));
+        let mut script = Command::new(format!("{ROOT}/scripts/kafka.sh"));
         run(script.arg(verb).arg(self.dirs[number].path()), "").success();
     }
 }

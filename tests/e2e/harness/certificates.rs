@@ -13,6 +13,8 @@ use openssl::x509::extension::{BasicConstraints, SubjectAlternativeName};
 use openssl::x509::{X509, X509Builder, X509NameBuilder};
 use tempfile::TempDir;
 
+use super::password_line;
+
 pub const STORE_PASSWORD: &str = "st0re-s3cret";
 
 /// Its folder has its certificate as `ca.pem` and `ca.p12`.
@@ -72,6 +74,17 @@ impl Authority {
         self.write(&format!("{name}.encrypted.pem"), &[public, encrypted.unwrap()].concat());
         self.write(&format!("{name}.p12"), &store.to_der().unwrap());
         self
+    }
+
+    /// The settings of a server that wants a certificate, such as `client.pem`, and the password of the admin `ann`.
+    pub fn guard_server(&self, password: &str) -> [String; 4] {
+        self.issue("server").issue("client").write("passwords", password_line("ann", "admin", password).as_bytes());
+        [
+            format!("ssl.keystore.location={}", self.path("server.pem")),
+            format!("ssl.truststore.location={}", self.path("ca.pem")),
+            format!("freshet.auth.password.file={}", self.path("passwords")),
+            "ssl.client.authentication=REQUIRED".to_owned(),
+        ]
     }
 
     pub fn path(&self, file: &str) -> String {

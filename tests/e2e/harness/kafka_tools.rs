@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{PATIENCE, run};
+use super::{PATIENCE, ROOT, run};
 
 /// Windowed keys are binary, so one character would not do to separate them.
 const FIELD_END: &str = "<field-end>";
@@ -20,10 +20,15 @@ pub fn broker() -> String {
 }
 
 fn tool(class: &str, topic: &str, properties: &[&str]) -> Command {
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/kafka.sh"));
+    let mut command = Command::new(format!("{ROOT}/scripts/kafka.sh"));
     command.args(["tool", class, "--bootstrap-server", &broker(), "--topic", topic]);
     command.args(properties.iter().flat_map(|property| ["--property", property]));
     command
+}
+
+/// `kafka-topics.sh`. Gives what it printed.
+pub fn administer(topic: &str, arguments: &[&str]) -> String {
+    run(tool("org.apache.kafka.tools.TopicCommand", topic, &[]).args(arguments), "").success()
 }
 
 pub fn produce(topic: &str, lines: &str, key_separator: Option<&str>) {

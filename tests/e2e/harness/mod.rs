@@ -13,10 +13,13 @@ use std::fmt::Display;
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
-pub use process::{Finished, Process, executable, freshet, run};
+pub use process::{Finished, Process, executable, freshet, password_line, run};
 pub use server::{Log, Server};
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+pub const CLICKS: &str =
+    "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON', PARTITIONS=1);";
 
 /// Only a test that would otherwise hang ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -49,6 +49,11 @@ pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Finished {
     Process::spawn(command.stdin(file)).finish()
 }
 
+/// For a password file, with a hash that is quick to check.
+pub fn password_line(user: &str, role: &str, password: &str) -> String {
+    run(&mut freshet(&["password", user, "--role", role, "--cost", "4"]), format!("{password}\n")).success()
+}
+
 impl Process {
     pub fn start(command: &mut Command) -> Process {
         Process::spawn(command.stdin(Stdio::piped()))
