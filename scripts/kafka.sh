@@ -27,18 +27,7 @@ fail() {
 
 fetch_jars() {
   command -v java >/dev/null || fail "Kafka needs Java 17 or later, and java is not on the PATH"
-  [ -d "$jars" ] && return
-  command -v mvn >/dev/null || fail "Kafka is downloaded with Maven, and mvn is not on the PATH"
-  echo "kafka.sh: downloading Apache Kafka into $jars" >&2
-  mkdir -p "$FRESHET_CACHE"
-  local partial
-  partial="$(mktemp -d "$jars.XXXXXX")"
-  if ! mvn --batch-mode --quiet --file "$pom" -DoutputDirectory="$partial" \
-    org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies >&2 </dev/null; then
-    rm -rf "$partial"
-    fail "the download failed"
-  fi
-  if [ -d "$jars" ]; then rm -rf "$partial"; else mv "$partial" "$jars"; fi
+  "$scripts/maven.sh" "Apache Kafka" "$jars" copy-dependencies --file "$pom"
 }
 
 tool() {
@@ -139,6 +128,8 @@ run() {
   trap 'stop "$scratch" KILL; rm -rf "$scratch"' EXIT
   trap 'exit 130' INT
   trap 'exit 143' TERM
+  fetch_jars
+  echo "kafka.sh: starting a broker, which ends with the command" >&2
   (start "$scratch") >/dev/null
   FRESHET_TEST_KAFKA="$(cat "$scratch/address")" "$@"
 }
