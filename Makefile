@@ -23,16 +23,16 @@ build: ## Install what is missing, and build an unoptimized freshet
 	@scripts/setup.sh build
 	$(ENV) cargo build --locked --bin freshet
 
-dist: ## Pack an optimized freshet, with its own RocksDB, completions and a systemd unit, into dist/
-	@scripts/setup.sh build
+dist: ## Pack an optimized freshet, with its own RocksDB, completions, licences and a systemd unit, into dist/
+	@scripts/setup.sh build dist
 	@scripts/dist.sh
 
 test: ## Run the tests, on the embedded log and on a real Kafka, with Kafka Connect, third-party clients and Chromium
-	@scripts/setup.sh build wasm kafka connect clients
+	@scripts/setup.sh build wasm kafka connect clients interop
 	$(ENV) scripts/kafka.sh run -- cargo test --locked --workspace
 
 test-install: ## Install from the tarball, the checkout and its git URL, and run the tutorial with each
-	@scripts/setup.sh build clients
+	@scripts/setup.sh build clients dist
 	scripts/test-install.sh
 
 test-crash: ## Run the tests of SIGKILLs and replays on millions of records, on both logs (optimized build)

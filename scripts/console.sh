@@ -3,5 +3,8 @@
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/../console"
-[ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund --ignore-scripts >&2
+if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
+  echo "console.sh: installing the npm packages of the console" >&2
+  npm ci --no-audit --no-fund --ignore-scripts >&2
+fi
 exec npm run --silent "${1:?usage: scripts/console.sh build|fmt|lint}"

@@ -32,6 +32,7 @@ start_server() {
   done
 }
 
+echo "Starting a server, and the example." >&2
 if ! start_server 127.0.0.1:8088 2>/dev/null && ! start_server 127.0.0.1:0 2>/dev/null; then
   cat "$scratch/server.log" >&2
   exit 1

@@ -7,8 +7,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../tests/clients"
 (
   # Tests that run side by side all come here.
   flock 9
-  [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund --ignore-scripts >&2
+  if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
+    echo "node.sh: installing the npm packages of tests/clients" >&2
+    npm ci --no-audit --no-fund --ignore-scripts >&2
+  fi
   if [ ! -e build/complete ] || [ -n "$(find ./*.ts ./*.json console -newer build/complete)" ]; then
+    echo "node.sh: compiling the TypeScript of tests/clients" >&2
     node_modules/.bin/tsc >&2
     touch build/complete
   fi

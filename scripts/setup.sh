@@ -36,11 +36,21 @@ has_postgres() { has psql && { has initdb || compgen -G "/usr/lib/postgresql/*/b
 
 has_java() { [ "$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')" -ge 17 ]; }
 
-need_python_and_node() {
+# Debian 12 and Ubuntu 24.04 have Node.js 18, and Playwright needs 20.
+check_node() {
+  [ "$(node -p 'parseInt(process.versions.node)')" -ge 20 ] ||
+    fail "the browser tests need Node.js 20 or later, and this is $(node --version): install one from nodejs.org, then try again"
+}
+
+need_python() {
   need "Python 3 with venv" python3-venv python3 -c 'import ensurepip, venv'
+  need flock util-linux has flock
+}
+
+need_python_and_node() {
+  need_python
   need Node.js nodejs has node
   need npm npm has npm
-  need flock util-linux has flock
 }
 
 install_packages() {
@@ -66,6 +76,7 @@ install_rust() {
     say "installing Rust with rustup"
     curl --proto '=https' --tlsv1.2 -fsS https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2 ||
       fail "install Rust $oldest or later, then try again"
+    say "make finds cargo by itself; to run it yourself, first run: . ${CARGO_HOME:-$HOME/.cargo}/env"
     # shellcheck source=scripts/env.sh
     . "$scripts/env.sh"
   fi
@@ -89,6 +100,8 @@ install_wasm_target() {
   rustup target add "$target" >&2
 }
 
+install_python_packages() { "$scripts/python.sh" "$(cd "$scripts/.." && pwd)/tests/$1" -c ''; }
+
 # Only a shortcut: without it, cargo compiles RocksDB's C++.
 install_rocksdb() {
   if [ -n "${ROCKSDB_LIB_DIR:-}" ] || [ "$(uname)" != Linux ]; then return; fi
@@ -99,13 +112,15 @@ install_rocksdb() {
     mkdir -p "$FRESHET_CACHE"
     "$conda" create --yes --quiet --prefix "$FRESHET_ROCKSDB_PREFIX" --override-channels --channel conda-forge \
       "rocksdb=$FRESHET_ROCKSDB_VERSION" >&2 </dev/null && return
+    say "$conda could not install it"
     rm -rf "$FRESHET_ROCKSDB_PREFIX"
   done
-  [ -d "$CARGO_TARGET_DIR" ] ||
-    say "the first build compiles RocksDB, which is slow; with micromamba or conda on the PATH, a prebuilt one is used"
+  compgen -G "$CARGO_TARGET_DIR/debug/deps/liblibrocksdb_sys-*" >/dev/null && return
+  say "the first build compiles RocksDB's C++: cargo stays at librocksdb-sys for many minutes"
+  say "with micromamba, mamba or conda on the PATH, a prebuilt RocksDB is used instead"
 }
 
-[ $# -gt 0 ] || set -- build wasm kafka connect clients lint
+[ $# -gt 0 ] || set -- build wasm kafka connect clients interop lint dist
 for job in "$@"; do
   case "$job" in
     build)
@@ -115,10 +130,11 @@ for job in "$@"; do
       need "OpenSSL's headers" libssl-dev pkg-config --exists openssl
       need "zlib's headers" zlib1g-dev has_header zlib.h
       has cargo || need curl curl has curl
-      has cargo || need "CA certificates" ca-certificates test -d /etc/ssl/certs
+      has cargo || need "CA certificates" ca-certificates compgen -G '/etc/ssl/certs/*'
       ;;
-    kafka | connect)
-      [ "$job" = kafka ] || need PostgreSQL postgresql has_postgres
+    kafka | connect | interop)
+      [ "$job" != connect ] || need PostgreSQL postgresql has_postgres
+      [ "$job" != interop ] || need_python
       need "Java 17 or later" default-jdk-headless has_java
       need Maven maven has mvn
       need ps procps has ps
@@ -132,12 +148,14 @@ for job in "$@"; do
       need ShellCheck shellcheck has shellcheck
       need_python_and_node
       ;;
+    dist) need "Python 3" python3 has python3 ;;
     wasm) ;;
-    *) fail "usage: scripts/setup.sh [build] [wasm] [kafka] [connect] [clients] [lint]" ;;
+    *) fail "usage: scripts/setup.sh [build] [wasm] [kafka] [connect] [clients] [interop] [lint] [dist]" ;;
   esac
 done
 install_packages
 
+# Downloads are made here, so that they are seen, and no test's patience has to cover one.
 for job in "$@"; do
   case "$job" in
     build)
@@ -147,9 +165,14 @@ for job in "$@"; do
     kafka) has_java 2>/dev/null || fail "Kafka needs Java 17 or later first on the PATH" ;;
     connect) "$scripts/connect.sh" --download ;;
     clients)
-      # Here, so that no test's patience has to cover a download.
+      check_node
       "$scripts/node.sh" true
-      "$scripts/python.sh" "$scripts/../tests/clients/requirements.txt" -c ''
+      install_python_packages clients/requirements.txt
+      install_python_packages clients/schemathesis-requirements.txt
+      ;;
+    interop)
+      "$scripts/apicurio.sh" --download
+      install_python_packages interop/serializers/requirements.txt
       ;;
     lint) install_linters ;;
     wasm) install_wasm_target ;;
