@@ -1,17 +1,18 @@
 FROM rust:1-bookworm AS build
-RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev
+RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev python3
 WORKDIR /source
 COPY . .
 # The caches spare a later build from compiling RocksDB again.
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo install --locked --path crates/freshet --root /installed
+    scripts/notices.py >/THIRD-PARTY-NOTICES \
+    && cargo install --locked --path crates/freshet --root /installed
 
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates libssl3 libstdc++6 zlib1g \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 999 --create-home --home-dir /var/lib/freshet freshet
 COPY --from=build /installed/bin/freshet /usr/local/bin/
-COPY LICENSE /usr/local/share/doc/freshet/
+COPY --from=build /source/LICENSE /THIRD-PARTY-NOTICES /usr/local/share/doc/freshet/
 USER 999
 WORKDIR /var/lib/freshet
 VOLUME /var/lib/freshet

@@ -6,6 +6,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=scripts/dist-env.sh
 . scripts/dist-env.sh
 
+scratch="$(mktemp -d)"
+trap 'rm -rf "$scratch"' EXIT
+# First, so that an unknown licence is found before the long build.
+scripts/notices.py >"$scratch/THIRD-PARTY-NOTICES"
+
 cargo build --locked --profile "$profile" --package freshet --bin freshet >&2
 name="freshet-$("$built" --version | cut -d' ' -f2)-$(rustc --print host-tuple)"
 if [ "$profile" != release ]; then
@@ -14,13 +19,11 @@ elif [[ "$(ldd "$built")" == *librocksdb* ]]; then
   echo "dist: $built needs a shared RocksDB, so it would not run elsewhere" >&2 && exit 1
 fi
 
-scratch="$(mktemp -d)"
-trap 'rm -rf "$scratch"' EXIT
 umask 022
 prefix="$scratch/$name"
 install -D "$built" "$prefix/bin/freshet"
 install -D -m 644 packaging/freshet.service "$prefix/lib/systemd/system/freshet.service"
-install -D -m 644 -t "$prefix/share/doc/freshet" LICENSE packaging/server.properties
+install -D -m 644 -t "$prefix/share/doc/freshet" LICENSE "$scratch/THIRD-PARTY-NOTICES" packaging/server.properties
 
 completions() { "$built" completions "$1" | install -D -m 644 /dev/stdin "$prefix/share/$2"; }
 completions bash bash-completion/completions/freshet

@@ -36,6 +36,9 @@ say "packing and unpacking the tarball"
 tarball="$("$root/scripts/dist.sh")"
 mkdir tarball
 tar -xzf "$tarball" -C tarball --strip-components=1 --no-overwrite-dir
+for part in '^tokio ' '^RocksDB, in ' '^librdkafka, in ' '^mimalloc, in ' '^preact$'; do
+  grep -q "$part" tarball/share/doc/freshet/THIRD-PARTY-NOTICES || { say "the tarball's notices lack $part" && exit 1; }
+done
 
 # shellcheck source=scripts/env.sh
 . "$root/scripts/env.sh"
