@@ -7,12 +7,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::examples::EXAMPLES;
 use crate::harness::{Server, wait_until};
-
-fn example(file: &str) -> String {
-    std::fs::read_to_string(Path::new(EXAMPLES).join(file)).unwrap()
-}
 
 /// The first task, as `DESCRIBE CONNECTOR` gives it.
 fn task(server: &Server, connector: &str) -> Value {

@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use crate::harness::{Log, ROOT, Server, assert_contains, executable, freshet, kafka_tools, run};
-
-pub const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../sql-examples");
+use crate::harness::{EXAMPLES, Log, ROOT, Server, assert_contains, executable, freshet, kafka_tools, run};
 
 macro_rules! examples {
     ($($name:ident),+) => {

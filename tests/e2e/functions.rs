@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 
-use crate::examples::EXAMPLES;
-use crate::harness::{Log, Server, assert_contains, wait_until};
+use crate::harness::{Log, ROOT, Server, assert_contains, assert_refused, example, wait_for_rows};
 
 static REVIEWS: LazyLock<PathBuf> = LazyLock::new(|| build("sql-examples/wasm-functions"));
 static GUEST: LazyLock<PathBuf> = LazyLock::new(|| build("tests/e2e/functions/guest"));
@@ -19,7 +18,7 @@ const BOOK: &str = "978-0-306-40615-7";
 on_both_logs!(an_aggregate_goes_on_after_a_restart_without_its_file);
 
 fn build(folder: &str) -> PathBuf {
-    let root = Path::new(EXAMPLES).join("..");
+    let root = Path::new(ROOT);
     let built = Command::new(root.join("scripts/build-wasm.sh")).arg(root.join(folder)).output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     String::from_utf8(built.stdout).unwrap().trim().into()
@@ -33,26 +32,8 @@ fn server_with(module: &Path, log: Log, settings: &[&str]) -> (Server, TempDir) 
     (Server::with_settings(log, &[&[extensions.as_str()], settings].concat()), dir)
 }
 
-fn example(file: &str) -> String {
-    fs::read_to_string(Path::new(EXAMPLES).join("wasm-functions").join(file)).unwrap()
-}
-
 fn review(isbn: &str, stars: u32, votes: u32, text: &str) -> String {
     format!("{isbn}|{}\n", json!({"stars": stars, "votes": votes, "text": text}))
-}
-
-#[track_caller]
-pub fn wait_for_rows(server: &Server, query: &str, expected: Value) {
-    wait_until(&format!("{query} gives {expected}"), || {
-        server.post("/query", query).0 == 200 && server.pull(query) == expected
-    });
-}
-
-#[track_caller]
-pub fn assert_refused(server: &Server, statement: &str, part: &str) {
-    let (status, reply) = server.post("/ksql", statement);
-    assert_eq!(status, 400, "{reply}");
-    assert_contains(reply["message"].as_str().unwrap(), part);
 }
 
 /// A stream `one` of one row, to select from.
@@ -66,8 +47,8 @@ fn create_one_row(server: &Server) {
 #[test]
 fn each_kind_runs_on_a_second_kafka_server_that_never_had_the_file() {
     let (mut first, dir) = server_with(&REVIEWS, Log::Kafka, &["ksql.service.id=second-server"]);
-    first.ksql(&example("functions.sql"));
-    first.ksql(&example("pipeline.sql"));
+    first.ksql(&example("wasm-functions/functions.sql"));
+    first.ksql(&example("wasm-functions/pipeline.sql"));
     first.shut_down();
     drop(dir);
 
@@ -81,7 +62,7 @@ fn each_kind_runs_on_a_second_kafka_server_that_never_had_the_file() {
 
 fn an_aggregate_goes_on_after_a_restart_without_its_file(log: Log) {
     let (mut server, dir) = server_with(&REVIEWS, log, &[]);
-    server.ksql(&example("functions.sql"));
+    server.ksql(&example("wasm-functions/functions.sql"));
     server.ksql(
         "CREATE STREAM rated (isbn STRING KEY, stars INT, votes INT) WITH (KAFKA_TOPIC='rated', VALUE_FORMAT='JSON', PARTITIONS=1);
          CREATE TABLE lasting_mean AS SELECT isbn, weighted_mean(stars, weight_of(votes)) AS m FROM rated GROUP BY isbn;",
@@ -98,7 +79,7 @@ fn an_aggregate_goes_on_after_a_restart_without_its_file(log: Log) {
 #[test]
 fn an_aggregate_merges_sessions_retracts_rows_and_runs_over_a_stream() {
     let (server, _dir) = server_with(&REVIEWS, Log::Embedded, &[]);
-    server.ksql(&example("functions.sql"));
+    server.ksql(&example("wasm-functions/functions.sql"));
     server.ksql(
         "CREATE STREAM s (k STRING KEY, v INT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='JSON', PARTITIONS=1);
          CREATE TABLE t (k STRING PRIMARY KEY, v INT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='JSON');

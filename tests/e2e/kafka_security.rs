@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::harness::brokers::{Brokers, Listener, free_port};
+use crate::harness::brokers::{Brokers, Listener};
 use crate::harness::certificates::{Authority, STORE_PASSWORD};
 use crate::harness::service::Service;
-use crate::harness::{assert_contains, freshet, run, wait_until};
+use crate::harness::{assert_contains, free_port, freshet, run, wait_until};
 
 const SCRAM: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
 const PLAIN: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";

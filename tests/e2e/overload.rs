@@ -5,8 +5,7 @@ use std::io::{BufWriter, Write};
 
 use serde_json::Value;
 
-use crate::examples::EXAMPLES;
-use crate::harness::{Log, Process, Random, Server, full_size, recent_time, wait_until};
+use crate::harness::{Log, Process, Random, Server, example, full_size, recent_time, wait_until};
 
 const TRUCKS: u64 = 1_000;
 const GOODS: u64 = 20;
@@ -24,7 +23,7 @@ fn every_load_and_warning_is_exact_after_three_kills(log: Log) {
             command.args(["--set", "ksql.output.topic.name.prefix=fleet_"]);
         }),
     );
-    let script = |name| std::fs::read_to_string(format!("{EXAMPLES}/boat-overload/{name}.sql")).unwrap();
+    let script = |name| example(&format!("boat-overload/{name}.sql"));
     server.ksql(&script("sources").replace("PARTITIONS = 1", "PARTITIONS = 4").replace("TOPIC = '", "TOPIC = 'fleet_"));
     let (loads, warnings) = write_input(&server, moves);
     let results = [loads.values().map(Vec::len).sum::<usize>(), warnings.values().map(Vec::len).sum()];

@@ -5,9 +5,9 @@ use std::time::Duration;
 use freshet_log::KafkaLog;
 
 use super::link::{Link, State};
-use crate::harness::brokers::{Brokers, Listener, free_port};
+use crate::harness::brokers::{Brokers, Listener};
 use crate::harness::service::{Service, connect};
-use crate::harness::{Random, Server};
+use crate::harness::{Random, Server, free_port};
 
 const SERVERS: usize = 3;
 const SESSION_TIMEOUT: Duration = Duration::from_secs(3);

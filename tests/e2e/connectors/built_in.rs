@@ -7,9 +7,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{example, task, wait_for_failure, wait_for_file};
-use crate::functions::{assert_refused, wait_for_rows};
-use crate::harness::{Log, Server, assert_contains, freshet, run, wait_until};
+use super::{task, wait_for_failure, wait_for_file};
+use crate::harness::{Log, Server, assert_contains, assert_refused, example, freshet, run, wait_for_rows, wait_until};
 
 on_both_logs!(kills_lose_and_repeat_nothing_from_generator_to_file_and_back);
 

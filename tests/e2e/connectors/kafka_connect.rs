@@ -1,7 +1,7 @@
 //! Real Kafka Connect, Debezium and PostgreSQL, which `scripts/setup.sh connect` installs.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,10 +9,11 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{example, wait_for_failure, wait_for_file};
-use crate::examples::EXAMPLES;
-use crate::functions::{assert_refused, wait_for_rows};
-use crate::harness::{Log, Process, Server, assert_contains, closed_address, freshet, kafka_tools, run, wait_until};
+use super::{wait_for_failure, wait_for_file};
+use crate::harness::{
+    Log, Process, ROOT, Server, assert_contains, assert_refused, closed_address, example, free_port, freshet,
+    kafka_tools, run, wait_for_rows, wait_until,
+};
 
 const PASSWORD: &str = "pg-hunter2";
 
@@ -57,13 +58,7 @@ impl Drop for Postgres {
 }
 
 fn script(name: &str) -> PathBuf {
-    Path::new(EXAMPLES).join("../scripts").join(name)
-}
-
-/// Below the range that the kernel hands out, so that nothing else is given it before it is used.
-fn free_port() -> u16 {
-    let start = 10_000 + (std::time::UNIX_EPOCH.elapsed().unwrap().subsec_micros() % 9000) as u16;
-    (start..20_000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+    Path::new(ROOT).join("scripts").join(name)
 }
 
 /// A server that runs the example's worker, whose REST API wants a password.

@@ -1,12 +1,10 @@
 //! A Kafka cluster of a test's own.
 
-use std::net::TcpListener;
 use std::process::Command;
-use std::sync::atomic::{AtomicU16, Ordering};
 
 use tempfile::TempDir;
 
-use super::{ROOT, run};
+use super::{ROOT, free_port, run};
 
 const CLUSTER_ID: &str = "ZnJlc2hldC10ZXN0cy0wMQ";
 
@@ -23,13 +21,6 @@ pub struct Listener {
     pub protocol: &'static str,
     pub port: u16,
     pub advertised_port: u16,
-}
-
-/// Below the ports of outgoing connections, and of `scripts/kafka.sh`, so that it stays free while a broker restarts.
-pub fn free_port() -> u16 {
-    static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let next = || 10_000 + (std::process::id() as u16 % 97 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000;
-    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 impl Brokers {

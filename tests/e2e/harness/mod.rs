@@ -11,12 +11,14 @@ pub mod small_disk;
 
 use std::fmt::Display;
 use std::net::TcpListener;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use process::{Finished, Process, executable, freshet, password_line, run};
-pub use server::{Log, Server};
+pub use server::{Log, Server, assert_refused, wait_for_rows};
 
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+pub const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../sql-examples");
 
 pub const CLICKS: &str =
     "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON', PARTITIONS=1);";
@@ -57,6 +59,11 @@ pub fn recent_time() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64 - 3_600_000
 }
 
+/// The text of a file in `sql-examples`.
+pub fn example(file: &str) -> String {
+    std::fs::read_to_string(format!("{EXAMPLES}/{file}")).unwrap()
+}
+
 /// The same numbers in every run.
 pub struct Random(u64);
 
@@ -69,6 +76,13 @@ impl Random {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (self.0 >> 33) % bound
     }
+}
+
+/// Below the ports of outgoing connections, and of `scripts/kafka.sh`, so that it stays free until its server listens.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let next = || 10_000 + (std::process::id() as u16 % 97 * 100 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000;
+    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 /// A loopback address that refuses connections for as long as the guard is kept.

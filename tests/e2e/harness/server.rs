@@ -10,7 +10,7 @@ use reqwest::blocking::{Client, RequestBuilder, Response};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Finished, PATIENCE, Process, freshet, kafka_tools, run, wait_until};
+use super::{Finished, PATIENCE, Process, assert_contains, freshet, kafka_tools, run, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Log {
@@ -165,6 +165,20 @@ impl Server {
     pub fn consume(&self, topic: &str) -> String {
         run(&mut self.keyed("consume", topic), "").success()
     }
+}
+
+#[track_caller]
+pub fn wait_for_rows(server: &Server, query: &str, expected: Value) {
+    wait_until(&format!("{query} gives {expected}"), || {
+        server.post("/query", query).0 == 200 && server.pull(query) == expected
+    });
+}
+
+#[track_caller]
+pub fn assert_refused(server: &Server, statement: &str, part: &str) {
+    let (status, reply) = server.post("/ksql", statement);
+    assert_eq!(status, 400, "{reply}");
+    assert_contains(reply["message"].as_str().unwrap(), part);
 }
 
 fn launch(command: &mut Command) -> (Process, String) {

@@ -5,8 +5,7 @@ use freshet_types::PartitionId;
 use serde_json::json;
 
 use super::{COMMAND_TOPIC, StoredLog};
-use crate::functions::wait_for_rows;
-use crate::harness::{Log, Server, assert_contains};
+use crate::harness::{Log, Server, assert_contains, wait_for_rows};
 
 #[test]
 fn a_newer_command_stops_later_ones() {
