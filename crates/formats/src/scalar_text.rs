@@ -17,7 +17,7 @@ pub(crate) type Reason = &'static str;
 /// As Java decodes a string: bytes that are not UTF-8 become U+FFFD.
 #[inline]
 pub(crate) fn lossy_text<'a>(bytes: &'a [u8], arena: &'a Arena) -> &'a str {
-    simdutf8::basic::from_utf8(bytes).unwrap_or_else(|_| arena.alloc_str(&String::from_utf8_lossy(bytes)))
+    freshet_types::codec::as_text(bytes).unwrap_or_else(|| arena.alloc_str(&String::from_utf8_lossy(bytes)))
 }
 
 #[inline]

@@ -56,6 +56,7 @@ pub fn write_row(values: &[Value], out: &mut Vec<u8>) {
     values.iter().for_each(|value| write_value(value, out));
 }
 
+#[inline]
 pub fn write_value(value: &Value, out: &mut Vec<u8>) {
     out.push(tag(value));
     match *value {
@@ -144,6 +145,16 @@ pub fn read_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Corrupt> {
     input.split_off(..length).ok_or(Corrupt)
 }
 
+/// `None` unless it is UTF-8. Most fields are short and ASCII, and a full check takes longer to start than that to end.
+#[inline]
+pub fn as_text(bytes: &[u8]) -> Option<&str> {
+    match bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8.
+        true => Some(unsafe { str::from_utf8_unchecked(bytes) }),
+        false => simdutf8::basic::from_utf8(bytes).ok(),
+    }
+}
+
 #[inline]
 pub fn read_row<'a>(input: &mut &'a [u8], arena: &'a Arena) -> Result<&'a mut [Value<'a>], Corrupt> {
     read_nested_row(input, arena, 0)
@@ -171,7 +182,7 @@ fn read_value<'a>(input: &mut &'a [u8], arena: &'a Arena, depth: usize) -> Resul
             let scale = u32::try_from(read_unsigned(input)?).map_err(|_| Corrupt)?;
             Value::Decimal(Decimal::from_be_bytes(read_bytes(input)?, scale, arena))
         }
-        STRING => Value::String(simdutf8::basic::from_utf8(read_bytes(input)?).map_err(|_| Corrupt)?),
+        STRING => Value::String(as_text(read_bytes(input)?).ok_or(Corrupt)?),
         BYTES => Value::Bytes(read_bytes(input)?),
         DATE => Value::Date(read_i32(input)?),
         TIME => Value::Time(read_i32(input)?),

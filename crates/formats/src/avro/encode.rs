@@ -112,17 +112,30 @@ impl Step {
         steps.reduce(Result::or).unwrap_or_else(|| Err(format!("cannot write {ty} as null")))
     }
 
+    /// Optional scalars fill most records, so they are written without a call.
+    #[inline(always)]
     fn write<'a>(&self, value: Value<'a>, scratch: &'a Arena, out: &mut Vec<u8>) -> Result<()> {
+        let step = match self {
+            _ if value.is_null() => return self.write_other(value, scratch, out),
+            Step::Union { branch, step, .. } => {
+                write_zigzag(*branch, out);
+                step
+            }
+            _ => self,
+        };
+        match step {
+            Step::Scalar(scalar, coercion) => write_scalar(scalar, coercion.apply(value, scratch)?, out),
+            _ => step.write_other(value, scratch, out),
+        }
+    }
+
+    fn write_other<'a>(&self, value: Value<'a>, scratch: &'a Arena, out: &mut Vec<u8>) -> Result<()> {
         match (self, value) {
             (Step::Union { null: Some(null), .. } | Step::Choice { null: Some(null), .. }, Value::Null) => {
                 write_zigzag(*null, out)
             }
             (_, Value::Null) => return Err(REQUIRED.to_owned()),
-            (Step::Union { branch, step, .. }, _) => {
-                write_zigzag(*branch, out);
-                step.write(value, scratch, out)?;
-            }
-            (Step::Scalar(scalar, coercion), _) => write_scalar(scalar, coercion.apply(value, scratch)?, out)?,
+            (Step::Union { .. } | Step::Scalar(..), _) => self.write(value, scratch, out)?,
             (Step::FineTime(units), Value::Time(millis)) => write_zigzag(i64::from(millis) * units, out),
             (Step::FineTime(units), Value::Timestamp(millis)) => {
                 write_zigzag(millis.checked_mul(*units).ok_or("the time is out of the schema's range")?, out);
@@ -170,7 +183,7 @@ fn write_block<T>(items: &[T], out: &mut Vec<u8>, mut write: impl FnMut(&T, &mut
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn write_scalar(scalar: &Scalar, value: Value, out: &mut Vec<u8>) -> Result<()> {
     match (scalar, value) {
         (_, Value::Boolean(value)) => out.push(value.into()),
@@ -197,6 +210,7 @@ fn write_scalar(scalar: &Scalar, value: Value, out: &mut Vec<u8>) -> Result<()> 
     Ok(())
 }
 
+#[inline]
 fn write_bytes(bytes: &[u8], length: Length, out: &mut Vec<u8>) -> Result<()> {
     match length {
         Length::Prefixed => write_zigzag(bytes.len() as i64, out),

@@ -2,7 +2,7 @@
 
 use freshet_types::{Field, SqlType, Value};
 
-use super::scanner::plain_length;
+use super::runs::plain_length;
 use crate::{CodecError, Encoder, Layout, Presence, iso_time, scalar_text};
 
 pub(crate) struct JsonEncoder {

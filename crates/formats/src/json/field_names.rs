@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use freshet_types::Field;
 
 use super::fault::Result;
+use super::runs::Prefix;
 use super::scanner::Scanner;
 
 /// Bounds on what one strange record can make us remember.
@@ -36,7 +37,7 @@ pub(super) enum Member {
 #[derive(Default)]
 struct Prediction {
     /// From the end of one value to the colon before the next, such as `, "id":`.
-    lead_in: Vec<u8>,
+    lead_in: Prefix,
     member: Member,
 }
 
@@ -56,7 +57,7 @@ impl FieldNames {
     #[inline]
     pub fn next(&mut self, position: usize, scanner: &mut Scanner) -> Result<Member> {
         match self.predictions.get(position) {
-            Some(prediction) if scanner.rest().starts_with(&prediction.lead_in) => {
+            Some(prediction) if prediction.lead_in.begins(scanner.rest()) => {
                 scanner.at += prediction.lead_in.len();
                 Ok(prediction.member)
             }
@@ -76,7 +77,7 @@ impl FieldNames {
                 self.predictions.push(Prediction::default());
             }
             if let Some(prediction) = self.predictions.get_mut(position) {
-                lead_in.clone_into(&mut prediction.lead_in);
+                prediction.lead_in.set(lead_in);
                 prediction.member = member;
             }
         }

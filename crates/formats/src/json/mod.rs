@@ -4,6 +4,7 @@ mod decode;
 mod encode;
 mod fault;
 mod field_names;
+mod runs;
 mod scanner;
 
 pub(crate) use decode::JsonDecoder;

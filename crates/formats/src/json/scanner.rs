@@ -4,24 +4,7 @@ use freshet_types::limits::RECORD_NESTING;
 use freshet_types::{Arena, ArenaString};
 
 use super::fault::{Fault, Result};
-
-/// The length of the longest start of `bytes` that a JSON string holds as it is, found eight bytes at a time.
-#[inline]
-pub(super) fn plain_length(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-        // A borrow can mark a byte falsely, but only after one that is marked truly.
-        let special =
-            (below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5C), 1) | below(word, 0x20)) & (ONES << 7);
-        if special != 0 {
-            return index * 8 + special.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|&&byte| byte != b'"' && byte != b'\\' && byte >= 0x20).count()
-}
+use super::runs::{leading_digits, plain_length};
 
 pub(super) struct Scanner<'a> {
     text: &'a str,
@@ -207,10 +190,7 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn digits(&mut self) -> Result<i64> {
-        let (mut count, mut sum) = (0, 0i64);
-        for digit in self.rest().iter().map(|byte| byte.wrapping_sub(b'0')).take_while(|&digit| digit <= 9) {
-            (count, sum) = (count + 1, sum.wrapping_mul(10).wrapping_add(digit.into()));
-        }
+        let (count, sum) = leading_digits(self.rest());
         self.at += count;
         if count == 0 { Err(self.expected("a digit")) } else { Ok(sum) }
     }
