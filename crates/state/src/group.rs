@@ -1,8 +1,9 @@
 //! The entries of an ordered store that share a prefix: unsaved changes laid over the saved ones.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::{Bound, ControlFlow};
 
+use crate::entry::Entry;
 use crate::head::{Disk, Head, Known};
 use crate::{Result, StoredEntries, Visitor};
 
@@ -10,16 +11,10 @@ const CHANGE_OVERHEAD: usize = 96;
 
 pub(crate) struct Entries {
     pub prefix: Box<[u8]>,
-    changes: BTreeMap<Box<[u8]>, Change>,
+    changes: BTreeSet<Entry>,
     head: Head,
     pub is_listed_as_changed: bool,
     pub used_since_eviction: bool,
-}
-
-struct Change {
-    value: Option<Box<[u8]>>,
-    /// The key is not on disk, so deleting it again needs no tombstone.
-    unsaved_key: bool,
 }
 
 impl Entries {
@@ -35,13 +30,12 @@ impl Entries {
     }
 
     pub fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.changes.iter().map(|(key, change)| (&**key, change.value.as_deref()))
+        self.changes.iter().map(|change| (change.key(), change.value()))
     }
 
     pub fn mark_saved(&mut self) {
         self.is_listed_as_changed = false;
-        let changes = std::mem::take(&mut self.changes);
-        self.head.apply(changes.iter().map(|(key, change)| (&**key, change.value.as_deref())));
+        self.head.apply(std::mem::take(&mut self.changes).into_iter());
     }
 }
 
@@ -81,26 +75,31 @@ impl Group<'_> {
     }
 
     pub fn delete(&mut self, key: &[u8]) {
-        if self.entries.changes.get(key).is_some_and(|change| change.unsaved_key) {
-            self.entries.changes.remove(key);
-        } else {
+        if !self.entries.changes.take(key).is_some_and(|change| change.has_unsaved_key) {
             self.write(key, None, false);
         }
     }
 
-    fn write(&mut self, key: &[u8], value: Option<&[u8]>, unsaved_key: bool) {
+    fn write(&mut self, key: &[u8], value: Option<&[u8]>, has_unsaved_key: bool) {
         if !std::mem::replace(&mut self.entries.is_listed_as_changed, true) {
             self.usage.changed.push(self.number);
         }
         self.usage.changed_bytes += key.len() + value.map_or(0, <[u8]>::len) + CHANGE_OVERHEAD;
-        let change = self.entries.changes.entry(key.into()).or_insert(Change { value: None, unsaved_key });
-        change.value = value.map(Box::from);
+        let (changes, mut change) = (&mut self.entries.changes, Entry::new(key, value));
+        change.has_unsaved_key = has_unsaved_key;
+        // Only a key's first change knows whether it is on disk.
+        if changes.replace(change).is_some_and(|earlier| earlier.has_unsaved_key != has_unsaved_key)
+            && let Some(mut change) = changes.take(key)
+        {
+            change.has_unsaved_key = !has_unsaved_key;
+            changes.insert(change);
+        }
     }
 
     /// Passes `read` the value of `key`, if it has one.
     pub fn get<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         if let Some(change) = self.entries.changes.get(key) {
-            return Ok(change.value.as_deref().map(read));
+            return Ok(change.value().map(read));
         }
         self.prepare(b"")?;
         Ok(match self.entries.head.get(key) {
@@ -132,9 +131,9 @@ impl Group<'_> {
         let mut changes = changes.range::<[u8], _>((Bound::Included(from), end)).peekable();
         loop {
             let entry = saved.entry()?;
-            let change = changes.next_if(|(key, _)| entry.is_none_or(|(saved_key, _)| ***key <= *saved_key));
+            let change = changes.next_if(|change| entry.is_none_or(|(saved_key, _)| change.key() <= saved_key));
             let (key, value) = match (change, entry) {
-                (Some((key, change)), _) => (&**key, change.value.as_deref()),
+                (Some(change), _) => (change.key(), change.value()),
                 (None, Some((key, value))) => (key, Some(value)),
                 (None, None) => return Ok(()),
             };

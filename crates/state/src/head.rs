@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
+use crate::entry::{Entry, Lead};
 use crate::keyspace::Cursor;
 use crate::{Result, Scan, StoredEntries, after_prefix};
 
@@ -15,7 +16,6 @@ const MAX_BYTES: usize = 2 << 20;
 const MAX_BYTES_UNTIL_SAVED: usize = 16 << 20;
 /// More is loaded when a scan starts this close to its end.
 const LOOK_AHEAD: usize = 512;
-const ENTRY_OVERHEAD: usize = size_of::<Entry>() + 16;
 
 pub(crate) struct Head {
     /// In key order.
@@ -25,32 +25,11 @@ pub(crate) struct Head {
     pub bytes: usize,
 }
 
-struct Entry {
-    bytes: Box<[u8]>,
-    key_length: u32,
-    /// The key's first bytes, which spare a search most visits to `bytes`.
-    lead: u64,
-}
-
 /// What a head knows of a key.
 pub(crate) enum Known<'h> {
     Present(&'h [u8]),
     Absent,
     OnlyOnDisk,
-}
-
-impl Entry {
-    fn new(key: &[u8], value: &[u8]) -> Entry {
-        Entry { bytes: [key, value].concat().into(), key_length: key.len() as u32, lead: lead(key) }
-    }
-
-    fn parts(&self) -> (&[u8], &[u8]) {
-        self.bytes.split_at(self.key_length as usize)
-    }
-
-    fn size(&self) -> usize {
-        self.bytes.len() + ENTRY_OVERHEAD
-    }
 }
 
 impl Head {
@@ -67,15 +46,15 @@ impl Head {
     }
 
     /// Takes in changes that have just been saved, given in key order.
-    pub fn apply<'c>(&mut self, changes: impl ExactSizeIterator<Item = (&'c [u8], Option<&'c [u8]>)>) {
+    pub fn apply(&mut self, changes: impl ExactSizeIterator<Item = Entry>) {
         if self.entries.capacity() == 0 && self.rest.is_none() {
             self.entries.reserve_exact(changes.len().min(MAX_ENTRIES));
         }
-        for (key, value) in changes {
-            if !self.covers(key) {
+        for change in changes {
+            if !self.covers(change.key()) {
                 break;
             }
-            let (found, entry) = (self.position(key), value.map(|value| Entry::new(key, value)));
+            let (found, entry) = (self.position(change.key()), Some(change).filter(|change| !change.is_deletion));
             self.bytes -= found.map_or(0, |index| self.entries[index].size());
             self.bytes += entry.as_ref().map_or(0, Entry::size);
             match (found, entry) {
@@ -124,7 +103,7 @@ impl Head {
                 rest = Some(key.into());
                 return ControlFlow::Break(());
             }
-            let entry = Entry::new(key, value);
+            let entry = Entry::new(key, Some(value));
             bytes += entry.size();
             loaded.push(entry);
             ControlFlow::Continue(())
@@ -140,7 +119,7 @@ impl Head {
             && let Some(last) = self.entries.pop_back()
         {
             self.bytes -= last.size();
-            self.rest = Some(last.parts().0.into());
+            self.rest = Some(last.key().into());
         }
     }
 
@@ -149,8 +128,8 @@ impl Head {
     }
 
     fn position(&self, key: &[u8]) -> Result<usize, usize> {
-        let lead = lead(key);
-        let compare = |entry: &Entry| entry.lead.cmp(&lead).then_with(|| entry.parts().0.cmp(key));
+        let lead = Lead::of(key);
+        let compare = |entry: &Entry| entry.compare_to(lead, key);
         // Entries in order of time are mostly wanted at their end.
         for (index, entry) in self.entries.iter().enumerate().rev().take(2) {
             match compare(entry) {
@@ -161,13 +140,6 @@ impl Head {
         }
         self.entries.binary_search_by(compare)
     }
-}
-
-/// Padded with zeros, so that it never sorts against the whole key.
-#[inline]
-fn lead(key: &[u8]) -> u64 {
-    let padded = || std::array::from_fn(|index| key.get(index).copied().unwrap_or(0));
-    u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
 }
 
 /// Where a group's entries are on disk.

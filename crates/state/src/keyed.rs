@@ -2,6 +2,7 @@
 
 use crate::frontier::Frontier;
 use crate::index::{Index, KeyHash};
+use crate::purge::Purge;
 use crate::{Result, StoredEntries};
 
 /// What the cache spends on an entry beside its bytes.
@@ -16,7 +17,7 @@ pub struct KeyedStore {
     changed_bytes: usize,
     frontier: Frontier,
     scratch: Vec<u8>,
-    purged_until: Vec<u8>,
+    purge: Purge,
 }
 
 /// A loaded key. It stays valid until the state is saved.
@@ -61,18 +62,8 @@ impl Entry {
 
 impl KeyedStore {
     pub(crate) fn new(stored: StoredEntries) -> KeyedStore {
-        let (index, entries, changed, frontier, scratch, purged_until) = Default::default();
-        KeyedStore {
-            stored,
-            index,
-            entries,
-            changed,
-            cached_bytes: 0,
-            changed_bytes: 0,
-            frontier,
-            scratch,
-            purged_until,
-        }
+        let (index, entries, changed, frontier, scratch, purge) = Default::default();
+        KeyedStore { stored, index, entries, changed, cached_bytes: 0, changed_bytes: 0, frontier, scratch, purge }
     }
 
     pub(crate) fn find_frontier(&mut self) -> Result<()> {
@@ -121,12 +112,9 @@ impl KeyedStore {
         self.set(slot, value);
     }
 
-    /// Deletes up to `limit` saved entries whose keys are below `until`. No such key may be written again.
+    /// Deletes up to `limit` saved entries whose keys are below `until`. No such key may be used again.
     pub fn purge(&mut self, until: &[u8], limit: usize) -> Result<()> {
-        for key in self.stored.next_to_purge(&mut self.purged_until, until, limit)? {
-            self.put(&key, None);
-        }
-        Ok(())
+        self.purge.search(&self.stored, until, limit)
     }
 
     #[inline]
@@ -145,7 +133,8 @@ impl KeyedStore {
     }
 
     pub(crate) fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.changed.iter().map(|&position| &self.entries[position as usize]).map(|entry| (entry.key(), entry.value()))
+        let changed = self.changed.iter().map(|&position| &self.entries[position as usize]);
+        changed.map(|entry| (entry.key(), entry.value())).chain(self.purge.keys().map(|key| (key, None)))
     }
 
     /// Sorted keys go into RocksDB's write buffer faster.
@@ -155,6 +144,7 @@ impl KeyedStore {
 
     pub(crate) fn mark_saved(&mut self) {
         self.changed.drain(..).for_each(|position| self.entries[position as usize].changed = false);
+        self.purge.mark_saved();
         self.changed_bytes = 0;
     }
 
@@ -175,6 +165,6 @@ impl KeyedStore {
     }
 
     pub(crate) fn changed_bytes(&self) -> usize {
-        self.changed_bytes
+        self.changed_bytes + self.purge.bytes()
     }
 }

@@ -168,19 +168,6 @@ impl StoredEntries {
         Ok(read(self.rocks.get(scratch)?.as_deref()))
     }
 
-    /// Up to `limit` keys from `position` and below `until`. Moving `position` spares the next call their tombstones.
-    pub(crate) fn next_to_purge(&self, position: &mut Vec<u8>, until: &[u8], limit: usize) -> Result<Vec<Vec<u8>>> {
-        let mut keys = Vec::new();
-        if position.as_slice() < until {
-            self.scan(position, until, &mut |key, _| {
-                keys.push(key.to_vec());
-                if keys.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })?;
-            *position = keys.last().filter(|_| keys.len() == limit).map_or(until, Vec::as_slice).to_vec();
-        }
-        Ok(keys)
-    }
-
     pub(crate) fn last_key(&self) -> Result<Option<Vec<u8>>> {
         let mut options = ReadOptions::default();
         options.set_iterate_range(self.prefix.to_vec()..after_prefix(&self.prefix));

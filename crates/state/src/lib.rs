@@ -22,6 +22,7 @@
 //! ```
 
 mod database;
+mod entry;
 mod frontier;
 mod group;
 mod head;
@@ -29,6 +30,7 @@ mod index;
 mod keyed;
 mod keyspace;
 mod ordered;
+mod purge;
 mod rocks;
 mod shared;
 mod task_state;

@@ -3,6 +3,7 @@
 use crate::frontier::Frontier;
 use crate::group::{Entries, Usage};
 use crate::index::Index;
+use crate::purge::Purge;
 use crate::{Group, Result, StoredEntries};
 
 pub struct OrderedStore {
@@ -11,14 +12,13 @@ pub struct OrderedStore {
     groups: Vec<Entries>,
     usage: Usage,
     frontier: Frontier,
-    purged: Vec<Vec<u8>>,
-    purged_until: Vec<u8>,
+    purge: Purge,
 }
 
 impl OrderedStore {
     pub(crate) fn new(stored: StoredEntries) -> OrderedStore {
-        let (index, groups, usage, frontier, purged, purged_until) = Default::default();
-        OrderedStore { stored, index, groups, usage, frontier, purged, purged_until }
+        let (index, groups, usage, frontier, purge) = Default::default();
+        OrderedStore { stored, index, groups, usage, frontier, purge }
     }
 
     pub(crate) fn find_frontier(&mut self) -> Result<()> {
@@ -47,10 +47,7 @@ impl OrderedStore {
 
     /// Deletes up to `limit` saved entries whose keys are below `until`. Their groups may not be used again.
     pub fn purge(&mut self, until: &[u8], limit: usize) -> Result<()> {
-        let keys = self.stored.next_to_purge(&mut self.purged_until, until, limit)?;
-        self.usage.changed_bytes += keys.iter().map(Vec::len).sum::<usize>();
-        self.purged.extend(keys);
-        Ok(())
+        self.purge.search(&self.stored, until, limit)
     }
 
     pub(crate) fn each_change<E>(&self, mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<(), E>) -> Result<(), E> {
@@ -62,7 +59,7 @@ impl OrderedStore {
                 visit(&whole_key, value)?;
             }
         }
-        self.purged.iter().try_for_each(|key| visit(key, None))
+        self.purge.keys().try_for_each(|key| visit(key, None))
     }
 
     /// Sorted keys go into RocksDB's write buffer faster.
@@ -77,7 +74,7 @@ impl OrderedStore {
             group.mark_saved();
             self.usage.cached_bytes += group.size();
         }
-        self.purged.clear();
+        self.purge.mark_saved();
         self.usage.changed_bytes = 0;
     }
 
@@ -101,10 +98,6 @@ impl OrderedStore {
     /// Zero when every change has been undone.
     pub(crate) fn changed_bytes(&self) -> usize {
         let has_changes = |&number: &u32| self.groups[number as usize].changes().next().is_some();
-        if self.purged.is_empty() && !self.usage.changed.iter().rev().any(has_changes) {
-            0
-        } else {
-            self.usage.changed_bytes
-        }
+        self.purge.bytes() + if self.usage.changed.iter().rev().any(has_changes) { self.usage.changed_bytes } else { 0 }
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedOptions, Cache, DB, DBCompressionType, DBPinnableSlice, DataBlockIndexType, Env, ErrorKind, FlushOptions,
-    Options, ReadOptions, WriteBatch, WriteOptions,
+    Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
 use crate::{Error, Result};
@@ -63,7 +63,7 @@ impl Rocks {
         Rocks {
             db,
             point_read: ReadOptions::default(),
-            cache_limit: memory_limit / 4,
+            cache_limit: memory_limit / 8,
             cached_bytes,
             unflushed,
             last_flush,
@@ -142,7 +142,9 @@ fn is_damage(error: &rocksdb::Error) -> bool {
 
 fn options(memory_limit: usize) -> Options {
     let mut table = BlockBasedOptions::default();
-    table.set_block_cache(&Cache::new_hyper_clock_cache(memory_limit / 4, 0));
+    // The write buffers are charged to the cache, so blocks have the room that those do not need.
+    let cache = Cache::new_hyper_clock_cache(memory_limit / 2, 0);
+    table.set_block_cache(&cache);
     table.set_bloom_filter(10.0, false);
     table.set_cache_index_and_filter_blocks(true);
     table.set_pin_l0_filter_and_index_blocks_in_cache(true);
@@ -154,6 +156,7 @@ fn options(memory_limit: usize) -> Options {
     let mut options = Options::default();
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
+    options.set_write_buffer_manager(&WriteBufferManager::new_write_buffer_manager_with_cache(0, false, cache));
     options.set_write_buffer_size(memory_limit / 8);
     options.set_max_write_buffer_number(2);
     // Most reads that reach RocksDB are for a new key, which this filter answers without a search.
