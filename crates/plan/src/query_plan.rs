@@ -135,6 +135,16 @@ impl QueryPlan {
         self.then(table, operation, |_| {})
     }
 
+    /// Whether each row of this table comes once and stays, as the results of `EMIT FINAL` do.
+    pub(crate) fn is_final(&self, table: StepId) -> bool {
+        let Step { inputs, operation, .. } = &self.steps[table];
+        match operation {
+            Operation::Aggregate { window: Some(window), .. } => window.emit == crate::Emit::Final,
+            Operation::Subquery | Operation::Project { .. } | Operation::Filter { .. } => self.is_final(inputs[0]),
+            _ => false,
+        }
+    }
+
     /// Adds the steps of `other`, and returns its result.
     pub(crate) fn splice(&mut self, other: &QueryPlan) -> StepId {
         let offset = self.steps.len();

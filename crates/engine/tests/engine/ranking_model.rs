@@ -105,6 +105,28 @@ fn the_first_rows_of_a_table_move_up_as_in_the_model() {
     });
 }
 
+#[test]
+fn rows_are_ranked_where_they_are_if_their_key_is_among_the_groups_columns() {
+    let query = "CREATE TABLE top AS SELECT g, k, v FROM s
+                   QUALIFY ROW_NUMBER() OVER (PARTITION BY g, k ORDER BY v DESC) = 1;";
+    for_each_trial(&(declare("STREAM", "s") + query), |trial| {
+        let (inputs, mut highest) = (trial.inputs(&["s"], 300, 20_000), BTreeMap::new());
+        trial.feed(&inputs);
+        for (group, input) in grouped(&inputs) {
+            let Some(key) = input.key.as_i64() else { continue };
+            let best = highest.entry((group, key)).or_insert(None);
+            *best = input.value["V"].as_i64().max(*best);
+        }
+        assert_eq!(trial.server.table("TOP").len(), highest.len());
+        for ((group, key), value) in highest {
+            let row = trial.server.pull(&format!("SELECT v FROM top WHERE g = {group} AND k = {key};"));
+            assert_eq!(row, [json!(value).to_string()]);
+        }
+        let plan = &trial.server.queries()[0].plan;
+        assert!(plan.contains("TOP") && !plan.contains("REPARTITION"), "{plan}");
+    });
+}
+
 const WINDOW: &str = "WINDOW HOPPING (SIZE 20 SECONDS, ADVANCE BY 10 SECONDS, GRACE PERIOD 5 SECONDS)";
 
 /// On several partitions the order of arrival is not fixed, so only there must the grace cover all disorder.
@@ -166,7 +188,11 @@ fn windowed_aggregates_are_ranked_in_their_query_and_from_their_table() {
         + &direct("finals", "FINAL")
         + &format!("CREATE TABLE sums AS SELECT g, k, SUM(v) AS total FROM s {WINDOW} GROUP BY g, k;")
         + "CREATE TABLE of_table AS SELECT g, ROW_NUMBER() OVER (PARTITION BY g, WINDOWSTART ORDER BY total DESC, k)
-             AS place, k, total FROM sums QUALIFY place <= 2;";
+             AS place, k, total FROM sums QUALIFY place <= 2;"
+        + &format!(
+            "CREATE TABLE of_finals AS SELECT g, ROW_NUMBER() OVER (PARTITION BY g ORDER BY total DESC, k) AS place, k,
+               total FROM (SELECT g, k, SUM(v) AS total FROM s {WINDOW} GROUP BY g, k EMIT FINAL) QUALIFY place <= 2;"
+        );
     for_each_trial(&script, |trial| {
         let (inputs, mut sums, mut boards) = (windowed_inputs(trial), BTreeMap::new(), Boards::new());
         trial.feed(&inputs);
@@ -176,6 +202,8 @@ fn windowed_aggregates_are_ranked_in_their_query_and_from_their_table() {
         for ((group, start, key), total) in sums {
             boards.entry((group, vec![start])).or_default().push((Reverse(total), json!({"K": key, "TOTAL": total})));
         }
-        check_changes_and_finals(trial, &["CHANGES", "OF_TABLE"], &["FINALS"], ranks(boards, 2));
+        let expected = ranks(boards, 2);
+        check_changes_and_finals(trial, &["CHANGES", "OF_TABLE"], &["FINALS"], expected.clone());
+        assert_eq!(trial.server.table("OF_FINALS"), expected);
     });
 }

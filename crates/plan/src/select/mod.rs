@@ -129,7 +129,8 @@ impl<'a> Select<'a> {
         let needs_previous_rows = query.filter.is_some() || query.qualify.is_some() || self.aggregates();
         let keeps_rows = can_be_pulled || (*purpose != Purpose::Pull && needs_previous_rows);
         let is_stored = *purpose == Purpose::Persistent || *is_nested;
-        if self.plan.shape(rows.step).kind == Kind::Table && keeps_rows {
+        let ranks_final_rows = self.ranks() && !self.aggregates() && self.plan.is_final(rows.step);
+        if self.plan.shape(rows.step).kind == Kind::Table && keeps_rows && !ranks_final_rows {
             rows.step = self.plan.materialize(rows.step);
         }
         if let Some(condition) = &query.filter {
@@ -247,6 +248,12 @@ impl<'a> Select<'a> {
 impl Rows {
     fn is_keyed_by(&self, key: &[Expr]) -> bool {
         key.len() == self.key_names.len() && key.iter().zip(&self.key_names).all(|(expr, names)| names.contains(expr))
+    }
+
+    /// Whether they are spread by their key, and `values` has all of that.
+    fn are_spread_by_part_of(&self, values: &[Expr]) -> bool {
+        let is_among_values = |names: &Vec<Expr>| names.iter().any(|name| values.contains(name));
+        self.spread == Spread::ByKey && !self.key_names.is_empty() && self.key_names.iter().all(is_among_values)
     }
 
     /// Whether rows that agree on `values` are on one partition.

@@ -61,8 +61,10 @@ impl Select<'_> {
                 return Err(Error::at(expr.span, "maps have no order"));
             }
         }
+        // A row that never changes need not be found again, and once it has no rank it never will.
+        let may_change = input.kind == Kind::Table && !self.plan.is_final(rows.step);
         let identity: Option<Vec<Expr>> =
-            (input.kind == Kind::Table).then(|| rows.key_names.iter().map(|names| names[0].clone()).collect());
+            may_change.then(|| rows.key_names.iter().map(|names| names[0].clone()).collect());
 
         let ranked_by = order.iter().map(|(expr, _)| expr).chain(identity.iter().flatten());
         let computed = outputs.expressions_mut().map(|expr| &*expr);
@@ -71,7 +73,7 @@ impl Select<'_> {
         let kept: Vec<_> = input.columns.iter().filter(|column| used.contains(column.name.as_str())).cloned().collect();
         let expressions = kept.iter().map(|column| Expr::column(&column.name)).collect();
 
-        let stays_in_place = rows.spread == Spread::ByKey && rows.are_together_by(&key);
+        let stays_in_place = rows.are_spread_by_part_of(&key);
         let (fields, mut key_names) =
             (key_fields(&key, &input.columns)?, Vec::from_iter(key.iter().map(|e| vec![e.clone()])));
         let is_keyed_by_rank = key.is_empty() || !matches!(bound, Bound::Exactly(1));
