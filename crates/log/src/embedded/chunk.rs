@@ -2,25 +2,42 @@
 //!
 //! A record is its timestamp (`i64`), the lengths of its key, value and headers (`u32`), all little-endian, and then
 //! those three. Compaction leaves *sparse* chunks, which stand for a range of offsets and hold only some of them: there
-//! each record has its offset (`i64`) in front.
+//! each record has its offset (`i64`) in front. A *packed* chunk is its length (`u32`) and one LZ4 block.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use freshet_types::{Offset, Timestamp};
 
+use super::keys::ChunkForm;
 use crate::record::{length_of, take, take_array};
 use crate::{Error, Headers, Record, Result};
+
+const WORTH_PACKING: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Chunk {
     pub count: i64,
     pub bytes: Vec<u8>,
+    pub is_packed: bool,
 }
 
 impl Chunk {
     /// Small enough that starting to read in its middle is cheap.
     pub fn is_full(&self) -> bool {
-        self.count >= 500 || self.bytes.len() >= 64 << 10
+        self.count >= 500 || self.bytes.len() >= 64 << 10 || self.is_packed
+    }
+
+    /// Compresses it, if that makes it smaller. Left to RocksDB, that would be undone and done again at each compaction,
+    /// on one thread for all writers.
+    pub fn pack(&mut self) {
+        if !self.is_packed && self.bytes.len() >= WORTH_PACKING {
+            let mut packed = lz4_flex::compress_prepend_size(&self.bytes);
+            if packed.len() < self.bytes.len() {
+                packed.shrink_to_fit();
+                (self.bytes, self.is_packed) = (packed, true);
+            }
+        }
     }
 
     /// A chunk is filled either with this or with [`Chunk::push`].
@@ -44,13 +61,26 @@ impl Chunk {
 pub(super) struct StoredChunk<'a> {
     pub key: &'a [u8],
     pub offsets: Range<Offset>,
-    pub is_sparse: bool,
-    pub bytes: &'a [u8],
+    is_sparse: bool,
+    /// Unpacked.
+    pub bytes: Cow<'a, [u8]>,
+}
+
+fn corrupt() -> Error {
+    Error::Storage("a chunk of records is corrupt".into())
 }
 
 impl<'a> StoredChunk<'a> {
-    pub fn records(&self) -> impl Iterator<Item = Result<(Offset, Record<'a>)>> {
-        let (mut bytes, mut next, is_sparse) = (self.bytes, self.offsets.start, self.is_sparse);
+    pub fn new(key: &'a [u8], offsets: Range<Offset>, form: ChunkForm, stored: &'a [u8]) -> Result<StoredChunk<'a>> {
+        let bytes = match form {
+            ChunkForm::Packed => lz4_flex::decompress_size_prepended(stored).map_err(|_| corrupt())?.into(),
+            ChunkForm::Plain | ChunkForm::Sparse => stored.into(),
+        };
+        Ok(StoredChunk { key, offsets, is_sparse: form == ChunkForm::Sparse, bytes })
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Result<(Offset, Record<'_>)>> {
+        let (mut bytes, mut next, is_sparse) = (&self.bytes[..], self.offsets.start, self.is_sparse);
         std::iter::from_fn(move || {
             if bytes.is_empty() {
                 return None;
@@ -58,11 +88,7 @@ impl<'a> StoredChunk<'a> {
             let offset =
                 if is_sparse { take_array(&mut bytes).map(i64::from_le_bytes).map(Offset) } else { Some(next) };
             next = next.next();
-            Some(
-                offset
-                    .zip(take_record(&mut bytes))
-                    .ok_or_else(|| Error::Storage("a chunk of records is corrupt".into())),
-            )
+            Some(offset.zip(take_record(&mut bytes)).ok_or_else(corrupt))
         })
     }
 }

@@ -12,7 +12,7 @@ use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Chunk;
-use super::keys::{self, Place};
+use super::keys::{self, ChunkForm, Place};
 use super::store::{Store, corrupt};
 use super::topic::Topic;
 use crate::Result;
@@ -152,7 +152,9 @@ impl Compactor<'_> {
             Ok(if bytes_read >= STEP_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         if has_dropped || rewritten.len() < chunks_read {
-            rewritten.iter().for_each(|(held, new)| changes.put(self.place.sparse_chunk(held.clone()), &new.bytes));
+            rewritten
+                .iter()
+                .for_each(|(held, new)| changes.put(self.place.chunk(held.clone(), ChunkForm::Sparse), &new.bytes));
             self.store.write_to(self.topic, self.place.1, changes)?;
             sieve.freed += bytes_read.saturating_sub(rewritten.iter().map(|(_, new)| new.bytes.len()).sum()) as u64;
         }

@@ -8,7 +8,7 @@ use crate::{Error, Result};
 
 /// Covers `keys`, `chunk`, headers and topic descriptions. It has a file of its own, because opening RocksDB to ask
 /// would already change the directory.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const LABEL: &str = "freshet log format ";
 
 /// Returns the lock, which lasts as long as the file is open. The database goes in `dir/db`.
@@ -27,8 +27,8 @@ pub(super) fn claim(dir: &Path) -> Result<File> {
             Some(found) if found > VERSION => {
                 return Err(Error::NewerFormat { dir: dir.into(), found, supported: VERSION });
             }
-            // It had no sparse chunks, and is otherwise the same.
-            Some(1) => write_version(&path, &lock).map_err(failed)?,
+            // These have fewer forms of chunks, and are otherwise the same.
+            Some(1 | 2) => write_version(&path, &lock).map_err(failed)?,
             _ => return Err(Error::Storage(format!("{} was not written by Freshet", path.display()))),
         },
         Err(error) if error.kind() == ErrorKind::NotFound => write_version(&path, &lock).map_err(failed)?,

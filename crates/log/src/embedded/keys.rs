@@ -7,7 +7,7 @@
 //! | `t` name | The topic's description, as JSON |
 //! | `b` topic id, partition | The first offset kept, and the end |
 //! | `c` topic id, partition, last offset, first offset | A chunk. Seeking to an offset finds the chunk that holds it |
-//! | The same, and `s` | A sparse chunk |
+//! | The same, and `s` or `z` | A sparse or a packed chunk |
 //! | `m` topic id, partition, offset | A time by which every record before that offset had been written |
 //! | `p` topic id, partition | How far compaction has come, as JSON |
 //! | `g` topic id, partition, group | The group's offset |
@@ -22,7 +22,23 @@ pub(super) const CLUSTER_ID: &[u8] = b"i";
 pub(super) const NEXT_TOPIC_ID: &[u8] = b"n";
 pub(super) const TOPICS: &[u8] = b"t";
 pub(super) const GROUPS: &[u8] = b"g";
-const SPARSE: &[u8] = b"s";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ChunkForm {
+    Plain,
+    Sparse,
+    Packed,
+}
+
+impl ChunkForm {
+    fn suffix(self) -> &'static [u8] {
+        match self {
+            ChunkForm::Plain => b"",
+            ChunkForm::Sparse => b"s",
+            ChunkForm::Packed => b"z",
+        }
+    }
+}
 
 /// Every key of one kind.
 pub(super) fn all(kind: &[u8]) -> Range<Vec<u8>> {
@@ -64,12 +80,8 @@ impl Place {
         self.key(b'c', &[])
     }
 
-    pub fn chunk(self, first: Offset, last: Offset) -> Vec<u8> {
-        self.key(b'c', &offset_pair(last, first))
-    }
-
-    pub fn sparse_chunk(self, offsets: Range<Offset>) -> Vec<u8> {
-        [&self.chunk(offsets.start, Offset(offsets.end.0 - 1)), SPARSE].concat()
+    pub fn chunk(self, offsets: Range<Offset>, form: ChunkForm) -> Vec<u8> {
+        self.key(b'c', &[&offset_pair(Offset(offsets.end.0 - 1), offsets.start), form.suffix()].concat())
     }
 
     pub fn groups(self) -> Range<Vec<u8>> {
@@ -98,11 +110,13 @@ pub(super) fn take_offset(bytes: &mut &[u8]) -> Option<Offset> {
     take_array(bytes).map(|bytes| Offset(i64::from_be_bytes(bytes)))
 }
 
-/// The offsets in the chunk under `key`, and whether it is sparse, if it is one of `chunks`.
-pub(super) fn offsets_of_chunk(key: &[u8], chunks: &[u8]) -> Option<(Range<Offset>, bool)> {
+/// The offsets in the chunk under `key`, and its form, if it is one of `chunks`.
+pub(super) fn offsets_of_chunk(key: &[u8], chunks: &[u8]) -> Option<(Range<Offset>, ChunkForm)> {
     let mut rest = key.strip_prefix(chunks)?;
     let (last, first) = (take_offset(&mut rest)?, take_offset(&mut rest)?);
-    Some((first..last.next(), rest == SPARSE))
+    let form =
+        [ChunkForm::Plain, ChunkForm::Sparse, ChunkForm::Packed].into_iter().find(|form| form.suffix() == rest)?;
+    Some((first..last.next(), form))
 }
 
 pub(super) fn offset_of_mark(key: &[u8]) -> Option<Offset> {

@@ -13,7 +13,7 @@ use rocksdb::{DB, DBCompressionType, DBRawIterator, Env, LogLevel, Options, Read
 
 use super::chunk::StoredChunk;
 use super::directory;
-use super::keys::{self, Place};
+use super::keys::{self, ChunkForm, Place};
 use super::topic::{Description, Partition, Topic};
 use super::writer::Output;
 use crate::{Batch, Error, NewTopic, OutputId, Receipts, Result, TopicInfo, TopicPartition};
@@ -50,7 +50,10 @@ pub(super) fn corrupt(what: &str) -> Error {
 fn options() -> Options {
     let mut options = Options::default();
     options.create_if_missing(true);
-    options.set_compression_type(DBCompressionType::Lz4);
+    // Chunks come packed.
+    options.set_compression_type(DBCompressionType::None);
+    // Each new file spans every partition, so a compaction rewrites the whole next level however few files it takes.
+    options.set_level_zero_file_num_compaction_trigger(8);
     options.set_write_buffer_size(16 << 20);
     options.set_max_open_files(256);
     options.set_max_file_opening_threads(1);
@@ -262,10 +265,9 @@ impl Store {
         let chunks = place.chunks();
         let mut cursor = self.seek(&place.chunk_holding(offsets.start), place.chunk_holding(Offset(i64::MAX)));
         while let Some((key, bytes)) = cursor.item() {
-            let (held, is_sparse) =
-                keys::offsets_of_chunk(key, &chunks).ok_or_else(|| corrupt("the key of a chunk"))?;
+            let (held, form) = keys::offsets_of_chunk(key, &chunks).ok_or_else(|| corrupt("the key of a chunk"))?;
             let (is_beyond, is_last) = (held.start >= offsets.end, held.end >= offsets.end);
-            if is_beyond || visit(StoredChunk { key, offsets: held, is_sparse, bytes })?.is_break() || is_last {
+            if is_beyond || visit(StoredChunk::new(key, held, form, bytes)?)?.is_break() || is_last {
                 break;
             }
             cursor.next();
@@ -307,6 +309,7 @@ impl Store {
         offsets: Option<GroupOffsets>,
         may_commit: impl FnOnce() -> Result<()>,
     ) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
+        outputs.iter_mut().for_each(Output::pack);
         let writing = self.writing.lock();
         may_commit()?;
         let (mut changes, mut receipts) = (WriteBatch::default(), Vec::new());
@@ -317,9 +320,12 @@ impl Store {
                 let partition = output.topic.partition(id)?;
                 let (_, kept) = grown.entry((partition.place.0, id)).or_insert_with(|| (partition, partition.kept()));
                 for chunk in chunks {
-                    let last = Offset(kept.end.0 + chunk.count - 1);
-                    changes.put(partition.place.chunk(kept.end, last), &chunk.bytes);
-                    kept.end = last.next();
+                    let (offsets, form) = (
+                        kept.end..Offset(kept.end.0 + chunk.count),
+                        if chunk.is_packed { ChunkForm::Packed } else { ChunkForm::Plain },
+                    );
+                    kept.end = offsets.end;
+                    changes.put(partition.place.chunk(offsets, form), &chunk.bytes);
                 }
                 changes.put(partition.place.bounds(), keys::offset_pair(kept.start, kept.end));
                 if output.receipts == Receipts::EndOffsets {

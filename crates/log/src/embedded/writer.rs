@@ -31,10 +31,16 @@ impl Output {
             self.chunks.get_mut(partition.0 as usize).ok_or_else(|| self.topic.unknown_partition(partition))?;
         if chunks.last().is_none_or(Chunk::is_full) {
             let capacity = chunks.last().map_or(0, |full| full.bytes.len().min(128 << 10));
-            chunks.push(Chunk { count: 0, bytes: Vec::with_capacity(capacity) });
+            chunks.last_mut().into_iter().for_each(Chunk::pack);
+            chunks.push(Chunk { bytes: Vec::with_capacity(capacity), ..Chunk::default() });
         }
         chunks.last_mut().expect("there is an open chunk").push(record);
         Ok(())
+    }
+
+    /// The earlier chunks were packed when they were full.
+    pub fn pack(&mut self) {
+        self.chunks.iter_mut().filter_map(|chunks| chunks.last_mut()).for_each(Chunk::pack);
     }
 
     pub fn pending(&self) -> impl Iterator<Item = (PartitionId, &[Chunk])> {

@@ -41,6 +41,14 @@ fn embedded_log_of_a_newer_version_is_left_untouched() {
 }
 
 #[test]
+fn embedded_log_of_an_older_version_is_marked_so_that_its_writer_refuses_it() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("FORMAT"), "freshet log format 2\n").unwrap();
+    EmbeddedLog::open(dir.path()).unwrap();
+    assert_eq!(fs::read_to_string(dir.path().join("FORMAT")).unwrap(), "freshet log format 3\n");
+}
+
+#[test]
 fn embedded_logs_in_memory_share_nothing() {
     let (one, other) = (Fixture::embedded(), Fixture::embedded());
     one.topic("t", 1);

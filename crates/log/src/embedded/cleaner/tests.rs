@@ -181,3 +181,27 @@ fn a_compacted_topic_always_reads_as_the_table_that_was_written() {
         }
     }
 }
+
+#[test]
+fn packed_chunks_take_less_room_and_are_read_from_any_offset_and_compacted() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut topic = Fixture::open(dir.path(), &[("cleanup.policy", "compact")]);
+    let texts: Vec<_> = (0..1200).map(|number| (format!("{}", number % 100), format!("{number:0100}"))).collect();
+    topic.append(&Vec::from_iter(texts.iter().map(|(key, value)| (Some(&key[..]), Some(&value[..])))));
+    let written: Vec<Entry> = (0..).zip(texts).map(|(offset, (key, value))| (offset, Some(key), Some(value))).collect();
+    let mut stored_bytes = 0;
+    topic
+        .log
+        .store
+        .scan(keys::all(b"c"), |_, chunk| {
+            stored_bytes += chunk.len();
+            Ok(())
+        })
+        .unwrap();
+    assert!((1..1200 * 100 / 4).contains(&stored_bytes), "{stored_bytes}");
+    for from in [0, 499, 500, 777, 1199] {
+        assert_eq!(topic.read_from(Offset(from as i64)).unwrap(), written[from..]);
+    }
+    topic.clean_at(0);
+    assert_eq!(topic.read_from(Offset(0)).unwrap(), written[1100..]);
+}
