@@ -18,6 +18,8 @@ const LONGEST_DOZE: Duration = Duration::from_secs(300);
 const PLACES_FOR_EACH_CORE: usize = 8;
 /// Connecting delays the first record, and an idle member's seven threads cost little while there are few of them.
 const CONNECTED_FOR_EACH_CORE: usize = 8;
+/// With this many times as many, their memory counts for more than the cost of connecting often.
+const CROWD: usize = 8;
 
 /// What the members of one process share.
 pub(super) struct Pacing {
@@ -64,6 +66,10 @@ impl Pacing {
             many_connected: CONNECTED_FOR_EACH_CORE * cores,
         }
     }
+
+    fn connected(&self) -> usize {
+        Arc::strong_count(&self.connections) - 1
+    }
 }
 
 impl Pace {
@@ -109,7 +115,9 @@ impl Pace {
             if stirred.is_some() || now > *since + LONGEST_DOZE {
                 reader.first_to_start = stirred.unwrap_or(0);
                 self.wait(Backlog::Fresh, reader);
-            } else if now > self.last_news + self.patience {
+            } else if now > self.last_news + self.patience
+                || self.shared.connected() > CROWD * self.shared.many_connected
+            {
                 self.disconnect(reader, writer);
             }
         }
@@ -133,7 +141,7 @@ impl Pace {
 
     /// A writer may have connected by itself meanwhile, to write what the clock has made due.
     fn disconnect(&mut self, reader: &mut KafkaReader, writer: &mut Dormant<KafkaWriter>) {
-        let are_many = Arc::strong_count(&self.shared.connections) > self.shared.many_connected + 1;
+        let are_many = self.shared.connected() > self.shared.many_connected;
         if (are_many || self.connection.is_none())
             && let Some(successor) = writer.awake().and_then(|writer| writer.successor())
         {
