@@ -99,8 +99,10 @@ impl History {
         Ok(History(events))
     }
 
-    pub fn counts(&self, event: &Event) -> bool {
-        self.0.get(event.sequence).is_some_and(|counted| counted.id == event.id)
+    /// `None` unless `event` counts. What others wrote after it is left out, so that the writer's next event loses to theirs.
+    pub fn ending_with(mut self, event: &Event) -> Option<History> {
+        self.0.truncate(event.sequence + 1);
+        self.0.last().is_some_and(|last| last.id == event.id).then_some(self)
     }
 
     /// The last event of each version.
@@ -131,17 +133,30 @@ mod tests {
         History::replay(lines.join("\n").as_bytes())
     }
 
+    fn counts(event: &Event, events: &[&Event]) -> bool {
+        replay(events).unwrap().ending_with(event).is_some()
+    }
+
     #[test]
     fn of_two_starts_from_one_history_the_later_never_counts() {
         let [first, second] = [1, 1].map(|version| start(version).after(&History::default()));
-        let history = replay(&[&first, &second]).unwrap();
-        assert!(history.counts(&first) && !history.counts(&second));
+        assert!(!counts(&second, &[&first, &second]));
+        let history = replay(&[&first, &second]).unwrap().ending_with(&first).unwrap();
 
         // Not even as a retry, once the first has failed.
         let failed = first.ended(State::Error, None).after(&history);
-        let history = replay(&[&first, &failed, &second]).unwrap();
-        assert!(history.counts(&failed) && !history.counts(&second));
+        assert!(!counts(&second, &[&first, &failed, &second]));
+        let history = replay(&[&first, &failed, &second]).unwrap().ending_with(&failed).unwrap();
         assert!(history.running().is_none() && history.current().is_none());
+    }
+
+    #[test]
+    fn a_run_that_is_overtaken_between_two_migrations_does_not_start_the_next() {
+        let first = start(1).after(&History::default());
+        let done = first.ended(State::Migrated, None).after(&replay(&[&first]).unwrap());
+        let theirs = start(2).after(&replay(&[&first, &done]).unwrap());
+        let ours = start(2).after(&replay(&[&first, &done, &theirs]).unwrap().ending_with(&done).unwrap());
+        assert!(!counts(&ours, &[&first, &done, &theirs, &ours]));
     }
 
     #[test]

@@ -75,12 +75,12 @@ impl Store {
         if self.exists()? { self.replay() } else { Ok(History::default()) }
     }
 
-    /// The history with `event` in it, or `None` if another event has come since `before`.
+    /// The history up to `event`, or `None` if another event has come since `before`.
     pub fn append(&mut self, event: Event, before: &History) -> Result<Option<History>> {
         let (client, topic, event) = (self.client.clone(), self.topic.clone(), event.after(before));
         let line = serde_json::to_string(&event).expect("an event is text and numbers") + "\n";
         self.wait(client.produce(&topic, &LineLayout::default(), line.into_bytes()))?;
-        Ok(Some(self.replay()?).filter(|history| history.counts(&event)))
+        Ok(self.replay()?.ending_with(&event))
     }
 
     fn replay(&mut self) -> Result<History> {
