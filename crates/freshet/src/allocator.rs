@@ -6,8 +6,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// `mi_option_purge_delay`, which the crate has no name for.
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 
-/// Each commit frees megabytes. Kept for mimalloc's usual second, they add a third to the peak.
-const PURGE_DELAY_MILLIS: std::ffi::c_long = 25;
+/// Each commit frees megabytes that the next one needs. Given back at once, they cost a fifth of the CPU in page faults,
+/// and kept for mimalloc's usual second they add a sixth to the peak.
+const PURGE_DELAY_MILLIS: std::ffi::c_long = 250;
 
 /// Call it before any thread is started.
 pub(crate) fn tune() {
