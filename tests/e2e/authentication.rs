@@ -85,7 +85,8 @@ fn each_statement_needs_its_own_role() {
         (2, "CREATE TYPE place AS STRUCT<city STRING>;"),
         (2, "PAUSE ALL;"),
         (2, "TERMINATE ALL;"),
-        (2, "DEFINE verb='SHOW'; DEFINE verb='DROP'; ${verb} TABLE views;"),
+        (0, "DEFINE VERB='DROP'; DEFINE verb='DESCRIBE'; ${verb} views;"),
+        (2, "DEFINE VERB='SHOW'; DEFINE verb='DROP'; ${verb} TABLE views;"),
     ];
     for (least, sql) in cases {
         for (rank, user) in USERS.into_iter().enumerate().take(least + 1) {

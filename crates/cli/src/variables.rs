@@ -12,17 +12,12 @@ pub(crate) struct Variables(BTreeMap<String, String>);
 
 impl Variables {
     pub fn define(&mut self, name: &str, value: &str) {
-        self.undefine(name);
-        self.0.insert(name.to_owned(), value.to_owned());
+        freshet_sql::set_variable(name, Some(value), &mut self.0);
     }
 
     /// Any statement but those two changes nothing.
     pub fn follow(&mut self, statement: &Statement) {
-        match statement {
-            Statement::Define { name, value } => self.define(name, value),
-            Statement::Undefine { name } => self.undefine(name),
-            _ => {}
-        }
+        freshet_sql::follow_definition(statement, &mut self.0);
     }
 
     pub fn substitute<'t>(&self, text: &'t str) -> freshet_sql::Result<Cow<'t, str>> {
@@ -35,9 +30,5 @@ impl Variables {
             (name.clone(), if freshet_sql::is_secret_name(name) { "hidden".to_owned() } else { value.clone() })
         };
         Variables(self.0.iter().map(shown).collect())
-    }
-
-    fn undefine(&mut self, name: &str) {
-        self.0.retain(|known, _| !known.eq_ignore_ascii_case(name));
     }
 }

@@ -21,9 +21,7 @@ impl Engine {
         let commands = &mut *self.0.commands.lock();
         for _ in 0..ATTEMPTS {
             let before = self.latest_service(commands)?;
-            let outcome = self.with_planner(&before.catalog, &settings, &BTreeMap::new(), |planner| {
-                planner.change(statement, text)
-            })?;
+            let outcome = self.with_planner(&before.catalog, &settings, |planner| planner.change(statement, text))?;
             if outcome.changes.is_empty() {
                 return Ok(Reply::Command(status(statement, outcome, before.sequence_number())));
             }

@@ -1,7 +1,5 @@
 //! `EXPLAIN` of a query that runs, or of a statement. Its graphs are in `graph`.
 
-use std::collections::BTreeMap;
-
 use freshet_plan::QueryPlan;
 use freshet_sql::{Ident, Statement};
 use freshet_types::{Field, QueryId};
@@ -40,7 +38,7 @@ impl Engine {
             (self.service(), self.settings().for_request(&session.properties)?, statement.to_string());
         let mut pulled_columns = None;
         let no_query = || freshet_sql::Error::new("this statement runs no query, so there is nothing to explain");
-        let plan = self.with_planner(&service.catalog, &settings, &BTreeMap::new(), |planner| match statement {
+        let plan = self.with_planner(&service.catalog, &settings, |planner| match statement {
             Statement::Query(query) if query.emit.is_some() => planner.push(query),
             Statement::Query(query) => planner.pull(query, settings.pull_rules).map(|pull| {
                 pulled_columns = Some(pull.columns.to_vec());

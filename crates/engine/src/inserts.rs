@@ -1,6 +1,5 @@
 //! Rows that arrive as JSON objects, for one stream or table.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_formats::{Decoder, Encoding, Format, Layout, Presence, Side};
@@ -31,9 +30,8 @@ impl Engine {
     pub fn inserter(&self, target: &str, session: &Session) -> Result<Inserter> {
         let name = Ident::as_written(target);
         let settings = self.settings().for_request(&session.properties)?;
-        let found = self.with_planner(&self.service().catalog, &settings, &BTreeMap::new(), |planner| {
-            planner.writable_source(&name).cloned()
-        });
+        let found =
+            self.with_planner(&self.service().catalog, &settings, |planner| planner.writable_source(&name).cloned());
         let source = found.map_err(|refusal| match refusal {
             Refusal::Sql(error) => Error::invalid(error),
             Refusal::Other(error) => error,

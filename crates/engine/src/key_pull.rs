@@ -74,9 +74,7 @@ impl Engine {
             table.zip(condition).and_then(|(table, condition)| KeyTemplate::new(text, condition, &table.key_fields()));
         let Some(template) = template else { return Ok(()) };
         let query = Query { filter: None, ..query.clone() };
-        let plan = self.with_planner(&service.catalog, settings, &BTreeMap::new(), |planner| {
-            planner.pull(&query, PullRules::ALL)
-        })?;
+        let plan = self.with_planner(&service.catalog, settings, |planner| planner.pull(&query, PullRules::ALL))?;
         let (sequence, properties, pull) =
             (service.sequence, session.properties.clone(), Arc::new(Pull::compile(plan)?));
         let mut known = self.0.key_pulls.0.write();

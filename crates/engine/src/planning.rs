@@ -16,10 +16,9 @@ impl Engine {
         &self,
         catalog: &Catalog,
         settings: &Settings,
-        planned_topics: &BTreeMap<String, Option<TopicSize>>,
         plan: impl FnOnce(&Planner) -> freshet_sql::Result<T>,
     ) -> Result<T, Refusal> {
-        plan_on(Some(self.log()), catalog, settings, planned_topics, plan)
+        plan_on(Some(self.log()), catalog, settings, &BTreeMap::new(), plan)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Push queries, pull queries and `PRINT`.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -108,8 +108,7 @@ impl Engine {
     }
 
     fn prepare_push(&self, query: &Query, text: &str, settings: &Settings) -> Result<PreparedQuery, Refusal> {
-        let plan =
-            self.with_planner(&self.service().catalog, settings, &BTreeMap::new(), |planner| planner.push(query))?;
+        let plan = self.with_planner(&self.service().catalog, settings, |planner| planner.push(query))?;
         let columns = plan.result().output.columns.as_slice().into();
         let plan = Box::new(TransientPlan::compile(plan, Extent::Endless)?);
         // These are ksqlDB's names for a query that shares its reader, and for one that does not.
@@ -130,9 +129,8 @@ impl Engine {
         session: &Session,
     ) -> Result<PreparedQuery, Refusal> {
         let service = self.service();
-        let mut pull = self.with_planner(&service.catalog, settings, &BTreeMap::new(), |planner| {
-            planner.pull(query, settings.pull_rules)
-        })?;
+        let mut pull =
+            self.with_planner(&service.catalog, settings, |planner| planner.pull(query, settings.pull_rules))?;
         if let Some(holder) = &pull.holder {
             let holder = running_holder(&service, &holder.id)?;
             self.remember_key_pull(query, text, &service, settings, session)?;
@@ -214,7 +212,7 @@ impl Engine {
             _ => return Err(Error::invalid(no_table)),
         };
         let plan = |planner: &freshet_plan::Planner| planner.pull(query, settings.pull_rules);
-        let pull = self.with_planner(&service.catalog, &settings, &BTreeMap::new(), plan);
+        let pull = self.with_planner(&service.catalog, &settings, plan);
         let pull = pull.map_err(|refusal| parsed.error(refusal))?;
         let holder = running_holder(&service, &pull.holder.as_ref().ok_or_else(|| Error::invalid(no_table))?.id)?;
         self.remember_key_pull(query, &parsed.text, &service, &settings, session).map_err(|why| parsed.error(why))?;
@@ -263,6 +261,20 @@ fn random_id(prefix: &str) -> QueryId {
 }
 
 impl PreparedQuery {
+    /// Its columns and their types, as ksqlDB lists them. That marks key columns only for a pull query on a table.
+    pub fn schema(&self) -> Cow<'_, str> {
+        let write = || {
+            let mark = |position| if self.is_key.get(position) == Some(&true) { " KEY" } else { "" };
+            let columns =
+                self.columns.iter().enumerate().map(|(position, column)| format!("{column}{}", mark(position)));
+            Vec::from_iter(columns).join(", ")
+        };
+        match &self.work {
+            Work::LookUp { pull, .. } => pull.schema.get_or_init(write).into(),
+            _ => write().into(),
+        }
+    }
+
     /// Whether [`PreparedQuery::start`] sends every row before it returns, at the pace that the sink takes them.
     pub fn runs_on_caller(&self) -> bool {
         matches!(self.work, Work::LookUp { .. } | Work::Digest(..))

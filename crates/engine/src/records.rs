@@ -1,6 +1,5 @@
 //! Writing and reading a topic's records directly: `INSERT ... VALUES`, `DELETE`, `freshet produce` and `freshet consume`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -35,7 +34,7 @@ pub struct TopicReader {
 
 impl Engine {
     pub(crate) fn insert_values(&self, row: &RowValues) -> Result<(), Refusal> {
-        let literal = self.with_planner(&self.service().catalog, self.settings(), &BTreeMap::new(), |planner| {
+        let literal = self.with_planner(&self.service().catalog, self.settings(), |planner| {
             planner.writable_source(&row.target)?;
             planner.row_literal(row)
         })?;
@@ -43,7 +42,7 @@ impl Engine {
     }
 
     pub(crate) fn delete(&self, table: &Ident, condition: &Expr) -> Result<(), Refusal> {
-        let literal = self.with_planner(&self.service().catalog, self.settings(), &BTreeMap::new(), |planner| {
+        let literal = self.with_planner(&self.service().catalog, self.settings(), |planner| {
             planner.row_literal(&planner.deleted_key(table, condition)?)
         })?;
         self.append_literal(&literal, table.span, Presence::Null)

@@ -29,9 +29,7 @@ impl Session {
                 self.properties.insert(name.clone(), value.clone());
             }
             Statement::Unset { name } => self.unset(name),
-            Statement::Define { name, value } => drop(self.variables.insert(name.clone(), value.clone())),
-            Statement::Undefine { name } => drop(self.variables.remove(name)),
-            _ => return Ok(false),
+            _ => return Ok(freshet_sql::follow_definition(statement, &mut self.variables)),
         }
         Ok(true)
     }

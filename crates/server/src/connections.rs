@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::http::{Request, StatusCode, header};
+use axum::response::IntoResponse;
+use futures_util::future::{Either, ready};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -21,7 +23,7 @@ use tokio_openssl::SslStream;
 
 use crate::app::App;
 use crate::error::ApiError;
-use crate::{routes, tls};
+use crate::{origin, routes, tls};
 
 /// How long a new client may take over its TLS handshake, or its first byte.
 const GREETING: Duration = Duration::from_secs(30);
@@ -55,7 +57,8 @@ pub(crate) async fn accept(app: App, listener: TcpListener, tls: Option<SslAccep
     let router = routes::router(&app);
 
     let mut http = Builder::new(TokioExecutor::new());
-    http.http1().timer(TokioTimer::new()).header_read_timeout(limits.idle_connection);
+    // Most replies are small, and copying one behind its head costs less than a vectored write.
+    http.http1().timer(TokioTimer::new()).header_read_timeout(limits.idle_connection).writev(false);
     // WebSockets over HTTP/2 would need CONNECT routes. Without the offer, a browser opens them over HTTP/1.1.
     http.http2().timer(TokioTimer::new()).keep_alive_interval(limits.idle_connection);
     let (acceptor, mut open) = (Arc::new(Acceptor { app: app.clone(), tls, http }), JoinSet::new());
@@ -121,10 +124,14 @@ impl Acceptor {
         router: Router,
         connection: Connection,
     ) {
-        let (connection, router) = (Arc::new(connection), TowerToHyperService::new(router));
+        let (app, connection, router) = (self.app.clone(), Arc::new(connection), TowerToHyperService::new(router));
         let service = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(connection.clone());
-            router.call(request)
+            // Not a layer of the router, which would box each request's future once more.
+            match origin::admit(&app, &request) {
+                Ok(()) => Either::Left(router.call(request)),
+                Err(refusal) => Either::Right(ready(Ok(refusal.into_response()))),
+            }
         });
         let mut serving = pin!(self.http.serve_connection_with_upgrades(TokioIo::new(stream), service));
         // An error means that the client has gone, or does not speak HTTP.

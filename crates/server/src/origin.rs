@@ -5,11 +5,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderName, Method, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::http::{HeaderName, Method, Request, StatusCode, header};
 use freshet_engine::Cors;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
@@ -30,15 +27,10 @@ impl Exposure {
     }
 }
 
-pub(crate) async fn check(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
-    admit(&app, &request)?;
-    Ok(next.run(request).await)
-}
-
-fn admit(app: &App, request: &Request) -> Result<(), ApiError> {
-    let header = |name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+pub(crate) fn admit<B>(app: &App, request: &Request<B>) -> Result<(), ApiError> {
+    let header = |name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
     // HTTP/2 has no Host header.
-    let host = header(header::HOST).or_else(|| request.uri().authority().map(Authority::to_string));
+    let host = header(header::HOST).or_else(|| request.uri().authority().map(|name| name.as_str().into()));
     let refuse = |message: String| Err(ApiError::new(StatusCode::FORBIDDEN, message));
 
     // Under TLS the browser has checked the name against our certificate.
@@ -87,6 +79,11 @@ fn is_allowed(origin: &str, patterns: &[String]) -> bool {
 }
 
 fn is_local(host: &str, listen: &str) -> bool {
+    // Nearly every request is one of these, and parsing an address allocates.
+    let (name, port) = host.split_once(':').unwrap_or((host, ""));
+    if matches!(name, "localhost" | "127.0.0.1") && port.bytes().all(|byte| byte.is_ascii_digit()) {
+        return true;
+    }
     let name_of = |address: &str| address.parse::<Authority>().ok().map(|address| address.host().to_ascii_lowercase());
     let Some(name) = name_of(host) else { return false };
     let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
@@ -114,7 +111,8 @@ mod tests {
         for host in ["localhost", "LOCALHOST:1", "127.0.0.1:8088", "[::1]:8088", "devbox:8088"] {
             assert!(is_local(host), "{host}");
         }
-        for host in ["example.test", "localhost.example.test", "127.0.0.1.example.test:8088", ""] {
+        for host in ["example.test", "localhost.example.test", "127.0.0.1.example.test:8088", "localhost:1@a.test", ""]
+        {
             assert!(!is_local(host), "{host}");
         }
     }

@@ -1,12 +1,15 @@
 //! What requests carry: bodies in JSON, and the media types that they accept.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::extract::{FromRequest, Request};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
 use bytes::Bytes;
 use freshet_engine::{Engine, Session};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -79,9 +82,11 @@ impl FromRequest<App> for WholeBody {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<WholeBody, ApiError> {
-        Bytes::from_request(request, app).await.map(WholeBody).map_err(|rejection| match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => ApiError::request_too_large("the request", app.engine.settings()),
-            status => ApiError::new(status, rejection.body_text()),
+        let settings = app.engine.settings();
+        let body = Limited::new(request.into_body(), settings.limits.request_bytes).collect().await;
+        body.map(|body| WholeBody(body.to_bytes())).map_err(|error| match error.is::<LengthLimitError>() {
+            true => ApiError::request_too_large("the request", settings),
+            false => ApiError::bad_request(format!("the request's body cannot be read: {error}")),
         })
     }
 }
@@ -103,10 +108,20 @@ pub(crate) fn texts(object: Option<Map<String, Value>>) -> Result<BTreeMap<Strin
     object.into_iter().flatten().filter_map(text).collect()
 }
 
+/// A request's `Accept` header.
+pub(crate) struct Accept(Option<HeaderValue>);
+
+impl FromRequestParts<App> for Accept {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Accept, Infallible> {
+        Ok(Accept(parts.headers.get(header::ACCEPT).cloned()))
+    }
+}
+
 /// The one of `offered` that `Accept` ranks highest: by its weight, then by being named, then by coming first.
-pub(crate) fn negotiate(headers: &HeaderMap, offered: &[&'static str]) -> Result<&'static str, ApiError> {
-    let accept =
-        headers.get(header::ACCEPT).and_then(|value| value.to_str().ok()).filter(|text| !text.trim().is_empty());
+pub(crate) fn negotiate(Accept(accept): &Accept, offered: &[&'static str]) -> Result<&'static str, ApiError> {
+    let accept = accept.as_ref().and_then(|value| value.to_str().ok()).filter(|text| !text.trim().is_empty());
     let Some(accept) = accept.filter(|&accept| accept != "*/*") else { return Ok(offered[0]) };
     let rank = |media: &str| {
         let ranges = accept.split(',').enumerate().filter_map(|(position, range)| {
@@ -135,9 +150,7 @@ mod tests {
 
     #[test]
     fn the_best_media_type_is_chosen() {
-        let choice = |accept: &str| {
-            negotiate(&HeaderMap::from_iter([(header::ACCEPT, accept.parse().unwrap())]), &[DELIMITED, JSON]).ok()
-        };
+        let choice = |accept: &str| negotiate(&Accept(accept.parse().ok()), &[DELIMITED, JSON]).ok();
         for accept in ["", "*/*", "text/html, */*;q=0.8", "application/json;q=0.5, */*", "application/json;q=0, */*"] {
             assert_eq!(choice(accept), Some(DELIMITED), "{accept}");
         }

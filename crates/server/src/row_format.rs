@@ -1,6 +1,5 @@
 //! A query's header, rows and end, in each of the forms that ksqlDB's clients read.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
@@ -46,7 +45,7 @@ impl RowFormat {
     /// It begins with the header.
     pub fn new(query: &PreparedQuery, form: Form) -> Result<RowFormat, ApiError> {
         let mut format = RowFormat {
-            bytes: Vec::with_capacity(256),
+            bytes: Vec::with_capacity(512),
             form,
             kind: query.kind,
             columns: query.columns.clone(),
@@ -74,7 +73,7 @@ impl RowFormat {
                 out.extend_from_slice(br#"[{"header":{"queryId":"#);
                 write_string(&query.id.0, out);
                 out.extend_from_slice(br#","schema":"#);
-                write_string(&schema(query), out);
+                write_string(&query.schema(), out);
                 if self.form == Form::Protobuf {
                     let (encoding, columns) = (&Encoding::new(Format::ProtobufNoSr), &query.columns[..]);
                     let unfit = |error: freshet_formats::FormatError| ApiError::bad_request(error.to_string());
@@ -205,17 +204,6 @@ impl RowSink for RowFormat {
             self.bytes.extend_from_slice(b"]\n");
         }
     }
-}
-
-/// ksqlDB marks key columns only for a pull query on a table.
-fn schema(query: &PreparedQuery) -> String {
-    let mut text = String::with_capacity(128);
-    for (position, column) in query.columns.iter().enumerate() {
-        let mark = if query.is_key.get(position) == Some(&true) { " KEY" } else { "" };
-        // Writing to a string cannot fail.
-        let _ = write!(text, "{}{column}{mark}", if position > 0 { ", " } else { "" });
-    }
-    text
 }
 
 fn write_list<T>(items: impl IntoIterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {

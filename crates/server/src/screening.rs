@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use axum::http::StatusCode;
 use freshet_engine::Settings;
-use freshet_sql::Statement;
 
 use crate::auth::{Caller, Role};
 use crate::error::ApiError;
@@ -28,11 +27,7 @@ pub(crate) fn screen_script(request: &KsqlRequest, caller: &Caller, settings: &S
         let Ok(statement) = parsed else { return Ok(span.end) };
         let allowed = caller.must_be(Role::needed_for(&statement), "this statement");
         allowed.map_err(|error| error.in_statement(written.to_owned()))?;
-        match statement {
-            Statement::Define { name, value } => drop(variables.insert(name, value)),
-            Statement::Undefine { name } => drop(variables.remove(&name)),
-            _ => {}
-        }
+        freshet_sql::follow_definition(&statement, &mut variables);
     }
     Ok(script.len())
 }

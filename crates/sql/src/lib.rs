@@ -28,4 +28,4 @@ pub use error::{Error, Result, Span};
 pub use parser::{expected_after, parse_columns, parse_expr, parse_statement, parse_type};
 pub use script::{Region, is_complete, regions, split};
 pub use secrets::{is_secret_name, mask_secrets};
-pub use variables::substitute;
+pub use variables::{follow_definition, set_variable, substitute};

@@ -5,7 +5,23 @@ use std::collections::BTreeMap;
 
 use crate::script::{Region, regions};
 use crate::token::{TokenKind, tokenize};
-use crate::{Error, Result, Span};
+use crate::{Error, Result, Span, Statement};
+
+/// Carries out a `DEFINE` or an `UNDEFINE`, and says whether `statement` is one.
+pub fn follow_definition(statement: &Statement, variables: &mut BTreeMap<String, String>) -> bool {
+    match statement {
+        Statement::Define { name, value } => set_variable(name, Some(value), variables),
+        Statement::Undefine { name } => set_variable(name, None, variables),
+        _ => return false,
+    }
+    true
+}
+
+/// Replaces what `name` had in any letter case.
+pub fn set_variable(name: &str, value: Option<&str>, variables: &mut BTreeMap<String, String>) {
+    variables.retain(|known, _| !known.eq_ignore_ascii_case(name));
+    variables.extend(value.map(|value| (name.to_owned(), value.to_owned())));
+}
 
 /// Replaces each `${name}`, in any letter case, outside comments. `$${name}` stands for the text `${name}`.
 ///

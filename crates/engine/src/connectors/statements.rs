@@ -61,9 +61,7 @@ impl Engine {
         }
         // Planned first, because checking a sink's file creates it.
         let statement = Statement::CreateConnector(create.clone());
-        self.with_planner(&self.catalog(), self.settings(), &Default::default(), |planner| {
-            planner.change(&statement, text)
-        })?;
+        self.with_planner(&self.catalog(), self.settings(), |planner| planner.change(&statement, text))?;
         built_in.check_file(self.settings().connect.files_dir.as_deref()).map_err(Error::invalid)?;
         match self.change(&statement, text, session)? {
             Reply::Command(status) if !status.changed => exists(),

@@ -144,7 +144,7 @@ impl Aggregate {
     }
 
     /// The state of a group with no rows.
-    pub fn initial<'a>(&'a self, _arena: &'a Arena) -> Value<'a> {
+    pub fn initial(&self) -> Value<'static> {
         self.accumulator.initial()
     }
 

@@ -16,7 +16,7 @@ fn prepare<'a>(sql: &str, rows: &str, arena: &'a Arena) -> (Aggregate, Vec<Vec<V
 
 /// The state is stored and read back after each row.
 fn add_all<'a>(aggregate: &'a Aggregate, rows: &[Vec<Value<'a>>], first_arrival: usize, arena: &'a Arena) -> Value<'a> {
-    rows.iter().zip(first_arrival as i64..).fold(aggregate.initial(arena), |state, (arguments, arrival)| {
+    rows.iter().zip(first_arrival as i64..).fold(aggregate.initial(), |state, (arguments, arrival)| {
         let mut bytes = Vec::new();
         codec::write_row(&[aggregate.add(state, arguments, arrival, arena).unwrap()], &mut bytes);
         codec::read_row(&mut &*arena.alloc_slice_copy(&bytes), arena).unwrap()[0]

@@ -94,7 +94,7 @@ impl Calls {
 
     pub(super) fn initial<'a>(&'a self, arena: &'a Arena) -> &'a mut [Value<'a>] {
         arena.alloc_slice_fill_iter(self.functions.iter().map(|function| match function {
-            Function::Plain(aggregate) => aggregate.initial(arena),
+            Function::Plain(aggregate) => aggregate.initial(),
             Function::Tallied(_, tally) => tally.initial(),
             Function::Lag { .. } => Value::Array(&[]),
         }))

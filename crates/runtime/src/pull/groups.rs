@@ -103,8 +103,8 @@ impl<'a> Groups<'a> {
 
 impl Formulas {
     fn initial_states(&self) -> Vec<u8> {
-        let (arena, mut bytes) = (Arena::new(), Vec::new());
-        let states: Vec<Value> = self.functions.iter().map(|function| function.initial(&arena)).collect();
+        let mut bytes = Vec::new();
+        let states: Vec<Value> = self.functions.iter().map(Aggregate::initial).collect();
         codec::write_row(&states, &mut bytes);
         bytes
     }

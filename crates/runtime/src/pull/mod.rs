@@ -10,6 +10,8 @@ mod results;
 mod sorter;
 mod table;
 
+use std::sync::OnceLock;
+
 use freshet_operators::{Cut, Output, Stage, Topology};
 use freshet_plan::{Lookup, PullPlan};
 use freshet_types::{PartitionId, QueryId};
@@ -23,6 +25,8 @@ use crate::{End, Result, RowSink, RunningQuery, Runtime, Tuning, WholeTable};
 /// A compiled pull query, which any number of requests can run at once.
 pub struct Pull {
     pub plan: PullPlan,
+    /// The text of its columns, which the first request that needs it writes.
+    pub schema: OnceLock<String>,
     stage: Stage,
     homes: Homes,
 }
@@ -39,7 +43,8 @@ pub type PartitionRead<'a> = (&'a Lookup, PartitionId);
 
 impl Pull {
     pub fn compile(plan: PullPlan) -> Result<Pull> {
-        Ok(Pull { stage: Topology::compile(&plan.plan, Cut::Never)?.stages.remove(0), plan, homes: Homes::default() })
+        let stage = Topology::compile(&plan.plan, Cut::Never)?.stages.remove(0);
+        Ok(Pull { stage, plan, schema: OnceLock::new(), homes: Homes::default() })
     }
 }
 

@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use axum::body::{Body, BodyDataStream};
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use bytes::{Bytes, BytesMut};
 use freshet_engine::{Inserter, Session};
@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use crate::app::{App, Stopping};
 use crate::error::ApiError;
 use crate::request::media::{DELIMITED, JSON};
-use crate::request::{negotiate, parse_json, texts};
+use crate::request::{Accept, negotiate, parse_json, texts};
 
 /// Rows that have arrived are written together, up to about this size.
 const BATCH_BYTES: usize = 1 << 20;
@@ -39,12 +39,8 @@ struct Progress {
     end: Option<Result<(), Value>>,
 }
 
-pub(super) async fn post(
-    State(app): State<App>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<impl IntoResponse, ApiError> {
-    let media = negotiate(&headers, &[DELIMITED, JSON]).unwrap_or(DELIMITED);
+pub(super) async fn post(State(app): State<App>, accept: Accept, body: Body) -> Result<impl IntoResponse, ApiError> {
+    let media = negotiate(&accept, &[DELIMITED, JSON]).unwrap_or(DELIMITED);
     let mut input = Lines { body: Some(body.into_data_stream()), unread: BytesMut::new(), app: app.clone() };
     let mut rows = input.next().await?.unwrap_or_default();
     let first = rows.split_to(memchr::memchr(b'\n', &rows).unwrap_or(rows.len()));

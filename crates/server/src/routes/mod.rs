@@ -19,7 +19,6 @@ mod table_rows;
 mod terminate;
 mod websocket;
 
-use axum::extract::DefaultBodyLimit;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::{MethodFilter, MethodRouter, on};
@@ -101,12 +100,11 @@ pub(crate) fn router(app: &App) -> Router {
         .fallback(async |uri: Uri| ApiError::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
-        })
-        .layer(DefaultBodyLimit::max(app.engine.settings().limits.request_bytes));
+        });
     if let Some(cors) = origin::cors(&app.engine.settings().cors) {
         router = router.layer(cors);
     }
-    router.layer(middleware::from_fn_with_state(app.clone(), origin::check)).with_state(app.clone())
+    router.with_state(app.clone())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, Version};
+use axum::http::{HeaderValue, StatusCode, Version};
 use axum::response::Response;
 use bytes::Bytes;
 use freshet_engine::QueryKind;
@@ -16,7 +16,7 @@ use crate::auth::{Caller, Credentials};
 use crate::error::ApiError;
 use crate::peers::HttpLink;
 use crate::request::media::{DELIMITED, JSON, KSQL_JSON, PROTOBUF, TEXT};
-use crate::request::{KsqlRequest, negotiate};
+use crate::request::{Accept, KsqlRequest, negotiate};
 use crate::row_format::{Form, RowFormat};
 use crate::row_stream::{self, RowReader, lines};
 use crate::screening::check_size;
@@ -33,10 +33,10 @@ pub(super) async fn post(
     State(app): State<App>,
     caller: (Caller, Credentials),
     version: Version,
-    headers: HeaderMap,
+    accept: Accept,
     request: KsqlRequest,
 ) -> Result<Response, ApiError> {
-    let media = negotiate(&headers, &[JSON, KSQL_JSON, PROTOBUF]).unwrap_or(JSON);
+    let media = negotiate(&accept, &[JSON, KSQL_JSON, PROTOBUF]).unwrap_or(JSON);
     let form = if media == PROTOBUF { Form::Protobuf } else { Form::Messages };
     answer(app, caller, request, Style { form, form_of_print: Some(Form::Messages) }, media, version).await
 }
@@ -45,10 +45,10 @@ pub(super) async fn post_stream(
     State(app): State<App>,
     caller: (Caller, Credentials),
     version: Version,
-    headers: HeaderMap,
+    accept: Accept,
     request: KsqlRequest,
 ) -> Result<Response, ApiError> {
-    let media = negotiate(&headers, &[DELIMITED, JSON, KSQL_JSON, PROTOBUF])?;
+    let media = negotiate(&accept, &[DELIMITED, JSON, KSQL_JSON, PROTOBUF])?;
     let form = match media {
         DELIMITED => Form::Delimited,
         JSON => Form::Array,

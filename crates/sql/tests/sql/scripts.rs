@@ -25,6 +25,15 @@ fn the_prompt_waits_for_a_semicolon() {
 }
 
 #[test]
+fn a_definition_replaces_one_in_another_letter_case() {
+    let mut variables = BTreeMap::new();
+    for (text, value) in [("DEFINE V='old';", "'old'"), ("DEFINE v='new';", "'new'"), ("UNDEFINE V;", "'${v}'")] {
+        assert!(freshet_sql::follow_definition(&freshet_sql::parse_statement(text).unwrap(), &mut variables));
+        assert_eq!(substitute("'${v}'", &variables).unwrap(), value);
+    }
+}
+
+#[test]
 fn variables_are_replaced_but_cannot_add_syntax() {
     let variables = [("Name", "orders"), ("n", "-3"), ("quoted", "'it'"), ("many", "a; DROP STREAM b")];
     let variables: BTreeMap<_, _> = variables.into_iter().map(|(k, v)| (k.to_owned(), v.to_owned())).collect();
