@@ -49,6 +49,9 @@ impl Output {
     pub fn new(workload: Workload, engine: Engine) -> Output {
         let keeps_every_record =
             workload.compared == Compared::Stream || (workload.compared, engine) == (Compared::Windows, Engine::Flink);
+        // The copy loop's rows have the input's columns, and its latency is not taken.
+        let workload =
+            Workload { latency_column: workload.latency_column.filter(|_| engine != Engine::CopyLoop), ..workload };
         let last_record = Default::default();
         Output { workload, engine, keeps_every_record, records: Vec::new(), by_key: HashMap::new(), last_record }
     }
@@ -197,6 +200,12 @@ mod tests {
         assert!(passes("q4", Engine::Freshet, |records| records.insert(0, (records[0].0.clone(), wrong_value()))));
         assert!(!passes("q4", Engine::Freshet, |records| records.push((records[0].0.clone(), wrong_value()))));
         assert!(!passes("q4", Engine::Freshet, |records| records.push((records[0].0.clone(), None))));
+    }
+
+    #[test]
+    fn a_copy_need_not_have_the_querys_columns() {
+        let mut output = Output::new(Workload::named("q1").unwrap(), Engine::CopyLoop);
+        assert_eq!(output.accept(b"key", Some(br#"{"a":1,"b":2,"c":"no time"}"#)).unwrap(), None);
     }
 
     #[test]

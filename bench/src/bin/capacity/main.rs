@@ -26,7 +26,7 @@ struct Options {
 enum Measurement {
     /// Two workers against one, on the embedded log
     Workers {
-        #[arg(long, default_value_t = 4_000_000, value_parser = value_parser!(u64).range(1..))]
+        #[arg(long, default_value_t = 10_000_000, value_parser = value_parser!(u64).range(1..))]
         records: u64,
         #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
         runs: u32,
