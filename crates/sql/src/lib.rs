@@ -22,6 +22,7 @@ mod script;
 mod secrets;
 mod token;
 mod variables;
+pub mod with_properties;
 
 pub use ast::*;
 pub use error::{Error, Result, Span};

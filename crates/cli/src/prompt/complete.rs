@@ -1,6 +1,7 @@
 //! What Tab offers. The parser says which keywords may come next, and the words before the cursor which names.
 
 use freshet_sql::Ident;
+use freshet_sql::with_properties::{DECLARED, DERIVED, SHARED};
 use serde_json::Value;
 
 use super::catalog::{Catalog, Listing};
@@ -14,12 +15,6 @@ const FORMATS: [&str; 8] = ["AVRO", "DELIMITED", "JSON", "JSON_SR", "KAFKA", "NO
 #[rustfmt::skip]
 const TYPES: [&str; 13] = [
     "ARRAY", "BIGINT", "BOOLEAN", "BYTES", "DATE", "DECIMAL", "DOUBLE", "INT", "MAP", "STRING", "STRUCT", "TIME", "TIMESTAMP",
-];
-#[rustfmt::skip]
-const WITH_PROPERTIES: [&str; 17] = [
-    "FORMAT", "KAFKA_TOPIC", "KEY_DELIMITER", "KEY_FORMAT", "KEY_SCHEMA_FULL_NAME", "KEY_SCHEMA_ID", "PARTITIONS",
-    "REPLICAS", "RETENTION_MS", "TIMESTAMP_FORMAT", "VALUE_DELIMITER", "VALUE_FORMAT", "VALUE_SCHEMA_FULL_NAME",
-    "VALUE_SCHEMA_ID", "WINDOW_SIZE", "WINDOW_TYPE", "WRAP_SINGLE_VALUE",
 ];
 
 /// The statement that the cursor is in.
@@ -100,7 +95,7 @@ impl Place<'_> {
             // The parser takes a lone EMIT for an alias.
             _ if self.follows(1, &["EMIT"]) => found = vec!["CHANGES", "FINAL"],
             _ if self.expected().is_some_and(|expected| expected.contains(&"a type")) => found.extend(TYPES),
-            _ if self.is_in_with() => found.extend(WITH_PROPERTIES),
+            _ if self.is_in_with() => found.extend([&SHARED[..], &DECLARED, &DERIVED].concat()),
             _ => {}
         }
         let mut found: Vec<String> = found.into_iter().map(String::from).collect();
@@ -288,6 +283,8 @@ mod tests {
             ("TERMINATE C^", "CSAS_BIG_1"),
             ("SET 'au^", "'auto.offset.reset'"),
             ("CREATE STREAM s WITH (KA^", "KAFKA_TOPIC"),
+            ("CREATE STREAM s WITH (DEAD^", "DEAD_LETTER_TOPIC"),
+            ("CREATE TABLE t WITH (STATE^", "STATE_TTL"),
             ("CREATE STREAM s WITH (KAFKA_TOPIC='^", "'orders'"),
             ("CREATE STREAM s (id ST^", "STRING|STRUCT"),
             ("RUN SCRIPT 'sr^", "'src/"),

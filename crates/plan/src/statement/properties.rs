@@ -4,44 +4,20 @@ use std::collections::BTreeMap;
 
 use freshet_formats::registry::SchemaId;
 use freshet_formats::{Encoding, Format, Nullable, Side, parse_delimiter};
+use freshet_sql::with_properties::{DECLARED, DERIVED, SHARED};
 use freshet_sql::{Error, Literal, Property, Result, Span};
 use freshet_types::Field;
-
-const SHARED: [&str; 22] = [
-    "KAFKA_TOPIC",
-    "PARTITIONS",
-    "REPLICAS",
-    "RETENTION_MS",
-    "FORMAT",
-    "KEY_FORMAT",
-    "VALUE_FORMAT",
-    "KEY_DELIMITER",
-    "VALUE_DELIMITER",
-    "WRAP_SINGLE_VALUE",
-    "TIMESTAMP",
-    "TIMESTAMP_FORMAT",
-    "TIMESTAMP_MAX_AHEAD",
-    "DEAD_LETTER_TOPIC",
-    "KEY_SCHEMA_ID",
-    "VALUE_SCHEMA_ID",
-    "KEY_SCHEMA_FULL_NAME",
-    "VALUE_SCHEMA_FULL_NAME",
-    "VALUE_AVRO_SCHEMA_FULL_NAME",
-    "KEY_PROTOBUF_NULLABLE_REPRESENTATION",
-    "VALUE_PROTOBUF_NULLABLE_REPRESENTATION",
-    "SOURCED_BY_CONNECTOR",
-];
 
 /// Checked properties, found by name.
 pub(super) struct Properties<'a>(BTreeMap<String, &'a Property>);
 
 impl<'a> Properties<'a> {
     pub fn of_declared_source(properties: &'a [Property]) -> Result<Properties<'a>> {
-        Properties::new(properties, &[&SHARED[..], &["WINDOW_TYPE", "WINDOW_SIZE", "WINDOW_TIME_ZONE"]].concat())
+        Properties::new(properties, &[&SHARED[..], &DECLARED].concat())
     }
 
     pub fn of_derived_source(properties: &'a [Property]) -> Result<Properties<'a>> {
-        Properties::new(properties, &[&SHARED[..], &["STATE_TTL"]].concat())
+        Properties::new(properties, &[&SHARED[..], &DERIVED].concat())
     }
 
     pub fn new(properties: &'a [Property], known: &[&str]) -> Result<Properties<'a>> {

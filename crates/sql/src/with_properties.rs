@@ -1,0 +1,32 @@
+//! The names in the `WITH` clause of a stream or table, for the planner to check and the prompt to complete.
+
+pub const SHARED: [&str; 22] = [
+    "KAFKA_TOPIC",
+    "PARTITIONS",
+    "REPLICAS",
+    "RETENTION_MS",
+    "FORMAT",
+    "KEY_FORMAT",
+    "VALUE_FORMAT",
+    "KEY_DELIMITER",
+    "VALUE_DELIMITER",
+    "WRAP_SINGLE_VALUE",
+    "TIMESTAMP",
+    "TIMESTAMP_FORMAT",
+    "TIMESTAMP_MAX_AHEAD",
+    "DEAD_LETTER_TOPIC",
+    "KEY_SCHEMA_ID",
+    "VALUE_SCHEMA_ID",
+    "KEY_SCHEMA_FULL_NAME",
+    "VALUE_SCHEMA_FULL_NAME",
+    "VALUE_AVRO_SCHEMA_FULL_NAME",
+    "KEY_PROTOBUF_NULLABLE_REPRESENTATION",
+    "VALUE_PROTOBUF_NULLABLE_REPRESENTATION",
+    "SOURCED_BY_CONNECTOR",
+];
+
+/// Only where the columns are declared.
+pub const DECLARED: [&str; 3] = ["WINDOW_TYPE", "WINDOW_SIZE", "WINDOW_TIME_ZONE"];
+
+/// Only with `AS SELECT`.
+pub const DERIVED: [&str; 1] = ["STATE_TTL"];
