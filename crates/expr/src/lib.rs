@@ -36,7 +36,7 @@ mod user_function;
 mod utf16;
 mod widen;
 
-pub use aggregates::{Aggregate, AggregateLimits, compile_aggregate, compile_aggregate_with, distinct_argument};
+pub use aggregates::{Aggregate, CollectLimits, compile_aggregate, compile_aggregate_with, distinct_argument};
 pub use compile::{Compiled, TableFunction, compile, compile_as, compile_table_function};
 pub use error::EvalError;
 pub use registry::{

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_expr::AggregateLimits;
+pub use freshet_expr::CollectLimits;
 use freshet_formats::Encoding;
 use freshet_sql::{Expr, Taking};
 use freshet_types::Millis;
@@ -130,13 +130,6 @@ pub enum Operation {
     Deliver {
         from_key: Vec<Option<KeyPart>>,
     },
-}
-
-/// The most entries that `COLLECT_LIST` and `COLLECT_SET` keep for a group.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CollectLimits {
-    pub list: Option<usize>,
-    pub set: Option<usize>,
 }
 
 /// Where a new query begins to read a topic.
@@ -292,12 +285,6 @@ impl Operation {
             | Operation::StreamTableJoin { .. } => true,
             _ => false,
         }
-    }
-}
-
-impl From<CollectLimits> for AggregateLimits {
-    fn from(limits: CollectLimits) -> AggregateLimits {
-        AggregateLimits { collect_list: limits.list, collect_set: limits.set }
     }
 }
 

@@ -19,7 +19,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             )
             .example_over("4, NULL, 4", "COLLECT_LIST(x)", "ARRAY[4, NULL, 4]")
             .accumulator("value T -> ARRAY<T>", |setup| {
-                Ok(Box::new(List { limit: setup.limits.collect_list.unwrap_or(usize::MAX) }))
+                Ok(Box::new(List { limit: setup.limits.list.unwrap_or(usize::MAX) }))
             })
             .retracts(),
         aggregate("COLLECT_SET")
@@ -29,7 +29,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             )
             .example_over("4, 9, 4", "COLLECT_SET(x)", "ARRAY[4, 9]")
             .accumulator("value T -> ARRAY<T>", |setup| {
-                Ok(Box::new(Set { limit: setup.limits.collect_set.unwrap_or(usize::MAX) }))
+                Ok(Box::new(Set { limit: setup.limits.set.unwrap_or(usize::MAX) }))
             }),
         aggregate("HISTOGRAM")
             .describe("How often each value that is not NULL occurs, for the first 1000 distinct values.")

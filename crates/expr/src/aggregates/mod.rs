@@ -13,6 +13,7 @@ mod user;
 
 use freshet_sql::{Error, Expr, ExprKind, Result};
 use freshet_types::{Arena, Field, SqlType, Value};
+use serde::{Deserialize, Serialize};
 
 pub use self::exact_distinct::distinct_argument;
 use crate::compile::{Compiler, untyped_null};
@@ -29,11 +30,11 @@ pub(crate) const FAMILIES: &[Family] = &[
     ("AGGREGATE", totals::functions),
 ];
 
-/// The most values that a group keeps: `ksql.functions.collect_list.limit` and `ksql.functions.collect_set.limit`.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct AggregateLimits {
-    pub collect_list: Option<usize>,
-    pub collect_set: Option<usize>,
+/// The most values that `COLLECT_LIST` and `COLLECT_SET` keep for a group. The command topic stores it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CollectLimits {
+    pub list: Option<usize>,
+    pub set: Option<usize>,
 }
 
 /// What an accumulator is made from.
@@ -41,7 +42,7 @@ pub(crate) struct Setup<'s> {
     /// The arguments that the signature marks `const`.
     constants: &'s [Value<'s>],
     result: &'s SqlType,
-    limits: AggregateLimits,
+    limits: CollectLimits,
 }
 
 impl Setup<'_> {
@@ -97,10 +98,10 @@ pub struct Aggregate {
 }
 
 pub fn compile_aggregate(call: &Expr, columns: &[Field]) -> Result<Aggregate> {
-    compile_aggregate_with(call, columns, AggregateLimits::default())
+    compile_aggregate_with(call, columns, CollectLimits::default())
 }
 
-pub fn compile_aggregate_with(call: &Expr, columns: &[Field], limits: AggregateLimits) -> Result<Aggregate> {
+pub fn compile_aggregate_with(call: &Expr, columns: &[Field], limits: CollectLimits) -> Result<Aggregate> {
     if let Some(argument) = distinct_argument(call) {
         return exact_distinct::compile(argument, columns);
     }

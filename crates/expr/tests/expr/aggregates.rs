@@ -1,4 +1,4 @@
-use freshet_expr::{Aggregate, AggregateLimits, FunctionKind, compile_aggregate, compile_aggregate_with, functions};
+use freshet_expr::{Aggregate, CollectLimits, FunctionKind, compile_aggregate, compile_aggregate_with, functions};
 use freshet_sql::parse_expr;
 use freshet_types::{Arena, Field, SqlType, Value, codec};
 
@@ -115,7 +115,7 @@ fn count_distinct_is_exact_and_then_close() {
 #[test]
 fn collections_stop_at_their_limit() {
     let arena = &Arena::new();
-    let limits = AggregateLimits { collect_list: Some(1), collect_set: Some(2) };
+    let limits = CollectLimits { list: Some(1), set: Some(2) };
     let rows = [1, 2, 3].map(|x| vec![Value::Int(x)]);
     for (sql, expected) in [("COLLECT_LIST(x)", "ARRAY[1]"), ("COLLECT_SET(x)", "ARRAY[1, 2]")] {
         let aggregate =

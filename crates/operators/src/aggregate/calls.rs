@@ -70,7 +70,7 @@ impl Calls {
                 functions.push(Function::Lag { value: compile(value, columns)?, rows_back: *count as usize });
                 continue;
             }
-            let aggregate = compile_aggregate_with(call, columns, limits.into())?;
+            let aggregate = compile_aggregate_with(call, columns, limits)?;
             functions.push(match TallyOf::needed_by(call, usage) {
                 None => Function::Plain(aggregate),
                 Some(of) => {

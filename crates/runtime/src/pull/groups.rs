@@ -37,7 +37,7 @@ impl<'a> Groups<'a> {
     /// `columns` are those of the rows that will be added.
     pub fn new(summary: &Summary, columns: &[Field], services: &'a Services) -> Result<Groups<'a>> {
         let all = |list: &[Expr], columns| list.iter().map(|expr| compile(expr, columns)).collect::<Result<_, _>>();
-        let functions = summary.calls.iter().map(|call| compile_aggregate_with(call, columns, summary.limits.into()));
+        let functions = summary.calls.iter().map(|call| compile_aggregate_with(call, columns, summary.limits));
         let formulas = Formulas {
             key: all(&summary.key, columns)?,
             functions: functions.collect::<Result<_, _>>()?,
