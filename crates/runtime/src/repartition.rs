@@ -63,3 +63,37 @@ impl<'a> Messages<'a> {
         Ok(Some(Message { progress: Timestamp(progress), row: Some(row).filter(|row| !row.is_empty()) }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use freshet_operators::Row;
+    use freshet_types::{Arena, Value};
+
+    use super::*;
+
+    fn rows_in(value: &[u8]) -> Result<usize, Unreadable> {
+        let (mut messages, arena, mut rows) = (Messages::of(Some(value))?, Arena::new(), 0);
+        while let Some(message) = messages.read_next()? {
+            rows += message.row.map(|row| Row::read(row, &arena)).transpose()?.iter().count();
+        }
+        Ok(rows)
+    }
+
+    #[test]
+    fn a_record_that_is_cut_short_or_garbled_is_refused_or_read_and_never_panics() {
+        let (values, mut row, mut whole) = ([Value::String("text"), Value::Array(&[Value::Int(-1)])], vec![], vec![]);
+        Row::new(Some(&[Value::BigInt(7)]), Timestamp(1000), Some(&values)).write(&mut row);
+        append(PartitionId(300), Timestamp(999), &row, &mut whole);
+        assert_eq!(rows_in(&whole).unwrap(), 1);
+
+        let header = 3;
+        for length in (0..whole.len()).filter(|&length| length != header) {
+            assert!(rows_in(&whole[..length]).is_err(), "{length} bytes");
+        }
+        for (position, byte) in (0..whole.len()).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
+            let mut garbled = whole.clone();
+            garbled[position] = byte;
+            assert!(rows_in(&garbled).is_err() || position > 0 || byte == VERSION);
+        }
+    }
+}
