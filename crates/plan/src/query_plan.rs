@@ -7,7 +7,7 @@ use freshet_sql::{Expr, ExprKind};
 use freshet_types::{Field, Millis};
 use serde::{Deserialize, Serialize};
 
-use crate::{KeyPart, Kind, Operation, Source, Start, WindowType};
+use crate::{KeyPart, Kind, Operation, Source, Start, WindowShape, WindowType};
 
 /// A tree of steps, with each step after its inputs. The last one is the result; after a branch, the last few.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,6 +93,16 @@ impl QueryPlan {
                 input
             }
             _ => id,
+        }
+    }
+
+    /// Whether the changes that leave `id` are those of a session aggregate, at most filtered and projected.
+    pub fn is_of_sessions(&self, id: StepId) -> bool {
+        let Step { inputs, operation, .. } = &self.steps[id];
+        match operation {
+            Operation::Filter { .. } | Operation::Project { .. } => self.is_of_sessions(inputs[0]),
+            Operation::Aggregate { window: Some(window), .. } => matches!(window.shape, WindowShape::Session { .. }),
+            _ => false,
         }
     }
 

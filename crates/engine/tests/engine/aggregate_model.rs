@@ -216,3 +216,34 @@ fn coalescing_writes_fewer_updates_and_the_same_table() {
         assert!(trial.server.outputs("FEW").len() < grouped(&inputs).count() / 2);
     });
 }
+
+#[test]
+fn coalescing_skips_a_session_that_comes_and_goes_within_a_transaction() {
+    let query = |name| {
+        format!(
+            "CREATE TABLE {name} AS SELECT {SUMMARY} FROM s WINDOW SESSION (6 SECONDS) GROUP BY g HAVING COUNT(*) % 5 > 0;"
+        )
+    };
+    let script = [
+        declare("STREAM", "s"),
+        query("every"),
+        "SET 'cache.max.bytes.buffering'='1000000';".to_owned() + &query("few"),
+        "SET 'processing.guarantee'='at_least_once';".to_owned() + &query("repeatable"),
+    ];
+    for_each_trial(&script.concat(), |trial| {
+        let inputs = trial.inputs(&["s"], 300, 4_000);
+        trial.feed(&inputs);
+        let deletes = |table| {
+            let deletes = trial.server.outputs(table).into_iter().filter(|row| row.value.is_null());
+            BTreeSet::from_iter(deletes.map(|row| (row.key.to_string(), row.window)))
+        };
+        assert_eq!(trial.server.table("FEW"), trial.server.table("EVERY"));
+        assert_eq!(trial.server.table("REPEATABLE"), trial.server.table("EVERY"));
+        assert!(deletes("FEW").len() < deletes("EVERY").len());
+        if trial.partitions == 1 {
+            let kept = trial.server.table("EVERY");
+            let gone = |table| Vec::from_iter(deletes(table).into_iter().filter(|key| !kept.contains_key(key)));
+            assert_eq!(gone("REPEATABLE"), gone("EVERY"));
+        }
+    });
+}

@@ -13,11 +13,17 @@ pub(super) struct Coalescer {
     limit: usize,
     /// One record for each key. Its offset counts the updates, which leave in that order.
     held: Batch,
-    partitions: Vec<PartitionId>,
+    slots: Vec<Slot>,
     positions: HashTable<u32>,
     hasher: RandomState,
     updates: Offset,
     order: Vec<(Offset, u32)>,
+}
+
+struct Slot {
+    partition: PartitionId,
+    /// The topic has no row for the key, so a delete need not be sent.
+    is_unsent: bool,
 }
 
 impl Coalescer {
@@ -25,27 +31,28 @@ impl Coalescer {
         Coalescer { limit, ..Coalescer::default() }
     }
 
-    /// Returns how many records were sent to make room.
+    /// `is_insert` says that the key has no row before this one. Returns how many records were sent to make room.
     pub fn hold(
         &mut self,
         partition: PartitionId,
         record: &Record,
+        is_insert: bool,
         output: OutputId,
         writer: &mut dyn Writer,
     ) -> freshet_log::Result<u64> {
-        let Coalescer { held, partitions, positions, hasher, updates, .. } = self;
+        let Coalescer { held, slots, positions, hasher, updates, .. } = self;
         let key_at = |&position: &u32| held.get(position as usize).1.key.unwrap_or_default();
         let key = record.key.unwrap_or_default();
         let hash = hasher.hash_one(key);
         *updates = updates.next();
         match positions.find(hash, |position| key_at(position) == key) {
             Some(&position) => {
-                partitions[position as usize] = partition;
+                slots[position as usize].partition = partition;
                 held.replace(position as usize, *updates, record);
             }
             None => {
                 positions.insert_unique(hash, held.len() as u32, |position| hasher.hash_one(key_at(position)));
-                partitions.push(partition);
+                slots.push(Slot { partition, is_unsent: is_insert });
                 held.push(*updates, record);
             }
         }
@@ -54,10 +61,14 @@ impl Coalescer {
 
     pub fn flush(&mut self, output: OutputId, writer: &mut dyn Writer) -> freshet_log::Result<u64> {
         self.order.clear();
-        self.order.extend(self.held.iter().map(|(update, _)| update).zip(0..));
+        for (position, ((update, record), slot)) in (0..).zip(self.held.iter().zip(&self.slots)) {
+            if record.value.is_some() || !slot.is_unsent {
+                self.order.push((update, position));
+            }
+        }
         self.order.sort_unstable();
         for &(_, position) in &self.order {
-            writer.send(output, self.partitions[position as usize], &self.held.get(position as usize).1)?;
+            writer.send(output, self.slots[position as usize].partition, &self.held.get(position as usize).1)?;
         }
         self.clear();
         Ok(self.order.len() as u64)
@@ -65,7 +76,7 @@ impl Coalescer {
 
     pub fn clear(&mut self) {
         self.held.clear();
-        self.partitions.clear();
+        self.slots.clear();
         self.positions.clear();
     }
 }

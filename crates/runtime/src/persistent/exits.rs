@@ -14,7 +14,7 @@ use crate::error::stop;
 use crate::origin::Origin;
 use crate::record_encoder::SideEncoder;
 use crate::task::Destination;
-use crate::{Cause, RecordEncoder, Result};
+use crate::{Cause, Guarantee, RecordEncoder, Result};
 
 pub(super) enum Exit {
     Repartition(Sender),
@@ -26,6 +26,8 @@ pub(super) struct Target {
     partitions: u32,
     encoder: RecordEncoder,
     coalescer: Option<Coalescer>,
+    /// A session that comes and goes within a commit need not be sent.
+    skips_passing_sessions: bool,
     written: u64,
 }
 
@@ -33,7 +35,7 @@ impl Exit {
     pub fn open(id: StepId, query: &Shared, writer: &mut dyn Writer) -> Result<Exit> {
         let step = &query.spec.plan.steps[id];
         if let Operation::Write { target } = &step.operation {
-            return Ok(Exit::Target(Box::new(Target::open(target, query, writer)?)));
+            return Ok(Exit::Target(Box::new(Target::open(target, step.inputs[0], query, writer)?)));
         }
         let repartition = &query.wiring.repartitions[&id];
         let placer = match &step.operation {
@@ -79,7 +81,7 @@ impl Exit {
 }
 
 impl Target {
-    fn open(target: &Source, query: &Shared, writer: &mut dyn Writer) -> Result<Target> {
+    fn open(target: &Source, input: StepId, query: &Shared, writer: &mut dyn Writer) -> Result<Target> {
         let (services, limit) = (&query.services, query.spec.tuning.coalesce_bytes);
         let (output, partitions) = query.open_output(&target.topic, writer)?;
         Ok(Target {
@@ -87,6 +89,9 @@ impl Target {
             partitions,
             encoder: RecordEncoder::new(target, &services.formats)?,
             coalescer: (limit > 0 && target.kind == Kind::Table).then(|| Coalescer::new(limit)),
+            // Without transactions, an attempt that failed may have sent what its replay would skip.
+            skips_passing_sessions: query.spec.tuning.guarantee == Guarantee::ExactlyOnce
+                && query.spec.plan.is_of_sessions(input),
             written: 0,
         })
     }
@@ -101,7 +106,11 @@ impl Target {
         let record = Record { headers: origin.headers, ..encoded.record };
         let sent = match &mut self.coalescer {
             None => writer.send(self.output, partition, &record).map(|()| 1),
-            Some(coalescer) => coalescer.hold(partition, &record, self.output, writer),
+            Some(coalescer) => {
+                // Only a session of one instant is updated in place. Any other is deleted first.
+                let is_lasting = || row.values.is_some() && row.window.is_some_and(|window| window.start < window.end);
+                coalescer.hold(partition, &record, self.skips_passing_sessions && is_lasting(), self.output, writer)
+            }
         };
         sent.map(|count| self.written += count).map_err(stop)
     }
