@@ -248,3 +248,60 @@ fn a_global_table_is_joined_whole_and_the_stream_keeps_its_key() {
         assert!(topics.iter().all(|topic| !topic.name.ends_with("-repartition")));
     });
 }
+
+#[test]
+fn a_subquery_that_keeps_its_key_is_joined_where_it_is() {
+    let queries = "CREATE STREAM of_streams AS SELECT a.k, a.v AS l, b.v AS r
+                     FROM a JOIN (SELECT * FROM (SELECT k, g, v FROM b) WHERE g < 3) b WITHIN 9 SECONDS ON a.k = b.k;
+                   CREATE STREAM of_table AS SELECT a.k, a.v AS l, t.v AS r
+                     FROM a JOIN (SELECT v FROM t WHERE g < 3) t ON a.k = t.k;
+                   CREATE STREAM rekeyed AS SELECT a.k, a.v AS l, b.v AS r
+                     FROM a JOIN (SELECT g, v FROM b PARTITION BY g) b WITHIN 9 SECONDS ON a.k = b.g;";
+    for_each_trial(&(declare("STREAM", "a") + &declare("STREAM", "b") + &declare("TABLE", "t") + queries), |trial| {
+        let inputs = trial.inputs(&["a", "b", "t"], 300, 0);
+        trial.feed(&inputs);
+        let is_low = |row: &Json| row["G"].as_i64().is_some_and(|group| group < 3);
+        let (mut of_streams, mut of_table, mut rekeyed) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, a) in inputs.iter().enumerate().filter(|(_, a)| a.topic == "a" && !a.value.is_null()) {
+            let Some(key) = a.key.as_i64() else { continue };
+            let joined = |partner: &Json| (a.key.clone(), pair(Some(&a.value), Some(partner)));
+            let near = || inputs.iter().filter(|b| b.topic == "b" && (a.time - b.time).abs() <= 9_000);
+            of_streams.extend(near().filter(|b| b.key == key && is_low(&b.value)).map(|b| joined(&b.value)));
+            rekeyed.extend(near().filter(|b| b.value["G"] == key).map(|b| joined(&b.value)));
+            of_table.extend(final_rows(&inputs[..position], "t").get(&key).filter(|row| is_low(row)).map(joined));
+        }
+        for (name, rows, moves) in
+            [("OF_STREAMS", of_streams, false), ("OF_TABLE", of_table, false), ("REKEYED", rekeyed, true)]
+        {
+            assert_eq!(trial.server.stream(name), sorted(rows), "{name}");
+            let plan = trial.server.queries().into_iter().find(|query| query.plan.contains(name)).unwrap().plan;
+            assert_eq!(plan.contains("REPARTITION"), moves, "{plan}");
+        }
+    });
+}
+
+#[test]
+fn keys_of_several_columns_meet_whatever_their_names() {
+    let server = Server::new();
+    server.run(
+        "CREATE TABLE prices (item INT PRIMARY KEY, shop INT PRIMARY KEY, cents INT)
+           WITH (KAFKA_TOPIC='prices', FORMAT='JSON', PARTITIONS=4);
+         CREATE TABLE stock (thing INT PRIMARY KEY, place INT PRIMARY KEY, units INT)
+           WITH (KAFKA_TOPIC='stock', FORMAT='JSON', PARTITIONS=4);
+         CREATE STREAM sales (what INT, whence INT) WITH (KAFKA_TOPIC='sales', FORMAT='JSON', PARTITIONS=4);
+         CREATE TABLE worth AS SELECT item, shop, cents * units AS total
+           FROM prices JOIN stock ON item = thing AND shop = place;
+         CREATE STREAM paid AS SELECT item, shop, cents FROM sales JOIN prices ON what = item AND whence = shop;",
+    );
+    for n in 0..20 {
+        server.run(&format!(
+            "INSERT INTO prices (ROWTIME, item, shop, cents) VALUES (1, {n}, 7, {n});
+             INSERT INTO stock (ROWTIME, thing, place, units) VALUES (1, {n}, 7, 2);"
+        ));
+    }
+    (0..20).for_each(|n| drop(server.run(&format!("INSERT INTO sales VALUES ({n}, 7);"))));
+    let key = |n| json!({"ITEM": n, "SHOP": 7});
+    let worth = (0..20).map(|n| ((key(n).to_string(), vec![]), json!({"TOTAL": 2 * n})));
+    assert_eq!(server.table("WORTH"), worth.collect());
+    assert_eq!(server.stream("PAID"), sorted((0..20).map(|n| (key(n), json!({"CENTS": n})))));
+}

@@ -1,5 +1,6 @@
 //! Joins: which operator, what the result's key is, and which sides must be repartitioned to meet.
 
+use freshet_formats::Format;
 use freshet_sql::{Error, Expr, Join, Result};
 use freshet_types::Field;
 
@@ -8,7 +9,7 @@ use super::projection::GeneratedNames;
 use super::scope::Feed;
 use super::{Rows, Select, Spread};
 use crate::query_plan::column_name;
-use crate::{JoinKind, Kind, Operation, Origin, Placement, StepId, WindowType};
+use crate::{JoinKind, Kind, Operation, Origin, Placement, Source, StepId, WindowType};
 
 /// Beyond this a plan is unreadable, and its operators nest too deeply.
 const MAX_JOINS: usize = 64;
@@ -59,15 +60,21 @@ impl Select<'_> {
     fn read_side(&mut self, position: usize) -> Result<Side> {
         let (step, key) = (self.read(position)?, self.key_of(position));
         let relation = &self.scope.relations[position];
-        if let Feed::Subquery(subquery) = &relation.feed {
-            return Ok(Side { step, key, placement: None, is_together: subquery.is_together });
-        }
+        let (source, is_together) = match &relation.feed {
+            Feed::Subquery(subquery) => (subquery.source_in_place(), subquery.is_together),
+            Feed::Topic | Feed::Changes(_) => (Some(&*relation.source), true),
+        };
+        Ok(Side { step, key, placement: source.and_then(|source| self.placement_of(source)), is_together })
+    }
+
+    /// How its topic is partitioned, if other rows can be sent to meet it there.
+    fn placement_of(&self, source: &Source) -> Option<Placement> {
         // A topic is read once, by one stage. Repartitioning each use of it keeps that stage out of the joins.
-        let read_twice = self.context.shared_topics.contains(&relation.source.topic);
-        // Keys in a registry format begin with a schema id, so equal keys of two topics hash apart.
-        let can_be_met = !read_twice && !relation.source.key_encoding.format.uses_registry();
-        let placement = can_be_met.then(|| Placement::Encoded(relation.source.key_encoding.clone()));
-        Ok(Side { step, key, placement, is_together: true })
+        let read_twice = self.context.shared_topics.contains(&source.topic);
+        // Equal keys of two topics hash apart if their bytes hold a schema id, or the names of their columns.
+        let encoding = &source.key_encoding;
+        let says_more = encoding.format.uses_registry() || (encoding.format == Format::Json && !encoding.unwrapped);
+        (!read_twice && !says_more).then(|| Placement::Encoded(encoding.clone()))
     }
 
     fn key_of(&self, position: usize) -> Vec<Vec<Expr>> {

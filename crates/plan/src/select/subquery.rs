@@ -34,6 +34,16 @@ impl Subquery {
         plan.then(plan.steps.len() - 1, Operation::Changes, |shape| shape.kind = Kind::Stream);
         Subquery { plan, source, is_together: self.is_together }
     }
+
+    /// The source that it reads, if each row keeps the key and the partition that it has there.
+    pub fn source_in_place(&self) -> Option<&Source> {
+        use Operation::*;
+        let (Step { operation: Read { source, .. }, .. }, rest) = self.plan.steps.split_first()? else { return None };
+        let keeps_place = |step: &Step| {
+            matches!(step.operation, Changes | Subquery | Materialize { .. } | Filter { .. } | Project { .. })
+        };
+        rest.iter().all(keeps_place).then_some(source)
+    }
 }
 
 impl Context<'_> {
