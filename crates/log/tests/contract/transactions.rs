@@ -1,5 +1,5 @@
 use freshet_log::*;
-use freshet_types::Offset;
+use freshet_types::{Offset, PartitionId};
 
 use crate::harness::*;
 
@@ -57,4 +57,22 @@ pub fn a_newer_writer_fences_the_older(log: &Fixture) {
     newer.send(output, P0, &value("newer")).unwrap();
     newer.commit(&[]).unwrap();
     assert_eq!(log.values(&at), ["newer"]);
+}
+
+/// Two lingers outlast the transaction's timeout, and these records fill the queue five times.
+#[test]
+fn a_full_queue_on_kafka_is_sent_without_lingering() {
+    let mut settings = kafka_settings();
+    for (name, value) in [("linger.ms", "8000"), ("buffer.memory", "1048576"), ("batch.size", "1000000")] {
+        settings.set(name, value).unwrap();
+    }
+    let log = Fixture::on(KafkaLog::connect(&settings).unwrap());
+    let (first, text) = (log.topic("spread", 8), "x".repeat(1000));
+    let mut writer = log.writer(&log.name("writer")).unwrap();
+    let output = writer.open_output(&first.topic, Receipts::None).unwrap();
+    for number in 0..5600 {
+        writer.send(output, PartitionId(number % 8), &value(&text)).unwrap();
+    }
+    writer.commit(&[]).unwrap();
+    assert_eq!(log.values(&first).len(), 700);
 }

@@ -19,6 +19,7 @@ use crate::{Headers, OutputId, Receipts, Record, Result, TopicPartition};
 const NOTHING_WRITTEN: i64 = i64::MIN;
 
 const FULL_BATCH_PATIENCE: Duration = Duration::from_secs(1);
+const ROOM_PATIENCE: Duration = Duration::from_millis(50);
 const NUDGE: Duration = Duration::from_secs(1);
 
 /// Records are freed when their reports are served, so that is done after this many.
@@ -110,10 +111,25 @@ impl Producer {
                 sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__QUEUE_FULL if self.is_idle() => {
                     return Err(Code::MessageSizeTooLarge.into());
                 }
-                sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.client.serve(Duration::from_millis(50)),
+                sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.make_room(),
                 code => return check(code),
             }
         }
+    }
+
+    /// Many partitions, or small records, fill the queue before any batch, and then all would sit out their linger.
+    #[cold]
+    fn make_room(&self) {
+        if self.has_full_batch() {
+            self.client.serve(ROOM_PATIENCE);
+        } else {
+            // SAFETY: the client is alive. A flush that times out is followed by another try.
+            unsafe { sys::rd_kafka_flush(self.client.pointer(), millis(ROOM_PATIENCE)) };
+        }
+    }
+
+    fn has_full_batch(&self) -> bool {
+        self.slots().any(|slot| slot.unreported_bytes.load(Ordering::Relaxed) > self.batch_bytes)
     }
 
     fn slots(&self) -> impl Iterator<Item = &Slot> {
@@ -162,7 +178,7 @@ impl Producer {
     pub fn flush(&self, timeout: Duration) -> Outcome<()> {
         // A flush spins for as long as records wait behind an unanswered request, so full batches leave before it.
         let until = Instant::now() + FULL_BATCH_PATIENCE;
-        while self.slots().any(|slot| slot.unreported_bytes.load(Ordering::Relaxed) > self.batch_bytes)
+        while self.has_full_batch()
             && let Some(left) = until.checked_duration_since(Instant::now())
         {
             self.client.serve(left.max(Duration::from_millis(1)));
