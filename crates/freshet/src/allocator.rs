@@ -8,7 +8,7 @@ const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 
 /// Each commit frees megabytes that the next one needs. Given back at once, they cost a fifth of the CPU in page faults,
 /// and kept for mimalloc's usual second they add a sixth to the peak.
-const PURGE_DELAY_MILLIS: std::ffi::c_long = 250;
+const PURGE_DELAY_MILLIS: std::ffi::c_long = 100;
 
 /// Call it before any thread is started.
 pub(crate) fn tune() {

@@ -56,19 +56,22 @@ const DEFAULTS: &[(&[Role], &str, &str)] = &[
     (&[Role::Appender], "linger.ms", "20"),
     (PRODUCER, "batch.size", "262144"),
     (PRODUCER, "message.max.bytes", "1048576"),
-    (PRODUCER, "queue.buffering.max.kbytes", "8192"),
-    (PRODUCER, "queue.buffering.max.messages", "50000"),
+    (PRODUCER, "queue.buffering.max.kbytes", "4096"),
+    (PRODUCER, "queue.buffering.max.messages", "20000"),
     (CONSUMERS, "enable.auto.commit", "false"),
     (CONSUMERS, "enable.auto.offset.store", "false"),
     (CONSUMERS, "isolation.level", "read_committed"),
     (READER, "auto.offset.reset", "error"),
     (READER, "enable.partition.eof", "true"),
-    // For each input. A full queue is looked at again soon, since it is small.
+    // For each input. It holds two fetches, so that one is under way while the other is read.
     (READER, "queued.min.messages", "10000"),
-    (READER, "queued.max.messages.kbytes", "2048"),
+    (READER, "queued.max.messages.kbytes", "1024"),
+    (READER, "max.partition.fetch.bytes", "524288"),
+    // A full queue is looked at again soon, since it is small.
     (READER, "fetch.queue.backoff.ms", "5"),
-    // A broker serves one fetch at a time, so a busy or new input waits this long behind idle ones.
-    (READER, "fetch.wait.max.ms", "100"),
+    // A broker serves one fetch at a time, so a busy or new input waits this long behind idle ones, and its queue must
+    // last that long. Shorter, a trickle of records would cost more fetches.
+    (READER, "fetch.wait.max.ms", "40"),
     (READER, "fetch.error.backoff.ms", "100"),
     (GROUP, "partition.assignment.strategy", "range"),
     (GROUP, "session.timeout.ms", "10000"),
