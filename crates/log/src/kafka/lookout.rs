@@ -1,8 +1,9 @@
-//! One client that waits for records on behalf of all idle readers, which would otherwise each ask ten times a second.
+//! One client that waits for records on behalf of all idle readers, which would otherwise each ask many times a second.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use freshet_types::Offset;
 use parking_lot::Mutex;
@@ -10,7 +11,10 @@ use parking_lot::Mutex;
 use super::KafkaSettings;
 use super::native::{Client, Fetcher, Notice};
 use super::settings::Role;
-use crate::{Batch, TopicPartition, Waker};
+use crate::{Batch, Result, TopicPartition, Waker};
+
+/// Its fetches name every idle partition. A record ends the wait at once, so only a watch that has just begun is delayed.
+const SHORTEST_FETCH_WAIT: Duration = Duration::from_millis(200);
 
 pub(super) struct Lookout {
     settings: KafkaSettings,
@@ -58,13 +62,20 @@ impl Lookout {
         Some(Watch { at: at.clone(), post, waker: waker.clone(), lookout: self.clone() })
     }
 
+    fn connect(&self) -> Result<Client> {
+        let readers_wait = self.settings.duration(Role::Reader, "fetch.wait.max.ms")?.unwrap_or_default();
+        let mut config = self.settings.config(Role::Reader)?;
+        config.set("fetch.wait.max.ms", readers_wait.max(SHORTEST_FETCH_WAIT).as_millis().to_string());
+        Client::consumer(&config)
+    }
+
     fn open_post(&self, state: &mut State, at: &TopicPartition, position: Offset) -> Option<Arc<Post>> {
         let client = match &mut state.client {
             Some(client) => client,
-            none => none.insert(Client::consumer(&self.settings.config(Role::Reader).ok()?).ok()?),
+            none => none.insert(self.connect().ok()?),
         };
         // Its reports of connections would pile up.
-        client.serve(std::time::Duration::ZERO);
+        client.serve(Duration::ZERO);
         let post = Arc::new(Post { position, ..Post::default() });
         let stirred = post.clone();
         let fetcher = Fetcher::start(client.topic(&at.topic).ok()?, at, position, Arc::new(move || stirred.stir()));

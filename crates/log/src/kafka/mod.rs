@@ -6,6 +6,7 @@ mod admin;
 mod admission;
 mod dormant;
 mod failure;
+mod heartbeat;
 mod lookout;
 mod member;
 mod native;
@@ -128,7 +129,7 @@ impl Log for KafkaLog {
 
     fn join(&self, membership: &Membership, waker: Waker) -> Result<Box<dyn Member>> {
         let alone = Team { id: membership.member_id.clone(), position: 0, size: 1 };
-        let seat = SharedSeat::take(&self.settings, &self.admin, membership, &alone.id)?.waking(waker.clone());
+        let seat = SharedSeat::take(&self.settings, &self.admin, membership, &alone.id, 0)?.waking(waker.clone());
         Ok(Box::new(KafkaMember::join(&self.settings, membership, (alone, seat), self.pacing.clone(), waker)?))
     }
 

@@ -77,8 +77,6 @@ const DEFAULTS: &[(&[Role], &str, &str)] = &[
     (GROUP, "session.timeout.ms", "10000"),
     // So that added partitions are noticed.
     (GROUP, "topic.metadata.refresh.interval.ms", "30000"),
-    // A member learns of a rebalance from its heartbeat.
-    (GROUP, "heartbeat.interval.ms", "1000"),
 ];
 
 enum Meaning {
@@ -245,9 +243,12 @@ impl KafkaSettings {
         Ok(config)
     }
 
+    pub(super) fn duration(&self, role: Role, name: &str) -> Result<Option<Duration>> {
+        Ok(self.config(role)?.get(name).and_then(|millis| millis.trim().parse().ok()).map(Duration::from_millis))
+    }
+
     pub(super) fn session_timeout(&self) -> Result<Duration> {
-        let millis = self.config(Role::Group)?.get("session.timeout.ms").and_then(|millis| millis.trim().parse().ok());
-        Ok(millis.map_or(super::PATIENCE, Duration::from_millis))
+        Ok(self.duration(Role::Group, "session.timeout.ms")?.unwrap_or(super::PATIENCE))
     }
 }
 

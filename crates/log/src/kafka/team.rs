@@ -14,11 +14,8 @@ use super::failure::{explain, is_passing, is_unknown_topic, retry};
 use super::native::{Code, Failure, Generation, GroupEvent, Seat};
 use super::settings::Role;
 use super::writer::is_fenced;
-use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
+use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT, heartbeat};
 use crate::{Error, Membership, Result, Team, TopicPartition, Waker};
-
-/// After a commit is refused, the next heartbeat tells whether the group has moved on.
-const DOUBT: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
 pub(super) struct Teams(Mutex<HashMap<String, Weak<SharedSeat>>>);
@@ -28,6 +25,7 @@ pub(super) struct SharedSeat {
     group: String,
     topics: Vec<String>,
     admin: Arc<Admin>,
+    heartbeat: Duration,
     /// By position in the team.
     wakers: Arc<Mutex<BTreeMap<usize, Waker>>>,
     state: Mutex<SeatState>,
@@ -63,7 +61,7 @@ impl Teams {
         let mut teams = self.0.lock();
         teams.retain(|_, seat| seat.strong_count() > 0);
         let held = teams.get(&team.id).and_then(Weak::upgrade).filter(|seat| seat.state.lock().failure.is_none());
-        let seat = held.map_or_else(|| SharedSeat::take(settings, admin, membership, &team.id), Ok)?;
+        let seat = held.map_or_else(|| SharedSeat::take(settings, admin, membership, &team.id, teams.len()), Ok)?;
         seat.wakers.lock().insert(team.position, waker);
         teams.insert(team.id.clone(), Arc::downgrade(&seat));
         Ok(seat)
@@ -76,16 +74,19 @@ impl SharedSeat {
         admin: &Arc<Admin>,
         membership: &Membership,
         id: &str,
+        other_seats: usize,
     ) -> Result<Arc<SharedSeat>> {
         let Membership { group, topics, .. } = membership.clone();
         check_topics_exist(admin, &topics)?;
         let mut config = settings.config(Role::Group)?;
         config.set("group.id", &group).set("group.instance.id", id);
+        let heartbeat = heartbeat::interval(settings, other_seats)?;
+        config.set("heartbeat.interval.ms", heartbeat.as_millis().to_string());
         let wakers = Arc::<Mutex<BTreeMap<usize, Waker>>>::default();
         let to_wake = wakers.clone();
         let seat = Seat::take(&config, &topics, Arc::new(move || to_wake.lock().values().for_each(|wake| wake())))?;
         let state = Mutex::new(SeatState { seat, share: Share::default(), doubted_until: None, failure: None });
-        Ok(Arc::new(SharedSeat { id: id.to_owned(), group, topics, admin: admin.clone(), wakers, state }))
+        Ok(Arc::new(SharedSeat { id: id.to_owned(), group, topics, admin: admin.clone(), heartbeat, wakers, state }))
     }
 
     /// For a team of one.
@@ -130,11 +131,12 @@ impl SharedSeat {
             .map_err(|failure| self.admin.explain(format_args!("read the offsets of group '{}'", self.group), failure))
     }
 
-    /// Keeps members from starting on a share whose commit was refused.
+    /// Keeps members from starting on a share whose commit was refused, until a heartbeat has told whether the
+    /// group has moved on.
     pub fn doubt(&self, number: u64) {
         let mut state = self.state.lock();
         if state.share.number == number {
-            state.doubted_until = Some(Instant::now() + DOUBT);
+            state.doubted_until = Some(Instant::now() + self.heartbeat * 3 / 2);
         }
     }
 
