@@ -3,7 +3,10 @@
 # It keeps build output outside the checkout, and links the prebuilt RocksDB when scripts/setup.sh has installed it.
 
 export FRESHET_CACHE="${FRESHET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/freshet}"
-export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$FRESHET_CACHE/target}"
+
+# A folder for each checkout. In a shared one, cargo would take what another checkout built for up to date.
+FRESHET_CHECKOUT_ID="$(cd "$(dirname "${BASH_SOURCE[0]:-$0}")/.." >/dev/null && pwd -P | cksum | cut -d' ' -f1)"
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$FRESHET_CACHE/target-$FRESHET_CHECKOUT_ID}"
 
 # rustup leaves the PATH of a shell that is already open as it was.
 if ! command -v cargo >/dev/null && [ -x "${CARGO_HOME:-$HOME/.cargo}/bin/cargo" ]; then

@@ -29,6 +29,7 @@ mod backup;
 mod bad_input;
 mod chaos;
 mod check;
+mod checkouts;
 mod cli;
 mod clients;
 mod cluster;
