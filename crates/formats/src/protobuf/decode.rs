@@ -21,6 +21,8 @@ struct Plan {
     positions: Vec<Option<u8>>,
     /// How many of `fields` are gathered before they are built.
     lists: usize,
+    /// How many [`Held`]s a record needs.
+    held: usize,
 }
 
 struct FieldStep {
@@ -28,17 +30,31 @@ struct FieldStep {
     number: u32,
     wire_type: u64,
     count: Count,
+    is_message: bool,
     /// `None` for a column that is only checked.
     place: Option<Place>,
     /// Which list gathers the items, if there can be several.
     list: Option<usize>,
+    /// Which [`Held`] takes it. The members of a `oneof` share one.
+    held: Option<usize>,
     step: Step,
+}
+
+/// A field that is read at the end, since more may follow: the parts of a message merge, and of a `oneof` the last
+/// member stands.
+struct Held<'p, 'a> {
+    field: Option<&'p FieldStep>,
+    /// A message's contents, or a scalar's value as it is on the wire.
+    bytes: &'a [u8],
+    /// Takes the place of `bytes` once a message has come in parts.
+    joined: Option<ArenaVec<'a, u8>>,
 }
 
 enum Step {
     Scalar(Scalar, Coercion),
     Message(Plan),
     Mismatch(String),
+    Ignore,
 }
 
 impl ProtobufDecoder {
@@ -60,25 +76,35 @@ impl Decoder for ProtobufDecoder {
 
 impl Plan {
     fn new(message: &Message, columns: &[Field], wanted: &[bool]) -> Plan {
-        let (mut fields, mut lists) = (Vec::new(), 0);
+        let (mut fields, mut lists, mut holders) = (Vec::new(), 0, Vec::new());
         for (member, found) in message.members.iter().zip(message.places(columns)) {
-            let Some((place, ty)) = found else { continue };
-            let (step, count) = Step::of_member(member, ty);
+            let (step, count) = found.map_or((Step::Ignore, Count::Optional), |(_, ty)| Step::of_member(member, ty));
             let is_list = matches!(count, Count::Repeated { .. } | Count::Map);
-            let place = Some(place).filter(|place| wanted[place.column]);
-            if place.is_none() && !is_list && !step.can_refuse() {
+            let place = found.map(|(place, _)| place).filter(|place| wanted[place.column]);
+            // A member of a `oneof` displaces the others, whether or not it has a column.
+            if place.is_none() && !is_list && !step.can_refuse() && member.oneof.is_none() {
                 continue;
             }
             let wire_type = if let Item::Scalar(scalar, _) = &member.item { scalar.wire_type() } else { DELIMITED };
             let list = (is_list && place.is_some()).then_some(lists);
             lists += usize::from(list.is_some());
+            let is_message = member.item.is_message();
+            let held = (!is_list && (is_message || member.oneof.is_some())).then(|| {
+                let shared = holders.iter().position(|&oneof| oneof == &member.oneof && member.oneof.is_some());
+                shared.unwrap_or_else(|| {
+                    holders.push(&member.oneof);
+                    holders.len() - 1
+                })
+            });
             fields.push(FieldStep {
                 name: member.name.clone(),
                 number: member.number,
                 wire_type,
                 count,
+                is_message,
                 place,
                 list,
+                held,
                 step,
             });
         }
@@ -86,7 +112,7 @@ impl Plan {
         let highest = fields.iter().map(|field| field.number).filter(|&number| number < DENSE_NUMBERS).max();
         let position = |number| fields.iter().position(|field| field.number == number).map(|position| position as u8);
         let positions = (0..=highest.unwrap_or(0)).map(position).collect();
-        Plan { width: columns.len(), fields, positions, lists }
+        Plan { width: columns.len(), fields, positions, lists, held: holders.len() }
     }
 
     #[inline]
@@ -100,6 +126,7 @@ impl Plan {
 
     fn read<'a>(&self, mut input: &'a [u8], arena: &'a Arena, slots: &mut [Value<'a>]) -> Result<()> {
         let lists = arena.alloc_slice_fill_with(self.lists, |_| ArenaVec::new_in(arena));
+        let held = arena.alloc_slice_fill_with(self.held, |_| Held { field: None, bytes: &[], joined: None });
         while !input.is_empty() {
             let (number, wire_type) = read_tag(&mut input)?;
             let Some(field) = self.field(number) else {
@@ -108,20 +135,19 @@ impl Plan {
             };
             let mut read_item = |input: &mut &'a [u8]| {
                 let value = field.step.read(input, arena).map_err(|problem| within(&field.name, problem))?;
-                match (field.list, field.place) {
-                    (Some(list), _) => lists[list].push(value),
-                    (None, Some(Place { column, choice: None })) => slots[column] = value,
-                    (None, Some(Place { column, choice: Some((choice, width)) })) => {
-                        let choices = arena.alloc_slice_fill_copy(width, Value::Null);
-                        choices[choice] = value;
-                        slots[column] = Value::Struct(choices);
-                    }
-                    (None, None) => {}
+                match field.list {
+                    Some(list) => lists[list].push(value),
+                    None => field.store(value, arena, slots),
                 }
                 Ok::<(), String>(())
             };
             if wire_type == field.wire_type {
-                read_item(&mut input)?;
+                match field.held {
+                    Some(at) => {
+                        held[at].take_in(field, &mut input, arena).map_err(|cause| within(&field.name, cause))?
+                    }
+                    None => read_item(&mut input)?,
+                }
             } else if wire_type == DELIMITED && matches!(field.count, Count::Repeated { .. }) {
                 let mut packed = delimited(&mut input)?;
                 while !packed.is_empty() {
@@ -131,6 +157,16 @@ impl Plan {
                 // Protobuf's own parsers take a field of the wrong wire type for an unknown one.
                 skip(wire_type, &mut input)?;
             }
+        }
+        for Held { field, bytes, joined } in held {
+            let Some(field) = field else { continue };
+            let mut bytes = joined.take().map_or(*bytes, ArenaVec::into_bump_slice);
+            let value = if field.is_message {
+                field.step.read_message(bytes, arena)
+            } else {
+                field.step.read(&mut bytes, arena)
+            };
+            field.store(value.map_err(|problem| within(&field.name, problem))?, arena, slots);
         }
         for field in &self.fields {
             let Some(Place { column, .. }) = field.place else { continue };
@@ -145,6 +181,40 @@ impl Plan {
                 }
                 _ => {}
             }
+        }
+        Ok(())
+    }
+}
+
+impl FieldStep {
+    #[inline]
+    fn store<'a>(&self, value: Value<'a>, arena: &'a Arena, slots: &mut [Value<'a>]) {
+        match self.place {
+            Some(Place { column, choice: None }) => slots[column] = value,
+            Some(Place { column, choice: Some((choice, width)) }) => {
+                let choices = arena.alloc_slice_fill_copy(width, Value::Null);
+                choices[choice] = value;
+                slots[column] = Value::Struct(choices);
+            }
+            None => {}
+        }
+    }
+}
+
+impl<'p, 'a> Held<'p, 'a> {
+    #[inline]
+    fn take_in(&mut self, field: &'p FieldStep, input: &mut &'a [u8], arena: &'a Arena) -> Result<()> {
+        let mut bytes = *input;
+        if field.is_message {
+            bytes = delimited(input)?;
+        } else {
+            skip(field.wire_type, input)?;
+        }
+        if field.is_message && self.field.is_some_and(|earlier| earlier.number == field.number) {
+            let first = self.bytes.iter().copied();
+            self.joined.get_or_insert_with(|| ArenaVec::from_iter_in(first, arena)).extend_from_slice(bytes);
+        } else {
+            *self = Held { field: Some(field), bytes, joined: None };
         }
         Ok(())
     }
@@ -181,7 +251,7 @@ impl Step {
     /// Whether it can refuse bytes that skipping accepts. Such a step runs even when its column is not wanted.
     fn can_refuse(&self) -> bool {
         match self {
-            Step::Scalar(Scalar::String | Scalar::Bytes, _) => false,
+            Step::Scalar(Scalar::String | Scalar::Bytes, _) | Step::Ignore => false,
             Step::Scalar(scalar, coercion) => scalar.wire_type() == DELIMITED || coercion.can_fail(),
             Step::Message(_) | Step::Mismatch(_) => true,
         }
@@ -191,12 +261,22 @@ impl Step {
     fn read<'a>(&self, input: &mut &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
         match self {
             Step::Scalar(scalar, coercion) => coercion.apply(read_scalar(scalar, input, arena)?, arena),
+            Step::Message(_) => self.read_message(delimited(input)?, arena),
+            Step::Mismatch(problem) => Err(problem.clone()),
+            Step::Ignore => Ok(Value::Null),
+        }
+    }
+
+    fn read_message<'a>(&self, contents: &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
+        match self {
+            Step::Scalar(scalar, coercion) => coercion.apply(read_well_known(scalar, contents, arena)?, arena),
             Step::Message(plan) => {
                 let fields = arena.alloc_slice_fill_copy(plan.width, Value::Null);
-                plan.read(delimited(input)?, arena, fields)?;
+                plan.read(contents, arena, fields)?;
                 Ok(Value::Struct(fields))
             }
             Step::Mismatch(problem) => Err(problem.clone()),
+            Step::Ignore => Ok(Value::Null),
         }
     }
 }

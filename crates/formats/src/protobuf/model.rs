@@ -76,6 +76,11 @@ impl Scalar {
             String | Bytes | Wrapper(_) | Decimal | Date | TimeOfDay | Timestamp => DELIMITED,
         }
     }
+
+    fn is_message(&self) -> bool {
+        use Scalar::*;
+        matches!(self, Wrapper(_) | Decimal | Date | TimeOfDay | Timestamp)
+    }
 }
 
 /// Where a member's value is in a row.
@@ -176,6 +181,13 @@ impl Member {
 }
 
 impl Item {
+    pub fn is_message(&self) -> bool {
+        match self {
+            Item::Scalar(scalar, _) => scalar.is_message(),
+            Item::Message(_) => true,
+        }
+    }
+
     fn new(field: &FieldDescriptor, expansion: &mut Expansion) -> Result<Item> {
         let (scalar, ty) = match field.kind() {
             Kind::Bool => (Scalar::Bool, SqlType::Boolean),

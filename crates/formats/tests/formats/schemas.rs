@@ -128,6 +128,37 @@ fn a_nested_protobuf_message_with_a_oneof_has_the_reference_bytes() {
 }
 
 #[test]
+fn protobuf_messages_end_to_end_read_as_the_reference_merges_them() {
+    let text = "syntax = 'proto3'; import 'google/protobuf/timestamp.proto';
+        message R { message P { int32 x = 1; repeated int32 ys = 2; Q q = 3; } message Q { int32 a = 1; int32 b = 2; }
+          P p = 1; google.protobuf.Timestamp t = 2; oneof pick { P first = 3; P second = 4; string s = 5; } }";
+    let (formats, encoding) = (registered(Language::Protobuf, text), Encoding::new(Format::Protobuf));
+    let file = compile_proto(&Document { text: text.to_owned(), imports: Vec::new() }).unwrap();
+    let descriptor = file.parent_pool().get_message_by_name("R").unwrap();
+    let nested =
+        formats.infer_columns("t", Side::Value, &Encoding { schema_id: Some(SchemaId(1)), ..encoding.clone() });
+    let nested = nested.unwrap();
+    // Two members of the `oneof` as columns of their own, and one with no column.
+    let flat = vec![Field::new("first", nested[1].ty.clone()), Field::new("s", SqlType::String)];
+
+    let of_p: [&[u8]; 6] = [&[], &[8, 1], &[8, 2], &[16, 3], &[26, 2, 8, 4], &[26, 2, 16, 5]];
+    let field = |number: u8, contents: &[u8]| [&[number << 3 | 2, contents.len() as u8], contents].concat();
+    let mut parts = vec![field(2, &[8, 9]), field(2, &[16, 0xC0, 0x84, 0x3D]), field(5, b"s"), field(5, b"")];
+    parts.extend([1, 3, 4].into_iter().flat_map(|number| of_p.map(|contents| field(number, contents))));
+
+    for seed in 0..500 {
+        let (rng, arena) = (&mut StdRng::seed_from_u64(seed), Arena::new());
+        let in_parts: Vec<u8> = (0..8).flat_map(|_| parts.choose(rng).unwrap().clone()).collect();
+        let merged = DynamicMessage::decode(descriptor.clone(), in_parts.as_slice()).unwrap().encode_to_vec();
+        let [in_parts, merged] = [in_parts, merged].map(|bytes| [&[0, 0, 0, 0, 1, 0][..], &bytes].concat());
+        for columns in [&nested, &flat] {
+            let row = |bytes| read(&formats, layout(&encoding, columns), true, bytes, &arena).unwrap();
+            assert_eq!(row(&in_parts), row(&merged), "seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn one_decoder_follows_a_schema_as_it_evolves() {
     let (formats, encoding, arena) = (Formats::default(), Encoding::new(Format::Avro), Arena::new());
     let (old, new) =
