@@ -187,6 +187,17 @@ fn record_nesting() {
 }
 
 #[test]
+fn struct_nesting() {
+    let server = start(&[]);
+    let create = |depth: usize| {
+        let ty = format!("{}INT{}", "STRUCT<a ".repeat(depth), ">".repeat(depth));
+        format!("CREATE STREAM deep (tree {ty}) WITH (KAFKA_TOPIC='deep', VALUE_FORMAT='JSON', PARTITIONS=1);")
+    };
+    assert_contains(&refusal(&server, "/ksql", &json!({"ksql": create(42)}), 400), "about 40 levels of STRUCT");
+    server.ksql(&format!("{} CREATE STREAM copied AS SELECT * FROM deep;", create(38)));
+}
+
+#[test]
 fn function_output() {
     for (settings, limit) in [(&[][..], 16 * MB), (&["freshet.limit.function.output.bytes=2KB"], 2048)] {
         let server = start(settings);

@@ -74,9 +74,14 @@ impl Command {
     /// Fails rather than write what a later start could not read.
     pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
         let bytes = serde_json::to_vec(self).map_err(|error| error.to_string())?;
-        match Command::from_bytes(&bytes)? == *self {
-            true => Ok(bytes),
-            false => Err("it does not read back as it was written".to_owned()),
+        match Command::from_bytes(&bytes) {
+            Ok(read) if read == *self => Ok(bytes),
+            Ok(_) => Err("it does not read back as it was written".to_owned()),
+            // What we write is well formed, so this is the parser's bound on depth. A STRUCT takes three of its 128.
+            Err(_) if serde_json::from_slice::<serde_json::Value>(&bytes).is_err() => {
+                Err("a type in it is nested too deeply; a column can have about 40 levels of STRUCT".to_owned())
+            }
+            Err(cause) => Err(cause),
         }
     }
 
