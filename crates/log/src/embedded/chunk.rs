@@ -104,3 +104,54 @@ fn take_record<'a>(bytes: &mut &'a [u8]) -> Option<Record<'a>> {
         timestamp,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    const COUNT: usize = 40;
+    const RECORD: Record = Record {
+        key: None,
+        value: Some(b"twenty bytes of text"),
+        timestamp: Some(Timestamp(7)),
+        headers: Headers(&[]),
+    };
+
+    fn stored(form: ChunkForm) -> Vec<u8> {
+        let mut chunk = Chunk::default();
+        for offset in 0..COUNT as i64 {
+            match form {
+                ChunkForm::Sparse => chunk.push_sparse(Offset(offset), &RECORD),
+                ChunkForm::Plain | ChunkForm::Packed => chunk.push(&RECORD),
+            }
+        }
+        if form == ChunkForm::Packed {
+            chunk.pack();
+        }
+        chunk.bytes
+    }
+
+    /// How many of its records are intact.
+    fn read(form: ChunkForm, bytes: &[u8]) -> Result<usize> {
+        let chunk = StoredChunk::new(&[], Offset(0)..Offset(COUNT as i64), form, bytes)?;
+        chunk.records().map(|found| Ok(usize::from(found?.1 == RECORD))).sum()
+    }
+
+    #[test]
+    fn damage_never_panics_and_a_cut_record_is_an_error() {
+        for form in [ChunkForm::Plain, ChunkForm::Packed, ChunkForm::Sparse] {
+            let whole = stored(form);
+            assert_eq!(read(form, &whole).unwrap(), COUNT);
+            assert!(read(form, &whole[..whole.len() - 1]).is_err());
+            for seed in 0..2000 {
+                let (rng, mut damaged) = (&mut StdRng::seed_from_u64(seed), whole.clone());
+                *damaged.choose_mut(rng).unwrap() = rng.random();
+                damaged.truncate(rng.random_range(0..2 * whole.len()));
+                let outcome = std::panic::catch_unwind(|| read(form, &damaged).ok());
+                assert!(outcome.is_ok(), "seed {seed}");
+            }
+        }
+    }
+}
