@@ -73,19 +73,23 @@ fn kafka_added_partitions_stop_a_query_with_state_and_are_read_by_one_without() 
 
 #[test]
 fn kafka_a_full_disk_stops_a_query_until_there_is_room() {
-    const KEYS: usize = 6000;
+    const KEYS_AT_ONCE: usize = 1000;
     let Some(mut disk) = SmallDisk::mount() else { return eprintln!("skipped: this system allows no mounts") };
     let state_dir = format!("state.dir={}", disk.path.join("state").display());
     let (_, server) = counting("crowded", &[&state_dir, "freshet.memory.limit=8MB"]);
     disk.fill_but_for(64 << 10);
-    let mut random = Random::new(1);
+    let (mut random, mut keys) = (Random::new(1), 1);
     let mut line = |_| (0..100).map(|_| format!("{:08x}", random.below(1 << 31))).collect::<String>() + "|{}\n";
-    server.produce("crowded", &(0..KEYS).map(&mut line).collect::<String>());
-    server.wait_for_failure("COUNTS", "No space left on device");
+    // RocksDB flushes in the background, and only a later write learns that it failed.
+    wait_until("the query fails for want of space", || {
+        server.produce("crowded", &(0..KEYS_AT_ONCE).map(&mut line).collect::<String>());
+        keys += KEYS_AT_ONCE;
+        server.has_failed("COUNTS", "No space left on device")
+    });
 
     disk.make_room();
     wait_until("each key is counted once", || {
-        server.post("/query", "SELECT COUNT(*), MAX(n) FROM counts;").1[1]["row"]["columns"] == json!([KEYS + 1, 1])
+        server.post("/query", "SELECT COUNT(*), MAX(n) FROM counts;").1[1]["row"]["columns"] == json!([keys, 1])
     });
 }
 

@@ -74,11 +74,13 @@ impl Server {
         owners
     }
 
-    /// Waits until that query has failed with a message that has `part` in it.
+    /// Whether that query has failed with a message that has `part` in it.
+    pub fn has_failed(&self, target: &str, part: &str) -> bool {
+        let query = self.query(target);
+        query["state"] == "ERROR" && query["hosts"][0]["error"].as_str().is_some_and(|error| error.contains(part))
+    }
+
     pub fn wait_for_failure(&self, target: &str, part: &str) {
-        wait_until(&format!("{target} fails with: {part}"), || {
-            let query = self.query(target);
-            query["state"] == "ERROR" && query["hosts"][0]["error"].as_str().is_some_and(|error| error.contains(part))
-        });
+        wait_until(&format!("{target} fails with: {part}"), || self.has_failed(target, part));
     }
 }
