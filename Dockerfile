@@ -1,5 +1,5 @@
 FROM rust:1-bookworm AS build
-RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev python3
+RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev libsasl2-dev python3
 WORKDIR /source
 COPY . .
 # The caches spare a later build from compiling RocksDB again.
@@ -8,7 +8,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,targe
     && cargo install --locked --path crates/freshet --root /installed
 
 FROM debian:bookworm-slim
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates libssl3 libstdc++6 zlib1g \
+RUN apt-get update && apt-get install -y --no-install-recommends \
+      ca-certificates krb5-user libsasl2-2 libsasl2-modules-gssapi-mit libssl3 libstdc++6 zlib1g \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 999 --create-home --home-dir /var/lib/freshet freshet
 COPY --from=build /installed/bin/freshet /usr/local/bin/

@@ -28,7 +28,7 @@ dist: ## Pack an optimized freshet, with its own RocksDB, completions, licences 
 	@scripts/dist.sh
 
 test: ## Run the tests, on the embedded log and on a real Kafka, with Kafka Connect, third-party clients and Chromium
-	@scripts/setup.sh build wasm kafka connect clients interop
+	@scripts/setup.sh build wasm kafka kerberos connect clients interop
 	$(ENV) scripts/kafka.sh run -- cargo test --locked --workspace
 
 test-install: ## Install from the tarball, the checkout and its git URL, and run the tutorial with each

@@ -14,6 +14,7 @@ usage: scripts/bench.sh all [FLAG]...       every workload on every engine; --he
        scripts/bench.sh quick [FLAG]...     three workloads, against Kafka Streams
        scripts/bench.sh report FILE... [--markdown FILE] [--chart FILE]
        scripts/bench.sh capacity workers|memory|idle [FLAG]...
+       scripts/bench.sh capacity fan-out close|hopping|join|foreign-key [FLAG]...
 FRESHET_TEST_KAFKA names a broker to use instead. FRESHET_BENCH_PROFILE=dev checks a change with no optimized build.
 END
   exit 2
@@ -52,7 +53,7 @@ case "${1:-}" in
     build
     capacity=("$programs/capacity" --freshet "$programs/freshet" "${@:2}")
     case "${2:-}" in
-      workers) "${capacity[@]}" ;;
+      workers | fan-out) "${capacity[@]}" ;;
       memory | idle) with_broker "${capacity[@]}" ;;
       *) usage ;;
     esac

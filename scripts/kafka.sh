@@ -13,9 +13,11 @@ usage() {
 usage: scripts/kafka.sh start DIR           start a broker that keeps its data in DIR, and print its address
        scripts/kafka.sh stop DIR            stop it; a later start resumes with the same data and address
        scripts/kafka.sh run -- COMMAND...   run COMMAND with FRESHET_TEST_KAFKA set to a fresh broker's address
+       scripts/kafka.sh compile DIR FILE    compile a Java class for the broker in DIR
        scripts/kafka.sh tool CLASS ARGS...  run one of Kafka's tools, such as org.apache.kafka.tools.ConsoleProducer
 FRESHET_KAFKA_HEAP sets the broker's heap (default 512m). At a first start, DIR/overrides.properties adds settings, as
-for a cluster or TLS, and DIR/format-arguments replaces those of Kafka's storage tool, one a line.
+for a cluster or TLS, and DIR/format-arguments replaces those of Kafka's storage tool, one a line. DIR/java-options
+has options for Java.
 END
   exit 2
 }
@@ -94,8 +96,9 @@ start() {
   if ! running "$dir"; then
     [ -f "$dir/address" ] || format "$dir"
     : >"$dir/broker.log"
+    touch "$dir/java-options"
     nohup java "-Xmx${FRESHET_KAFKA_HEAP:-512m}" -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.showDateTime=true \
-      -cp "$jars/*" kafka.Kafka "$dir/server.properties" >>"$dir/broker.log" 2>&1 </dev/null &
+      "@$dir/java-options" -cp "$jars/*:$dir/classes" kafka.Kafka "$dir/server.properties" >>"$dir/broker.log" 2>&1 </dev/null &
     pid=$!
     echo "$pid" >"$dir/pid"
     local deadline=$((SECONDS + 120))
@@ -142,6 +145,11 @@ case "${1:-}" in
   run)
     if [ $# -lt 3 ] || [ "$2" != -- ]; then usage; fi
     run "${@:3}"
+    ;;
+  compile)
+    [ $# -eq 3 ] || usage
+    fetch_jars
+    javac -Xlint:all,-path -Werror -proc:none -cp "$jars/*" -d "$2/classes" "$3"
     ;;
   tool)
     [ $# -ge 2 ] || usage

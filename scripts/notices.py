@@ -27,8 +27,9 @@ BUNDLED: dict[str, list[tuple[str, str, list[str]]]] = {
     # Only where the system has no zlib.
     "libz-sys": [("zlib", "Zlib", ["src/zlib/LICENSE"])],
     "lz4-sys": [("LZ4", "BSD-2-Clause", ["liblz4/lib/LICENSE"])],
-    # The system's OpenSSL is loaded at run time.
+    # The system's OpenSSL and Cyrus SASL are loaded at run time.
     "openssl-sys": [],
+    "sasl2-sys": [],
     "rdkafka-sys": [("librdkafka", "BSD-2-Clause, and those of its parts", ["librdkafka/LICENSES.txt"])],
     "zstd-sys": [("Zstandard", "BSD-3-Clause OR GPL-2.0-only", ["zstd/LICENSE"])],
 }
@@ -37,9 +38,9 @@ INTRODUCTION = """\
 Third-party notices
 
 The freshet executable holds the software below, and uses the system's C and C++
-libraries, OpenSSL and zlib. Where there is a choice of licences, Freshet takes
-Apache-2.0 if that is offered, and never the GPL. The text of Apache-2.0 is in
-LICENSE, beside this file.
+libraries, OpenSSL, Cyrus SASL and zlib. Where there is a choice of licences,
+Freshet takes Apache-2.0 if that is offered, and never the GPL. The text of
+Apache-2.0 is in LICENSE, beside this file.
 """
 
 

@@ -34,6 +34,10 @@ has_libclang() {
 
 has_postgres() { has psql && { has initdb || compgen -G "/usr/lib/postgresql/*/bin/initdb"; }; }
 
+has_system_tool() { PATH="$PATH:/usr/sbin" has "$1"; }
+
+has_sasl_module() { compgen -G "/usr/lib*/sasl2/lib$1.so*" || compgen -G "/usr/lib/*/sasl2/lib$1.so*"; }
+
 has_java() { [ "$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')" -ge 17 ]; }
 
 # Debian 12 and Ubuntu 24.04 have Node.js 18, and Playwright needs 20.
@@ -120,7 +124,7 @@ install_rocksdb() {
   say "with micromamba, mamba or conda on the PATH, a prebuilt RocksDB is used instead"
 }
 
-[ $# -gt 0 ] || set -- build wasm kafka connect clients interop lint dist
+[ $# -gt 0 ] || set -- build wasm kafka kerberos connect clients interop lint dist
 for job in "$@"; do
   case "$job" in
     build)
@@ -129,6 +133,7 @@ for job in "$@"; do
       need libclang libclang-dev has_libclang
       need "OpenSSL's headers" libssl-dev pkg-config --exists openssl
       need "zlib's headers" zlib1g-dev has_header zlib.h
+      need "Cyrus SASL's headers" libsasl2-dev has_header sasl/sasl.h
       has cargo || need curl curl has curl
       has cargo || need "CA certificates" ca-certificates compgen -G '/etc/ssl/certs/*'
       ;;
@@ -138,6 +143,12 @@ for job in "$@"; do
       need "Java 17 or later" default-jdk-headless has_java
       need Maven maven has mvn
       need ps procps has ps
+      ;;
+    kerberos)
+      need "a Kerberos KDC" krb5-kdc has_system_tool krb5kdc
+      need kadmin.local krb5-admin-server has_system_tool kadmin.local
+      need kinit krb5-user has kinit
+      need "Cyrus SASL's GSSAPI module" libsasl2-modules-gssapi-mit has_sasl_module gssapiv2
       ;;
     clients)
       need_python_and_node
@@ -150,7 +161,7 @@ for job in "$@"; do
       ;;
     dist) need "Python 3" python3 has python3 ;;
     wasm) ;;
-    *) fail "usage: scripts/setup.sh [build] [wasm] [kafka] [connect] [clients] [interop] [lint] [dist]" ;;
+    *) fail "usage: scripts/setup.sh [build] [wasm] [kafka] [kerberos] [connect] [clients] [interop] [lint] [dist]" ;;
   esac
 done
 install_packages

@@ -19,7 +19,8 @@ pub struct Server {
     pub address: SocketAddr,
     pub process: Process,
     http: Client,
-    topic: String,
+    /// Of `events`. It also begins the names of other topics.
+    pub topic: String,
     pub data: TempDir,
 }
 
@@ -74,26 +75,38 @@ impl Server {
 
     /// Each line is a key, `|` and a value.
     pub async fn produce_lines(&self, lines: String) -> Result<()> {
-        self.post(&format!("/freshet/v1/topics/{}/records?keySeparator=|", self.topic), lines).await.map(drop)
+        self.produce_lines_to(&self.topic, lines).await
+    }
+
+    pub async fn produce_lines_to(&self, topic: &str, lines: String) -> Result<()> {
+        self.post(&format!("/freshet/v1/topics/{topic}/records?keySeparator=|"), lines).await.map(drop)
     }
 
     /// How many records the persistent queries have written.
     pub async fn records_written(&self) -> Result<u64> {
+        self.count("records-written").await
+    }
+
+    async fn count(&self, counter: &str) -> Result<u64> {
         let reply = self.ksql("SHOW QUERIES EXTENDED;").await?;
         let queries = reply[0]["queryDescriptions"].as_array().into_iter().flatten();
-        let counts = queries.filter_map(|query| query["counters"]["records-written"].as_u64());
+        let counts = queries.filter_map(|query| query["counters"][counter].as_u64());
         Ok(counts.reduce(|sum, count| sum + count).ok_or("no query runs")?)
     }
 
-    /// Gives up only when the count has stopped rising.
     pub async fn wait_until_written(&self, records: u64) -> Result<()> {
+        self.wait_until_counted("records-written", records).await
+    }
+
+    /// Gives up only when the count has stopped rising.
+    pub async fn wait_until_counted(&self, counter: &str, records: u64) -> Result<()> {
         let (mut before, mut since) = (0, Instant::now());
         loop {
-            match self.records_written().await? {
+            match self.count(counter).await? {
                 written if written >= records => return Ok(()),
                 written if written != before => (before, since) = (written, Instant::now()),
                 _ if since.elapsed() > PATIENCE => {
-                    return Err(format!("{before} of {records} records were written").into());
+                    return Err(format!("{counter} stays at {before}, short of {records}").into());
                 }
                 _ => {}
             }

@@ -65,6 +65,10 @@ await until(async () => {
   return isDeepStrictEqual(pulled.data?.rows, [{ ID: "a", TOTAL: 6 }]);
 });
 
+// This client would take a warning among the rows for one more row.
+const failing = await client.query("SELECT 10 / (amount - 5) AS n FROM orders;");
+assert.deepEqual(failing.data?.rows, [{ N: -3 }, { N: null }, { N: -10 }]);
+
 assert.match((await client.query("SELECT * FROM totls;")).error?.message ?? "", /did you mean TOTALS/);
 assert.match((await client.insertInto("orders", { AMOUNT: "many" })).error?.message ?? "", /AMOUNT/);
 await client.disconnect();

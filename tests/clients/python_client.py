@@ -38,6 +38,8 @@ def main(url: str, topic: str) -> None:
     while client.query_sync("SELECT * FROM totals WHERE id = 'a';", timeout=60)[1:] != [["a", 6]]:
         time.sleep(0.02)
     assert client.query_sync("SELECT id FROM totals ORDER BY total;")[1:] == [["b"], ["a"]]
+    # This client would take a warning among the rows for one more row.
+    assert client.query_sync("SELECT 10 / (amount - 5) FROM orders;")[1:] == [[-3], [None], [-10]]
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
-//! Passwords and roles.
+//! Passwords, and the secrets in settings.
 
 use std::net::TcpStream;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use freshet_server::{ROUTES, Route};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
@@ -15,7 +14,7 @@ use crate::harness::{CLICKS, Log, Server, assert_contains, freshet, password_lin
 pub const PASSWORD: &str = "pa:ss wörd";
 
 /// Each user is named for their role, from the least to the most.
-const USERS: [&str; 3] = ["reader", "writer", "admin"];
+pub const USERS: [&str; 3] = ["reader", "writer", "admin"];
 
 pub fn guarded_server(more: &[&str]) -> (Server, NamedTempFile) {
     let file = NamedTempFile::new().unwrap();
@@ -27,83 +26,13 @@ pub fn guarded_server(more: &[&str]) -> (Server, NamedTempFile) {
     (server, file)
 }
 
-fn post(server: &Server, user: &str, path: &str, body: &Value) -> (u16, Value) {
+pub fn post(server: &Server, user: &str, path: &str, body: &Value) -> (u16, Value) {
     let response = server.request(Method::POST, path).basic_auth(user, Some(PASSWORD)).json(body).send().unwrap();
     (response.status().as_u16(), response.json().unwrap_or_default())
 }
 
 fn info_status(server: &Server, user: &str, password: &str) -> u16 {
     server.request(Method::GET, "/info").basic_auth(user, Some(password)).send().unwrap().status().as_u16()
-}
-
-/// Written out apart from the router's own column. `None` for anyone, and else a place in `USERS`.
-fn least_user(route: &Route) -> Option<usize> {
-    match (route.method.as_str(), route.path) {
-        ("GET", "/healthcheck" | "/healthcheck/ready") => None,
-        ("GET", "/ui" | "/ui/" | "/ui/console.js" | "/ui/console.css" | "/ui/licenses.txt") => None,
-        ("POST", "/inserts-stream" | "/freshet/v1/topics/{topic}/records") => Some(1),
-        ("POST", "/ksql/terminate") => Some(2),
-        _ => Some(0),
-    }
-}
-
-#[test]
-fn every_route_allows_and_refuses_each_role() {
-    let (server, _file) = guarded_server(&[]);
-    for route in ROUTES {
-        let path = route.path.replace(['{', '}', '*'], "");
-        let head = (route.method == Method::GET).then_some(Method::HEAD);
-        for method in [route.method.clone()].into_iter().chain(head) {
-            // No route accepts this body, so nothing changes.
-            let request = || server.request(method.clone(), &path).body("?");
-            let strangers = [request(), request().basic_auth("admin", Some("wrong")), request().bearer_auth("token")];
-            for response in strangers.map(|request| request.send().unwrap()) {
-                assert_eq!(response.status() == 401, least_user(route).is_some(), "{method} {path}");
-                assert_eq!(response.status() == 401, response.headers().contains_key("www-authenticate"));
-            }
-            for (rank, user) in USERS.into_iter().enumerate() {
-                let status = request().basic_auth(user, Some(PASSWORD)).send().unwrap().status().as_u16();
-                let expected: &[u16] = if Some(rank) >= least_user(route) { &[200, 400, 404] } else { &[403] };
-                assert!(expected.contains(&status), "{method} {path} gave {user} {status}");
-            }
-        }
-    }
-}
-
-#[test]
-fn each_statement_needs_its_own_role() {
-    let (server, _file) = guarded_server(&[]);
-    let cases = [
-        (0, "SHOW STREAMS; DESCRIBE clicks EXTENDED; SET 'auto.offset.reset'='earliest'; DEFINE a='b'; UNDEFINE a;"),
-        (0, "EXPLAIN CREATE TABLE views AS SELECT page, COUNT(*) AS n FROM clicks GROUP BY page;"),
-        (0, "EXPLAIN (FORMAT DOT); EXPLAIN (FORMAT JSON) SELECT * FROM clicks;"),
-        (1, "INSERT INTO clicks VALUES ('home');"),
-        (
-            2,
-            "INSERT INTO clicks VALUES ('once'); CREATE TABLE views AS SELECT page, COUNT(*) AS n FROM clicks GROUP BY page;",
-        ),
-        (2, "CREATE TYPE place AS STRUCT<city STRING>;"),
-        (2, "PAUSE ALL;"),
-        (2, "TERMINATE ALL;"),
-        (0, "DEFINE VERB='DROP'; DEFINE verb='DESCRIBE'; ${verb} views;"),
-        (2, "DEFINE VERB='SHOW'; DEFINE verb='DROP'; ${verb} TABLE views;"),
-    ];
-    for (least, sql) in cases {
-        for (rank, user) in USERS.into_iter().enumerate().take(least + 1) {
-            let (status, body) = post(&server, user, "/ksql", &json!({"ksql": sql}));
-            assert_eq!(status, if rank == least { 200 } else { 403 }, "{user}: {sql}: {body}");
-            if rank < least {
-                assert_contains(body["message"].as_str().unwrap(), &format!("{user} has the role {user}"));
-            }
-        }
-    }
-    let (status, body) =
-        post(&server, "reader", "/ksql", &json!({"ksql": "SHOW STREAMS;\nSHOW STREMS; DROP STREAM clicks;"}));
-    assert_eq!(status, 400);
-    assert_contains(body["message"].as_str().unwrap(), "(line 2, column 6)");
-    let rows = post(&server, "reader", "/query", &json!({"ksql": "SELECT page FROM clicks;"})).1;
-    let pages: Vec<_> = rows.as_array().unwrap().iter().filter_map(|row| row["row"]["columns"][0].as_str()).collect();
-    assert_eq!(pages, ["home", "once"]);
 }
 
 #[test]

@@ -40,10 +40,11 @@ fn a_script_that_runs_as_in_ksqldb_has_no_findings_and_nothing_is_contacted() {
     ];
     let script = format!(
         "{ORDERS}{USERS}SET 'auto.offset.reset' = 'earliest';
-         CREATE TABLE totals WITH (VALUE_FORMAT='AVRO') AS SELECT id, SUM(price) / 100 AS p, SUM(n) / 3 AS n
+         CREATE TABLE totals WITH (VALUE_FORMAT='AVRO') AS SELECT id, MAX(price) / 100 AS p, MAX(n) / 3 AS n
            FROM orders WINDOW TUMBLING (SIZE 1 HOUR) GROUP BY id;
          CREATE STREAM placed AS SELECT o.who, city, TIMESTAMPTOSTRING(at, 'HH', 'UTC') AS hour,
-           GREATEST(price, price) AS p FROM orders o JOIN users u ON o.who = u.who;
+           GREATEST(price, price) AS p FROM orders o JOIN users u ON o.who = u.who
+           WHERE n > -1 OR NOT (city IS NULL);
          INSERT INTO orders (id, n) VALUES (1, 2);
          spool off
          SELECT * FROM totals WHERE id = 1; DESCRIBE placed; DROP STREAM placed DELETE TOPIC;"
@@ -97,7 +98,28 @@ fn each_difference_is_reported_at_its_line_and_fails_nothing() {
         ("SET 'ksql.streams.topology.optimization' = 'all';", "topology.optimization has no effect in Freshet"),
         ("SET 'max.request.size' = '2000000';", "has no effect on one query"),
         ("SELECT price / n FROM orders EMIT CHANGES;", "rounded half up"),
-        ("SELECT SUM(price) / COUNT(*) FROM orders GROUP BY id EMIT CHANGES;", "rounded half up"),
+        ("SELECT MAX(price) / COUNT(*) FROM orders GROUP BY id EMIT CHANGES;", "rounded half up"),
+        ("SELECT SUM(n) FROM orders GROUP BY id EMIT CHANGES;", "a SUM is NULL while it does not fit"),
+        ("SELECT AVG(n) FROM orders GROUP BY id EMIT CHANGES;", "AVG of no values is NULL"),
+        ("SELECT STDDEV_SAMP(n) FROM orders GROUP BY id EMIT CHANGES;", "ksqlDB gives the variance"),
+        ("SELECT n * n FROM orders EMIT CHANGES;", "ksqlDB wraps it"),
+        ("SELECT CAST(at AS INT) FROM orders EMIT CHANGES;", "ksqlDB wraps it"),
+        ("SELECT 1e0 / n FROM orders EMIT CHANGES;", "divided by zero"),
+        ("SELECT who + '!' FROM orders EMIT CHANGES;", "writes the word null"),
+        ("SELECT who || '!' FROM orders EMIT CHANGES;", "leaves that part out"),
+        ("SELECT id FROM orders WHERE who LIKE 'a%' OR n > 1 EMIT CHANGES;", "a NULL operand"),
+        ("SELECT id FROM orders WHERE (price - 1) IS NULL EMIT CHANGES;", "a NULL operand"),
+        ("SELECT CASE WHEN price * 2 > 1 THEN 1 ELSE 2 END FROM orders EMIT CHANGES;", "a NULL operand"),
+        ("SELECT CAST(who AS BOOLEAN) FROM orders EMIT CHANGES;", "cast to TRUE"),
+        ("SELECT SUBSTRING(who, 1, 2) FROM orders EMIT CHANGES;", "an emoji is one character"),
+        ("SELECT PARSE_DATE(who, 'yyyy-MM-dd') FROM orders EMIT CHANGES;", "30 February"),
+        ("SELECT URL_EXTRACT_HOST(who) FROM orders EMIT CHANGES;", "in its host"),
+        ("CREATE OR REPLACE TABLE t AS SELECT * FROM users WHERE city = 'Oslo';", "stops matching"),
+        (
+            "CREATE STREAM s (paid BOOLEAN) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='DELIMITED', PARTITIONS=1); \
+             SELECT * FROM s EMIT CHANGES;",
+            "DELIMITED reads t, yes",
+        ),
         ("SELECT LEAST(price, 1.5) FROM orders;", "LEAST writes a DECIMAL with the result's scale"),
         ("SELECT TIMESTAMPTOSTRING(at, 'HH') FROM orders EMIT CHANGES;", "uses UTC"),
         ("SELECT city FROM orders o LEFT JOIN users u ON o.who = u.who EMIT CHANGES;", "join key is null"),

@@ -97,7 +97,7 @@ fn kafka_a_standby_answers_while_the_owner_is_dead_or_paused() {
     let refusal = asked.request(Method::POST, "/query").json(&strict).send().unwrap().text().unwrap();
     assert_contains(&refusal, "no server answers for partition");
 
-    // It takes its own seat back, though its session has not timed out.
+    // It is the same group member again, though its session has not timed out.
     killed.start_again();
     sell(&asked, "standby");
     wait_for_totals(&asked, 2);

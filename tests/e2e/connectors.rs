@@ -1,6 +1,7 @@
 //! Connectors.
 
 mod built_in;
+mod debezium;
 mod kafka_connect;
 
 use std::path::Path;

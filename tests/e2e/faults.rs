@@ -52,13 +52,15 @@ fn kafka_records_deleted_unread_stop_a_query_until_a_setting_says_to_go_on() {
 }
 
 #[test]
-fn kafka_lost_offsets_never_count_a_record_twice() {
-    let (_, mut server) = counting("forgotten", &[]);
+fn kafka_with_neither_checkpoint_nor_offsets_no_record_is_counted_twice() {
+    let (_, mut server) = counting("erased", &[]);
     let group = server.query("COUNTS")["consumerGroupId"].as_str().unwrap().to_owned();
     server.shut_down();
-    connect(&kafka_tools::broker()).delete_group(&group).unwrap();
+    let log = connect(&kafka_tools::broker());
+    log.delete_group(&group).unwrap();
+    log.delete_topic(&format!("{}_checkpoints", &group[..group.find("-CTAS").unwrap()])).unwrap();
     server.start_again();
-    server.wait_for_failure("COUNTS", "the group has no offset for partition 0 of topic 'forgotten'");
+    server.wait_for_failure("COUNTS", "has state from partition 0 of topic 'erased', but neither a checkpoint nor");
 }
 
 #[test]

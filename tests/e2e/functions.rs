@@ -226,7 +226,7 @@ fn a_function_cannot_be_dropped_or_replaced_while_it_is_used() {
     server.ksql(&format!("DROP STREAM later; DROP FUNCTION after_next; {}", inner.replace('1', "2")));
     assert_eq!(server.pull("SELECT next(n) FROM one;"), json!([[5]]));
     assert_refused(&server, "CREATE STREAM s AS SELECT after_next(n) FROM one;", "there is no function AFTER_NEXT");
-    assert_eq!(server.ksql("DROP FUNCTION IF EXISTS after_next;")[0]["@type"], "warning_entity");
+    assert_eq!(server.ksql("DROP FUNCTION IF EXISTS after_next;")[0]["@type"], "currentStatus");
 }
 
 #[test]

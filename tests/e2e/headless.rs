@@ -4,9 +4,9 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::harness::service::Service;
-use crate::harness::{Log, Server, assert_contains, freshet, run, wait_until};
+use crate::harness::{Log, Server, assert_contains, freshet, run, wait_for_value, wait_until};
 
-on_both_logs!(queries_keep_their_own_state_and_offsets_as_the_file_changes);
+on_both_logs!(queries_keep_their_own_state_and_offsets_as_the_file_changes, a_connector_goes_on_as_the_file_changes);
 
 const COUNTS: &str =
     "CREATE TABLE counts WITH (KAFKA_TOPIC='${t}-counts') AS SELECT k, COUNT(*) AS n FROM s GROUP BY k;";
@@ -64,10 +64,45 @@ fn queries_keep_their_own_state_and_offsets_as_the_file_changes(log: Log) {
     expect(&server, "sums", 1110);
 }
 
+fn a_connector_goes_on_as_the_file_changes(log: Log) {
+    let (file, dir) = (NamedTempFile::new().unwrap(), tempfile::tempdir().unwrap());
+    let sink =
+        "CREATE SINK CONNECTOR out WITH ('connector.class'='freshet.FileSink', 'topics'='${t}', 'file'='out.jsonl');";
+    let files = format!("--set=freshet.connect.files.dir={}", dir.path().display());
+    write(&file, "connected", &[sink]);
+    let mut server = Server::start_with(log, |command| _ = command.arg(&files).arg("--queries-file").arg(file.path()));
+    let journals = |server: &Server| {
+        let topics = server.ksql("SHOW ALL TOPICS;")[0]["topics"].take();
+        let names = topics.as_array().unwrap().iter().filter_map(|topic| topic["name"].as_str());
+        names.filter(|name| name.contains("-connector-OUT-")).map(str::to_owned).collect::<Vec<_>>()
+    };
+    let add = |server: &Server, v: usize| {
+        server.produce("connected", &format!("a|{{\"v\":{v}}}\n"));
+        let written = || std::fs::read_to_string(dir.path().join("out.jsonl")).unwrap();
+        wait_for_value("the sink's file", written, &(1..=v).map(|v| format!("{{\"v\":{v}}}\n")).collect());
+    };
+    add(&server, 1);
+    let first = journals(&server);
+    assert_contains(server.post("/ksql", "DROP CONNECTOR out;").1["message"].as_str().unwrap(), "headless");
+
+    server.shut_down();
+    write(&file, "connected", &[SUMS, sink]);
+    server.start_again();
+    add(&server, 2);
+    assert_eq!((first.len(), journals(&server)), (1, first));
+
+    server.shut_down();
+    write(&file, "connected", &[SUMS]);
+    server.start_again();
+    wait_until("the connector is forgotten", || journals(&server).is_empty());
+}
+
 #[test]
 fn nothing_starts_unless_the_whole_file_is_right() {
     let file = NamedTempFile::new().unwrap();
-    write(&file, "t", &[COUNTS]);
+    let generator =
+        "CREATE SOURCE CONNECTOR g WITH ('connector.class'='freshet.Generator', 'quickstart'='clicks', 'topic'='g');";
+    write(&file, "t", &[COUNTS, generator]);
     let mut server = start(Log::Embedded, &file);
     for sql in ["DROP TABLE counts;", "PAUSE ALL;", "CREATE STREAM x AS SELECT * FROM s;"] {
         assert_contains(server.post("/ksql", sql).1["message"].as_str().unwrap(), "headless");
@@ -83,6 +118,7 @@ fn nothing_starts_unless_the_whole_file_is_right() {
         ("INSERT INTO s VALUES ('a', 1);", "4 | INSERT INTO s"),
         ("DROP TABLE sums;", "takes only CREATE"),
         (&changed, "the query that writes COUNTS cannot go on with its state"),
+        (&generator.replace("'g'", "'h'"), "the connector G cannot go on with other settings"),
     ];
     for (bad, message) in cases {
         write(&file, "t", &[SUMS, bad]);

@@ -93,7 +93,7 @@ fn kafka_a_server_is_ready_once_its_queries_have_their_state() {
          CREATE TABLE t WITH (KAFKA_TOPIC='readiness-t') AS SELECT k, COUNT(*) AS n FROM s GROUP BY k;",
     );
     paused.wait_for_spread("T", 2, 1);
-    // The group waits for this server, so the next cannot get its share.
+    // The group waits for this server, so the next cannot get its assignment.
     paused.process.signal("STOP");
     let joining = service.start_server();
     let status = |path: &str| joining.request(Method::GET, path).send().unwrap().status().as_u16();

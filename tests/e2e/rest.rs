@@ -24,7 +24,10 @@ fn send(request: RequestBuilder) -> (u16, Value) {
 fn a_server_describes_itself_and_its_health(log: Log) {
     let server = Server::start(log);
     let info = &send(server.request(Method::GET, "/info")).1["KsqlServerInfo"];
-    assert_eq!((&info["version"], &info["serverStatus"]), (&json!(env!("CARGO_PKG_VERSION")), &json!("RUNNING")));
+    assert_eq!(
+        (&info["freshetVersion"], &info["serverStatus"]),
+        (&json!(env!("CARGO_PKG_VERSION")), &json!("RUNNING"))
+    );
     assert!(!info["kafkaClusterId"].as_str().unwrap().is_empty());
     let (status, health) = send(server.request(Method::GET, "/healthcheck"));
     assert_eq!(
@@ -154,7 +157,9 @@ fn a_terminated_service_leaves_only_the_topics_that_it_should(log: Log) {
     // The new server makes that one again, in its own time.
     let names = names.filter(|name| !name.ends_with("_servers"));
     let ours: Vec<_> = names.filter(|name| name.starts_with("ended_") || name.contains(&service)).collect();
-    assert_eq!(ours, [&format!("_freshet-{service}_command_topic"), "ended_COUNTS", "ended_s"]);
+    // It has made these two again as it started.
+    let [checkpoints, commands] = ["checkpoints", "command_topic"].map(|name| format!("_freshet-{service}_{name}"));
+    assert_eq!(ours, [&checkpoints, &commands, "ended_COUNTS", "ended_s"]);
 }
 
 #[test]

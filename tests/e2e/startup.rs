@@ -50,17 +50,18 @@ fn a_server_that_cannot_start_says_why_in_one_line() {
 }
 
 #[test]
-fn a_login_with_kerberos_or_oauth_is_refused() {
+fn a_login_that_cannot_be_made_stops_the_server_and_says_why() {
     let ((broker, _closed), dir) = (closed_address(), tempfile::tempdir().unwrap());
     let logins = [
-        ("GSSAPI", "com.sun.security.auth.module.Krb5LoginModule"),
-        ("OAUTHBEARER", "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"),
+        ("GSSAPI", "com.sun.security.auth.module.Krb5LoginModule", "needs sasl.kerberos.service.name"),
+        ("OAUTHBEARER", "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule", "token.endpoint.url"),
+        ("PLAIN", "com.example.OwnLoginModule", "its module must be one of"),
     ];
-    for (mechanism, module) in logins {
+    for (mechanism, module, cause) in logins {
         let mut command = freshet(&["server", "--listen=127.0.0.1:0", "--set=security.protocol=SASL_PLAINTEXT"]);
         command.arg(format!("--set=bootstrap.servers={broker}")).arg(format!("--set=sasl.mechanism={mechanism}"));
         command.arg(format!("--set=sasl.jaas.config={module} required;"));
-        assert_contains(&run(command.current_dir(&dir), "").failure(), "only PlainLoginModule and ScramLoginModule");
+        assert_contains(&run(command.current_dir(&dir), "").failure(), cause);
     }
 }
 

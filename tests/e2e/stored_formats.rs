@@ -3,6 +3,7 @@
 mod coverage;
 mod fixture;
 mod newer;
+mod old_rules;
 mod scenario;
 mod upgrade;
 

@@ -9,7 +9,9 @@ use openssl::ssl::{
 use reqwest::Version;
 
 use crate::harness::certificates::{Authority, STORE_PASSWORD};
-use crate::harness::{CLICKS, Log, PATIENCE, Process, Server, assert_contains, freshet, password_line, run};
+use crate::harness::{
+    CLICKS, Log, PATIENCE, Process, Server, assert_contains, freshet, password_line, run, wait_until,
+};
 
 on_both_logs!(each_kind_of_key_store_serves_http_2);
 
@@ -62,6 +64,38 @@ fn a_silent_or_plain_client_holds_up_no_other() {
     assert_contains(&reply, "HTTP/1.1 200");
     assert_contains(&server.cli(&["-e", "SHOW STREAMS;"]).failure(), "See --ca-cert");
     server.shut_down();
+}
+
+#[test]
+fn new_certificates_take_effect_and_a_broken_file_changes_nothing() {
+    let (old, new) = (Authority::new(), Authority::new());
+    let trust = format!("ssl.truststore.location={}", old.path("trusted.pem"));
+    let copy = |from: String, to| old.write(to, &std::fs::read(from).unwrap());
+    copy(old.issue("ann").path("ca.pem"), "trusted.pem");
+    let server = start(Log::Embedded, &old, "server.pem", &[&trust, "ssl.client.authentication=REQUIRED"]);
+    let connect = |authority: &Authority| {
+        shake_hands(&server, authority, |client| {
+            client.set_certificate_chain_file(authority.path("ann.crt")).unwrap();
+            client.set_private_key_file(authority.path("ann.key"), SslFiletype::PEM).unwrap();
+        })
+    };
+    let is_served = |stream: Option<SslStream<TcpStream>>| {
+        stream.is_some_and(|mut stream| {
+            let (request, mut reply) = (b"GET /info HTTP/1.1\r\nHost: localhost\r\n\r\n", [0; 12]);
+            stream.write_all(request).and_then(|()| stream.read_exact(&mut reply)).is_ok() && reply == *b"HTTP/1.1 200"
+        })
+    };
+    new.issue("server").issue("ann");
+    let open = connect(&old);
+    assert!(!is_served(connect(&new)));
+    copy(new.path("server.pem"), "server.pem");
+    copy(new.path("ca.pem"), "trusted.pem");
+    wait_until("the new certificates are used", || is_served(connect(&new)));
+    assert_eq!([is_served(open), is_served(connect(&old))], [true, false]);
+
+    copy(new.path("server.crt"), "server.pem");
+    wait_until("the file is refused", || server.process.stderr().contains("holds no private key"));
+    assert!(is_served(connect(&new)));
 }
 
 #[test]

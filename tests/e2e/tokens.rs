@@ -97,6 +97,40 @@ fn a_token_that_was_accepted_still_expires() {
 }
 
 #[test]
+fn a_query_ends_when_its_token_expires() {
+    let key = SigningKey::new("one", "ES256");
+    let (issuer, server) = start(&[&key], &[]);
+    server.cli(&["--token", &key.sign(&issuer.claims("admin")), "-e", CLICKS]).success();
+    let mut reply = String::new();
+    wait_until("a query begins in time", || {
+        // Three seconds short of the end of the leeway.
+        let token = key.sign(&with(issuer.claims("reader"), "exp", now() - 27));
+        let request = server.request(Method::POST, "/query").bearer_auth(token);
+        reply = request.json(&json!({"ksql": "SELECT * FROM clicks EMIT CHANGES;"})).send().unwrap().text().unwrap();
+        reply.contains("header")
+    });
+    assert_contains(&reply, r#""error_code":40100,"message":"the token has expired"#);
+}
+
+#[test]
+fn a_token_with_a_client_id_and_no_audience_gets_the_role_of_its_groups() {
+    let key = SigningKey::new("one", "ES256");
+    let map = "freshet.auth.oidc.roles.map=Data Platform=admin, analysts=reader";
+    let (issuer, server) = start(&[&key], &["freshet.auth.oidc.roles.claim=cognito:groups", map]);
+    let claims = |client: &str, groups: &[&str]| json!({"iss": issuer.url, "exp": now() + 3600, "client_id": client, "cognito:groups": groups});
+    let role = |groups| {
+        let request =
+            server.request(Method::GET, "/freshet/v1/caller").bearer_auth(key.sign(&claims(AUDIENCE, groups)));
+        request.send().unwrap().json::<Value>().unwrap()["role"].take()
+    };
+    assert_eq!([role(&["analysts"]), role(&["analysts", "Data Platform"])], ["reader", "admin"]);
+    assert_eq!(ask(&server, &key.sign(&claims(AUDIENCE, &["admin"]))).0, 403);
+    for other in [claims("other", &["analysts"]), with(claims(AUDIENCE, &["analysts"]), "aud", "other")] {
+        assert_eq!(ask(&server, &key.sign(&other)), (401, "the token is refused: it is for another audience".into()));
+    }
+}
+
+#[test]
 fn a_new_key_works_at_once_even_if_the_issuer_was_away_at_the_start() {
     let (issuer, server) = start(&[], &[]);
     let [old, new] = ["old", "new"].map(|id| SigningKey::new(id, "ES256"));

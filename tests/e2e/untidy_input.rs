@@ -1,8 +1,10 @@
 //! Scripts and records as people really write them, and expressions that fail on some rows.
 
-use serde_json::json;
+use std::path::Path;
 
-use crate::harness::{Log, Server, assert_contains, wait_until};
+use serde_json::{Value, json};
+
+use crate::harness::{Log, Server, assert_contains, freshet, run, wait_until};
 
 #[test]
 fn an_untidy_script_reads_untidy_records_and_a_failing_expression_costs_only_its_row() {
@@ -35,4 +37,97 @@ fn a_curly_quote_is_named_and_pointed_at() {
         &message,
         "2 | SET 'auto.offset.reset' = ‘earliest’;\n  |                           ^ use a straight '",
     );
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    /// With these further settings.
+    FileSource(&'static str),
+    /// Into this format.
+    Produce(&'static str),
+}
+
+/// Loads a file of `untidy_files` into a stream of `id INT` and `column`. Then the stream has `rows`, and the refusal
+/// or the server's log has `message`.
+#[track_caller]
+fn check_file(file: &str, routes: &[Route], column: &str, rows: Value, message: &str) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/e2e/untidy_files");
+    let files = format!("freshet.connect.files.dir={}", folder.display());
+    for &route in routes {
+        let server = Server::with_settings(Log::Embedded, &[&files, "ksql.connect.url="]);
+        let format = if let Route::Produce(format) = route { format } else { "JSON" };
+        server.ksql(&format!(
+            "CREATE STREAM s (id INT, {column}) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='{format}', PARTITIONS=1);"
+        ));
+        let reply = match route {
+            Route::FileSource(more) => {
+                let settings = format!("'connector.class'='freshet.FileSource', 'topic'='s', 'file'='{file}'{more}");
+                server.post("/ksql", &format!("CREATE SOURCE CONNECTOR c WITH ({settings});")).1.to_string()
+            }
+            Route::Produce(_) => {
+                run(&mut freshet(&["produce", "s", "--url", &server.url]), std::fs::read(folder.join(file)).unwrap())
+                    .stderr
+            }
+        };
+        wait_until(&format!("{file} gives {rows} and {message:?}"), || {
+            server.pull("SELECT * FROM s;") == rows
+                && (reply.contains(message) || server.process.stderr().contains(message))
+        });
+    }
+}
+
+const SOURCE: Route = Route::FileSource("");
+const JSON: Route = Route::Produce("JSON");
+const DELIMITED: Route = Route::Produce("DELIMITED");
+
+#[test]
+fn an_untidy_file_gives_the_rows_of_a_clean_one() {
+    let check = |file, routes, column, rows| check_file(file, routes, column, rows, "");
+    check("boolean-t-1.csv", &[DELIMITED], "paid BOOLEAN", json!([[1, true], [2, true], [3, true], [4, false]]));
+    check("boolean-column.csv", &[SOURCE], "paid BOOLEAN", json!([[1, true], [2, false]]));
+    check("compact-date.csv", &[SOURCE, DELIMITED], "day DATE", json!([[1, "2026-03-02"]]));
+    check("iso-date.csv", &[DELIMITED], "day DATE", json!([[1, "2026-03-02"], [2, "2026-03-14"]]));
+    check("duplicate-key.jsonl", &[SOURCE, JSON], "state STRING", json!([[1, "new"], [2, "new"]]));
+    check("space-after-comma.csv", &[SOURCE, DELIMITED], "qty INT", json!([[1, 3], [2, 12]]));
+    check(
+        "space-before-quote.csv",
+        &[SOURCE],
+        "city STRING",
+        json!([[1, "Oslo, \"Norway\""], [2, "Bergen"], [3, null]]),
+    );
+    check("whole-with-point.csv", &[SOURCE, DELIMITED], "qty INT", json!([[1, 3], [2, null], [3, 12]]));
+    check("empty-text-number.jsonl", &[JSON], "qty INT", json!([[1, null], [2, 3]]));
+    const COMMA: Route = Route::FileSource(", 'decimal.mark'=','");
+    check("decimal-comma.csv", &[COMMA], "price DOUBLE", json!([[1, 19.99], [2, 4.25]]));
+    check("thousands-point.csv", &[COMMA], "price DOUBLE", json!([[1, 1250.0], [2, 1234567.5]]));
+    const BELOW: Route = Route::FileSource(", 'skip.lines'=2");
+    check("title-row.csv", &[BELOW], "qty INT", json!([[1, 3]]));
+    check("comment-first.csv", &[BELOW], "qty INT", json!([[1, 3]]));
+}
+
+#[test]
+fn a_file_that_cannot_be_read_whole_names_the_cause() {
+    let none = |file, routes, column, message| check_file(file, routes, column, json!([]), message);
+    none("too-large.jsonl", &[SOURCE, JSON], "size INT", "column SIZE: cannot read 3000000000 as INTEGER");
+    none("too-large.jsonl", &[JSON], "day DATE", "years 1 to 9999");
+    none("windows-1252.csv", &[SOURCE, DELIMITED], "city STRING", "not UTF-8");
+    none("utf-16.csv", &[SOURCE, DELIMITED], "city STRING", "UTF-16");
+    none("cr-ends.csv", &[DELIMITED], "qty INT", "lone carriage return");
+    none("cr-ends.jsonl", &[JSON], "qty INT", "lone carriage return");
+    none("two-on-a-line.jsonl", &[JSON], "qty INT", "follows the end of the value");
+    none("decimal-comma.csv", &[SOURCE], "price DECIMAL(8, 2)", "decimal.mark");
+    none("dotted-date.csv", &[SOURCE, DELIMITED], "day DATE", "with the year first");
+    none("title-row.csv", &[SOURCE], "qty INT", "line 1: this looks like a title");
+    none("comment-first.csv", &[SOURCE], "qty INT", "line 1: this looks like a title or a comment");
+    none("python-nan.jsonl", &[SOURCE], "score DOUBLE", "write NaN and Infinity in quotes");
+    check_file("python-nan.jsonl", &[JSON], "score DOUBLE", json!([[2, 0.5]]), "no bare NaN");
+    check_file("thousands.csv", &[SOURCE], "price DECIMAL(8, 2)", json!([[1, 19.99]]), "thousands separator");
+    check_file(
+        "not-available.csv",
+        &[SOURCE],
+        "price DECIMAL(8, 2)",
+        json!([[2, 4.25]]),
+        "leave a missing value empty",
+    );
+    check_file("quoted-line-break.csv", &[DELIMITED], "note STRING", json!([[2, "plain"]]), "quote is never closed");
 }

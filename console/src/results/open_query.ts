@@ -13,12 +13,22 @@ export interface Column {
   type: string;
 }
 
+/** Any line of a reply that is not a row. */
+interface Message {
+  columnNames?: string[];
+  columnTypes: string[];
+  warnings?: { message: string }[];
+  message?: string;
+}
+
 export class OpenQuery {
   columns: Column[] = [];
   rows = new Rows();
   state: "Starting" | "Running" | "Finished" | "Stopped" | "Failed" = "Starting";
   /** Why it ended early. */
   problem?: string;
+  /** What it has left out so far. */
+  warnings: string[] = [];
   readonly isEndless: boolean;
   readonly ended: Promise<void>;
   private readonly isPrint: boolean;
@@ -49,7 +59,7 @@ export class OpenQuery {
     if (this.isPrint) this.columns = [{ name: "Record", type: "" }];
     else if (this.isEndless) this.rows = new Rows(await keyColumns(sql, session));
     const properties = { ...session.properties, "freshet.query.stream.deletes": "true" };
-    const response = await request("query-stream", { sql, ...session, properties }, this.abort.signal);
+    const response = await request("query-stream", { sql, ...session, properties, warnings: true }, this.abort.signal);
     const reader = (response.body ?? new ReadableStream()).pipeThrough(new TextDecoderStream()).getReader();
     this.state = "Running";
     let unfinished = "";
@@ -72,9 +82,12 @@ export class OpenQuery {
     if (this.isPrint) {
       this.rows.add(JSON.stringify([line]));
     } else if (!line.startsWith("[") && !isDeletion(line)) {
-      const message = JSON.parse(line) as { columnNames?: string[]; columnTypes: string[]; message: string };
-      if (!message.columnNames) throw new Error(message.message);
-      this.columns = message.columnNames.map((name, at) => ({ name, type: message.columnTypes[at] }));
+      const message = JSON.parse(line) as Message;
+      if (message.warnings) this.warnings = message.warnings.map((warning) => warning.message);
+      else if (message.message) throw new Error(message.message);
+      else if (message.columnNames) {
+        this.columns = message.columnNames.map((name, at) => ({ name, type: message.columnTypes[at] }));
+      }
     } else if (this.isEndless || !this.rows.isFull) {
       this.rows.add(line);
     } else {

@@ -67,6 +67,9 @@ export function ResultView({ query, isDark }: { query: OpenQuery; isDark: boolea
         {isOpen && <button onClick={() => query.stop()}>Stop</button>}
       </div>
       <Problem error={query.problem} />
+      {query.warnings.map((warning) => (
+        <p class="banner">Warning: {warning}</p>
+      ))}
       {charted >= 0 && <Chart query={query} column={charted} isPaused={Boolean(paused)} isDark={isDark} />}
       {columns.length > 0 && <Grid columns={columns} lines={lines} />}
       {query.state === "Running" && rows.received === 0 && (

@@ -12,6 +12,7 @@
 mod client;
 mod command;
 mod consume;
+mod conversation;
 mod error;
 mod escape;
 mod migrate;
@@ -24,18 +25,17 @@ mod reply;
 mod rows;
 mod script;
 mod script_files;
-mod session;
 mod shell;
 mod table;
 mod variables;
 
 pub use client::{Client, Credentials, LineLayout, Login};
 pub use consume::{Extent, consume};
+pub use conversation::Format;
 pub use error::{Error, Result};
 pub use escape::printable;
 pub use migrate::{Migrations, Project, Selection, State};
 pub use produce::produce;
 pub use script::statements;
 pub use script_files::ScriptFiles;
-pub use session::Format;
 pub use shell::Shell;

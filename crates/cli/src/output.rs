@@ -5,8 +5,10 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use crate::page::{Page, Style};
-use crate::{Error, Result};
+use crate::{Error, Result, reply};
 
 #[derive(Default)]
 pub(crate) struct Output {
@@ -28,6 +30,12 @@ impl Output {
     pub fn tell(&mut self, page: &Page) -> Result<()> {
         tell_terminal(page);
         self.record(page)
+    }
+
+    /// Tells the `warnings` of one of the server's messages.
+    pub fn warn_of(&mut self, message: &Value) -> Result<()> {
+        let mut warnings = reply::items(&message["warnings"]).iter().filter_map(|warning| warning["message"].as_str());
+        warnings.try_for_each(|warning| self.tell(&Page::of(Style::Warning, &format!("warning: {warning}"))))
     }
 
     /// In the spool file alone. A file that cannot be written ends the spooling.

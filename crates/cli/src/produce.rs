@@ -70,6 +70,11 @@ fn read_lines(
             lines.drain(..BYTE_ORDER_MARK.len());
         }
 
+        // Its line breaks would be cut in half, and some halves would pass for records.
+        if count == 0 && (lines.starts_with(b"\xFF\xFE") || lines.starts_with(b"\xFE\xFF")) {
+            return Err(Error::Input("the input is UTF-16: save it as UTF-8, or convert it with iconv".to_owned()));
+        }
+
         let mut good = 0;
         for end in memchr_iter(b'\n', &lines) {
             if finder.as_ref().is_some_and(|finder| finder.find(&lines[good..end]).is_none()) {

@@ -8,17 +8,17 @@ use freshet_sql::Statement;
 use tokio::runtime::Runtime;
 
 use crate::command::{Command, HELP};
+use crate::conversation::Conversation;
 use crate::output::takes_commands;
 use crate::page::{Page, Style};
 use crate::position::Position;
 use crate::script::{self, Step};
-use crate::session::Session;
 use crate::table::cell;
 use crate::{Client, Error, Format, Result, ScriptFiles};
 
 pub struct Shell {
     pub(crate) runtime: Rc<Runtime>,
-    pub(crate) session: Session,
+    pub(crate) conversation: Conversation,
     pub(crate) history: Vec<String>,
     pub(crate) has_exited: bool,
     files: ScriptFiles,
@@ -28,13 +28,13 @@ impl Shell {
     pub fn new(client: Client, format: Format) -> Result<Shell> {
         // The worker closes an interrupted query's connection while this thread waits at the prompt.
         let runtime = Rc::new(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?);
-        let session = Session::new(client, format);
-        Ok(Shell { runtime, session, history: Vec::new(), has_exited: false, files: ScriptFiles::default() })
+        let conversation = Conversation::new(client, format);
+        Ok(Shell { runtime, conversation, history: Vec::new(), has_exited: false, files: ScriptFiles::default() })
     }
 
     /// As `DEFINE` does.
     pub fn define(&mut self, name: &str, value: &str) {
-        self.session.variables.define(name, value);
+        self.conversation.variables.define(name, value);
     }
 
     /// Prints each reply on standard output. Stops at the first failed statement, at `exit`, or at Ctrl+C.
@@ -49,9 +49,9 @@ impl Shell {
         self.files = ScriptFiles::default();
         match &outcome {
             // The terminal has echoed ^C, with no newline.
-            Err(Error::Interrupted) => self.session.output.tell(&Page::of(Style::Plain, "\nQuery terminated"))?,
+            Err(Error::Interrupted) => self.conversation.output.tell(&Page::of(Style::Plain, "\nQuery terminated"))?,
             // The error itself matters more than a failure to spool it.
-            Err(error) => drop(self.session.output.record(&error.page())),
+            Err(error) => drop(self.conversation.output.record(&error.page())),
             Ok(()) => {}
         }
         outcome
@@ -73,16 +73,18 @@ impl Shell {
             position.advance(&script[passed..span.start]);
             passed = span.start;
             let text = &script[span.range()];
-            self.session.output.record(&Page::of(Style::Plain, &format!("ksql> {text}")))?;
+            self.conversation.output.record(&Page::of(Style::Plain, &format!("ksql> {text}")))?;
             let outcome = match step {
                 Step::Command(_) => self.run_command(text).await.map_err(|error| position.name_line(error)),
-                Step::Statement(_) => match self.session.parse(text) {
+                Step::Statement(_) => match self.conversation.parse(text) {
                     Some(Statement::RunScript { path }) => {
                         self.run_nested(Path::new(&path)).await.map_err(|error| position.name_line(error))
                     }
-                    parsed => {
-                        self.session.send(&position.indent(text), parsed).await.map_err(|error| position.place(error))
-                    }
+                    parsed => self
+                        .conversation
+                        .send(&position.indent(text), parsed)
+                        .await
+                        .map_err(|error| position.place(error)),
                 },
             };
             outcome?;
@@ -104,8 +106,8 @@ impl Shell {
     }
 
     async fn run_command(&mut self, line: &str) -> Result<()> {
-        let session = &mut self.session;
-        let mut page = session.output.page();
+        let conversation = &mut self.conversation;
+        let mut page = conversation.output.page();
         match Command::parse(line)? {
             Command::Clear if takes_commands(&io::stdout()) => io::stdout().write_all(b"\x1b[H\x1b[2J")?,
             Command::Clear => {}
@@ -114,32 +116,33 @@ impl Shell {
             Command::History => (1..).zip(&self.history).for_each(|(number, entry)| {
                 page.paragraph(Style::Plain, &format!("{number:>4}  {}", entry.replace('\n', "\n      ")));
             }),
-            Command::Output(None) => page.line(&format!("{:?}", session.format).to_uppercase()),
-            Command::Output(Some(format)) => session.format = format,
-            Command::Server(None) => page.line(&session.client.url()),
+            Command::Output(None) => page.line(&format!("{:?}", conversation.format).to_uppercase()),
+            Command::Output(Some(format)) => conversation.format = format,
+            Command::Server(None) => page.line(&conversation.client.url()),
             Command::Server(Some(url)) => {
                 let client = Client::new(&url)?;
-                session.confirm(&Shell::greeting(&client).await?)?;
-                session.client = client;
+                conversation.confirm(&Shell::greeting(&client).await?)?;
+                conversation.client = client;
             }
-            Command::Spool(None) => page.line(&match session.output.spool_path() {
+            Command::Spool(None) => page.line(&match conversation.output.spool_path() {
                 Some(path) => format!("Spooling to {}", path.display()),
                 None => "Not spooling. Start with SPOOL 'file'".to_owned(),
             }),
             Command::Spool(Some(path)) => {
-                session.output.start_spool(&path)?;
-                session.confirm(&format!("Spooling to {}, until SPOOL OFF", path.display()))?;
+                conversation.output.start_spool(&path)?;
+                conversation.confirm(&format!("Spooling to {}, until SPOOL OFF", path.display()))?;
             }
             Command::SpoolOff => {
-                let stopped = session.output.stop_spool();
-                session
+                let stopped = conversation.output.stop_spool();
+                conversation
                     .confirm(&stopped.map_or("Not spooling".to_owned(), |path| format!("Wrote {}", path.display())))?;
             }
             Command::Version => {
-                let server = cell(&session.client.info().await?["version"]);
+                let info = conversation.client.info().await?;
+                let server = cell(info.get("freshetVersion").unwrap_or(&info["version"]));
                 page.line(&format!("Client {}, server {server}", env!("CARGO_PKG_VERSION")));
             }
         }
-        session.output.show(&page)
+        conversation.output.show(&page)
     }
 }

@@ -43,11 +43,16 @@ pub(crate) fn cell(value: &Value) -> String {
 impl Table {
     /// Prints a table whose columns fit `rows`.
     pub fn print(page: &mut Page, titles: &[impl AsRef<str>], rows: &[Vec<String>]) -> Table {
-        let widest = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
-        let widths = (0..titles.len()).map(|column| widest(column).unwrap_or(0));
-        let table = Table::start(page, titles, widths.map(|width| Need { usual: width, most: width }));
+        let table = Table::for_rows(page, titles, rows);
         rows.iter().for_each(|row| table.row(page, row));
         table
+    }
+
+    /// Prints only the titles of such a table.
+    pub fn for_rows(page: &mut Page, titles: &[impl AsRef<str>], rows: &[Vec<String>]) -> Table {
+        let widest = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
+        let widths = (0..titles.len()).map(|column| widest(column).unwrap_or(0));
+        Table::start(page, titles, widths.map(|width| Need { usual: width, most: width }))
     }
 
     /// Prints the titles of a table whose cells are still to come.

@@ -141,25 +141,39 @@ impl Client {
         if self.exists(name)? {
             return Ok(None);
         }
-        let mut config = config.clone();
-        jdbc::expand_key(&mut config);
-        config.insert("name".to_owned(), name.to_owned());
-        let class = self.class_of(kind, &config)?;
+        let config = as_sent(name, config);
+        let declared = self.validate(kind, &config)?;
+        let declared: Vec<&str> = declared.iter().map(String::as_str).collect();
+        let body = json!({"name": name, "config": config});
+        match self.send(Method::POST, self.url_of(&["connectors"]), Some(&body), &Secrets::of(&config, &declared)) {
+            Err(Failure::Refused(_)) if self.exists(name)? => Ok(None),
+            info => Ok(Some(masked(info?, None, &declared))),
+        }
+    }
 
-        let url = self.url_of(&["connector-plugins", class, "config", "validate"]);
-        let report: Value = self.send(Method::PUT, url, Some(&json!(config)), &Secrets::of(&config, &[]))?;
+    /// Leaves a connector that has these settings alone, since Connect restarts one that it is sent any for.
+    pub fn reconfigure(&self, name: &str, kind: ConnectorKind, config: &Config) -> Result<(), Failure> {
+        let (config, url) = (as_sent(name, config), self.url_of(&["connectors", name, "config"]));
+        if self.send::<Value>(Method::GET, url.clone(), None, &Secrets::default())? == json!(config) {
+            return Ok(());
+        }
+        let declared = self.validate(kind, &config)?;
+        let secrets = Secrets::of(&config, &declared.iter().map(String::as_str).collect::<Vec<_>>());
+        self.send::<Value>(Method::PUT, url, Some(&json!(config)), &secrets).map(drop)
+    }
+
+    /// Returns the names of the settings that the connector calls passwords.
+    fn validate(&self, kind: ConnectorKind, config: &Config) -> Result<Vec<String>, Failure> {
+        let url = self.url_of(&["connector-plugins", self.class_of(kind, config)?, "config", "validate"]);
+        let report: Value = self.send(Method::PUT, url, Some(&json!(config)), &Secrets::of(config, &[]))?;
         let settings = report["configs"].as_array().map_or(&[][..], Vec::as_slice);
         let declared = passwords(settings.iter().map(|setting| &setting["definition"]));
-        let secrets = Secrets::of(&config, &declared);
+        let secrets = Secrets::of(config, &declared);
         let errors: Vec<String> = settings.iter().flat_map(|setting| errors_of(&setting["value"], &secrets)).collect();
         if !errors.is_empty() {
             return Err(Failure::Refused(format!("Kafka Connect refuses these settings:\n{}", errors.join("\n"))));
         }
-        let body = json!({"name": name, "config": config});
-        match self.send(Method::POST, self.url_of(&["connectors"]), Some(&body), &secrets) {
-            Err(Failure::Refused(_)) if self.exists(name)? => Ok(None),
-            info => Ok(Some(masked(info?, None, &declared))),
-        }
+        Ok(declared.into_iter().map(str::to_owned).collect())
     }
 
     /// False if there is none with this name.
@@ -245,6 +259,13 @@ impl Client {
         let response = response.map_err(reqwest::Error::without_url)?;
         Ok((response.status(), serde_json::from_slice(&response.bytes()?).unwrap_or_default()))
     }
+}
+
+fn as_sent(name: &str, config: &Config) -> Config {
+    let mut config = config.clone();
+    jdbc::expand_key(&mut config);
+    config.insert("name".to_owned(), name.to_owned());
+    config
 }
 
 fn passwords<'v>(definitions: impl IntoIterator<Item = &'v Value>) -> Vec<&'v str> {

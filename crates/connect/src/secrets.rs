@@ -2,12 +2,10 @@
 
 use std::sync::LazyLock;
 
-use freshet_sql::is_secret_name;
+use freshet_sql::{HIDDEN, is_secret_name};
 use regex::Regex;
 
 use crate::Config;
-
-const HIDDEN: &str = "[hidden]";
 
 /// A password within a URL, or after a telling name as in a JDBC URL or a JAAS line. Group 1 is what comes before it.
 static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use freshet_formats::Formats;
 use freshet_runtime::{Node, Partitions, Services};
+use freshet_settings::Settings;
 use freshet_state::Database;
 use serde::{Deserialize, Serialize};
 
-use crate::command::Command;
-use crate::command_topic::CommandTopic;
-use crate::engine::open_log;
-use crate::proposal::{Proposal, outrun};
-use crate::{Engine, Error, ErrorKind, Result, Settings};
+use crate::commands::{Command, CommandTopic, Proposal, outrun};
+use crate::engine::{open_log, open_replica};
+use crate::shutdown::Shutdown;
+use crate::{Error, ErrorKind, Result};
 
 const VERSION: u32 = 1;
 
@@ -59,23 +59,20 @@ pub fn restore(mut settings: Settings, backup: impl BufRead) -> Result<usize> {
     }
     settings.connect.worker_config = None;
     let services = Services { log, state, formats, node: Node::new("restore"), partitions: Partitions::All };
-    let engine = Engine::on_hold(settings, services, &Arc::default())?;
-    let empty = engine.service();
+    let is_new_cluster = header.cluster != services.log.cluster_id();
+    let (_, replica) = open_replica(settings, services, &Arc::default(), &Shutdown::default())?;
+    let empty = replica.snapshot();
     if empty.sequence.is_some() || empty.degraded.is_some() {
         return Err(Error::invalid(format!("{topic} is not empty: stop the servers and delete it first")));
     }
     if !commands.is_empty() {
-        engine.propose(&mut engine.0.commands.lock(), &Proposal::of(&commands)?, &[], &empty)?.ok_or_else(outrun)?;
+        let proposal = Proposal::of(&commands)?;
+        replica
+            .write(|turn| if turn.before.sequence.is_none() { turn.append(&proposal, &[]) } else { Err(outrun()) })?;
     }
-    let service = engine.service();
     // Where a query has read, its changelog must not be replaced by an empty one.
-    if header.cluster != engine.log().cluster_id() {
-        for query in service.catalog.queries() {
-            let Some(instance) = service.queries.get(&query.id) else { continue };
-            engine.create_internal_topics(&engine.0.runtime.internal_topics(&instance.launch.name, &query.plan)?)?;
-        }
-        let journal = |connector: &Arc<_>| crate::connectors::instance(connector, engine.settings()).journal_topic();
-        engine.create_internal_topics(&service.catalog.connectors().map(journal).collect::<Vec<_>>())?;
+    if is_new_cluster {
+        replica.reconciler.create_internal_topics(&replica.snapshot())?;
     }
     Ok(commands.len())
 }

@@ -18,8 +18,6 @@ pub enum ErrorKind {
     IsQuery,
     /// The topic that the request names does not exist.
     NotFound,
-    /// ksqlDB has this, and Freshet does not.
-    Unsupported,
     /// What an `ASSERT` claims did not come true in time.
     AssertionFailed,
     /// The same request may succeed later.
@@ -32,12 +30,8 @@ impl Error {
         Error { kind, message: message.to_string() }
     }
 
-    pub(crate) fn invalid(message: impl ToString) -> Error {
+    pub fn invalid(message: impl ToString) -> Error {
         Error::new(ErrorKind::Invalid, message)
-    }
-
-    pub(crate) fn unsupported(what: &str) -> Error {
-        Error::new(ErrorKind::Unsupported, format!("{what} is not supported yet"))
     }
 }
 
@@ -54,6 +48,12 @@ impl From<freshet_log::Error> for Error {
             _ => ErrorKind::Internal,
         };
         Error::new(kind, error)
+    }
+}
+
+impl From<freshet_settings::Error> for Error {
+    fn from(error: freshet_settings::Error) -> Error {
+        Error::invalid(error)
     }
 }
 
@@ -75,7 +75,7 @@ impl From<freshet_runtime::Error> for Error {
 }
 
 /// An error of one statement, whose place in the script is not yet worked out.
-pub(crate) enum Refusal {
+pub enum Refusal {
     Sql(freshet_sql::Error),
     Other(Error),
 }

@@ -1,13 +1,14 @@
 //! Users' functions: reading a module's file, and listing them among the built-in ones.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use freshet_connect::Directory;
+use freshet_expr::{FunctionInfo, UserFunction};
 use freshet_plan::Catalog;
+use freshet_settings::Settings;
 use freshet_sql::{FunctionBody, Ident, ModuleSource, Statement};
 use freshet_wasm::PackedModule;
-
-use crate::{Function, Settings};
 
 /// Puts the file that a `CREATE FUNCTION` names into the statement. No other server needs it.
 pub(crate) fn read_module(
@@ -29,20 +30,34 @@ pub(crate) fn read_module(
     Ok(())
 }
 
-/// In order of name.
-pub(crate) fn all(catalog: &Catalog) -> Vec<Function> {
-    let built_in = freshet_expr::functions().filter(|function| catalog.find_function(function.name).is_none());
-    let mut all: Vec<_> =
-        built_in.map(Function::BuiltIn).chain(catalog.functions().cloned().map(Function::User)).collect();
-    all.sort_by(|a, b| a.name().cmp(b.name()));
-    all
+pub enum Function {
+    BuiltIn(&'static FunctionInfo),
+    User(Arc<UserFunction>),
 }
 
-pub(crate) fn find(catalog: &Catalog, Ident { name, span }: &Ident) -> freshet_sql::Result<Function> {
-    let mut all = all(catalog);
-    match all.iter().position(|function| function.name() == name) {
-        Some(position) => Ok(all.swap_remove(position)),
-        None => Err(freshet_sql::Error::at(*span, format!("there is no function named {name}"))
-            .suggest(name, all.iter().map(Function::name))),
+impl Function {
+    pub fn name(&self) -> &str {
+        match self {
+            Function::BuiltIn(function) => function.name,
+            Function::User(function) => &function.name,
+        }
+    }
+
+    /// In order of name.
+    pub fn all(catalog: &Catalog) -> Vec<Function> {
+        let built_in = freshet_expr::functions().filter(|function| catalog.find_function(function.name).is_none());
+        let mut all: Vec<_> =
+            built_in.map(Function::BuiltIn).chain(catalog.functions().cloned().map(Function::User)).collect();
+        all.sort_by(|a, b| a.name().cmp(b.name()));
+        all
+    }
+
+    pub fn find(catalog: &Catalog, Ident { name, span }: &Ident) -> freshet_sql::Result<Function> {
+        let mut all = Function::all(catalog);
+        match all.iter().position(|function| function.name() == name) {
+            Some(position) => Ok(all.swap_remove(position)),
+            None => Err(freshet_sql::Error::at(*span, format!("there is no function named {name}"))
+                .suggest(name, all.iter().map(Function::name))),
+        }
     }
 }

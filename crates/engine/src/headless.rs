@@ -8,18 +8,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use freshet_formats::Formats;
-use freshet_plan::{Catalog, Change, PersistentQuery, QueryKind, TopicRequest, check_succession};
+use freshet_plan::{Catalog, Change, PersistentQuery, QueryKind, TopicRequest, successor};
+use freshet_session::Session;
+use freshet_settings::Settings;
 use freshet_sql::{FunctionBody, ModuleSource, Statement, parse_statement};
 use freshet_types::QueryId;
 use md5::{Digest, Md5};
 
-use crate::command::{Command, Effect, Launch};
-use crate::command_state::command_id;
-use crate::proposal::{ATTEMPTS, Proposal, outrun};
-use crate::rehearsal::Rehearsal;
-use crate::schemas::DraftRegistry;
-use crate::service::Service;
-use crate::{Engine, Error, Result, Session};
+use crate::commands::{Command, Effect, Launch, Proposal, Replica, Service, command_id};
+use crate::{Draft, DraftRegistry, Error, Parsed, Result};
 
 /// A file as it is planned.
 struct Definition {
@@ -29,42 +26,68 @@ struct Definition {
     queries: BTreeMap<QueryId, (Arc<PersistentQuery>, Option<Launch>)>,
 }
 
-impl Engine {
-    pub(crate) fn check_is_interactive(&self) -> Result<()> {
-        match self.settings().queries_file {
-            Some(_) => Err(Error::invalid("this server is headless: change its queries file, and restart it")),
-            None => Ok(()),
+struct QueriesFile<'a> {
+    script: &'a str,
+    replica: &'a Replica,
+    settings: &'a Settings,
+}
+
+pub(crate) fn check_is_interactive(settings: &Settings) -> Result<()> {
+    match settings.queries_file {
+        Some(_) => Err(Error::invalid("this server is headless: change its queries file, and restart it")),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn run_queries_file(path: &Path, replica: &Replica, settings: &Settings) -> Result<()> {
+    let script = std::fs::read_to_string(path)
+        .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+    let file = QueriesFile { script: script.trim_start_matches('\u{feff}'), replica, settings };
+    let run = file.adopt().and_then(|()| file.send_connectors());
+    run.map_err(|error| Error::new(error.kind, format!("{}: {error}", path.display())))
+}
+
+impl QueriesFile<'_> {
+    /// Kafka Connect keeps its own connectors, so at each start it is given those of the file.
+    fn send_connectors(&self) -> Result<()> {
+        let (mut session, service) = (Session::default(), self.replica.snapshot());
+        for span in freshet_sql::split(self.script) {
+            let parsed = Parsed::new(self.script, span, &session)?;
+            session.follow(&parsed.statement, self.settings)?;
+            if let Statement::CreateConnector(create) = &parsed.statement
+                && service.catalog.find_connector(&create.name.name).is_none()
+            {
+                self.replica.reconciler.connectors.put_in_connect(create).map_err(|refusal| parsed.error(refusal))?;
+            }
         }
+        Ok(())
     }
 
-    pub(crate) fn run_queries_file(&self, path: &Path) -> Result<()> {
-        let script = std::fs::read_to_string(path)
-            .map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
-        self.adopt(script.trim_start_matches('\u{feff}'))
-            .map_err(|error| Error::new(error.kind, format!("{}: {error}", path.display())))
-    }
-
-    fn adopt(&self, script: &str) -> Result<()> {
-        let (digest, commands) = (self.digest_of(script)?, &mut *self.0.commands.lock());
-        for _ in 0..ATTEMPTS {
-            let before = self.latest_service(commands)?;
+    fn adopt(&self) -> Result<()> {
+        let (digest, reconciler) = (self.digest()?, &self.replica.reconciler);
+        let formats = &reconciler.runtime.services().formats;
+        self.replica.write(|turn| {
+            let before = turn.before.clone();
             // The stored plans go on running, so that an upgrade changes none.
             if before.file_digest.as_ref() == Some(&digest) {
-                return Ok(());
+                return Ok(Some(()));
             }
-            self.define(script, DraftRegistry::over(self.formats()), &before)?;
-            let Definition { commands: mut file, topics, queries } =
-                self.define(script, self.formats().clone(), &before)?;
-            match topics.iter().try_for_each(|topic| self.create_topic(topic)) {
-                Err(freshet_log::Error::TopicExists(_)) => continue,
-                created => created?,
+            self.define(DraftRegistry::over(formats), &before)?;
+            let Definition { commands: mut file, topics, queries } = self.define(formats.clone(), &before)?;
+            if !reconciler.topics.create_planned(&topics, file.iter().flat_map(|command| &command.changes))? {
+                return Ok(None);
             }
-            file.iter().try_for_each(|command| self.create_dead_letter_topics(&command.changes))?;
             let mut internal_topics = Vec::new();
+            for change in file.iter_mut().flat_map(|command| &mut command.changes) {
+                match carried_on(change, &before.catalog)? {
+                    Some(earlier) => *change = earlier,
+                    None => internal_topics.extend(reconciler.journal(change)),
+                }
+            }
             for (id, (query, earlier)) in queries {
-                let launch = earlier.clone().map_or_else(|| self.launch(&query), Ok)?;
+                let launch = earlier.clone().map_or_else(|| reconciler.launch(&query), Ok)?;
                 if earlier.is_none() {
-                    internal_topics.extend(self.0.runtime.internal_topics(&launch.name, &query.plan)?);
+                    internal_topics.extend(reconciler.runtime.internal_topics(&launch.name, &query.plan)?);
                 }
                 for Command { changes, launch: stored, .. } in &mut file {
                     for change in
@@ -75,29 +98,31 @@ impl Engine {
                 }
             }
             file.push(Command::marker(Effect::EndsFile { digest: digest.clone() }));
-            if self.propose(commands, &Proposal::of(&file)?, &internal_topics, &before)?.is_some() {
-                let is_new = |name: &str| before.retired.iter().all(|(_, launch)| launch.name != name);
-                for (query, Launch { name, .. }) in self.service().retired.iter().filter(|(_, one)| is_new(&one.name)) {
-                    tracing::warn!(
-                        "the query that wrote {} is no longer in the file; its group {name} and the topics that begin \
-                         with that name are kept, in case it comes back",
-                        query.target
-                    );
-                }
-                return Ok(());
+            if turn.append(&Proposal::of(&file)?, &internal_topics)?.is_none() {
+                return Ok(None);
             }
-        }
-        Err(outrun())
+            let after = self.replica.snapshot();
+            let is_new = |name: &str| before.retired.iter().all(|(_, launch)| launch.name != name);
+            for (query, Launch { name, .. }) in after.retired.iter().filter(|(_, one)| is_new(&one.name)) {
+                tracing::warn!(
+                    "the query that wrote {} is no longer in the file; its group {name} and the topics that begin with \
+                     that name are kept, in case it comes back",
+                    query.target
+                );
+            }
+            reconciler.delete_unused(&before, &after, None).map(Some)
+        })
     }
 
     /// Changes with the file's statements and the modules that they name. Fails at a statement that a file cannot have.
-    fn digest_of(&self, script: &str) -> Result<String> {
+    fn digest(&self) -> Result<String> {
         let (mut session, mut digest) = (Session::default(), Md5::new());
-        for span in freshet_sql::split(script) {
-            let parsed = self.parse(script, span, &session)?;
+        for span in freshet_sql::split(self.script) {
+            let parsed = Parsed::new(self.script, span, &session)?
+                .with_module(&self.replica.snapshot().catalog, self.settings)?;
             check_fits_file(&parsed.statement)
-                .map_err(|error| Error::invalid(error.or_at(span).render_masked(script)))?;
-            session.change(&parsed.statement, self.settings())?;
+                .map_err(|error| Error::invalid(error.or_at(span).render_masked(self.script)))?;
+            session.follow(&parsed.statement, self.settings)?;
             digest.update(parsed.text.as_bytes());
             if let Statement::CreateFunction(create) = &parsed.statement
                 && let FunctionBody::Wasm { module: ModuleSource::File { content: Some(module), .. }, .. } =
@@ -109,21 +134,25 @@ impl Engine {
         Ok(format!("{:x}", digest.finalize()))
     }
 
-    /// Changes nothing, but for the schemas that it registers with `formats`.
-    fn define(&self, script: &str, formats: Formats, before: &Service) -> Result<Definition> {
-        let mut rehearsal = Rehearsal::new(self, Catalog::default(), formats, Session::default());
+    /// Changes nothing, but for the schemas that it registers with `formats`, and a new sink's empty file.
+    fn define(&self, formats: Formats, before: &Service) -> Result<Definition> {
+        let reconciler = &self.replica.reconciler;
+        let mut draft = Draft::new(self.settings, formats, &*reconciler.topics.log);
         let mut definition = Definition { commands: Vec::new(), topics: Vec::new(), queries: BTreeMap::new() };
-        for span in freshet_sql::split(script) {
-            let Some((text, outcome)) = rehearsal.check(script, span)? else { continue };
-            let command = Command::new(&text, &rehearsal.session.properties, outcome.changes, None, outcome.message);
+        for span in freshet_sql::split(self.script) {
+            let Some((text, outcome)) = draft.take_at(self.script, span)? else { continue };
+            for change in &outcome.changes {
+                if carried_on(change, &before.catalog)?.is_none() {
+                    reconciler.connectors.check_file(change)?;
+                }
+            }
+            let command = Command::new(&text, &draft.session.properties, outcome.changes, None, outcome.message);
             definition.commands.push(command.with(Effect::WithFile));
             definition.topics.extend(outcome.create_topic);
         }
-        let running =
-            before.catalog.queries().filter_map(|query| Some((query, &before.queries.get(&query.id)?.launch)));
-        let mut running: Vec<_> = running.collect();
+        let mut running: Vec<_> = before.deployed().map(|(query, deployment)| (query, &deployment.launch)).collect();
         let mut retired: Vec<_> = before.retired.iter().rev().map(|(query, launch)| (query, launch)).collect();
-        for query in rehearsal.catalog.queries() {
+        for query in draft.catalog.queries() {
             let successor = match running.iter().position(|(earlier, _)| is_same_query(earlier, query)) {
                 Some(position) => {
                     let (earlier, launch) = running.remove(position);
@@ -146,8 +175,9 @@ impl Engine {
         if let Some((earlier, launch)) = position.map(|position| retired.remove(position))
             && let Ok(successor) = succeed(earlier, query)
         {
-            let topics = self.0.runtime.internal_topics(&launch.name, &successor.plan)?;
-            let found = topics.iter().map(|topic| self.log().describe_topic(&topic.name));
+            let reconciler = &self.replica.reconciler;
+            let topics = reconciler.runtime.internal_topics(&launch.name, &successor.plan)?;
+            let found = topics.iter().map(|topic| reconciler.topics.log.describe_topic(&topic.name));
             if found.collect::<Result<Vec<_>, _>>()?.iter().all(Option::is_some) {
                 return Ok((successor, Some(launch.clone())));
             }
@@ -156,14 +186,26 @@ impl Engine {
     }
 }
 
-pub(crate) fn check_fits_file(statement: &Statement) -> freshet_sql::Result<()> {
+/// Fails for a statement that a queries file cannot have.
+pub fn check_fits_file(statement: &Statement) -> freshet_sql::Result<()> {
     let fits = match statement {
         Statement::Set { .. } | Statement::Unset { .. } | Statement::Define { .. } | Statement::Undefine { .. } => true,
-        Statement::CreateConnector(_) => false,
         _ => command_id(statement).is_some_and(|id| id.ends_with("/create")),
     };
-    let problem = "a queries file takes only CREATE (but not of a connector), INSERT ... SELECT, SET and DEFINE";
+    let problem = "a queries file takes only CREATE, INSERT ... SELECT, SET and DEFINE";
     if fits { Ok(()) } else { Err(freshet_sql::Error::new(problem)) }
+}
+
+/// The earlier built-in connector that `change` names again. It is kept, and with it how far it has got.
+fn carried_on(change: &Change, before: &Catalog) -> Result<Option<Change>> {
+    let Change::PutConnector(new) = change else { return Ok(None) };
+    match before.find_connector(&new.name) {
+        Some(earlier) if (earlier.kind, &earlier.config) != (new.kind, &new.config) => Err(Error::invalid(format!(
+            "the connector {} cannot go on with other settings. To begin anew, give it another name",
+            new.name
+        ))),
+        earlier => Ok(earlier.cloned().map(Change::PutConnector)),
+    }
 }
 
 /// Many queries may insert into one stream. Each is known by its text, or by the `QUERY_ID` that it was given.
@@ -179,7 +221,10 @@ fn syntax(query: &PersistentQuery) -> Option<Statement> {
 
 /// `query`, with a plan that can go on with the state of `earlier`.
 fn succeed(earlier: &PersistentQuery, query: &Arc<PersistentQuery>) -> Result<Arc<PersistentQuery>> {
-    let Err(cause) = check_succession(&earlier.plan, &query.plan) else { return Ok(query.clone()) };
+    let cause = match successor(&earlier.plan, &query.plan) {
+        Ok(plan) => return Ok(Arc::new(PersistentQuery { plan, ..PersistentQuery::clone(query) })),
+        Err(cause) => cause,
+    };
     if syntax(earlier) == syntax(query) && earlier.plan.sources().eq(query.plan.sources()) {
         tracing::warn!("the query that writes {} keeps its stored plan: {}", query.target, cause.message);
         return Ok(Arc::new(PersistentQuery { plan: earlier.plan.clone(), ..PersistentQuery::clone(query) }));

@@ -1,10 +1,16 @@
 //! A Freshet service as one server sees it: statements, the command topic, and the life of queries.
 //!
-//! Every call blocks. A statement that changes the catalog is planned, appended to the command topic, and takes effect
-//! when it is read back from there, on this server as on every other.
+//! Every call blocks. A statement that changes the catalog takes four steps:
+//!
+//! 1. `statement` plans it against the catalog. A [`Draft`], which checks a script or a file, stops here.
+//! 2. `commands::replica` appends it to the command topic.
+//! 3. `commands::service` folds it into the catalog when it is read back, on this server as on every other.
+//! 4. `reconciler` starts, stops and deletes until what runs here agrees with that catalog.
 //!
 //! ```
-//! use freshet_engine::{Engine, Partitions, Reply, Session, Settings};
+//! use freshet_engine::{Engine, Partitions, Reply};
+//! use freshet_session::Session;
+//! use freshet_settings::Settings;
 //!
 //! let engine = Engine::in_memory(Settings::default(), Partitions::All)?;
 //! let script = "CREATE STREAM clicks (page STRING) WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON', PARTITIONS=1);
@@ -16,55 +22,45 @@
 //! # Ok::<(), freshet_engine::Error>(())
 //! ```
 
-mod assert;
 mod backup;
-mod change;
-mod check;
-mod cluster;
-mod command;
-mod command_state;
-mod command_topic;
+mod commands;
 mod connectors;
-mod describe;
-mod diagnosis;
 mod engine;
 mod error;
-mod explain;
 mod functions;
-mod graph;
 mod headless;
 mod inserts;
-mod key_pull;
-mod planning;
+mod inspect;
 mod processing_log;
-mod proposal;
 mod query;
+mod reconciler;
 mod records;
-mod rehearsal;
 mod reply;
 mod schemas;
-mod script;
-mod service;
-mod settings;
+mod shutdown;
 mod signal;
+mod statement;
 mod terminate;
+mod threads;
+mod topics;
 
 pub use backup::{back_up, restore};
-pub use check::{Checked, Checker, Finding, FindingKind, Schemas};
-pub use cluster::{PeerLink, PeerRead, QueryHost, ServerStatus};
-pub use command_state::CommandState;
+pub use commands::put_query;
 pub use engine::Engine;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Refusal, Result};
 pub use freshet_connect::{Connector, Plugin};
 pub use freshet_log::Waker;
 pub use freshet_runtime::{
-    Cause, ClientRow, Demand, End, Extent, Failure, Node, Partitions, Progress, Role as TaskRole, RowSink, STACK_SIZE,
-    Services, TaskStatus,
+    Cause, ClientRow, Demand, End, Extent, Failure, Node, Partitions, ReadPosition, Role as TaskRole, RowSink,
+    STACK_SIZE, Services, Skipped, Skips, TaskStatus,
 };
-pub use graph::QueryView;
+pub use functions::Function;
+pub use headless::check_fits_file;
 pub use inserts::Inserter;
+pub use inspect::{CommandState, Inspector, QueryView};
 pub use query::{OpenQuery, PreparedQuery, QueryKind};
-pub use records::{PlainRecord, TopicReader};
+pub use records::{PlainRecord, Records, TopicReader};
 pub use reply::*;
-pub use script::{Executed, ScriptFailure, Session};
-pub use settings::{Cors, Settings};
+pub use schemas::DraftRegistry;
+pub use statement::{Action, Draft, Executed, Parsed, ScriptFailure};
+pub use terminate::terminate_service;

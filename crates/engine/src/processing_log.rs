@@ -2,21 +2,19 @@
 //!
 //! It is for people to read, and written outside any transaction: an entry may be repeated, or left out of a flood.
 
-use std::sync::Weak;
 use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use freshet_formats::Side;
-use freshet_log::{NewTopic, Record, partition_for};
+use freshet_log::{Log, NewTopic, Record, partition_for};
 use freshet_runtime::{Cause, Event, ProcessingLog};
+use freshet_session::Session;
 use freshet_sql::{Ident, Literal};
 use serde_json::{Value, json};
 
-use crate::command_topic::create_if_missing;
-use crate::engine::Inner;
-use crate::signal::Signal;
-use crate::{Engine, Error, Result, Session};
+use crate::topics::create_if_missing;
+use crate::{Engine, Error, Result};
 
 const INTERVAL: Duration = Duration::from_millis(200);
 
@@ -27,62 +25,56 @@ const COLUMNS: &str = "LOGGER STRING, LEVEL STRING, `TIME` BIGINT, MESSAGE STRUC
     SERIALIZATIONERROR STRUCT<TARGET STRING, ERRORMESSAGE STRING, RECORD STRING, CAUSE ARRAY<STRING>, `topic` STRING>, \
     KAFKASTREAMSTHREADERROR STRUCT<ERRORMESSAGE STRING, THREADNAME STRING, CAUSE ARRAY<STRING>>>";
 
-impl Engine {
-    /// Creates the topic and the stream, if the settings ask for them.
-    pub(crate) fn set_up_processing_log(&self, topic: &str) -> Result<()> {
-        let (settings, log) = (self.settings(), &self.settings().processing_log);
-        if log.creates_topic {
-            let (partitions, replicas) = (log.partitions.map_or(1, Into::into), log.replicas.map(Into::into));
-            create_if_missing(self.log(), &NewTopic { replicas, ..NewTopic::new(topic, partitions) })?;
-        }
-        let name = Ident::as_written(&log.stream);
-        let may_declare = settings.queries_file.is_none() && self.degraded().is_none();
-        if log.creates_stream && may_declare && self.catalog().find_source(&name.name).is_none() {
-            let topic = Literal::String(topic.to_owned());
-            let with = format!("KAFKA_TOPIC={topic}, KEY_FORMAT='KAFKA', VALUE_FORMAT='JSON'");
-            let sql = format!("CREATE STREAM IF NOT EXISTS {name} ({COLUMNS}) WITH ({with});");
-            self.execute(&sql, &mut Session::default()).map_err(|failure| {
-                let cause = failure.error.message.lines().next().unwrap_or_default();
-                Error::new(failure.error.kind, format!("cannot declare the processing log's stream: {cause}"))
-            })?;
-        }
-        Ok(())
+/// Creates the topic and the stream, if the settings ask for them.
+pub(crate) fn set_up(engine: &Engine, topic: &str) -> Result<()> {
+    let (settings, log) = (engine.settings(), &engine.settings().processing_log);
+    if log.creates_topic {
+        let (partitions, replicas) = (log.partitions.map_or(1, Into::into), log.replicas.map(Into::into));
+        create_if_missing(engine.log(), &NewTopic { replicas, ..NewTopic::new(topic, partitions) })?;
     }
-
-    fn write_events(&self, log: &ProcessingLog) -> freshet_log::Result<()> {
-        let (events, left_out) = log.take();
-        if left_out > 0 {
-            tracing::warn!("{left_out} entries were left out of the processing log, which cannot keep up");
-        }
-        if events.is_empty() {
-            return Ok(());
-        }
-        let partitions = self.log().partition_count(&log.topic)?;
-        let values: Vec<_> = events.iter().map(|event| entry(event).to_string()).collect();
-        let records = events.iter().zip(&values).map(|(event, value)| {
-            let record = Record { value: Some(value.as_bytes()), timestamp: Some(event.at), ..Record::default() };
-            (partition_for(event.query.0.as_bytes(), partitions), record)
-        });
-        self.log().append(&log.topic, &records.collect::<Vec<_>>())
+    let name = Ident::as_written(&log.stream);
+    let may_declare = settings.queries_file.is_none() && engine.degraded().is_none();
+    if log.creates_stream && may_declare && engine.catalog().find_source(&name.name).is_none() {
+        let topic = Literal::String(topic.to_owned());
+        let with = format!("KAFKA_TOPIC={topic}, KEY_FORMAT='KAFKA', VALUE_FORMAT='JSON'");
+        let sql = format!("CREATE STREAM IF NOT EXISTS {name} ({COLUMNS}) WITH ({with});");
+        engine.execute(&sql, &mut Session::default()).map_err(|failure| {
+            let cause = failure.error.message.lines().next().unwrap_or_default();
+            Error::new(failure.error.kind, format!("cannot declare the processing log's stream: {cause}"))
+        })?;
     }
+    Ok(())
 }
 
-/// Runs until the engine is shut down.
-pub(crate) fn write(engine: &Weak<Inner>, stop: &Signal) {
+/// The turn of the thread that writes it. The last is after the engine is shut down.
+pub(crate) fn write() -> impl FnMut(&Engine) -> Option<Duration> {
     let mut last_error = None;
-    while let Some(engine) = Engine::upgrade(engine) {
+    move |engine| {
         let is_last = engine.check_is_running().is_err();
-        let error = engine.0.runtime.processing_log.as_ref().and_then(|log| engine.write_events(log).err());
+        let error = engine.runtime().processing_log.as_ref().and_then(|log| write_events(log, engine.log()).err());
         if let Some(error) = error.filter(|error| last_error.as_ref() != Some(error)) {
             tracing::warn!("cannot write the processing log: {error}");
             last_error = Some(error);
         }
-        if is_last {
-            return;
-        }
-        drop(engine);
-        stop.wait(INTERVAL);
+        (!is_last).then_some(INTERVAL)
     }
+}
+
+fn write_events(log: &ProcessingLog, to: &dyn Log) -> freshet_log::Result<()> {
+    let (events, left_out) = log.take();
+    if left_out > 0 {
+        tracing::warn!("{left_out} entries were left out of the processing log, which cannot keep up");
+    }
+    if events.is_empty() {
+        return Ok(());
+    }
+    let partitions = to.partition_count(&log.topic)?;
+    let values: Vec<_> = events.iter().map(|event| entry(event).to_string()).collect();
+    let records = events.iter().zip(&values).map(|(event, value)| {
+        let record = Record { value: Some(value.as_bytes()), timestamp: Some(event.at), ..Record::default() };
+        (partition_for(event.query.0.as_bytes(), partitions), record)
+    });
+    to.append(&log.topic, &records.collect::<Vec<_>>())
 }
 
 fn entry(Event { query, at, cause, side, message, topic, record }: &Event) -> Value {

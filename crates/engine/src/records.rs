@@ -1,21 +1,20 @@
 //! Writing and reading a topic's records directly: `INSERT ... VALUES`, `DELETE`, `freshet produce` and `freshet consume`.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use freshet_formats::Presence;
-use freshet_log::{Batch, InputId, Reader, Record, TopicPartition, Waker, partition_for};
+use freshet_formats::{Formats, Presence};
+use freshet_log::{Batch, InputId, Log, Reader, Record, TopicPartition, Waker, partition_for};
 use freshet_operators::Row;
 use freshet_plan::RowLiteral;
-use freshet_runtime::{Extent, RecordEncoder};
-use freshet_sql::{Expr, Ident, RowValues, Span};
+use freshet_runtime::{Extent, Partitions, RecordEncoder, Services};
+use freshet_settings::Settings;
 use freshet_types::{Offset, OwnedValue, PartitionId, Timestamp, Value, nearest_name};
 
-use crate::describe::is_internal_topic;
-use crate::error::Refusal;
 use crate::signal::Signal;
-use crate::{Engine, Error, ErrorKind, Result};
+use crate::statement::RowChange;
+use crate::{Error, ErrorKind, Refusal, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PlainRecord<'a> {
@@ -32,23 +31,27 @@ pub struct TopicReader {
     arrivals: Arc<Signal>,
 }
 
-impl Engine {
-    pub(crate) fn insert_values(&self, row: &RowValues) -> Result<(), Refusal> {
-        let literal = self.with_planner(&self.service().catalog, self.settings(), |planner| {
-            planner.writable_source(&row.target)?;
-            planner.row_literal(row)
-        })?;
-        self.append_literal(&literal, row.target.span, Presence::Row)
+pub struct Records {
+    settings: Arc<Settings>,
+    log: Arc<dyn Log>,
+    formats: Formats,
+    partitions: Partitions,
+    /// Spreads records that have no key over partitions.
+    next_partition: AtomicU32,
+}
+
+impl Records {
+    pub(crate) fn new(settings: Arc<Settings>, services: &Services) -> Records {
+        let (log, formats) = (services.log.clone(), services.formats.clone());
+        Records { settings, log, formats, partitions: services.partitions, next_partition: AtomicU32::new(0) }
     }
 
-    pub(crate) fn delete(&self, table: &Ident, condition: &Expr) -> Result<(), Refusal> {
-        let literal = self.with_planner(&self.service().catalog, self.settings(), |planner| {
-            planner.row_literal(&planner.deleted_key(table, condition)?)
-        })?;
-        self.append_literal(&literal, table.span, Presence::Null)
-    }
-
-    fn append_literal(&self, literal: &RowLiteral, target_span: Span, value: Presence) -> Result<(), Refusal> {
+    /// `literal` is what was planned for `change`.
+    pub(crate) fn write_row(&self, literal: &RowLiteral, change: RowChange) -> Result<(), Refusal> {
+        let (target_span, value) = match change {
+            RowChange::Insert(row) => (row.target.span, Presence::Row),
+            RowChange::Delete { table, .. } => (table.span, Presence::Null),
+        };
         let [key, values]: [Vec<Value>; 2] =
             [&literal.key, &literal.values].map(|side| side.iter().map(OwnedValue::get).collect());
         let key = Some(&key[..]).filter(|key| !key.iter().all(Value::is_null));
@@ -59,15 +62,15 @@ impl Engine {
             )
             .into());
         }
-        let target = crate::schemas::with_latest_schemas(self.formats(), &literal.source)?;
-        let mut encoder = RecordEncoder::new(&target, self.formats())?.ignoring_time_column();
+        let target = crate::schemas::with_latest_schemas(&self.formats, &literal.source)?;
+        let mut encoder = RecordEncoder::new(&target, &self.formats)?.ignoring_time_column();
         let values = (value == Presence::Row).then_some(&values[..]);
         let encoded = encoder.encode(&Row::new(key, literal.time.unwrap_or_else(Timestamp::now), values));
         let encoded = encoded.map_err(|rejected| freshet_sql::Error::at(target_span, rejected.problem))?;
         let topic = &literal.source.topic;
         let partition = encoded.partition(self.writable_partitions(topic)?, self.any_partition());
-        self.check_record_size(encoded.record.size())?;
-        Ok(self.log().append(topic, &[(partition, encoded.record)])?)
+        self.settings.limits.check_record_size(encoded.record.size())?;
+        Ok(self.log.append(topic, &[(partition, encoded.record)])?)
     }
 
     /// Appends records with the current time. Those with no key stay together, and in order, on one partition.
@@ -77,17 +80,7 @@ impl Engine {
         let place = |&PlainRecord { key, value }| {
             (key.map_or(for_no_key, |key| partition_for(key, count)), Record { key, value, ..Record::default() })
         };
-        Ok(self.log().append(topic, &records.iter().map(place).collect::<Vec<_>>())?)
-    }
-
-    /// Refuses a client's record whose key, value and headers have `size` bytes, if that is too many.
-    pub fn check_record_size(&self, size: usize) -> Result<()> {
-        match self.settings().limits.record_bytes {
-            limit if size <= limit => Ok(()),
-            limit => Err(Error::invalid(format!(
-                "a record of {size} bytes is too large: the limit is {limit} (freshet.limit.record.bytes)"
-            ))),
-        }
+        Ok(self.log.append(topic, &records.iter().map(place).collect::<Vec<_>>())?)
     }
 
     pub fn read_topic(&self, topic: &str, extent: Extent) -> Result<TopicReader> {
@@ -99,9 +92,9 @@ impl Engine {
         let arrivals = Arc::<Signal>::default();
         let wakers = [arrivals.waker(), waker];
         let waker = Arc::new(move || wakers.iter().for_each(|wake| wake()));
-        let (count, mut reader, mut inputs) = (self.partition_count(topic)?, self.log().reader(waker)?, Vec::new());
+        let (count, mut reader, mut inputs) = (self.partition_count(topic)?, self.log.reader(waker)?, Vec::new());
         for partition in (0..count).map(|number| TopicPartition::new(topic, PartitionId(number))) {
-            let bounds = self.log().bounds(&partition)?;
+            let bounds = self.log.bounds(&partition)?;
             let end = if extent == Extent::UpToNow { bounds.stable_end } else { Offset(i64::MAX) };
             if bounds.start < end {
                 inputs.push((reader.open_input(&partition, bounds.start)?, end));
@@ -111,18 +104,16 @@ impl Engine {
     }
 
     pub(crate) fn writable_partitions(&self, topic: &str) -> Result<u32> {
-        if is_internal_topic(topic) {
-            return Err(Error::invalid(format!("the topic {topic} is internal, and cannot be written to")));
-        }
-        Ok(self.0.runtime.services().partitions.of(self.partition_count(topic)?))
+        self.settings.topics.check_insert(topic).map_err(Error::invalid)?;
+        Ok(self.partitions.of(self.partition_count(topic)?))
     }
 
     pub(crate) fn partition_count(&self, topic: &str) -> Result<u32> {
         freshet_log::check_topic_name(topic)?;
-        if let Some(found) = self.log().describe_topic(topic)? {
+        if let Some(found) = self.log.describe_topic(topic)? {
             return Ok(found.partitions);
         }
-        let topics = self.log().list_topics()?;
+        let topics = self.log.list_topics()?;
         let hint = match nearest_name(topic, topics.iter().map(|topic| topic.name.as_str())) {
             Some(nearest) => format!("did you mean {nearest}?"),
             None => "CREATE STREAM ... WITH (PARTITIONS=1) creates one".to_owned(),
@@ -131,7 +122,7 @@ impl Engine {
     }
 
     pub(crate) fn any_partition(&self) -> PartitionId {
-        PartitionId(self.0.next_partition.fetch_add(1, Ordering::Relaxed))
+        PartitionId(self.next_partition.fetch_add(1, Ordering::Relaxed))
     }
 }
 

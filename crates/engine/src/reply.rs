@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use freshet_cluster::{QueryHost, QueryStatus};
 use freshet_connect::{Connector, Plugin};
-use freshet_expr::{FunctionInfo, UserFunction};
 use freshet_log::{Bounds, MemberInfo, TopicInfo};
 use freshet_plan::{Kind, Source};
 use freshet_runtime::{Cause, Failure};
+use freshet_settings::Property;
 use freshet_types::{Field, Offset, QueryId, SqlType, Timestamp};
+
+use crate::Function;
 
 pub enum Reply {
     /// `INSERT ... VALUES`, `SET` and their like answer nothing.
     Nothing,
     Command(CommandStatus),
-    /// There was nothing to do.
+    /// A stream, table or connector exists already, or a connector is gone already.
     Warning(String),
     /// `SHOW STREAMS` and `SHOW TABLES`
     Sources {
@@ -72,20 +75,6 @@ pub enum Reply {
     },
 }
 
-pub enum Function {
-    BuiltIn(&'static FunctionInfo),
-    User(Arc<UserFunction>),
-}
-
-impl Function {
-    pub fn name(&self) -> &str {
-        match self {
-            Function::BuiltIn(function) => function.name,
-            Function::User(function) => &function.name,
-        }
-    }
-}
-
 pub struct CommandStatus {
     pub id: String,
     /// Its offset in the command topic.
@@ -134,16 +123,7 @@ pub struct QueryDescription {
     pub properties: BTreeMap<String, String>,
     pub activity: Activity,
     /// What each server that is alive does for a persistent query, this one first.
-    pub hosts: Vec<crate::QueryHost>,
-}
-
-/// From the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum QueryStatus {
-    /// Or starting, which ksqlDB's clients do not tell apart.
-    Running,
-    Paused,
-    Error,
+    pub hosts: Vec<QueryHost>,
 }
 
 /// What a query has done on this server since it started.
@@ -159,33 +139,7 @@ pub struct Activity {
     pub commits: u64,
     pub commit_time: Duration,
     pub restarts: u64,
-    /// Measured only by [`Engine::persistent_queries`](crate::Engine::persistent_queries).
+    /// Measured only by [`Inspector::persistent_queries`](crate::Inspector::persistent_queries).
     pub state_bytes: u64,
     pub failures: Vec<Failure>,
-}
-
-pub struct Property {
-    pub name: String,
-    /// Masked when it is a secret.
-    pub value: Option<String>,
-    pub origin: PropertyOrigin,
-    /// A request may set it.
-    pub per_query: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PropertyOrigin {
-    Default,
-    Server,
-    Request,
-}
-
-impl QueryStatus {
-    pub fn name(self) -> &'static str {
-        match self {
-            QueryStatus::Running => "RUNNING",
-            QueryStatus::Paused => "PAUSED",
-            QueryStatus::Error => "ERROR",
-        }
-    }
 }

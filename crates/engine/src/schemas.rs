@@ -2,11 +2,12 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use freshet_formats::registry::{BuiltInRegistry, Registry, RegistryClient, Schema, SchemaId, subject};
-use freshet_formats::{FormatError, Formats, Side};
+use freshet_formats::registry::{BuiltInRegistry, Registry, RegistryClient, Schema, SchemaId};
+use freshet_formats::{FormatError, Formats, Side, SubjectStrategy};
 use freshet_plan::{Change, Origin, Source};
+use freshet_settings::Settings;
 
-use crate::{Error, ErrorKind, Settings};
+use crate::{Error, ErrorKind};
 
 impl From<FormatError> for Error {
     fn from(error: FormatError) -> Error {
@@ -33,10 +34,11 @@ pub(crate) fn register(formats: &Formats, changes: &[Change]) -> Result<(), Form
         for (side, columns) in [(Side::Key, source.key_fields()), (Side::Value, source.value_fields())] {
             let layout = source.layout(side, &columns);
             if layout.encoding.format.uses_registry()
+                && !layout.encoding.format.is_debezium()
                 && !columns.is_empty()
                 && (source.origin == Origin::Derived
                     || layout.encoding.schema_id.is_some()
-                    || formats.registry()?.version(&subject(&source.topic, side), None)?.is_none())
+                    || formats.registry()?.version(&layout.subject(), None)?.is_none())
             {
                 formats.register(layout)?;
             }
@@ -45,12 +47,13 @@ pub(crate) fn register(formats: &Formats, changes: &[Change]) -> Result<(), Form
     Ok(())
 }
 
-/// For a source whose topic is deleted. A failure is only logged.
+/// For a source whose topic is deleted. A subject that is named for a record alone may serve other topics, and stays.
+/// A failure is only logged.
 pub(crate) fn delete_subjects(formats: &Formats, source: &Source) {
-    let sides = [(Side::Key, &source.key_encoding), (Side::Value, &source.value_encoding)];
-    let mut registered = sides.into_iter().filter(|(_, encoding)| encoding.format.uses_registry());
-    let deleted =
-        registered.try_for_each(|(side, _)| formats.registry()?.delete_subject(&subject(&source.topic, side)));
+    let mut own = [Side::Key, Side::Value].into_iter().map(|side| source.layout(side, &[])).filter(|layout| {
+        layout.encoding.format.uses_registry() && layout.encoding.subject_strategy != Some(SubjectStrategy::RecordName)
+    });
+    let deleted = own.try_for_each(|layout| formats.registry()?.delete_subject(&layout.subject()));
     if let Err(error) = deleted {
         tracing::warn!("the schemas of a deleted topic are left behind: {error}");
     }
@@ -72,9 +75,9 @@ pub(crate) fn with_latest_schemas(formats: &Formats, source: &Source) -> Result<
     Ok(pinned)
 }
 
-/// The registry as a script's rehearsal sees it: what is registered here never reaches the real one.
+/// The registry as a [`Draft`](crate::Draft) sees it: what is registered here never reaches the real one.
 #[derive(Debug)]
-pub(crate) struct DraftRegistry {
+pub struct DraftRegistry {
     real: Formats,
     drafts: BuiltInRegistry,
     /// Counts down from beyond the ids that a real registry gives.
@@ -115,8 +118,10 @@ impl Registry for DraftRegistry {
 mod tests {
     use std::collections::BTreeMap;
 
+    use freshet_session::Session;
+
     use super::*;
-    use crate::{Engine, Partitions, Session};
+    use crate::{Engine, Partitions};
 
     const DECLARE: &str = "CREATE STREAM a (n INT) WITH (KAFKA_TOPIC='t', VALUE_FORMAT='AVRO', PARTITIONS=1);";
 
@@ -133,6 +138,33 @@ mod tests {
         assert!(is_registered());
         assert_eq!(run("DROP STREAM a DELETE TOPIC;"), Ok(()));
         assert!(!is_registered());
+        engine.shut_down();
+    }
+
+    #[test]
+    fn a_subject_can_be_named_after_its_record() {
+        let engine = Engine::in_memory(Settings::default(), Partitions::All).unwrap();
+        let run = |script: &str| engine.execute(script, &mut Session::default()).map(drop).map_err(|f| f.error.message);
+        let is_registered = |subject| engine.formats().registry().unwrap().version(subject, None).unwrap().is_some();
+
+        for (strategy, subject, is_shared) in
+            [("TopicRecordName", "t-shop.Order", false), ("RecordName", "shop.Order", true)]
+        {
+            let unnamed =
+                format!("KAFKA_TOPIC='t', VALUE_FORMAT='AVRO', PARTITIONS=1, VALUE_SUBJECT_NAME_STRATEGY='{strategy}'");
+            assert!(
+                run(&format!("CREATE STREAM a (n INT) WITH ({unnamed});"))
+                    .unwrap_err()
+                    .contains("VALUE_SCHEMA_FULL_NAME")
+            );
+            let with = format!("WITH ({unnamed}, VALUE_SCHEMA_FULL_NAME='shop.Order')");
+            let script =
+                format!("CREATE STREAM a (n INT) {with}; CREATE STREAM b {with}; INSERT INTO b (n) VALUES (1);");
+            assert_eq!(run(&format!("{script} CREATE STREAM c AS SELECT n + 1 AS m FROM b;")), Ok(()));
+            assert!(is_registered(subject) && is_registered("C-value") && !is_registered("t-value"));
+            assert_eq!(run("DROP STREAM c DELETE TOPIC; DROP STREAM b; DROP STREAM a DELETE TOPIC;"), Ok(()));
+            assert_eq!(is_registered(subject), is_shared);
+        }
         engine.shut_down();
     }
 

@@ -3,64 +3,62 @@
 use freshet_plan::Origin;
 use regex::Regex;
 
-use crate::command::{Command, Effect};
-use crate::proposal::Proposal;
+use crate::commands::{Command, Effect, Proposal};
+use crate::headless::check_is_interactive;
 use crate::{Engine, Error, Result};
 
-impl Engine {
-    /// Shuts every server down, and deletes the service's command topic, internal topics, groups and local state. Of the topics that
-    /// its queries write, it deletes those that one of the regular expressions `delete_topics` matches whole.
-    pub fn terminate_service(&self, delete_topics: &[String]) -> Result<()> {
-        let compile = |pattern: &String| {
-            let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
-            whole.map_err(|error| Error::invalid(format!("deleteTopicList has a wrong pattern: {error}")))
-        };
-        let patterns = delete_topics.iter().map(compile).collect::<Result<Vec<_>>>()?;
-        self.check_is_interactive()?;
-        self.announce_end()?;
-        self.shut_down();
+/// Shuts every server down, and deletes the service's command topic, internal topics, groups and local state.
+/// Of the topics that its queries write, it deletes those that one of the regular expressions `delete_topics` matches
+/// whole.
+pub fn terminate_service(engine: &Engine, delete_topics: &[String]) -> Result<()> {
+    let compile = |pattern: &String| {
+        let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
+        whole.map_err(|error| Error::invalid(format!("deleteTopicList has a wrong pattern: {error}")))
+    };
+    let patterns = delete_topics.iter().map(compile).collect::<Result<Vec<_>>>()?;
+    check_is_interactive(engine.settings())?;
+    announce_end(engine)?;
+    engine.shut_down();
 
-        let service = self.service();
-        for (id, instance) in &service.queries {
-            let Some(query) = service.catalog.find_query(id) else { continue };
-            // First, since it waits for the other servers to stop the query.
-            self.log().delete_group(&instance.launch.name)?;
-            for topic in self.0.runtime.internal_topics(&instance.launch.name, &query.plan)? {
-                self.log().delete_topic(&topic.name)?;
-            }
+    let service = engine.snapshot();
+    for (query, deployment) in service.deployed() {
+        // First, since it waits for the other servers to stop the query.
+        engine.log().delete_group(&deployment.launch.name)?;
+        for topic in engine.runtime().internal_topics(&deployment.launch.name, &query.plan)? {
+            engine.log().delete_topic(&topic.name)?;
         }
-        for connector in service.catalog.connectors() {
-            crate::connectors::instance(connector, self.settings()).forget(self.log());
-        }
-        if let Some(topic) =
-            self.settings().processing_log_topic().filter(|_| self.settings().processing_log.creates_topic)
-        {
-            self.log().delete_topic(&topic)?;
-        }
-        let servers = crate::cluster::servers_name(self.settings());
-        self.log().delete_group(&servers)?;
-        self.log().delete_topic(&servers)?;
-        for source in service.catalog.sources().filter(|source| source.origin == Origin::Derived) {
-            if patterns.iter().any(|pattern| pattern.is_match(&source.topic)) {
-                self.log().delete_topic(&source.topic)?;
-                crate::schemas::delete_subjects(self.formats(), source);
-            }
-        }
-        self.0.runtime.services().remove_state(|_| true)?;
-        // Last, so that after a failure a restarted server knows what is left to delete.
-        Ok(self.log().delete_topic(&self.settings().command_topic())?)
     }
+    for connector in service.catalog.connectors() {
+        engine.0.replica.reconciler.connectors.instance(connector).forget(engine.log());
+    }
+    if let Some(topic) =
+        engine.settings().processing_log_topic().filter(|_| engine.settings().processing_log.creates_topic)
+    {
+        engine.log().delete_topic(&topic)?;
+    }
+    engine.log().delete_topic(&engine.runtime().checkpoint_topic().name)?;
+    let servers = engine.settings().servers_name();
+    engine.log().delete_group(&servers)?;
+    engine.log().delete_topic(&servers)?;
+    for source in service.catalog.sources().filter(|source| source.origin == Origin::Derived) {
+        let may_delete = engine.settings().topics.check_write(&source.topic).is_ok();
+        if may_delete && patterns.iter().any(|pattern| pattern.is_match(&source.topic)) {
+            engine.log().delete_topic(&source.topic)?;
+            crate::schemas::delete_subjects(engine.formats(), source);
+        }
+    }
+    engine.runtime().services().remove_state(|_| true)?;
+    // Last, so that after a failure a restarted server knows what is left to delete.
+    Ok(engine.log().delete_topic(&engine.settings().command_topic())?)
+}
 
-    fn announce_end(&self) -> Result<()> {
-        let (commands, proposal) =
-            (&mut *self.0.commands.lock(), Proposal::of(&[Command::marker(Effect::EndsService)])?);
-        self.check_is_running()?;
-        while !self.service().has_ended {
-            let before = self.latest_service(commands)?;
-            self.propose(commands, &proposal, &[], &before)?;
-        }
-        // Under the lock, so that this server does not take the news for another's, and exit before it has deleted.
-        self.refuse_requests();
-        Ok(())
-    }
+fn announce_end(engine: &Engine) -> Result<()> {
+    let proposal = Proposal::of(&[Command::marker(Effect::EndsService)])?;
+    engine.check_is_running()?;
+    let announced = engine.0.replica.write(|turn| {
+        // Within the turn, so that this server does not take the news for another's, and exit before it has deleted.
+        Ok(turn.append(&proposal, &[])?.map(|_| engine.0.shutdown.begin()))
+    });
+    // A service that has ended already is read-only, and what is left of it is still to be deleted.
+    announced.or_else(|error| if engine.snapshot().has_ended { Ok(()) } else { Err(error) })
 }

@@ -1,12 +1,13 @@
 //! Conversions between types.
 
+use freshet_types::calendar::{IsoDate, IsoTime, IsoTimestamp};
+use freshet_types::text::{self, Excess};
 use freshet_types::{Arena, Decimal, JavaDouble, SqlType, Value};
 
-use crate::decimal::{self, Shape};
+use crate::decimal::{self, Rounding, Shape};
 use crate::error::{Eval, EvalError};
 use crate::output::{self, Text, try_collect};
 use crate::time::{self, DAY};
-use crate::utf16::trim;
 use crate::widen::{find_field, is_time};
 
 pub(crate) enum Cast {
@@ -70,19 +71,24 @@ impl Cast {
         }
     }
 
-    /// Numbers narrow as in Java: whole ones keep their low bits, and doubles saturate.
+    /// A number loses its fraction to become a whole one, and fails if it is out of range.
     pub fn apply<'a>(&self, value: Value<'a>, arena: &'a Arena) -> Eval<Value<'a>> {
         Ok(match (self, value) {
             (Cast::Identity, _) | (_, Value::Null) => value,
             (Cast::ToBigInt, Value::Int(number)) => Value::BigInt(number.into()),
-            (Cast::ToBigInt, Value::Double(number)) => Value::BigInt(number as i64),
-            (Cast::ToBigInt, Value::Decimal(number)) => Value::BigInt(decimal::to_long(number, arena)),
-            (Cast::ToInt, Value::BigInt(number)) => Value::Int(number as i32),
-            (Cast::ToInt, Value::Double(number)) => Value::Int(number as i32),
-            (Cast::ToInt, Value::Decimal(number)) => Value::Int(decimal::to_long(number, arena) as i32),
+            (Cast::ToBigInt, Value::Double(_) | Value::Decimal(_)) => {
+                Value::BigInt(narrow(value, SqlType::BigInt, arena)?)
+            }
+            (Cast::ToInt, Value::BigInt(_) | Value::Double(_) | Value::Decimal(_)) => {
+                Value::Int(narrow(value, SqlType::Int, arena)?)
+            }
             (Cast::ToDouble, Value::Int(number)) => Value::Double(number.into()),
             (Cast::ToDouble, Value::BigInt(number)) => Value::Double(number as f64),
-            (Cast::ToDouble, Value::Decimal(number)) => Value::Double(decimal::to_double(number)),
+            (Cast::ToDouble, Value::Decimal(number)) => match decimal::to_double(number) {
+                double if double.is_finite() => Value::Double(double),
+                _ => return Err(EvalError::out_of_range(number, SqlType::Double)),
+            },
+            (Cast::ToDecimal(_), Value::String(text)) => self.parse(text, arena)?,
             (Cast::ToDecimal(shape), _) => Value::Decimal(shape.fit(to_decimal(value, arena)?, arena)?),
             (Cast::ToDate, Value::Timestamp(millis)) => Value::Date(time::days(millis)?),
             (Cast::ToTime, Value::Timestamp(millis)) => Value::Time(millis.rem_euclid(DAY) as i32),
@@ -92,23 +98,26 @@ impl Cast {
                 write_text(&mut text, value, from)?;
                 Value::String(text.finish()?)
             }
-            (_, Value::String(text)) => self.parse(trim(text))?,
+            (_, Value::String(text)) => self.parse(text, arena)?,
             _ => self.apply_to_container(value, arena)?,
         })
     }
 
-    fn parse(&self, text: &str) -> Eval<Value<'static>> {
-        let invalid = |what| EvalError::invalid(text, what);
-        Ok(match self {
-            Cast::ToInt => Value::Int(text.parse().map_err(|_| invalid("an INT"))?),
-            Cast::ToBigInt => Value::BigInt(text.parse().map_err(|_| invalid("a BIGINT"))?),
-            Cast::ToDouble => Value::Double(parse_double(text).ok_or_else(|| invalid("a DOUBLE"))?),
-            Cast::ToDate => Value::Date(time::parse_date(text)?),
-            Cast::ToTime => Value::Time(time::parse_time(text)?),
-            Cast::ToTimestamp => Value::Timestamp(time::parse_timestamp(text)?),
-            Cast::ToBoolean => Value::Boolean(text.eq_ignore_ascii_case("true")),
+    fn parse<'a>(&self, text: &str, arena: &'a Arena) -> Eval<Value<'a>> {
+        let (value, what) = match *self {
+            Cast::ToInt => (text::int(text).map(Value::Int), "an INT"),
+            Cast::ToBigInt => (text::whole(text).map(Value::BigInt), "a BIGINT"),
+            Cast::ToDouble => (text::double(text).map(Value::Double), "a DOUBLE"),
+            Cast::ToDecimal(Shape { precision, scale }) => {
+                (text::decimal(text, precision, scale, Excess::Rounded, arena).map(Value::Decimal), "a DECIMAL")
+            }
+            Cast::ToDate => (text::date(text).map(Value::Date), "a DATE"),
+            Cast::ToTime => (text::time(text).map(Value::Time), "a TIME"),
+            Cast::ToTimestamp => (text::timestamp(text).map(Value::Timestamp), "a TIMESTAMP"),
+            Cast::ToBoolean => (text::boolean(text).map(Value::Boolean), "a BOOLEAN"),
             _ => return Err(wrong_type()),
-        })
+        };
+        value.map_err(|reason| EvalError::invalid(text, format_args!("{what}: {reason}")))
     }
 
     fn apply_to_container<'a>(&self, value: Value<'a>, arena: &'a Arena) -> Eval<Value<'a>> {
@@ -142,18 +151,22 @@ fn to_decimal<'a>(value: Value<'a>, arena: &'a Arena) -> Eval<Decimal<'a>> {
         Value::BigInt(number) => Ok(Decimal::new(number, 0)),
         Value::Double(number) => decimal::from_double(number, arena),
         Value::Decimal(number) => Ok(number),
-        Value::String(text) => decimal::parse(trim(text), arena).ok_or_else(|| EvalError::invalid(text, "a DECIMAL")),
         _ => Err(wrong_type()),
     }
 }
 
-/// Java reads a suffix such as `1.5f`, and only its own spellings of the numbers that have no digits.
-fn parse_double(text: &str) -> Option<f64> {
-    if matches!(text.trim_start_matches(['+', '-']), "NaN" | "Infinity") {
-        return text.parse().ok();
+/// The whole part of a number, if `T` holds it.
+fn narrow<T: TryFrom<i64>>(value: Value, ty: SqlType, arena: &Arena) -> Eval<T> {
+    const LIMIT: f64 = -(i64::MIN as f64);
+    let fit = |whole: Option<i64>| whole.and_then(|whole| T::try_from(whole).ok());
+    match value {
+        Value::BigInt(number) => fit(Some(number)).ok_or_else(|| EvalError::out_of_range(number, ty)),
+        Value::Double(number) => fit((-LIMIT..LIMIT).contains(&number).then_some(number as i64))
+            .ok_or_else(|| EvalError::out_of_range(JavaDouble(number), ty)),
+        Value::Decimal(number) => fit(decimal::round(number, 0, 0, Rounding::TowardsZero, arena).small())
+            .ok_or_else(|| EvalError::out_of_range(number, ty)),
+        _ => Err(wrong_type()),
     }
-    let number = text.strip_suffix(['d', 'D', 'f', 'F']).unwrap_or(text);
-    number.parse().ok().filter(|_| number.contains(|c: char| c.is_ascii_digit()))
 }
 
 /// The value as ksqlDB casts it to text, which for containers is Java's `toString`.
@@ -169,9 +182,13 @@ pub(crate) fn write_text(out: &mut Text, value: Value, ty: &SqlType) -> Eval<()>
         (Value::Bytes(bytes), _) => {
             out.display(base64::display::Base64Display::new(bytes, &base64::prelude::BASE64_STANDARD));
         }
-        (Value::Date(days), _) => time::write_date(out, days)?,
-        (Value::Time(millis), _) => time::write_time(out, millis),
-        (Value::Timestamp(millis), _) => time::write_timestamp(out, millis)?,
+        (Value::Date(days), _) => out.display(IsoDate(days.into())),
+        // ksqlDB leaves out seconds that are zero.
+        (Value::Time(millis), _) if millis % 60_000 == 0 => {
+            out.display(format_args!("{:02}:{:02}", millis / 3_600_000, millis / 60_000 % 60));
+        }
+        (Value::Time(millis), _) => out.display(IsoTime(millis.into())),
+        (Value::Timestamp(millis), _) => out.display(IsoTimestamp(millis)),
         (Value::Array(items), SqlType::Array(ty)) => {
             out.list(["[", ", ", "]"], items, |out, &item| write_text(out, item, ty))?;
         }

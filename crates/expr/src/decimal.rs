@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use bigdecimal::num_bigint::BigInt;
-use bigdecimal::{BigDecimal, Signed, ToPrimitive, Zero};
+use bigdecimal::{BigDecimal, Signed, Zero};
 use freshet_sql::ArithmeticOp;
 use freshet_types::{Arena, Decimal, SqlType};
 
@@ -239,12 +239,6 @@ pub(crate) fn to_double(number: Decimal) -> f64 {
         }
         _ => number.to_string().parse().unwrap_or(f64::NAN),
     }
-}
-
-/// The low 64 bits of the whole part, as Java's `longValue`.
-pub(crate) fn to_long(number: Decimal, arena: &Arena) -> i64 {
-    let whole = round(number, 0, 0, Rounding::TowardsZero, arena);
-    whole.small().unwrap_or_else(|| (whole.unscaled() & BigInt::from(u64::MAX)).to_u64().unwrap_or(0).cast_signed())
 }
 
 #[cfg(test)]

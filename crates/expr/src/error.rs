@@ -2,11 +2,16 @@
 
 use std::fmt;
 
+use freshet_types::{Arena, Field, Value};
+
+use crate::cast::write_text;
+use crate::output::Text;
+
 pub(crate) type Eval<T> = Result<T, EvalError>;
 
 /// One pointer wide, so that a result is no larger than a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct EvalError(Option<Box<Failure>>);
+pub struct EvalError(Box<Failure>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Failure {
@@ -16,22 +21,40 @@ struct Failure {
 }
 
 impl EvalError {
-    /// In ksqlDB, an operator that meets NULL throws, so the whole lambda or condition around it fails too.
-    /// This is ordinary data, so it allocates nothing and is never reported.
-    pub(crate) const NULL_OPERAND: EvalError = EvalError(None);
-
     #[cold]
     pub(crate) fn new(message: impl Into<String>) -> EvalError {
-        EvalError(Some(Box::new(Failure { function: None, message: message.into(), costs_one_row: false })))
+        EvalError(Box::new(Failure { function: None, message: message.into(), costs_one_row: false }))
     }
 
     pub(crate) fn of_one_row(message: String) -> EvalError {
-        EvalError(Some(Box::new(Failure { function: None, message, costs_one_row: true })))
+        EvalError(Box::new(Failure { function: None, message, costs_one_row: true }))
     }
 
     /// A user's aggregate passes over a row that it fails on. A built-in one would be wrong from then on.
     pub fn costs_one_row(&self) -> bool {
-        self.0.as_ref().is_some_and(|failure| failure.costs_one_row)
+        self.0.costs_one_row
+    }
+
+    #[cold]
+    pub(crate) fn out_of_range(what: impl fmt::Display, ty: impl fmt::Display) -> EvalError {
+        EvalError::new(format!("{what} is not within the range of {ty}"))
+    }
+
+    /// Names the group whose aggregate has no result. `fields` are those of `key`.
+    #[cold]
+    pub fn for_key(mut self, key: &[Value], fields: &[Field]) -> EvalError {
+        let arena = Arena::new();
+        let mut text = Text::new(&arena);
+        let written = text.list(["", ", ", ""], key.iter().zip(fields), |text, (&value, field)| {
+            text.display(format_args!("{} = ", field.name));
+            write_text(text, value, &field.ty)
+        });
+        if let Ok(key) = written.and_then(|()| text.finish())
+            && !key.is_empty()
+        {
+            self.0.message += &format!(", for {key:.200}");
+        }
+        self
     }
 
     /// For text that is not `what`. The text is clipped, since it goes to a log.
@@ -41,24 +64,17 @@ impl EvalError {
         EvalError::new(format!("'{shown}{}' is not {what}", if shown.len() < text.len() { "..." } else { "" }))
     }
 
-    pub(crate) fn is_null_operand(&self) -> bool {
-        self.0.is_none()
-    }
-
     pub(crate) fn in_function(mut self, name: &'static str) -> EvalError {
-        if let Some(failure) = &mut self.0 {
-            failure.function.get_or_insert(name);
-        }
+        self.0.function.get_or_insert(name);
         self
     }
 }
 
 impl fmt::Display for EvalError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.as_deref() {
-            None => f.write_str("an operand is NULL"),
-            Some(Failure { function: None, message, .. }) => f.write_str(message),
-            Some(Failure { function: Some(function), message, .. }) => write!(f, "{function}: {message}"),
+        match &*self.0 {
+            Failure { function: None, message, .. } => f.write_str(message),
+            Failure { function: Some(function), message, .. } => write!(f, "{function}: {message}"),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Type checking, functions and compiled expressions.
 //!
 //! [`compile`] resolves every name, type and overload once. What it returns is immutable, is shared by all tasks, and
-//! puts what it builds for a row in the caller's arena. Behaviour is ksqlDB's, and so mostly Java's.
+//! puts what it builds for a row in the caller's arena. Behaviour is ksqlDB's, or SQL's where ksqlDB gives a wrong value.
 //!
 //! ```
 //! use freshet_types::{Arena, Field, SqlType, Value};
@@ -20,6 +20,7 @@
 mod aggregates;
 mod arithmetic;
 mod cast;
+mod characters;
 mod compile;
 mod decimal;
 mod error;
@@ -33,14 +34,15 @@ mod output;
 mod registry;
 mod time;
 mod user_function;
-mod utf16;
 mod widen;
 
-pub use aggregates::{Aggregate, CollectLimits, compile_aggregate, compile_aggregate_with, distinct_argument};
-pub use compile::{Compiled, TableFunction, compile, compile_as, compile_table_function};
+pub use aggregates::{
+    Aggregate, AggregateOptions, CollectLimits, RunsOn, compile_aggregate, compile_aggregate_with, distinct_argument,
+};
+pub use compile::{Compiled, Replay, Rules, TableFunction, compile, compile_as, compile_table_function, is_volatile};
 pub use error::EvalError;
 pub use registry::{
     Example, FunctionInfo, FunctionKind, Parameter, Signature, TypePattern, function, functions, reference_page,
 };
 pub use time::{TimePattern, parse_timestamp};
-pub use user_function::{UserBody, UserFunction, WasmBody, function_kind};
+pub use user_function::{UserBody, UserFunction, WasmBody, calls_user_function, function_kind};

@@ -3,14 +3,14 @@
 use std::cell::Cell;
 
 use freshet_sql::{ArithmeticOp, CompareOp};
-use freshet_types::{Arena, OwnedValue, Value};
+use freshet_types::{Arena, ArenaVec, OwnedValue, Value};
 
 use crate::arithmetic::{self, compare};
 use crate::cast::Cast;
 use crate::compile::UserCall;
 use crate::error::{Eval, EvalError};
 use crate::like::{self, PlainPattern};
-use crate::output::{self, Text};
+use crate::output;
 use crate::registry::CallSite;
 
 /// The operands of an operator have one type: the compiler has put casts around them.
@@ -32,13 +32,15 @@ pub(crate) enum Node {
         operands: Box<[Node; 2]>,
         quotient_scale: u32,
     },
-    /// Strings joined by `+`.
+    /// Strings joined by `+`, or strings or bytes by `||`.
     Append(Vec<Node>),
     Compare(CompareOp, Box<[Node; 2]>),
     Not(Box<Node>),
     And(Vec<Node>),
     Or(Vec<Node>),
     IsNull(Box<Node>),
+    /// Gives the stand-in for a NULL, and fails if it has none.
+    NotNull(Box<Node>, Option<OwnedValue>),
     /// The operand, and its lower and upper bound.
     Between(Box<[Node; 3]>),
     In(Box<Node>, Vec<Node>),
@@ -91,22 +93,18 @@ impl Node {
     #[inline]
     pub fn eval_or_null<'a>(&'a self, scope: &Scope<'_, 'a>) -> Value<'a> {
         self.eval(scope).unwrap_or_else(|error| {
-            if !error.is_null_operand() {
-                scope.recovered.set(Some(error));
-            }
+            scope.recovered.set(Some(error));
             Value::Null
         })
     }
 
+    /// `None` for NULL.
     #[inline]
-    pub fn test<'a>(&'a self, scope: &Scope<'_, 'a>) -> Eval<bool> {
+    fn truth<'a>(&'a self, scope: &Scope<'_, 'a>) -> Eval<Option<bool>> {
         if let Node::Compare(op, operands) = self {
-            return Ok(compare(*op, &operands[0].eval(scope)?, &operands[1].eval(scope)?));
+            return Ok(Some(compare(*op, &operands[0].eval(scope)?, &operands[1].eval(scope)?)));
         }
-        match self.eval(scope)? {
-            Value::Boolean(holds) => Ok(holds),
-            _ => Err(EvalError::NULL_OPERAND),
-        }
+        Ok(if let Value::Boolean(holds) = self.eval(scope)? { Some(holds) } else { None })
     }
 
     fn eval_branch<'a>(&'a self, scope: &Scope<'_, 'a>) -> Eval<Value<'a>> {
@@ -130,10 +128,16 @@ impl Node {
             }
             Node::Append(parts) => append(parts, scope),
             Node::Compare(op, operands) => pair(operands, scope, |a, b| Ok(Value::Boolean(compare(*op, &a, &b)))),
-            Node::Not(operand) => operand.test(scope).map(|holds| Value::Boolean(!holds)),
-            Node::And(operands) => any_is(false, operands, scope).map(|found| Value::Boolean(!found)),
-            Node::Or(operands) => any_is(true, operands, scope).map(Value::Boolean),
+            Node::Not(operand) => operand.truth(scope).map(|truth| boolean(truth.map(|holds| !holds))),
+            Node::And(operands) => decided_by(false, operands, scope).map(boolean),
+            Node::Or(operands) => decided_by(true, operands, scope).map(boolean),
             Node::IsNull(operand) => operand.eval(scope).map(|value| Value::Boolean(value.is_null())),
+            Node::NotNull(operand, stand_in) => operand.eval(scope).and_then(|value| match value {
+                Value::Null => {
+                    stand_in.as_ref().map(OwnedValue::get).ok_or_else(|| EvalError::new("an operand is NULL"))
+                }
+                _ => Ok(value),
+            }),
             Node::Between(operands) => between(operands, scope).map(Value::Boolean),
             Node::In(operand, list) => is_in(operand, list, scope).map(Value::Boolean),
             Node::InSorted(operand, sorted) => operand.eval(scope).map(|value| {
@@ -141,10 +145,10 @@ impl Node {
                 Value::Boolean(matches!(sorted.get(), Value::Array(items) if has(items)))
             }),
             Node::Like(operands, escape) => pair(operands, scope, |value, pattern| {
-                Ok(Value::Boolean(like::matches(text(value)?, text(pattern)?, *escape)))
+                Ok(boolean(text(value).zip(text(pattern)).map(|(text, pattern)| like::matches(text, pattern, *escape))))
             }),
             Node::LikePlain(operand, pattern) => {
-                operand.eval(scope).and_then(text).map(|text| Value::Boolean(pattern.matches(text)))
+                operand.eval(scope).map(|value| boolean(text(value).map(|text| pattern.matches(text))))
             }
             Node::Case { operand, branches, otherwise } => {
                 choose(operand.as_deref(), branches, scope)?.unwrap_or(otherwise).eval(scope)
@@ -168,11 +172,12 @@ fn pair<'a>(
     combine(left.eval(scope)?, right.eval(scope)?)
 }
 
-fn text(value: Value<'_>) -> Eval<&str> {
-    match value {
-        Value::String(text) => Ok(text),
-        _ => Err(EvalError::NULL_OPERAND),
-    }
+fn text(value: Value<'_>) -> Option<&str> {
+    if let Value::String(text) = value { Some(text) } else { None }
+}
+
+fn boolean(truth: Option<bool>) -> Value<'static> {
+    truth.map_or(Value::Null, Value::Boolean)
 }
 
 /// Arrays count from 1, and from the end when the index is negative.
@@ -188,23 +193,39 @@ fn subscript<'a>(base: Value<'a>, index: Value) -> Value<'a> {
     found.copied().unwrap_or_default()
 }
 
-/// As in Java, a NULL string is added as the word "null".
+/// NULL if any part is.
 fn append<'a>(parts: &'a [Node], scope: &Scope<'_, 'a>) -> Eval<Value<'a>> {
-    let mut out = Text::new(scope.arena);
+    let (mut joined, mut bytes, mut is_null) = (output::Text::new(scope.arena), None, false);
     for part in parts {
-        out.push_str(text(part.eval(scope)?).unwrap_or("null"));
-    }
-    out.finish().map(Value::String)
-}
-
-#[inline]
-fn any_is<'a>(wanted: bool, operands: &'a [Node], scope: &Scope<'_, 'a>) -> Eval<bool> {
-    for operand in operands {
-        if operand.test(scope)? == wanted {
-            return Ok(true);
+        match part.eval(scope)? {
+            Value::String(part) => joined.push_str(part),
+            Value::Bytes(part) => {
+                let bytes = bytes.get_or_insert_with(|| ArenaVec::new_in(scope.arena));
+                output::check_size::<u8>(bytes.len() + part.len())?;
+                bytes.extend_from_slice_copy(part);
+            }
+            _ => is_null = true,
         }
     }
-    Ok(false)
+    match bytes {
+        _ if is_null => Ok(Value::Null),
+        Some(bytes) => Ok(Value::Bytes(bytes.into_bump_slice())),
+        None => joined.finish().map(Value::String),
+    }
+}
+
+/// `AND` or `OR`: one operand that is `deciding` gives the result. Without one, a NULL leaves it unknown.
+#[inline]
+fn decided_by<'a>(deciding: bool, operands: &'a [Node], scope: &Scope<'_, 'a>) -> Eval<Option<bool>> {
+    let mut result = Some(!deciding);
+    for operand in operands {
+        match operand.truth(scope)? {
+            Some(truth) if truth == deciding => return Ok(Some(deciding)),
+            Some(_) => {}
+            None => result = None,
+        }
+    }
+    Ok(result)
 }
 
 fn between<'a>([operand, low, high]: &'a [Node; 3], scope: &Scope<'_, 'a>) -> Eval<bool> {
@@ -231,7 +252,7 @@ fn choose<'a>(
     for (when, then) in branches {
         let taken = match &operand {
             Some(operand) => compare(CompareOp::Eq, operand, &when.eval(scope)?),
-            None => when.test(scope)?,
+            None => when.truth(scope)? == Some(true),
         };
         if taken {
             return Ok(Some(then));

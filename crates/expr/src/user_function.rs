@@ -101,6 +101,11 @@ impl Guest {
     }
 }
 
+pub fn calls_user_function(expr: &Expr) -> bool {
+    expr.descendants()
+        .any(|part| matches!(&part.kind, ExprKind::Call { name, .. } if UserFunction::linked_to(name).is_some()))
+}
+
 fn types_of(parameters: &[Field]) -> Vec<SqlType> {
     parameters.iter().map(|parameter| parameter.ty.clone()).collect()
 }

@@ -26,7 +26,13 @@ pub fn check(encoding: &Encoding, side: Side, columns: &[Field]) -> Result<(), F
         return invalid(format!("only a single column can be written unwrapped, and the {side} has {}", listed()));
     }
     let unsupported = match format {
-        Format::Json | Format::JsonSr | Format::Avro | Format::Protobuf | Format::ProtobufNoSr => {
+        Format::Json
+        | Format::JsonSr
+        | Format::Avro
+        | Format::Protobuf
+        | Format::ProtobufNoSr
+        | Format::DebeziumJson
+        | Format::DebeziumAvro => {
             if let Some(column) = holding(|ty| matches!(ty, SqlType::Map(key, _) if **key != SqlType::String)) {
                 return invalid(format!("the {format} format only supports a MAP with STRING keys: {column}"));
             }
@@ -40,7 +46,11 @@ pub fn check(encoding: &Encoding, side: Side, columns: &[Field]) -> Result<(), F
         }
         Format::Delimited => holding(|ty| matches!(ty, SqlType::Array(_) | SqlType::Map(..) | SqlType::Struct(_))),
         Format::Kafka if columns.len() > 1 => {
-            return invalid(format!("the KAFKA format only supports a single column, and the {side} has {}", listed()));
+            let property = if side == Side::Key { "KEY_FORMAT" } else { "VALUE_FORMAT" };
+            return invalid(format!(
+                "the KAFKA format only supports a single column, and the {side} has {}; add {property}='JSON' to WITH",
+                listed()
+            ));
         }
         Format::Kafka => holding(|ty| {
             !matches!(ty, SqlType::Int | SqlType::BigInt | SqlType::Double | SqlType::String | SqlType::Bytes)

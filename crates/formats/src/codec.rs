@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use freshet_types::{Arena, Field, Value};
+use freshet_types::{Arena, Field, Timestamp, Value};
 
 use crate::delimited::{DelimitedDecoder, DelimitedEncoder};
 use crate::framed::{FramedDecoder, FramedEncoder};
@@ -11,9 +11,9 @@ use crate::json::{JsonDecoder, JsonEncoder};
 use crate::kafka::KafkaCodec;
 use crate::none::NoneCodec;
 use crate::protobuf::{ProtobufDecoder, ProtobufEncoder};
-use crate::registry::{BuiltInRegistry, Registry};
+use crate::registry::{BuiltInRegistry, Registry, subject};
 use crate::schemas::{generated_message, unfit};
-use crate::{CodecError, Encoding, Format, FormatError, check};
+use crate::{CodecError, Encoding, Format, FormatError, SubjectStrategy, check, debezium};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {
@@ -40,10 +40,20 @@ pub struct Layout<'a> {
 }
 
 impl Layout<'_> {
+    /// Where its schemas are registered.
+    pub fn subject(&self) -> String {
+        match (self.encoding.subject_strategy, &self.encoding.schema_name) {
+            (Some(SubjectStrategy::RecordName), Some(name)) => name.clone(),
+            (Some(SubjectStrategy::TopicRecordName), Some(name)) => format!("{}-{name}", self.topic),
+            _ => subject(self.topic, self.side),
+        }
+    }
+
     /// A key with no columns is neither read nor written, whatever its format.
     fn format(&self) -> Format {
         match self.encoding.format {
             Format::Json if self.side == Side::Value && !self.encoding.unwrapped => Format::Json,
+            format if format.is_debezium() && self.side == Side::Value => format,
             _ if self.columns.is_empty() => Format::None,
             format => format,
         }
@@ -61,6 +71,17 @@ pub enum Presence {
 pub trait Decoder: Send {
     /// `row` has one slot for each column and arrives all null. After an error its content means nothing.
     fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError>;
+
+    /// How many of a number's units make a millisecond, by the schema of the record that was decoded last. `path` is a
+    /// column's position, and those of the fields that lead on to the number.
+    fn units_in_millisecond(&self, _path: &[usize]) -> i64 {
+        1
+    }
+
+    /// When the change in the record that was decoded last was made, if its format tells.
+    fn event_time(&self) -> Option<Timestamp> {
+        None
+    }
 }
 
 pub trait Encoder: Send {
@@ -102,9 +123,12 @@ impl Formats {
         Ok(match layout.format() {
             Format::Json => Box::new(JsonDecoder::new(layout, wanted)),
             Format::Delimited => Box::new(DelimitedDecoder::new(layout, wanted)),
-            Format::Kafka => Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: wanted[0] }),
+            Format::Kafka => {
+                Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: wanted[0], side: layout.side })
+            }
             Format::None => Box::new(NoneCodec),
             Format::Avro | Format::Protobuf | Format::JsonSr => Box::new(FramedDecoder::new(self, layout, wanted)),
+            Format::DebeziumJson | Format::DebeziumAvro => debezium::decoder(self, layout, wanted),
             Format::ProtobufNoSr => Box::new(ProtobufDecoder::new(
                 &generated_message(layout.encoding, layout.columns)?,
                 layout.columns,
@@ -118,9 +142,14 @@ impl Formats {
         Ok(match layout.format() {
             Format::Json => Box::new(JsonEncoder::new(layout)),
             Format::Delimited => Box::new(DelimitedEncoder::new(layout)),
-            Format::Kafka => Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: true }),
+            Format::Kafka => {
+                Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: true, side: layout.side })
+            }
             Format::None => Box::new(NoneCodec),
             Format::Avro | Format::Protobuf | Format::JsonSr => Box::new(FramedEncoder::new(self, layout)),
+            format @ (Format::DebeziumJson | Format::DebeziumAvro) => {
+                return Err(FormatError::Invalid(format!("the {format} format can be read, but not written")));
+            }
             Format::ProtobufNoSr => {
                 let encoder =
                     ProtobufEncoder::new(&generated_message(layout.encoding, layout.columns)?, layout.columns);

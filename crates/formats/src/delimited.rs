@@ -1,10 +1,23 @@
 //! DELIMITED: one line of CSV, in the dialect of Apache Commons CSV, which ksqlDB reads and writes.
 
-use freshet_types::{Arena, Field, Value};
+use freshet_types::{Arena, Field, SqlType, Value, text};
 use memchr::{memchr, memchr3};
 
-use crate::error::excerpt;
+use crate::error::{excerpt, not_utf8};
 use crate::{CodecError, Decoder, Encoder, Format, Layout, Presence, Side, scalar_text};
+
+const OPEN_QUOTE: &str = "its quote is never closed; a file with line breaks within quotes needs a FileSource";
+
+const LONE_QUOTE: &str = "it has a lone quote; a file with line breaks within quotes needs a FileSource";
+
+/// A record is one row, and a second would be lost.
+fn only_line_breaks(rest: &str) -> Result<(), &'static str> {
+    match rest.as_bytes() {
+        rest if rest.trim_ascii().is_empty() => Ok(()),
+        [b'\r', next, ..] if *next != b'\n' => Err(crate::error::LONE_CR),
+        _ => Err("another line follows it, and a record holds only one; a line break within a field needs quotes"),
+    }
+}
 
 fn delimiter(layout: Layout) -> String {
     layout.encoding.delimiter.unwrap_or(',').to_string()
@@ -13,12 +26,16 @@ fn delimiter(layout: Layout) -> String {
 pub(crate) struct DelimitedDecoder {
     delimiter: String,
     columns: Vec<(Field, bool)>,
+    /// A space before each field is padding only if some of them are not text, in which it could be data.
+    may_be_spaced: bool,
 }
 
 impl DelimitedDecoder {
     pub fn new(layout: Layout, wanted: &[bool]) -> DelimitedDecoder {
         let columns = layout.columns.iter().cloned().zip(wanted.iter().copied()).collect();
-        DelimitedDecoder { delimiter: delimiter(layout), columns }
+        let may_be_spaced = layout.encoding.delimiter != Some(' ')
+            && layout.columns.iter().skip(1).any(|column| !matches!(column.ty, SqlType::String | SqlType::Bytes));
+        DelimitedDecoder { delimiter: delimiter(layout), columns, may_be_spaced }
     }
 
     /// The first field of `line`, and what follows its delimiter if it has one.
@@ -31,7 +48,7 @@ impl DelimitedDecoder {
         while let Some(found) = memchr3(self.delimiter.as_bytes()[0], b'\r', b'\n', &line.as_bytes()[from..]) {
             let (field, rest) = line.split_at(from + found);
             if rest.starts_with(['\r', '\n']) {
-                return Ok((field, None));
+                return only_line_breaks(rest).map(|()| (field, None));
             }
             if self.delimiter.len() == 1 || rest.starts_with(&self.delimiter) {
                 return Ok((field, Some(&rest[self.delimiter.len()..])));
@@ -44,7 +61,7 @@ impl DelimitedDecoder {
     fn split_quoted<'a>(&self, line: &'a str, arena: &'a Arena) -> Result<(&'a str, Option<&'a str>), &'static str> {
         let (mut end, mut has_quotes) = (0, false);
         loop {
-            end += memchr(b'"', &line.as_bytes()[end..]).ok_or("its quote is never closed")?;
+            end += memchr(b'"', &line.as_bytes()[end..]).ok_or(OPEN_QUOTE)?;
             if !line[end + 1..].starts_with('"') {
                 break;
             }
@@ -54,44 +71,82 @@ impl DelimitedDecoder {
         let rest = line[end + 1..].trim_start_matches(|c| matches!(c, ' ' | '\t') && !self.delimiter.starts_with(c));
         match rest.strip_prefix(&self.delimiter) {
             None if !rest.is_empty() && !rest.starts_with(['\r', '\n']) => Err("text follows its closing quote"),
+            None => only_line_breaks(rest).map(|()| (field, None)),
             rest => Ok((field, rest)),
         }
     }
 
-    fn read<'a>(&self, line: &'a str, arena: &'a Arena, row: &mut [Value<'a>]) -> Result<(), String> {
-        let (mut rest, mut count, mut bad_value) = (Some(line), 0, None);
-        while let Some(line) = rest {
-            let text;
-            (text, rest) = self.split(line, arena).map_err(|reason| format!("field {}: {reason}", count + 1))?;
+    /// Whether a space comes before each of `fields`, as in `1, Oslo, 3`.
+    fn is_spaced(&self, fields: &str, arena: &Arena) -> bool {
+        let mut rest = Some(fields);
+        while let Some(line) = rest.filter(|line| !line.is_empty()) {
+            match self.split(line.trim_start_matches(' '), arena) {
+                Ok((_, after)) if line.starts_with(' ') => rest = after,
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    fn read<'a>(&self, record: &'a str, arena: &'a Arena, row: &mut [Value<'a>]) -> Result<(), String> {
+        let (mut rest, mut count, mut bad_value, mut is_spaced) = (Some(record), 0, None, false);
+        while let Some(mut line) = rest {
+            if count == 1 && self.may_be_spaced && line.starts_with(' ') {
+                is_spaced = self.is_spaced(line, arena);
+            }
+            if is_spaced {
+                line = line.trim_start_matches(' ');
+            }
+            let field;
+            (field, rest) = self.split(line, arena).map_err(|reason| format!("field {}: {reason}", count + 1))?;
             // ksqlDB reads an empty field as null, even in quotes.
-            if let Some((Field { name, ty }, wanted)) = self.columns.get(count).filter(|_| !text.is_empty()) {
-                match scalar_text::parse(text, ty, arena) {
+            if let Some((Field { name, ty }, wanted)) = self.columns.get(count).filter(|_| !field.is_empty()) {
+                match text::field(field, ty, arena) {
                     Ok(value) if *wanted => row[count] = value,
                     Err(reason) if bad_value.is_none() => {
-                        bad_value = Some(format!("column {name}: cannot read {:?} as {ty}: {reason}", excerpt(text)));
+                        bad_value = Some(format!("column {name}: cannot read {:?} as {ty}: {reason}", excerpt(field)));
                     }
                     _ => {}
                 }
             }
             count += 1;
         }
-        // A wrong count explains a bad value, so it is told first.
-        if count != self.columns.len() {
-            return Err(format!(
-                "expected {} fields separated by {:?}, found {count}",
-                self.columns.len(),
-                self.delimiter
-            ));
+        match (count == self.columns.len(), bad_value) {
+            (true, None) => Ok(()),
+            (_, bad_value) => Err(self.explain(record, count, bad_value)),
         }
-        bad_value.map_or(Ok(()), Err)
+    }
+
+    /// A header row or a wrong count explains a bad value, so they are told first.
+    #[cold]
+    fn explain(&self, record: &str, count: usize, bad_value: Option<String>) -> String {
+        let (delimiter, expected) = (&self.delimiter, self.columns.len());
+        let is_name = |cell: &str| {
+            self.columns.iter().any(|(column, _)| column.name.eq_ignore_ascii_case(cell.trim().trim_matches('"')))
+        };
+        let other = [(",", ","), (";", ";"), ("\t", "TAB"), ("|", "|")]
+            .into_iter()
+            .find(|(mark, _)| record.split(mark).count() == expected);
+        match (bad_value, other) {
+            _ if record.matches('"').count() % 2 == 1 && count < expected => LONE_QUOTE.to_owned(),
+            _ if record.split(delimiter.as_str()).all(is_name) => {
+                "it is a header row; fields are read in the order of the columns".to_owned()
+            }
+            (Some(problem), _) if count == expected => problem,
+            (_, Some((_, name))) if count == 1 => format!(
+                "its fields are not separated by {delimiter:?}: set VALUE_DELIMITER or KEY_DELIMITER to '{name}'"
+            ),
+            _ => format!("expected {expected} fields separated by {delimiter:?}, found {count}"),
+        }
     }
 }
 
 impl Decoder for DelimitedDecoder {
     fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError> {
-        let text = scalar_text::lossy_text(bytes, arena);
+        let unreadable = |problem: &str| CodecError::unreadable(Format::Delimited, bytes, problem);
+        let text = scalar_text::utf8(bytes).map_err(|_| unreadable(&not_utf8(bytes)))?;
         let line = text.strip_prefix('\u{FEFF}').unwrap_or(text).trim_start_matches(['\r', '\n']);
-        self.read(line, arena, row).map_err(|problem| CodecError::unreadable(Format::Delimited, bytes, &problem))?;
+        self.read(line, arena, row).map_err(|problem| unreadable(&problem))?;
         Ok(Presence::Row)
     }
 }

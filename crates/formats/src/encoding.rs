@@ -20,12 +20,14 @@ pub enum Format {
     Protobuf,
     ProtobufNoSr,
     JsonSr,
+    DebeziumJson,
+    DebeziumAvro,
 }
 
 impl Format {
-    pub const ALL: [Format; 8] = {
+    pub const ALL: [Format; 10] = {
         use Format::*;
-        [Json, Delimited, Kafka, None, Avro, Protobuf, ProtobufNoSr, JsonSr]
+        [Json, Delimited, Kafka, None, Avro, Protobuf, ProtobufNoSr, JsonSr, DebeziumJson, DebeziumAvro]
     };
 
     /// As written in a `WITH` clause.
@@ -39,7 +41,23 @@ impl Format {
             Format::Protobuf => "PROTOBUF",
             Format::ProtobufNoSr => "PROTOBUF_NOSR",
             Format::JsonSr => "JSON_SR",
+            Format::DebeziumJson => "DEBEZIUM_JSON",
+            Format::DebeziumAvro => "DEBEZIUM_AVRO",
         }
+    }
+
+    /// The format of a Debezium format's bytes, in which results are written too. Any other is its own.
+    pub fn plain(self) -> Format {
+        match self {
+            Format::DebeziumJson => Format::Json,
+            Format::DebeziumAvro => Format::Avro,
+            format => format,
+        }
+    }
+
+    /// Such a format is only read.
+    pub fn is_debezium(self) -> bool {
+        self.plain() != self
     }
 
     /// Whether a single column can be written as a record with one field: `WRAP_SINGLE_VALUE=true`.
@@ -49,7 +67,7 @@ impl Format {
 
     /// Whether a single column can be written bare: `WRAP_SINGLE_VALUE=false`.
     pub fn supports_unwrapping(self) -> bool {
-        !matches!(self, Format::Protobuf | Format::ProtobufNoSr | Format::None)
+        !matches!(self, Format::Protobuf | Format::ProtobufNoSr | Format::None) && !self.is_debezium()
     }
 
     pub fn is_protobuf(self) -> bool {
@@ -57,7 +75,7 @@ impl Format {
     }
 
     pub fn uses_registry(self) -> bool {
-        matches!(self, Format::Avro | Format::Protobuf | Format::JsonSr)
+        matches!(self.plain(), Format::Avro | Format::Protobuf | Format::JsonSr)
     }
 }
 
@@ -101,6 +119,16 @@ pub struct Encoding {
     /// For Protobuf only. `None` writes a NULL as its type's default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nullable: Option<Nullable>,
+    /// `None` names the subject after the topic and the side.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject_strategy: Option<SubjectStrategy>,
+}
+
+/// Names a subject after [`Encoding::schema_name`], so that a topic can hold several types. Stored in the command topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SubjectStrategy {
+    RecordName,
+    TopicRecordName,
 }
 
 /// How a Protobuf schema made from columns tells a NULL from a zero. Stored in the command topic.
@@ -112,7 +140,15 @@ pub enum Nullable {
 
 impl Encoding {
     pub fn new(format: Format) -> Encoding {
-        Encoding { format, delimiter: None, unwrapped: false, schema_id: None, schema_name: None, nullable: None }
+        Encoding {
+            format,
+            delimiter: None,
+            unwrapped: false,
+            schema_id: None,
+            schema_name: None,
+            nullable: None,
+            subject_strategy: None,
+        }
     }
 }
 

@@ -35,9 +35,13 @@ impl CodecError {
     /// A record that `format` cannot read, with a guess at the format that can.
     #[cold]
     pub(crate) fn unreadable(format: Format, bytes: &[u8], problem: &str) -> CodecError {
+        if bytes.trim_ascii().is_empty() && matches!(format, Format::Json | Format::Delimited) {
+            return CodecError::BadRecord("it is empty, as a blank line is".to_owned());
+        }
         let has_control = bytes.iter().any(|&byte| byte < b'\t');
         let looks_like_json = matches!(bytes.trim_ascii_start().first(), Some(b'{' | b'['));
         let guess = match bytes {
+            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => "UTF-16",
             [0, _, _, _, _, b'{', ..] => "JSON_SR",
             [0, _, _, _] | [0, 0, 0, 0, _, _, _, _] if format != Format::Kafka => "a number in the KAFKA format",
             [0, _, _, _, _, _, ..] if format != Format::Kafka => "AVRO or PROTOBUF, with a Schema Registry id",
@@ -53,6 +57,16 @@ impl CodecError {
             _ => format!("{problem} (the bytes look like {guess})"),
         })
     }
+}
+
+pub(crate) const LONE_CR: &str = "more follows a lone carriage return: end each line with LF or CRLF";
+
+/// Shows where in `bytes` the text stops being UTF-8.
+#[cold]
+pub(crate) fn not_utf8(bytes: &[u8]) -> String {
+    let at = str::from_utf8(bytes).err().map_or(0, |error| error.valid_up_to());
+    let near = String::from_utf8_lossy(&bytes[at.saturating_sub(20)..bytes.len().min(at + 20)]);
+    format!("it is not UTF-8 at byte {at}, in {near:?}: save the text as UTF-8, or convert it with iconv")
 }
 
 /// The start of `text`, short enough for a message.

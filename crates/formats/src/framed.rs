@@ -3,21 +3,26 @@
 //! The registry is first asked when a record needs it, so that one which is down delays records and never fails the
 //! start of a query.
 
+use std::time::{Duration, Instant};
+
 use foldhash::HashMap;
 use freshet_types::{Arena, Field, Value};
 
-use crate::avro::{AvroDecoder, AvroEncoder, Node};
+use crate::avro::{AvroDecoder, AvroEncoder, Model};
 use crate::binary::{read_zigzag, truncated};
-use crate::json::{JsonDecoder, JsonEncoder};
+use crate::json::{JsonDecoder, JsonEncoder, Meaning};
 use crate::json_schema::{self, SchemaEncoder};
 use crate::protobuf::{self, Message, ProtobufDecoder, ProtobufEncoder};
-use crate::registry::{Document, SchemaId, subject};
+use crate::registry::{Document, Schema, SchemaId};
 use crate::schemas::generated_schema;
 use crate::{CodecError, Decoder, Encoder, Encoding, Format, FormatError, Formats, Layout, Presence, Side};
 
 const MAGIC: u8 = 0;
 /// Bounds what records with ever new headers can make a decoder remember.
 const MAX_PLANS: usize = 1024;
+/// An unknown id may be registered a moment later. So the registry is asked this many times, and then once in a pause.
+const EAGER_QUESTIONS: u32 = 3;
+const QUESTION_PAUSE: Duration = Duration::from_secs(1);
 
 /// A [`Layout`] that outlives the call that gave it.
 struct Declaration {
@@ -45,8 +50,15 @@ impl Declaration {
     }
 }
 
-/// The decoder of a payload, or the reason why its schema has none.
+/// The decoder of a payload, or the reason why its header is bad.
 type Plan = Result<Box<dyn Decoder>, String>;
+
+/// An id that the registry has no schema of this format for.
+struct Unknown {
+    problem: String,
+    questions: u32,
+    asked: Instant,
+}
 
 pub(crate) struct FramedDecoder {
     declaration: Declaration,
@@ -56,6 +68,7 @@ pub(crate) struct FramedDecoder {
     positions: HashMap<Vec<u8>, usize>,
     /// The plan of the last record, which is nearly always that of the next.
     current: usize,
+    unknown: HashMap<SchemaId, Unknown>,
 }
 
 impl FramedDecoder {
@@ -67,6 +80,7 @@ impl FramedDecoder {
             plans: Vec::new(),
             positions: HashMap::default(),
             current: 0,
+            unknown: HashMap::default(),
         }
     }
 
@@ -84,32 +98,61 @@ impl FramedDecoder {
             self.current = position;
             return Ok(());
         }
-        // An id that is unknown now may be registered a moment later, so that verdict is not kept.
-        let (_, document) = self.declaration.formats.fetch(id, format).map_err(|error| match error {
+        let schema = self.schema(id).map_err(|error| match error {
             FormatError::Invalid(problem) if bytes.len() == 8 => CodecError::unreadable(format, bytes, &problem),
             error => error.into(),
         })?;
-        let plan = self.plan(&document, indexes.map_err(CodecError::BadRecord)?);
+        let indexes = indexes.map_err(CodecError::BadRecord)?;
+        // A schema that cannot be used is not this record's fault, and skipping would skip them all.
+        let unusable = |cause: String| CodecError::Unavailable(format!("schema {id} cannot be used: {cause}"));
+        let document =
+            schema.resolve(self.declaration.formats.registry()?).map_err(|error| unusable(error.to_string()))?;
+        let plan = self.plan(&document, indexes).map_err(unusable)?;
         if self.plans.len() == MAX_PLANS {
             self.plans.clear();
             self.positions.clear();
         }
         self.current = self.plans.len();
         self.positions.insert(header.to_vec(), self.current);
-        self.plans.push((header.to_vec(), plan.map_err(|cause| format!("schema {id} cannot be used: {cause}"))));
+        self.plans.push((header.to_vec(), plan.map_err(|cause| format!("it does not fit schema {id}: {cause}"))));
         Ok(())
     }
 
-    fn plan(&self, document: &Document, indexes: &[u8]) -> Plan {
-        let layout = self.declaration.layout();
-        Ok(match layout.encoding.format {
-            Format::Avro => Box::new(AvroDecoder::new(&Node::parse(document)?, layout, &self.wanted)),
-            Format::Protobuf => {
-                let message = Message::new(&protobuf::message_at(&protobuf::compile(document)?, indexes)?)?;
-                Box::new(ProtobufDecoder::new(&message, layout.columns, &self.wanted))
+    fn schema(&mut self, id: SchemaId) -> Result<Schema, FormatError> {
+        let earlier = self.unknown.get(&id);
+        if let Some(unknown) =
+            earlier.filter(|it| it.questions >= EAGER_QUESTIONS && it.asked.elapsed() < QUESTION_PAUSE)
+        {
+            return Err(FormatError::Invalid(unknown.problem.clone()));
+        }
+        let questions = earlier.map_or(1, |unknown| unknown.questions.saturating_add(1));
+        let schema = self.declaration.formats.schema_for(id, self.declaration.encoding.format);
+        if let Err(FormatError::Invalid(problem)) = &schema {
+            if self.unknown.len() == MAX_PLANS {
+                self.unknown.clear();
             }
-            _ => Box::new(JsonDecoder::new(layout, &self.wanted)),
-        })
+            self.unknown.insert(id, Unknown { problem: problem.clone(), questions, asked: Instant::now() });
+        }
+        schema
+    }
+
+    /// The outer error is the schema's own.
+    fn plan(&self, document: &Document, indexes: &[u8]) -> Result<Plan, String> {
+        let layout = self.declaration.layout();
+        Ok(Ok(match layout.encoding.format {
+            Format::Avro => Box::new(AvroDecoder::new(Model::parse(document)?, layout, &self.wanted)),
+            Format::Protobuf => match protobuf::message_at(&protobuf::compile(document)?, indexes) {
+                Ok(message) => Box::new(ProtobufDecoder::new(&Message::new(&message)?, layout.columns, &self.wanted)),
+                Err(problem) => return Ok(Err(problem)),
+            },
+            _ => {
+                let mut decoder = JsonDecoder::new(layout, &self.wanted);
+                json_schema::fine_times(document)
+                    .iter()
+                    .for_each(|(path, units)| decoder.set_meaning(path, Meaning::FineTime(*units)));
+                Box::new(decoder)
+            }
+        }))
     }
 }
 
@@ -128,6 +171,13 @@ impl Decoder for FramedDecoder {
         match &mut self.plans[self.current] {
             (header, Ok(decoder)) => decoder.decode(&bytes[header.len()..], arena, row),
             (_, Err(problem)) => Err(CodecError::BadRecord(problem.clone())),
+        }
+    }
+
+    fn units_in_millisecond(&self, path: &[usize]) -> i64 {
+        match self.plans.get(self.current) {
+            Some((_, Ok(decoder))) => decoder.units_in_millisecond(path),
+            _ => 1,
         }
     }
 }
@@ -150,14 +200,14 @@ pub(crate) fn plan_writing(formats: &Formats, layout: Layout) -> Result<(Vec<u8>
         Some(id) => (id, formats.fetch(id, encoding.format)?.1),
         None => {
             let schema = generated_schema(encoding, columns)?;
-            let id = formats.registry()?.register(&subject(layout.topic, layout.side), &schema, None)?;
+            let id = formats.registry()?.register(&layout.subject(), &schema, None)?;
             (id, Document { text: schema.text, imports: Vec::new() })
         }
     };
     let mut header = [&[MAGIC][..], &id.0.to_be_bytes()].concat();
     let mut plan = || -> Result<Box<dyn Encoder>, String> {
         Ok(match encoding.format {
-            Format::Avro => Box::new(AvroEncoder::new(&Node::parse(&document)?, layout)?),
+            Format::Avro => Box::new(AvroEncoder::new(&Model::parse(&document)?.root, layout)?),
             Format::Protobuf => {
                 let message = protobuf::message_named(&protobuf::compile(&document)?, encoding.schema_name.as_deref())?;
                 protobuf::write_indexes(&message, &mut header);

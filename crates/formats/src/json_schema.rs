@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::binary::Result;
 use crate::json::{JsonEncoder, write_string};
-use crate::mapping::{DEFAULT_PRECISION, Expansion, check_all_paired, decimal_type, pair};
+use crate::mapping::{DEFAULT_PRECISION, Expansion, check_all_paired, decimal_type, pair, units_of_named_time};
 use crate::registry::Document;
 use crate::{CodecError, Encoder, Encoding, Layout, Presence};
 
@@ -59,17 +59,33 @@ fn required(ty: &SqlType) -> Json {
 
 /// `None` for what can only be null.
 pub(crate) fn sql_type(document: &Document) -> Result<Option<SqlType>> {
+    infer(document, &mut Vec::new())
+}
+
+/// The property names that lead to a time finer than milliseconds, and its units in one.
+type FineTime = (Vec<String>, i64);
+
+/// JSON is read without its schema, so one that cannot be followed to its end gives what was found before.
+pub(crate) fn fine_times(document: &Document) -> Vec<FineTime> {
+    let mut found = Vec::new();
+    drop(infer(document, &mut found));
+    found
+}
+
+fn infer(document: &Document, fine_times: &mut Vec<FineTime>) -> Result<Option<SqlType>> {
     let texts =
         [("", &document.text)].into_iter().chain(document.imports.iter().map(|(name, text)| (name.as_str(), text)));
     let files = texts.map(|(name, text)| Ok((name, serde_json::from_str(text).map_err(|error| error.to_string())?)));
     let files: Vec<(&str, Json)> = files.collect::<Result<_>>()?;
-    Inference { files: &files, expansion: Expansion::default(), depth: 0 }.infer(&files[0].1, 0)
+    Inference { files: &files, expansion: Expansion::default(), depth: 0, path: Vec::new(), fine_times }.follow("#", 0)
 }
 
 struct Inference<'a> {
     files: &'a [(&'a str, Json)],
     expansion: Expansion,
     depth: usize,
+    path: Vec<String>,
+    fine_times: &'a mut Vec<FineTime>,
 }
 
 impl Inference<'_> {
@@ -101,7 +117,11 @@ impl Inference<'_> {
         let files = self.files;
         let target = file.and_then(|file| Some((file, files[file].1.pointer(pointer)?)));
         let (file, target) = target.ok_or_else(|| format!("{reference} is not defined"))?;
-        self.expansion.enter(&format!("{}#{pointer}", files[file].0))?;
+        let place = format!("{}#{pointer}", files[file].0);
+        if self.expansion.is_within(&place) {
+            return Ok(Some(SqlType::String));
+        }
+        self.expansion.enter(&place)?;
         let ty = self.infer(target, file);
         self.expansion.leave();
         ty
@@ -138,6 +158,8 @@ impl Inference<'_> {
             _ if schema.get("properties").is_some() => vec!["object"],
             _ => Vec::new(),
         };
+        self.fine_times
+            .extend(schema["title"].as_str().and_then(units_of_named_time).map(|units| (self.path.clone(), units)));
         let logical = schema["title"].as_str().and_then(|title| title.strip_prefix(CONNECT));
         let parameter = |name: &str| schema["connect.parameters"][name].as_str().and_then(|text| text.parse().ok());
         Ok(Some(match (kinds.as_slice(), logical.or(schema["connect.type"].as_str())) {
@@ -171,7 +193,9 @@ impl Inference<'_> {
         properties.sort_by_key(|(_, schema)| schema["connect.index"].as_u64().unwrap_or(u64::MAX));
         let mut fields = Vec::new();
         for (name, schema) in properties {
+            self.path.push(name.clone());
             fields.extend(self.infer(schema, file)?.map(|ty| Field::new(name, ty)));
+            self.path.pop();
         }
         Ok(fields)
     }

@@ -2,12 +2,13 @@
 
 use freshet_types::{Arena, Field, SqlType, Value};
 
-use crate::scalar_text::lossy_text;
-use crate::{CodecError, Decoder, Encoder, Format, Presence};
+use crate::scalar_text::utf8;
+use crate::{CodecError, Decoder, Encoder, Format, Presence, Side};
 
 pub(crate) struct KafkaCodec {
     pub column: Field,
     pub wanted: bool,
+    pub side: Side,
 }
 
 impl KafkaCodec {
@@ -26,7 +27,15 @@ impl Decoder for KafkaCodec {
             SqlType::Int => Value::Int(i32::from_be_bytes(self.exactly(bytes)?)),
             SqlType::BigInt => Value::BigInt(i64::from_be_bytes(self.exactly(bytes)?)),
             SqlType::Double => Value::Double(f64::from_be_bytes(self.exactly(bytes)?)),
-            SqlType::String if self.wanted => Value::String(lossy_text(bytes, arena)),
+            SqlType::String => Value::String(match utf8(bytes) {
+                Ok(text) => text,
+                // ksqlDB's users declare a key that they never read as a STRING, whatever it holds.
+                Err(_) if self.side == Side::Key => arena.alloc_str(&String::from_utf8_lossy(bytes)),
+                Err(reason) => {
+                    let problem = format!("column {}: {reason}", self.column.name);
+                    return Err(CodecError::unreadable(Format::Kafka, bytes, &problem));
+                }
+            }),
             _ => Value::Bytes(bytes),
         };
         if self.wanted {

@@ -3,10 +3,12 @@
 use std::fmt::Write;
 
 use freshet_types::bigdecimal::num_bigint::BigInt;
+use freshet_types::calendar::DATES;
+use freshet_types::text;
 use freshet_types::{Arena, ArenaString, ArenaVec, Decimal, Field, JavaDouble, SqlType, Value};
 
 use crate::binary::Result;
-use crate::scalar_text;
+use crate::error::excerpt;
 
 /// What Kafka Connect takes a decimal's precision to be when its schema does not say.
 pub(crate) const DEFAULT_PRECISION: u32 = 64;
@@ -54,6 +56,15 @@ pub(crate) fn decimal_type(precision: u64, scale: u64) -> Result<SqlType> {
     }
 }
 
+/// How many units make a millisecond, if Debezium gives this name to a time that is finer.
+pub(crate) fn units_of_named_time(name: &str) -> Option<i64> {
+    match name.strip_prefix("io.debezium.time.")? {
+        "MicroTime" | "MicroTimestamp" => Some(1000),
+        "NanoTime" | "NanoTimestamp" => Some(1_000_000),
+        _ => None,
+    }
+}
+
 /// Watches a schema's named types being expanded, which must come to an end.
 #[derive(Default)]
 pub(crate) struct Expansion {
@@ -62,10 +73,12 @@ pub(crate) struct Expansion {
 }
 
 impl Expansion {
+    /// Whether this type is being expanded, and so contains itself. No SQL type does, so it stands for JSON text.
+    pub fn is_within(&self, name: &str) -> bool {
+        self.path.iter().any(|open| open == name)
+    }
+
     pub fn enter(&mut self, name: &str) -> Result<()> {
-        if self.path.iter().any(|open| open == name) {
-            return Err(format!("it is recursive: {name} contains itself, which no SQL type can"));
-        }
         self.path.push(name.to_owned());
         self.count()
     }
@@ -88,6 +101,7 @@ impl Expansion {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Coercion {
     Keep,
+    Boolean,
     Int,
     BigInt,
     Double,
@@ -116,8 +130,38 @@ impl Coercion {
         })
     }
 
+    /// Reading takes more than writing does: text as any scalar that it spells, and any number that fits.
+    pub fn for_reading(from: &SqlType, to: &SqlType) -> Option<Coercion> {
+        use SqlType::*;
+        Coercion::between(from, to).or(match (from, to) {
+            (String | Double | Decimal { .. }, Int) => Some(Coercion::Int),
+            (String | Double | Decimal { .. }, BigInt) => Some(Coercion::BigInt),
+            (String | Decimal { .. }, Double) => Some(Coercion::Double),
+            (String | Double, &Decimal { precision, scale }) => Some(Coercion::Decimal { precision, scale }),
+            (String, Boolean) => Some(Coercion::Boolean),
+            (String, Date) => Some(Coercion::Date),
+            (String, Time) => Some(Coercion::Time),
+            (String, Timestamp) => Some(Coercion::Timestamp),
+            _ => None,
+        })
+    }
+
     pub fn can_fail(self) -> bool {
-        matches!(self, Coercion::Int | Coercion::Time | Coercion::Decimal { .. })
+        !matches!(self, Coercion::Keep | Coercion::Text)
+    }
+
+    fn target(self) -> SqlType {
+        match self {
+            Coercion::Keep | Coercion::Text => SqlType::String,
+            Coercion::Boolean => SqlType::Boolean,
+            Coercion::Int => SqlType::Int,
+            Coercion::BigInt => SqlType::BigInt,
+            Coercion::Double => SqlType::Double,
+            Coercion::Date => SqlType::Date,
+            Coercion::Time => SqlType::Time,
+            Coercion::Timestamp => SqlType::Timestamp,
+            Coercion::Decimal { precision, scale } => SqlType::Decimal { precision, scale },
+        }
     }
 
     #[inline]
@@ -126,33 +170,51 @@ impl Coercion {
     }
 
     fn change<'a>(self, value: Value<'a>, arena: &'a Arena) -> Result<Value<'a>> {
-        let text = |value: &dyn std::fmt::Display| {
+        let spell = |value: &dyn std::fmt::Display| {
             let mut text = ArenaString::new_in(arena);
             write!(text, "{value}").expect("writing to a string cannot fail");
-            Value::String(text.into_bump_str())
+            text.into_bump_str()
         };
+        let refuse = |shown: &str, reason| format!("cannot read {} as {}: {reason}", excerpt(shown), self.target());
+        let read = |text: &'a str| text::field(text, &self.target(), arena).map_err(|reason| refuse(text, reason));
         let whole = match (self, value) {
             (_, Value::Int(number) | Value::Date(number) | Value::Time(number)) => number.into(),
             (_, Value::BigInt(number) | Value::Timestamp(number)) => number,
             (Coercion::Decimal { precision, scale }, Value::Decimal(number)) => {
                 return fit(number, precision, scale, arena);
             }
-            (Coercion::Text, Value::Boolean(value)) => return Ok(text(&value)),
-            (Coercion::Text, Value::Double(number)) => return Ok(text(&JavaDouble(number))),
-            (Coercion::Text, Value::Decimal(number)) => return Ok(text(&number)),
+            (_, Value::Boolean(value)) => return read(spell(&value)),
+            (_, Value::Double(number)) => return read(spell(&JavaDouble(number))),
+            (_, Value::Decimal(number)) => return read(spell(&number)),
+            (_, Value::String(text)) => return read(text),
             _ => return Ok(value),
         };
-        Ok(match self {
-            Coercion::Keep => value,
-            Coercion::Int => Value::Int(whole.try_into().map_err(|_| format!("{whole} is too large for INTEGER"))?),
-            Coercion::BigInt => Value::BigInt(whole),
-            Coercion::Double => Value::Double(whole as f64),
-            Coercion::Date => Value::Date(whole as i32),
-            Coercion::Time => scalar_text::time_of_day(whole).map_err(|why| format!("{whole} is no TIME: {why}"))?,
-            Coercion::Timestamp => Value::Timestamp(whole),
-            Coercion::Text => text(&whole),
-            Coercion::Decimal { precision, scale } => fit(Decimal::new(whole, 0), precision, scale, arena)?,
-        })
+        let changed = match self {
+            Coercion::Keep => Ok(value),
+            Coercion::Int if i32::try_from(whole).is_ok() => Ok(Value::Int(whole as i32)),
+            Coercion::BigInt => Ok(Value::BigInt(whole)),
+            Coercion::Double => Ok(Value::Double(whole as f64)),
+            Coercion::Date if DATES.contains(&whole) => Ok(Value::Date(whole as i32)),
+            Coercion::Time => text::time_of_day(whole).map(Value::Time),
+            Coercion::Timestamp => text::timestamp_of_millis(whole).map(Value::Timestamp),
+            Coercion::Decimal { precision, scale } => return fit(Decimal::new(whole, 0), precision, scale, arena),
+            Coercion::Boolean | Coercion::Int | Coercion::Date | Coercion::Text => return read(spell(&whole)),
+        };
+        changed.map_err(|reason| refuse(spell(&whole), reason))
+    }
+}
+
+/// A number that its schema gives 32 bits.
+#[inline]
+pub(crate) fn narrow<T: TryFrom<i64>>(number: i64) -> Result<T> {
+    T::try_from(number).map_err(|_| format!("{number} does not fit the 32 bits of its type"))
+}
+
+/// A DOUBLE for a schema's `float`, which keeps fewer digits.
+pub(crate) fn to_float(number: f64) -> Result<f32> {
+    match number as f32 {
+        float if float.is_finite() == number.is_finite() => Ok(float),
+        _ => Err(format!("{} is out of the range of a float", JavaDouble(number))),
     }
 }
 
@@ -180,9 +242,7 @@ fn fit<'a>(number: Decimal<'a>, precision: u32, scale: u32, arena: &'a Arena) ->
     };
     match scaled.digits() <= precision.into() && (scale >= number.scale() || scaled.compare(&number).is_eq()) {
         true => Ok(Value::Decimal(scaled)),
-        false => {
-            Err(format!("{} does not fit DECIMAL({precision}, {scale})", crate::error::excerpt(&number.to_string())))
-        }
+        false => Err(format!("{} does not fit DECIMAL({precision}, {scale})", excerpt(&number.to_string()))),
     }
 }
 

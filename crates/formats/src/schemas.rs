@@ -2,10 +2,10 @@
 
 use freshet_types::{Field, SqlType};
 
-use crate::avro::{self, Node};
+use crate::avro::{self, Model};
 use crate::protobuf::{self, Message};
-use crate::registry::{Document, Language, Schema, SchemaId, subject};
-use crate::{Encoding, Format, FormatError, Formats, Layout, Side, framed, json_schema};
+use crate::registry::{Document, Language, Schema, SchemaId};
+use crate::{Encoding, Format, FormatError, Formats, Layout, Side, debezium, framed, json_schema};
 
 impl Formats {
     /// The columns of the schema that `encoding` names by id, or else of the latest one of `topic`.
@@ -16,7 +16,7 @@ impl Formats {
         let id = match encoding.schema_id {
             Some(id) => id,
             None => {
-                let subject = subject(topic, side);
+                let subject = Layout { topic, side, encoding, columns: &[] }.subject();
                 let instead = if side == Side::Key { ", or use KEY_FORMAT='NONE' for no key" } else { "" };
                 let missing = || {
                     format!(
@@ -29,13 +29,16 @@ impl Formats {
         let unusable = |cause: String| {
             FormatError::Invalid(format!("the {side} schema of {topic}, with id {id}, cannot be used: {cause}"))
         };
-        let (_, document) = self.fetch(id, encoding.format)?;
-        let ty = match encoding.format {
-            Format::Avro => Node::parse(&document).map(|node| node.sql_type()),
+        let (_, document) = self.fetch(id, encoding.format.plain())?;
+        let ty = match encoding.format.plain() {
+            Format::Avro => Model::parse(&document).map(|model| model.root.sql_type()),
             Format::Protobuf => message_of(&document, encoding).map(|message| Some(SqlType::Struct(message.fields()))),
             _ => json_schema::sql_type(&document),
         };
         let mut ty = ty.and_then(|ty| ty.ok_or_else(|| "it is only null".to_owned())).map_err(unusable)?;
+        if encoding.format.is_debezium() {
+            ty = debezium::columns(ty, side, &document).map_err(unusable)?;
+        }
         if encoding.schema_id.is_none() {
             upper_case(&mut ty).map_err(unusable)?;
         }
@@ -52,12 +55,12 @@ impl Formats {
             Some(id) => self.fetch(id, layout.encoding.format)?.0,
             None => generated_schema(layout.encoding, layout.columns)?,
         };
-        self.registry()?.register(&subject(layout.topic, layout.side), &schema, None).map(drop)
+        self.registry()?.register(&layout.subject(), &schema, None).map(drop)
     }
 
     /// The latest schema of the layout's topic, if its columns can be written with it.
     pub fn latest_fitting(&self, layout: Layout) -> Result<Option<SchemaId>, FormatError> {
-        let Some((id, _)) = self.registry()?.version(&subject(layout.topic, layout.side), None)? else {
+        let Some((id, _)) = self.registry()?.version(&layout.subject(), None)? else {
             return Ok(None);
         };
         let encoding = Encoding { schema_id: Some(id), ..layout.encoding.clone() };
@@ -69,18 +72,19 @@ impl Formats {
     }
 
     pub(crate) fn fetch(&self, id: SchemaId, format: Format) -> Result<(Schema, Document), FormatError> {
-        let registry = self.registry()?;
-        let schema = registry.schema(id)?;
+        let schema = self.schema_for(id, format)?;
+        let document = schema.resolve(self.registry()?)?;
+        Ok((schema, document))
+    }
+
+    pub(crate) fn schema_for(&self, id: SchemaId, format: Format) -> Result<Schema, FormatError> {
+        let schema = self.registry()?.schema(id)?;
         let schema =
             schema.ok_or_else(|| FormatError::Invalid(format!("Schema Registry has no schema with id {id}")))?;
-        if schema.language.format() != format {
-            return Err(FormatError::Invalid(format!(
-                "schema {id} is for the {} format, not {format}",
-                schema.language.format()
-            )));
+        match schema.language.format() {
+            own if own == format => Ok(schema),
+            own => Err(FormatError::Invalid(format!("schema {id} is for the {own} format, not {format}"))),
         }
-        let document = schema.resolve(registry)?;
-        Ok((schema, document))
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use freshet_cli::printable;
-use freshet_engine::Settings;
+use freshet_settings::Settings;
 
 use crate::settings::SettingArguments;
 

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use freshet_cli::{Client, Credentials, Error, Login};
-use freshet_server::Role;
+use freshet_session::Role;
 use freshet_tls::{KeyStore, TrustStore};
 
 #[derive(clap::Args)]

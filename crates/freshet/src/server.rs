@@ -3,8 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use freshet_engine::{Engine, Settings};
+use freshet_engine::Engine;
 use freshet_server::{Exposure, Security};
+use freshet_settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use freshet_engine::Settings;
+use freshet_settings::Settings;
 
 #[derive(clap::Args)]
 pub struct SettingSources {

@@ -27,6 +27,9 @@ pub trait Log: Send + Sync {
         Ok(self.describe_topic(topic)?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))?.partitions)
     }
 
+    /// Fails if the topic does not exist. One that is deleted and created again gets another id.
+    fn topic_id(&self, name: &str) -> Result<TopicId>;
+
     /// The topic's effective settings, under Kafka's names.
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>>;
 
@@ -121,17 +124,17 @@ pub trait Writer: Send {
     fn abort(&mut self) -> Result<()>;
 }
 
-/// A member of a group: it reads its share of the partitions, and commits what it wrote together with its offsets.
+/// A member of a group: it reads the partitions assigned to it, and commits what it wrote together with its offsets.
 ///
 /// Topics with equal partition counts are shared out alike: one member gets partition `n` of each. A member cannot
 /// commit once the group has given its partitions to another. Dropping a member is a crash: one that joins with the
 /// same id soon after takes its place without waiting for the session to time out.
 pub trait Member: Reader + Writer {
-    /// Keeps the membership alive; call it often. Returns the whole new share when the group has rebalanced, which
+    /// Keeps the membership alive; call it often. Returns the whole new assignment when the group has rebalanced, which
     /// also calls the waker. Every input is then closed and the open transaction aborted: resume from
     /// [`Member::committed`].
     ///
-    /// Kafka takes every partition away while it rebalances, so an empty share may come before the next real one.
+    /// Kafka takes every partition away while it rebalances, so an empty assignment may come before the next real one.
     fn poll_assignment(&mut self) -> Result<Option<Vec<TopicPartition>>>;
 
     /// As [`Log::committed`], for this member's group.
@@ -176,6 +179,11 @@ impl NewTopic {
     pub fn new(name: impl Into<String>, partitions: u32) -> NewTopic {
         NewTopic { name: name.into(), partitions, replicas: None, settings: BTreeMap::new() }
     }
+
+    pub fn with_settings(self, settings: &[(&str, &str)]) -> NewTopic {
+        let settings = settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+        NewTopic { settings, ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -184,6 +192,9 @@ pub struct TopicInfo {
     pub partitions: u32,
     pub replicas: u16,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicId(pub u128);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
@@ -212,7 +223,7 @@ pub struct Membership {
     pub topics: Vec<String>,
 }
 
-/// The members of a group that share one seat in it.
+/// The members of a group that share one consumer in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Team {
     /// The static member id. Teams get ranges of partitions in the order of their ids: see [`team_of`].

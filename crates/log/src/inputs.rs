@@ -49,8 +49,8 @@ impl<T> Inputs<T> {
     }
 }
 
-pub(crate) fn check_assigned(share: &[TopicPartition], partition: &TopicPartition) -> Result<()> {
-    if share.contains(partition) { Ok(()) } else { Err(Error::Misuse(format!("{partition} is not assigned"))) }
+pub(crate) fn check_assigned(assignment: &[TopicPartition], partition: &TopicPartition) -> Result<()> {
+    if assignment.contains(partition) { Ok(()) } else { Err(Error::Misuse(format!("{partition} is not assigned"))) }
 }
 
 pub(crate) fn check_no_offsets<T>(offsets: &[T]) -> Result<()> {

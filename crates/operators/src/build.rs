@@ -5,7 +5,6 @@ use std::sync::Arc;
 use freshet_expr::{compile, compile_table_function};
 use freshet_plan::{JoinKind, Kind, Operation, QueryPlan, Source, StepId, WindowShape, Windowing};
 use freshet_sql::{Expr, Result};
-use freshet_state::Layout;
 
 use crate::aggregate::{self, Calls, Running, Usage};
 use crate::branch::Branch;
@@ -24,17 +23,14 @@ use crate::materialize_windows::MaterializeWindows;
 use crate::operator::{Operator, Previous, compile_all};
 use crate::project::Project;
 use crate::rekey::Rekey;
+use crate::step_state::StepState;
 use crate::throttle::Throttle;
 use crate::tiling::Tiling;
 use crate::top_n::TopN;
 
 /// `None` for the steps at a stage's edges, which the runtime carries out.
-pub(crate) fn build(
-    plan: &QueryPlan,
-    id: StepId,
-    layout: &mut Layout,
-    global_tables: &mut Vec<Arc<Source>>,
-) -> Result<Option<Box<dyn Operator>>> {
+pub(crate) fn build(state: &mut StepState, global_tables: &mut Vec<Arc<Source>>) -> Result<Option<Box<dyn Operator>>> {
+    let (plan, id) = (state.plan, state.step);
     let (step, output) = (&plan.steps[id], plan.shape(id));
     let Some(input) = step.inputs.first().map(|&input| plan.shape(input)) else { return Ok(None) };
     let columns = &input.columns[..];
@@ -52,13 +48,14 @@ pub(crate) fn build(
         Operation::Changes => Box::new(Changes),
         Operation::Subquery => Box::new(Subquery { key_width: output.key.len(), is_windowed: output.window.is_some() }),
         Operation::Union => Box::new(Union),
-        Operation::Materialize { ttl } => Box::new(Materialize::new(columns.len(), *ttl, layout)),
-        Operation::MaterializeWindows { kept_for } => Box::new(MaterializeWindows::new(*kept_for, layout)),
-        Operation::Filter { condition } => Box::new(Filter { condition: compile(condition, columns)? }),
+        Operation::Materialize { ttl } => Box::new(Materialize::new(columns.len(), *ttl, state)),
+        Operation::MaterializeWindows { kept_for } => Box::new(MaterializeWindows::new(*kept_for, state)),
+        Operation::Filter { condition, history } => Box::new(Filter::new(condition, history, state)?),
         Operation::Project { expressions } => {
             Box::new(Project { expressions: compile_all(expressions, columns)?, previous: previous_after(plan, id) })
         }
         Operation::Explode { calls } => Box::new(Explode {
+            width: columns.len(),
             functions: calls.iter().map(|call| compile_table_function(call, columns)).collect::<Result<_>>()?,
         }),
         Operation::Rekey { key, from_key } => {
@@ -69,9 +66,7 @@ pub(crate) fn build(
                 old_width: input.key.len(),
             })
         }
-        Operation::GroupBy { key } => {
-            Box::new(GroupBy { key: compile_all(key, columns)?, keeps_window: output.window.is_some() })
-        }
+        Operation::GroupBy { key } => Box::new(GroupBy::new(key, state)?),
         Operation::Aggregate { calls, window, limits, ttl } => {
             let usage = match window {
                 Some(Windowing { shape: WindowShape::Session { .. } | WindowShape::Sliding { .. }, .. }) => {
@@ -80,33 +75,33 @@ pub(crate) fn build(
                 _ if input.kind == Kind::Table => Usage::AddsAndRetracts,
                 _ => Usage::Adds,
             };
-            let calls = Calls::new(calls, columns, *limits, usage, previous_after(plan, id), layout)?;
-            aggregate::build(calls, *window, *ttl, layout)?
+            let calls = Calls::new(calls, *limits, usage, previous_after(plan, id), state)?;
+            aggregate::build(calls, *window, *ttl, state)?
         }
         Operation::Deduplicate { by, within, grace } => {
-            Box::new(Deduplicate::new(compile_all(by, columns)?, *within, *grace, layout))
+            Box::new(Deduplicate::new(compile_all(by, columns)?, *within, *grace, state))
         }
         Operation::Running { partition_by, calls, limits } => Box::new(Running {
             partition_by: compile_all(partition_by, columns)?,
-            calls: Calls::new(calls, columns, *limits, Usage::Adds, Previous::Unused, layout)?,
-            partitions: layout.add_keyed(),
+            calls: Calls::new(calls, *limits, Usage::Adds, Previous::Unused, state)?,
+            partitions: state.keyed("partitions"),
         }),
         Operation::AssignWindows { shape } => Box::new(Tiling::of(*shape)?),
-        Operation::TopN(ranking) => Box::new(TopN::new(ranking, input, output, layout)?),
+        Operation::TopN(ranking) => Box::new(TopN::new(ranking, input, output, state)?),
         Operation::StreamStreamJoin { kind, before, after, grace, equal, condition } => {
             let of_side =
                 |side: usize, columns| equal.iter().map(|pair| compile(&pair[side], columns)).collect::<Result<_>>();
             let equal = [of_side(0, columns)?, of_side(1, right_columns())?];
             let shape = join_shape(kind, right_columns().len(), condition)?;
-            Box::new(StreamStreamJoin::new(shape, equal, *before, *after, *grace, layout))
+            Box::new(StreamStreamJoin::new(shape, equal, *before, *after, *grace, state))
         }
         Operation::StreamTableJoin { kind, condition } => Box::new(StreamTableJoin {
             shape: join_shape(kind, right_columns().len(), condition)?,
-            table: layout.add_keyed(),
+            table: state.keyed("right"),
         }),
         Operation::TableTableJoin { kind, condition } => Box::new(TableTableJoin {
             shape: join_shape(kind, right_columns().len(), condition)?,
-            tables: [layout.add_keyed(), layout.add_keyed()],
+            tables: [state.keyed("left"), state.keyed("right")],
         }),
         Operation::GlobalJoin { kind, table, key, condition } => {
             global_tables.push(table.clone());
@@ -115,16 +110,16 @@ pub(crate) fn build(
         }
         Operation::ForeignKeySubscribe { foreign_key } => Box::new(foreign_key::Subscribe {
             foreign_key: compile_all(foreign_key, columns)?,
-            references: layout.add_keyed(),
-            versions: layout.add_register(),
+            references: state.keyed("references"),
+            versions: state.register("version"),
         }),
         Operation::ForeignKeyJoin { kind, condition } => Box::new(foreign_key::Join {
             shape: join_shape(kind, right_columns().len(), condition)?,
-            right_rows: layout.add_keyed(),
-            subscriptions: layout.add_ordered(),
+            right_rows: state.keyed("right"),
+            subscriptions: state.ordered("subscriptions"),
         }),
-        Operation::ForeignKeyResolve => Box::new(foreign_key::Resolve { versions: layout.add_keyed() }),
-        Operation::Throttle { every } => Box::new(Throttle::new(*every, input.window, layout)),
+        Operation::ForeignKeyResolve => Box::new(foreign_key::Resolve { versions: state.keyed("versions") }),
+        Operation::Throttle { every } => Box::new(Throttle::new(*every, input.window, state)),
         Operation::Branch { taking } => {
             let (width, conditions) = (output.columns.len(), columns.len() - output.columns.len());
             Box::new(Branch {

@@ -1,11 +1,12 @@
 //! `DEDUPLICATE BY`.
 
 use freshet_expr::Compiled;
-use freshet_state::{KeyedId, Layout};
+use freshet_state::KeyedId;
 use freshet_types::{Millis, Value};
 
 use crate::expiry::Expiry;
 use crate::operator::{Next, Operator, Side};
+use crate::step_state::StepState;
 use crate::{Result, Row, Task};
 
 pub(crate) struct Deduplicate {
@@ -16,9 +17,9 @@ pub(crate) struct Deduplicate {
 }
 
 impl Deduplicate {
-    pub fn new(by: Vec<Compiled>, within: Millis, grace: Millis, layout: &mut Layout) -> Deduplicate {
-        let last_seen = layout.add_keyed();
-        Deduplicate { by, within, last_seen, expiry: Expiry::new(last_seen, within + grace, layout) }
+    pub fn new(by: Vec<Compiled>, within: Millis, grace: Millis, state: &mut StepState) -> Deduplicate {
+        let last_seen = state.keyed("seen");
+        Deduplicate { by, within, last_seen, expiry: Expiry::new(last_seen, within + grace, state) }
     }
 }
 
@@ -49,6 +50,6 @@ impl Operator for Deduplicate {
     }
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
-        self.expiry.remove(limit, task, |_, _, _, _| Ok(()))
+        self.expiry.purge(limit, task)
     }
 }

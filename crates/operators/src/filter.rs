@@ -1,24 +1,64 @@
 //! `WHERE`, `HAVING` and `QUALIFY`.
 
-use freshet_expr::Compiled;
+use freshet_expr::{Compiled, Replay, compile};
+use freshet_plan::FilterHistory;
+use freshet_sql::Expr;
 use freshet_types::Value;
 
+use crate::ledger::Ledger;
 use crate::operator::{Next, Operator, Side};
+use crate::step_state::StepState;
 use crate::{Result, Row, Task};
 
+const PASSED: &[Value] = &[Value::Boolean(true)];
+const FAILED: &[Value] = &[Value::Boolean(false)];
+
 pub(crate) struct Filter {
-    pub condition: Compiled,
+    condition: Compiled,
+    /// Whether each row of a table has passed.
+    ledger: Option<Ledger>,
+    /// The condition that the rows with no note have met.
+    replay: Replay,
+}
+
+impl Filter {
+    pub fn new(condition: &Expr, history: &FilterHistory, state: &mut StepState) -> freshet_sql::Result<Filter> {
+        let (plan, id) = (state.plan, state.step);
+        let columns = &plan.shape(id).columns;
+        let first = if let FilterHistory::ChangedFrom(first) = history { first } else { condition };
+        let replay = Replay::of(std::slice::from_ref(first), columns, plan.rules)?;
+        let ledger = Ledger::unless(replay.is_exact() && *history == FilterHistory::Unchanged, state);
+        Ok(Filter { condition: compile(condition, columns)?, ledger, replay })
+    }
 }
 
 impl Operator for Filter {
     /// In a table, a row that stops matching is deleted, and one that never matched is not mentioned.
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
-        let mut matches = |values: &&[Value<'a>]| task.holds(&self.condition, values, next.arena);
-        let values = row.values.filter(&mut matches);
-        let previous = row.previous.filter(matches);
+        let arena = next.arena;
+        let has_passed = |noted: Option<&[Value]>, values| {
+            noted.map_or_else(|| self.replay.eval(values, arena) == PASSED, |noted| noted == PASSED)
+        };
+        let (values, noted) = match &self.ledger {
+            // A pull query shows the table as it was written.
+            Some(ledger) if next.is_pull => {
+                let noted = ledger.committed(&row, arena, task)?;
+                (row.values.filter(|values| has_passed(noted, values)), None)
+            }
+            ledger => {
+                let values = row.values.filter(|values| task.holds(&self.condition, values, arena));
+                let note = row.values.map(|_| if values.is_some() { PASSED } else { FAILED });
+                (values, ledger.as_ref().map_or(Ok(None), |ledger| ledger.replace(&row, note, arena, task))?)
+            }
+        };
+        let previous = row.previous.filter(|previous| has_passed(noted, previous));
         if values.is_none() && previous.is_none() {
             return Ok(());
         }
         next.emit(Row { values, previous, ..row }, task)
+    }
+
+    fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
+        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.purge(limit, task))
     }
 }

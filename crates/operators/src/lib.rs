@@ -11,8 +11,10 @@
 //! ```
 //!
 //! Each row goes through the whole stage before the next one enters, so no result depends on where a batch ends.
+//! A step with more to do than its [`Output`] has room for leaves the rest in the stage's [`Backlog`].
 
 mod aggregate;
+mod backlog;
 mod branch;
 mod build;
 mod compose;
@@ -22,6 +24,7 @@ mod explode;
 mod filter;
 mod group_by;
 mod join;
+mod ledger;
 mod materialize;
 mod materialize_windows;
 mod operator;
@@ -30,6 +33,7 @@ mod project;
 mod rekey;
 mod row;
 mod segments;
+mod step_state;
 mod stream_time;
 mod task;
 mod throttle;
@@ -39,10 +43,11 @@ mod timers;
 mod top_n;
 mod topology;
 
+pub use backlog::Backlog;
 pub use row::Row;
 pub use task::{Buffers, Notice, Output, Task};
 pub use timers::Waiting;
-pub use topology::{Cut, Entry, Stage, Topology, stage_of_each_step};
+pub use topology::{Entry, Stage, Topology};
 
 pub type Result<T, E = Stop> = std::result::Result<T, E>;
 
@@ -61,7 +66,7 @@ impl From<freshet_state::Error> for Stop {
     }
 }
 
-/// An aggregate that cannot take a row, as when a sum overflows, would be wrong from then on.
+/// An aggregate that cannot take a row, as when a list outgrows its bound, would be wrong from then on.
 impl From<freshet_expr::EvalError> for Stop {
     fn from(error: freshet_expr::EvalError) -> Stop {
         Stop::Failed(format!("an aggregate failed: {error}").into())

@@ -1,12 +1,14 @@
 //! Keeps the present rows of a table.
 
 use freshet_plan::{Keys, Lookup};
-use freshet_state::{KeyedId, Layout, Scan};
+use freshet_state::{KeyedId, Scan};
 use freshet_types::{Millis, Value, key_codec};
 
+use crate::backlog::Job;
 use crate::expiry::Expiry;
 use crate::operator::{Next, Operator, Side};
 use crate::row::{Timed, widened};
+use crate::step_state::StepState;
 use crate::{Notice, Result, Row, Task};
 
 pub(crate) struct Materialize {
@@ -16,9 +18,9 @@ pub(crate) struct Materialize {
 }
 
 impl Materialize {
-    pub fn new(width: usize, ttl: Option<Millis>, layout: &mut Layout) -> Materialize {
-        let rows = layout.add_keyed();
-        Materialize { rows, width, ttl: ttl.map(|ttl| Expiry::new(rows, ttl, layout)) }
+    pub fn new(width: usize, ttl: Option<Millis>, state: &mut StepState) -> Materialize {
+        let rows = state.keyed("rows");
+        Materialize { rows, width, ttl: ttl.map(|ttl| Expiry::new(rows, ttl, state)) }
     }
 }
 
@@ -28,6 +30,9 @@ impl Operator for Materialize {
         if let Some(ttl) = &self.ttl {
             ttl.stream_time.observe(row.time, task);
             self.advance(next, task)?;
+            if task.is_suspended() {
+                return next.put_off(Job::Resume(row, Side::Left, b""), task);
+            }
         }
         let key = task.key_bytes(key, next.arena);
         let (slot, stored) = task.load(self.rows, key, next.arena)?;
@@ -41,10 +46,14 @@ impl Operator for Materialize {
         self.advance(next, task)
     }
 
+    fn resume<'a>(&'a self, row: Row<'a>, side: Side, _: &[u8], next: Next<'a>, task: &mut Task) -> Result<()> {
+        self.process(row.widened(self.width, next.arena), side, next, task)
+    }
+
     #[inline]
     fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
         let Some(ttl) = &self.ttl else { return Ok(()) };
-        ttl.remove(usize::MAX, task, |mut key, stored, arena, task| {
+        ttl.remove(next, task, |mut key, stored, arena, task| {
             let tombstone = Row::new(Some(key_codec::read_key(&mut key, arena)?), stored.time, None);
             next.using(arena).emit(Row { previous: Some(widened(stored.values, self.width, arena)), ..tombstone }, task)
         })

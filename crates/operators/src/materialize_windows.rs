@@ -1,12 +1,12 @@
 //! Keeps the present rows of a windowed table, until their windows are old.
 
 use freshet_plan::Lookup;
-use freshet_state::Layout;
 use freshet_types::key_codec::read_i64;
 use freshet_types::{Millis, Timestamp, Window};
 
 use crate::operator::{Next, Operator, Side};
 use crate::row::Timed;
+use crate::step_state::StepState;
 use crate::stream_time::StreamTime;
 use crate::timelines::{Timelines, numbered};
 use crate::{Notice, Result, Row, Task};
@@ -18,8 +18,11 @@ pub(crate) struct MaterializeWindows {
 }
 
 impl MaterializeWindows {
-    pub fn new(kept_for: Millis, layout: &mut Layout) -> MaterializeWindows {
-        MaterializeWindows { rows: Timelines::new(kept_for, layout), stream_time: StreamTime::new(layout) }
+    pub fn new(kept_for: Millis, state: &mut StepState) -> MaterializeWindows {
+        MaterializeWindows {
+            rows: Timelines::new(kept_for, "rows", state),
+            stream_time: StreamTime::new("time", state),
+        }
     }
 }
 

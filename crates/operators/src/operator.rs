@@ -6,12 +6,26 @@ use freshet_expr::Compiled;
 use freshet_plan::Lookup;
 use freshet_sql::Expr;
 use freshet_state::Visitor;
+use freshet_types::codec::{Corrupt, read_array};
 use freshet_types::{Arena, Field, Timestamp};
 
+use crate::backlog::Job;
 use crate::{Result, Row, Task, Waiting};
 
 pub(crate) trait Operator: Send + Sync {
     fn process<'a>(&'a self, row: Row<'a>, side: Side, next: Next<'a>, task: &mut Task) -> Result<()>;
+
+    /// Goes on from the `cursor` that it gave to [`Next::put_off`].
+    fn resume<'a>(
+        &'a self,
+        _row: Row<'a>,
+        _side: Side,
+        _cursor: &[u8],
+        _next: Next<'a>,
+        _task: &mut Task,
+    ) -> Result<()> {
+        Err(Corrupt.into())
+    }
 
     /// Emits what is due now that the task's horizon has moved.
     fn advance(&self, _next: Next, _task: &mut Task) -> Result<()> {
@@ -101,7 +115,14 @@ impl<'a> Next<'a> {
         if let Some(count) = task.buffers.rows.get_mut(self.step as usize) {
             *count += 1;
         }
+        self.pass_on(row, task)
+    }
+
+    /// As [`Next::emit`], for a row that has been counted.
+    #[inline]
+    pub fn pass_on(self, row: Row<'a>, task: &mut Task) -> Result<()> {
         match self.target {
+            Target::Node(..) if task.is_suspended() => self.put_off(Job::Emit(row), task),
             Target::Node(position, side) => {
                 let node = &self.nodes[position];
                 node.operator.process(row, side, Next { target: node.target, step: node.step, ..self }, task)
@@ -109,6 +130,33 @@ impl<'a> Next<'a> {
             Target::Exit(exit) => task.output.write(exit, &row),
             Target::Nowhere => Ok(()),
         }
+    }
+
+    /// Leaves `job` to the operator whose rows go here, and suspends the task.
+    #[cold]
+    pub fn put_off(self, job: Job, task: &mut Task) -> Result<()> {
+        task.buffers.put_off.push((self.step, job.to_bytes()));
+        Ok(())
+    }
+
+    /// Runs `each` on `items` while the task has room, and at least once. Then it puts off the rest of `row`, with
+    /// the number that `cursor` gives for the next item: see [`numeric_cursor`].
+    #[inline]
+    pub fn fan_out<T>(
+        self,
+        row: Row<'a>,
+        items: impl Iterator<Item = T>,
+        cursor: impl Fn(&T) -> i64,
+        task: &mut Task,
+        mut each: impl FnMut(T, &mut Task) -> Result<()>,
+    ) -> Result<()> {
+        for (done, item) in items.enumerate() {
+            if done > 0 && !task.has_room() {
+                return self.put_off(Job::Resume(row, Side::Left, &cursor(&item).to_be_bytes()), task);
+            }
+            each(item, task)?;
+        }
+        Ok(())
     }
 
     /// For a branch, whose exits follow one another, as its write steps follow it.
@@ -140,6 +188,11 @@ impl<'a> Next<'a> {
         })?;
         outcome
     }
+}
+
+/// What [`Next::fan_out`] has put off at.
+pub(crate) fn numeric_cursor(mut cursor: &[u8]) -> Result<i64, Corrupt> {
+    read_array(&mut cursor).map(i64::from_be_bytes)
 }
 
 pub(crate) fn compile_all(expressions: &[Expr], columns: &[Field]) -> freshet_sql::Result<Vec<Compiled>> {

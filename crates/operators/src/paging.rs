@@ -35,30 +35,44 @@ impl<'k> Entries<'k> {
         Ok(found.into_bump_slice_mut())
     }
 
-    /// Passes `visit` each key and value, with memory that does not grow with their number.
+    /// Passes `visit` each key and value, with memory that does not grow with their number. It stops where the task has
+    /// no more room, after at least one, and returns the key to go on from.
+    #[inline]
     pub fn for_each(
         self,
         arena: &Arena,
         task: &mut Task,
         mut visit: impl for<'a> FnMut(&'a [u8], &'a [u8], &'a Arena, &mut Task) -> Result<()>,
-    ) -> Result<()> {
-        let mut visit_page = |entries: Entries, arena: &Arena, task: &mut Task| -> Result<Option<Vec<u8>>> {
-            let page = entries.first(PAGE + 1, arena, task)?;
-            page.iter().take(PAGE).try_for_each(|(key, value)| visit(key, value, arena, task))?;
-            Ok(page.get(PAGE).map(|(rest, _)| rest.to_vec()))
+    ) -> Result<Option<Vec<u8>>> {
+        let mut is_first = true;
+        // Breaks with the result, or continues with the key that begins the next page.
+        let mut visit_page = |entries: Entries, arena: &Arena, task: &mut Task| -> Result<ControlFlow<_, Vec<u8>>> {
+            for (position, (key, value)) in entries.first(PAGE + 1, arena, task)?.iter().enumerate() {
+                if position == PAGE {
+                    return Ok(ControlFlow::Continue(key.to_vec()));
+                }
+                if !std::mem::take(&mut is_first) && !task.has_room() {
+                    return Ok(ControlFlow::Break(Some(key.to_vec())));
+                }
+                visit(key, value, arena, task)?;
+            }
+            Ok(ControlFlow::Break(None))
         };
-        let (mut rest, mut later_pages) = (visit_page(self, arena, task)?, Arena::new());
-        while let Some(from) = rest {
+        let (mut flow, mut later_pages) = (visit_page(self, arena, task)?, Arena::new());
+        loop {
             later_pages.reset();
-            rest = visit_page(Entries { from: &from, ..self }, &later_pages, task)?;
+            flow = match flow {
+                ControlFlow::Continue(from) => visit_page(Entries { from: &from, ..self }, &later_pages, task)?,
+                ControlFlow::Break(rest) => return Ok(rest),
+            };
         }
-        Ok(())
     }
 
-    pub fn delete(self, arena: &Arena, task: &mut Task) -> Result<()> {
-        self.for_each(arena, task, |key, _, _, task| {
-            task.state.ordered(self.store).group(self.prefix).delete(key);
-            Ok(())
-        })
+    /// Deletes the first `limit` of them, and returns their number.
+    pub fn delete(self, limit: usize, arena: &Arena, task: &mut Task) -> Result<usize> {
+        let found = self.first(limit, arena, task)?;
+        let mut group = task.state.ordered(self.store).group(self.prefix);
+        found.iter().for_each(|(key, _)| group.delete(key));
+        Ok(found.len())
     }
 }

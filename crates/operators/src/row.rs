@@ -21,6 +21,9 @@ const HAS_VALUES: u8 = 4;
 const HAS_PREVIOUS: u8 = 8;
 
 impl<'a> Row<'a> {
+    /// For work that no row has brought about.
+    pub(crate) const NONE: Row<'a> = Row { key: None, window: None, time: Timestamp(0), values: None, previous: None };
+
     pub fn new(key: Option<&'a [Value<'a>]>, time: Timestamp, values: Option<&'a [Value<'a>]>) -> Row<'a> {
         Row { key, window: None, time, values, previous: None }
     }

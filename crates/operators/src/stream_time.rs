@@ -1,9 +1,10 @@
 //! An operator's own notion of now.
 
-use freshet_state::{Layout, RegisterId};
+use freshet_state::RegisterId;
 use freshet_types::Timestamp;
 
 use crate::Task;
+use crate::step_state::StepState;
 
 /// The latest timestamp that has reached an operator, held back to the task's horizon. It never goes back.
 pub(crate) struct StreamTime {
@@ -13,8 +14,11 @@ pub(crate) struct StreamTime {
 }
 
 impl StreamTime {
-    pub fn new(layout: &mut Layout) -> StreamTime {
-        StreamTime { latest: layout.add_register(), floor: layout.add_register() }
+    pub fn new(name: &str, state: &mut StepState) -> StreamTime {
+        StreamTime {
+            latest: state.register(&format!("{name}.latest")),
+            floor: state.register(&format!("{name}.floor")),
+        }
     }
 
     #[inline]

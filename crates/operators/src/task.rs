@@ -26,6 +26,16 @@ pub struct Buffers {
     pub(crate) spare_arena: Arena,
     /// How many rows have left each step of the plan. Whoever wants them counted makes room, and takes the counts.
     pub rows: Vec<u64>,
+    /// The jobs that are not in the [`Backlog`](crate::Backlog) yet, each with its step.
+    pub(crate) put_off: Vec<(u32, Vec<u8>)>,
+}
+
+impl Buffers {
+    /// Whether work has been put off, and [`Stage::suspend`](crate::Stage::suspend) must be called.
+    #[inline]
+    pub fn is_suspended(&self) -> bool {
+        !self.put_off.is_empty()
+    }
 }
 
 /// Takes what leaves a stage.
@@ -34,6 +44,11 @@ pub trait Output {
     fn write(&mut self, exit: usize, row: &Row) -> Result<()>;
 
     fn notice(&mut self, notice: Notice);
+
+    /// Asked between the steps of a fan-out, which is suspended at a no. Only a stage with a backlog may be told no.
+    fn has_room(&mut self, _state: &TaskState) -> bool {
+        true
+    }
 }
 
 /// Something that went wrong with one row. The query goes on.
@@ -47,6 +62,16 @@ pub enum Notice<'a> {
 }
 
 impl Task<'_> {
+    #[inline]
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.buffers.is_suspended()
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&mut self) -> bool {
+        !self.is_suspended() && self.output.has_room(self.state)
+    }
+
     #[inline(always)]
     pub(crate) fn eval<'a>(&mut self, expr: &'a Compiled, values: &[Value<'a>], arena: &'a Arena) -> Value<'a> {
         match expr.as_column() {
@@ -57,8 +82,18 @@ impl Task<'_> {
 
     #[inline(always)]
     fn compute<'a>(&mut self, expr: &'a Compiled, values: &[Value<'a>], arena: &'a Arena) -> Value<'a> {
+        self.reporting(|failed_part| expr.eval_noting(values, arena, failed_part), Value::Null)
+    }
+
+    /// Reports a failure of `eval`, and one of a part that it went on without.
+    #[inline(always)]
+    pub(crate) fn reporting<T>(
+        &mut self,
+        eval: impl FnOnce(&Cell<Option<EvalError>>) -> Result<T, EvalError>,
+        fallback: T,
+    ) -> T {
         let failed_part = Cell::new(None);
-        let value = self.or_report(expr.eval_noting(values, arena, &failed_part), Value::Null);
+        let value = self.or_report(eval(&failed_part), fallback);
         failed_part.into_inner().into_iter().for_each(|error| self.report(error));
         value
     }
@@ -95,16 +130,20 @@ impl Task<'_> {
     }
 
     #[cold]
-    fn report(&mut self, error: EvalError) {
+    pub(crate) fn report(&mut self, error: EvalError) {
         self.output.notice(Notice::ExpressionFailed(&error));
     }
 
-    /// An aggregate's next state. A user's function that fails on a row keeps the state that it had.
+    /// Moves an aggregate on to its `next` state. False if a user's function has failed, and so passes over the row.
     #[inline(always)]
-    pub(crate) fn or_pass_over<T>(&mut self, next: Result<T, EvalError>, before: T) -> Result<T> {
+    pub(crate) fn or_pass_over<'a>(
+        &mut self,
+        state: &mut Value<'a>,
+        next: Result<Value<'a>, EvalError>,
+    ) -> Result<bool> {
         match next {
             Err(error) if !error.costs_one_row() => Err(error.into()),
-            next => Ok(self.or_report(next, before)),
+            next => Ok(self.or_report(next.map(Some), None).map(|next| *state = next).is_some()),
         }
     }
 

@@ -1,12 +1,14 @@
 //! `EMIT CHANGES EVERY`.
 
 use freshet_plan::WindowType;
-use freshet_state::{Layout, OrderedId, RegisterId};
+use freshet_state::{OrderedId, RegisterId};
 use freshet_types::{Millis, Timestamp};
 
+use crate::backlog::Job;
 use crate::join::identity;
 use crate::operator::{Next, Operator, Side};
 use crate::paging::Entries;
+use crate::step_state::StepState;
 use crate::{Notice, Result, Row, Task};
 
 /// What the `due` register holds, when that is not a time.
@@ -22,8 +24,18 @@ pub(crate) struct Throttle {
 }
 
 impl Throttle {
-    pub fn new(every: Millis, window: Option<WindowType>, layout: &mut Layout) -> Throttle {
-        Throttle { every, window, held: layout.add_ordered(), due: layout.add_register() }
+    pub fn new(every: Millis, window: Option<WindowType>, state: &mut StepState) -> Throttle {
+        Throttle { every, window, held: state.ordered("held"), due: state.register("due") }
+    }
+
+    /// Emits the held rows whose keys are `from` or later.
+    fn release(&self, from: &[u8], next: Next, task: &mut Task) -> Result<()> {
+        let rest =
+            Entries { from, ..Entries::all(self.held, b"") }.for_each(next.arena, task, |key, row, arena, task| {
+                task.state.ordered(self.held).group(b"").delete(key);
+                next.using(arena).emit(Row::read(row, arena)?, task)
+            })?;
+        rest.map_or(Ok(()), |rest| next.put_off(Job::Resume(Row::NONE, Side::Left, &rest), task))
     }
 }
 
@@ -49,15 +61,16 @@ impl Operator for Throttle {
             // The clock may have been set back, or be another server's.
             due => longest.min(Timestamp(due)),
         };
-        if due > wall_clock {
+        // While the task is suspended, rows that come before these may still be on their way.
+        if due > wall_clock || task.buffers.is_suspended() {
             *register = due.0;
             return Ok(Some(due));
         }
         *register = NOTHING_HELD;
-        Entries::all(self.held, b"").for_each(next.arena, task, |key, row, arena, task| {
-            task.state.ordered(self.held).group(b"").delete(key);
-            next.using(arena).emit(Row::read(row, arena)?, task)
-        })?;
-        Ok(None)
+        self.release(b"", next, task).map(|()| None)
+    }
+
+    fn resume<'a>(&'a self, _: Row<'a>, _: Side, cursor: &[u8], next: Next<'a>, task: &mut Task) -> Result<()> {
+        self.release(cursor, next, task)
     }
 }

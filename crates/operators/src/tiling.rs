@@ -3,7 +3,7 @@
 use freshet_plan::{Calendar, WindowShape};
 use freshet_types::{Millis, Timestamp, Value, Window};
 
-use crate::operator::{Next, Operator, Side};
+use crate::operator::{Next, Operator, Side, numeric_cursor};
 use crate::row::joined;
 use crate::{Result, Row, Task};
 
@@ -45,15 +45,30 @@ impl Tiling {
             Tiling::Calendar(calendar) => Window { start, end: calendar.end_of(start) },
         }
     }
+
+    fn emit_from<'a>(self, row: Row<'a>, first_start: Timestamp, next: Next<'a>, task: &mut Task) -> Result<()> {
+        let Some(values) = row.values else { return Ok(()) };
+        let windows = self.windows_of(row.time).filter(|window| window.start >= first_start);
+        next.fan_out(
+            row,
+            windows,
+            |window| window.start.0,
+            task,
+            |window, task| {
+                let bounds = [window.start.0, window.end.0].map(Value::BigInt);
+                next.emit(Row { window: Some(window), values: Some(joined(values, &bounds, next.arena)), ..row }, task)
+            },
+        )
+    }
 }
 
 /// Gives a row once for each of its windows.
 impl Operator for Tiling {
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
-        let Some(values) = row.values else { return Ok(()) };
-        self.windows_of(row.time).try_for_each(|window| {
-            let bounds = [window.start.0, window.end.0].map(Value::BigInt);
-            next.emit(Row { window: Some(window), values: Some(joined(values, &bounds, next.arena)), ..row }, task)
-        })
+        self.emit_from(row, Timestamp::MIN, next, task)
+    }
+
+    fn resume<'a>(&'a self, row: Row<'a>, _: Side, cursor: &[u8], next: Next<'a>, task: &mut Task) -> Result<()> {
+        self.emit_from(row, Timestamp(numeric_cursor(cursor)?), next, task)
     }
 }

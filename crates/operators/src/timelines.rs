@@ -3,12 +3,13 @@
 use std::ops::RangeInclusive;
 
 use freshet_plan::Keys;
-use freshet_state::{Layout, OrderedId, Scan};
+use freshet_state::{OrderedId, Scan};
 use freshet_types::key_codec::{read_i64, read_key, time_key};
 use freshet_types::{Arena, Millis, Timestamp, Value};
 
 use crate::operator::Next;
 use crate::paging::Entries;
+use crate::step_state::StepState;
 use crate::timers::Timers;
 use crate::{Result, Task};
 
@@ -21,8 +22,8 @@ pub(crate) struct Timelines {
 }
 
 impl Timelines {
-    pub fn new(kept_for: Millis, layout: &mut Layout) -> Timelines {
-        Timelines { store: layout.add_ordered(), kept_for, expiry: Timers::new(layout) }
+    pub fn new(kept_for: Millis, name: &str, state: &mut StepState) -> Timelines {
+        Timelines { store: state.ordered(name), kept_for, expiry: Timers::new(&format!("{name}.expiry"), state) }
     }
 
     /// Call it before changing the entries of `key`, if that will leave one at `time`.
@@ -62,7 +63,7 @@ impl Timelines {
         task: &mut Task,
         emit: impl for<'a> Fn(&'a [Value<'a>], &[u8], &[u8], Next<'a>, &mut Task) -> Result<()>,
     ) -> Result<Option<Timestamp>> {
-        closing.fire_due(until, task, |timer, arena, task| {
+        closing.fire_due(until, next, task, |timer, arena, task| {
             let mut entry = timer.id;
             let key = read_key(&mut entry, arena)?;
             let mut group = task.state.ordered(self.store).group(&timer.id[..timer.id.len() - entry.len()]);
@@ -73,17 +74,18 @@ impl Timelines {
 
     pub fn purge(&self, now: Timestamp, limit: usize, task: &mut Task) -> Result<()> {
         let until = time_key(self.oldest_kept(now));
-        let fired = self.expiry.fire_some(now, limit, task, |timer, arena, task| {
+        self.expiry.fire_some(now, limit, task, |timer, limit, arena, task| {
             let all = Entries::all(self.store, timer.id);
-            Entries { until: &until, ..all }.delete(arena, task)?;
-            if let [(first, _)] = (Entries { from: &until, ..all }).first(1, arena, task)? {
+            let deleted = Entries { until: &until, ..all }.delete(limit, arena, task)?;
+            if deleted == limit {
+                self.expiry.ensure(timer.due, timer.id, task);
+            } else if let [(first, _)] = (Entries { from: &until, ..all }).first(1, arena, task)? {
                 // Waiting a little longer deletes a busy key's entries in bulk.
                 let due = (Timestamp(read_i64(first)?) + self.kept_for).max(now + Millis(self.kept_for.0 / 2));
                 self.expiry.ensure(due + Millis(1), timer.id, task);
             }
-            Ok(())
-        });
-        fired.map(drop)
+            Ok(deleted)
+        })
     }
 
     /// Passes `emit` the committed entries of `keys` within `times`: the key, the entry's own key, and its value.

@@ -1,10 +1,15 @@
 //! Things to do when stream time reaches them, kept in the task's state.
 
-use freshet_state::{Layout, OrderedId, RegisterId};
+use std::cell::Cell;
+
+use freshet_state::{OrderedId, RegisterId};
 use freshet_types::key_codec::{read_i64, time_key};
 use freshet_types::{Arena, Millis, Timestamp};
 
+use crate::backlog::Job;
+use crate::operator::Next;
 use crate::paging::Entries;
+use crate::step_state::StepState;
 use crate::{Result, Task};
 
 /// Results that are held back until a stream time.
@@ -17,6 +22,8 @@ pub struct Waiting {
 
 /// How many timers are taken from the store at once.
 const BATCH: usize = 64;
+/// A timer whose time has saturated is never due.
+const LAST_DUE: Timestamp = Timestamp(i64::MAX - 1);
 
 pub(crate) struct Timers {
     /// Keyed by the time that a timer is due, and its id.
@@ -33,8 +40,8 @@ pub(crate) struct Timer<'a> {
 }
 
 impl Timers {
-    pub fn new(layout: &mut Layout) -> Timers {
-        Timers { store: layout.add_ordered(), earliest: layout.add_register() }
+    pub fn new(name: &str, state: &mut StepState) -> Timers {
+        Timers { store: state.ordered(name), earliest: state.register(&format!("{name}.earliest")) }
     }
 
     /// No timer with this time and id may be set already.
@@ -54,34 +61,61 @@ impl Timers {
     }
 
     /// Removes each timer that is due at `now`, earliest first, and passes it to `fire`, which may set later ones.
-    /// Returns when the last was due.
+    /// Those that the task has no room for are left to the operator's `advance`. Returns when the last was due.
     #[inline]
     pub fn fire_due(
         &self,
         now: Timestamp,
+        next: Next,
         task: &mut Task,
         fire: impl for<'a> FnMut(Timer<'a>, &'a Arena, &mut Task) -> Result<()>,
     ) -> Result<Option<Timestamp>> {
-        self.fire_some(now, usize::MAX, task, fire)
+        let mut is_first = true;
+        let has_room =
+            |task: &mut Task| if std::mem::take(&mut is_first) { !task.is_suspended() } else { task.has_room() };
+        let last_due = self.fire_while(now, has_room, task, fire)?;
+        if self.earliest(task) <= now.min(LAST_DUE) {
+            next.put_off(Job::Advance, task)?;
+        }
+        Ok(last_due)
     }
 
-    /// As [`Timers::fire_due`], for at most about `limit` of them.
-    #[inline]
+    /// For cleaning up after a commit. `fire` may delete the number of entries that it is given, and returns how many
+    /// it did. This stops once they add up to `limit`.
     pub fn fire_some(
         &self,
         now: Timestamp,
         limit: usize,
         task: &mut Task,
+        mut fire: impl for<'a> FnMut(Timer<'a>, usize, &'a Arena, &mut Task) -> Result<usize>,
+    ) -> Result<()> {
+        let left = Cell::new(limit);
+        let fired = self.fire_while(
+            now,
+            |_| left.get() > 0,
+            task,
+            |timer, arena, task| {
+                fire(timer, left.get(), arena, task).map(|deleted| left.set(left.get().saturating_sub(deleted.max(1))))
+            },
+        );
+        fired.map(drop)
+    }
+
+    #[inline]
+    fn fire_while(
+        &self,
+        now: Timestamp,
+        mut goes_on: impl FnMut(&mut Task) -> bool,
+        task: &mut Task,
         mut fire: impl for<'a> FnMut(Timer<'a>, &'a Arena, &mut Task) -> Result<()>,
     ) -> Result<Option<Timestamp>> {
-        // A timer whose time has saturated is never due.
-        let now = now.min(Timestamp::MAX - Millis(1));
+        let now = now.min(LAST_DUE);
         if self.earliest(task) > now {
             return Ok(None);
         }
-        let (mut arena, mut fired, mut last_due) = (std::mem::take(&mut task.buffers.spare_arena), 0, None);
+        let (mut arena, mut has_stopped, mut last_due) = (std::mem::take(&mut task.buffers.spare_arena), false, None);
         let until = time_key(now + Millis(1));
-        while self.earliest(task) <= now && fired < limit {
+        while self.earliest(task) <= now && !has_stopped {
             arena.reset();
             let from = time_key(self.earliest(task));
             let entries = Entries { store: self.store, prefix: b"", from: &from, until: &until };
@@ -96,9 +130,13 @@ impl Timers {
                 if self.earliest(task) < due {
                     break;
                 }
+                has_stopped = !goes_on(task);
+                if has_stopped {
+                    break;
+                }
                 task.state.ordered(self.store).group(b"").delete(key);
                 fire(Timer { due, id, payload }, &arena, task)?;
-                (fired, last_due) = (fired + 1, Some(due));
+                last_due = Some(due);
             }
             if resume_at.is_none() {
                 let later = Entries { from: &until, until: b"", ..entries }.first(1, &arena, task)?;

@@ -2,24 +2,20 @@
 
 use std::sync::Arc;
 
-use freshet_plan::{Lookup, Operation, QueryPlan, Source, StepId};
+use freshet_plan::{Cut, Lookup, Operation, QueryPlan, Source, StepId, stage_of_each_step};
 use freshet_state::Layout;
+use freshet_types::codec::Corrupt;
 use freshet_types::{Arena, Timestamp};
 
+use crate::backlog::{Backlog, Job};
 use crate::build::build;
 use crate::operator::{Next, Node, Side, Target};
+use crate::step_state::StepState;
 use crate::{Result, Row, Task, Waiting};
 
 pub struct Topology {
     /// Their order names their changelogs, and does not change when a query is replaced.
     pub stages: Vec<Stage>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Cut {
-    AtRepartitions,
-    /// For one task that reads every partition, and so has nowhere to send a row.
-    Never,
 }
 
 /// Operators that one task runs on one partition of each input.
@@ -34,6 +30,8 @@ pub struct Stage {
     pub follows_time: bool,
     /// Its tasks' state must be given these as its shared stores, in this order.
     pub global_tables: Vec<Arc<Source>>,
+    /// `None` for a stage with no state. Its steps are bounded by the size of a function's result.
+    pub backlog: Option<Backlog>,
     nodes: Vec<Node>,
     /// The node that holds the query's resulting table.
     table: Option<usize>,
@@ -54,14 +52,15 @@ impl Topology {
 
         for (id, step) in plan.steps.iter().enumerate() {
             let stage = &mut topology.stages[homes[id]];
-            if let Some(operator) = build(plan, id, &mut stage.layout, &mut stage.global_tables)? {
+            let build = |state: &mut StepState| build(state, &mut stage.global_tables);
+            if let Some(operator) = StepState::with(plan, id, &mut stage.layout, build)? {
                 positions[id] = Some(stage.nodes.len());
                 stage.nodes.push(Node { operator, target: Target::Nowhere, step: id as u32 });
             }
             stage.follows_time |= step.operation.follows_time();
         }
         for (id, step) in plan.steps.iter().enumerate() {
-            let is_entry = matches!(step.operation, Operation::Read { .. }) || is_cut(plan, id, cut);
+            let is_entry = matches!(step.operation, Operation::Read { .. }) || cut.is_at(plan, id);
             let stage = &mut topology.stages[homes[id]];
             if let Some(position) = positions[id] {
                 stage.nodes[position].target = stage.target_after(plan, id, cut, &positions);
@@ -73,6 +72,10 @@ impl Topology {
         }
         if let Some(id) = plan.steps.iter().rposition(|step| step.operation.holds_table()) {
             topology.stages[homes[id]].table = positions[id];
+        }
+        for stage in topology.stages.iter_mut().filter(|stage| !stage.layout.is_empty()) {
+            let build = |state: &mut StepState| Ok(Backlog::new(state));
+            stage.backlog = Some(StepState::with(plan, stage.entries[0].step, &mut stage.layout, build)?);
         }
         Ok(topology)
     }
@@ -86,6 +89,29 @@ impl Stage {
         self.next(target, step as u32, arena).emit(row, task)
     }
 
+    /// Moves the work that has been put off into the backlog. No row may be processed until that is empty again.
+    pub fn suspend(&self, task: &mut Task) -> Result<()> {
+        let backlog = self.backlog.as_ref().expect("only a stage with a backlog is refused room");
+        backlog.push(task.buffers.put_off.drain(..), task.state)
+    }
+
+    /// Does the backlog's next job, which may suspend the task again. False if there was none.
+    pub fn resume<'a>(&'a self, arena: &'a Arena, task: &mut Task) -> Result<bool> {
+        let Some(backlog) = &self.backlog else { return Ok(false) };
+        let Some((step, job)) = backlog.pop(arena, task.state)? else { return Ok(false) };
+        let node = self.nodes.iter().find(|node| node.step == step);
+        let of_entry = || self.entries.iter().find(|entry| entry.step as u32 == step).map(|entry| entry.target);
+        let next = self.next(node.map(|node| node.target).or_else(of_entry).ok_or(Corrupt)?, step, arena);
+        match (job, node) {
+            (Job::Emit(row), _) => next.pass_on(row, task)?,
+            (Job::Process(row, side), Some(node)) => node.operator.process(row, side, next, task)?,
+            (Job::Resume(row, side, cursor), Some(node)) => node.operator.resume(row, side, cursor, next, task)?,
+            (Job::Advance, Some(node)) => node.operator.advance(next, task)?,
+            (_, None) => return Err(Corrupt.into()),
+        }
+        Ok(true)
+    }
+
     /// Emits what has become due. Call it when the task's horizon has moved.
     pub fn advance(&self, arena: &Arena, task: &mut Task) -> Result<()> {
         self.nodes.iter().try_for_each(|node| node.operator.advance(self.next(node.target, node.step, arena), task))
@@ -93,9 +119,14 @@ impl Stage {
 
     /// Emits what is waiting for a stream time of `until` or less. Call it when input has gone quiet.
     pub fn close_until(&self, until: Timestamp, arena: &Arena, task: &mut Task) -> Result<()> {
-        self.nodes
-            .iter()
-            .try_for_each(|node| node.operator.close_until(until, self.next(node.target, node.step, arena), task))
+        // A later operator must first get all that an earlier one closes. The next call goes on from there.
+        for node in &self.nodes {
+            node.operator.close_until(until, self.next(node.target, node.step, arena), task)?;
+            if task.is_suspended() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// What the first of its operators that holds results back is waiting for.
@@ -146,26 +177,4 @@ impl Stage {
             }
         }
     }
-}
-
-fn is_cut(plan: &QueryPlan, id: StepId, cut: Cut) -> bool {
-    cut == Cut::AtRepartitions && matches!(plan.steps[id].operation, Operation::Repartition { .. })
-}
-
-/// The stage that each step's output is in. Steps that read one topic share a stage, since a group reads it once.
-pub fn stage_of_each_step(plan: &QueryPlan, cut: Cut) -> Vec<usize> {
-    let topic_of = |id: StepId| match &plan.steps[id].operation {
-        Operation::Read { source, .. } => Some(&source.topic),
-        _ => None,
-    };
-    let mut first_step: Vec<StepId> = (0..plan.steps.len()).collect();
-    for id in (0..plan.steps.len()).filter(|&id| !is_cut(plan, id, cut)) {
-        let same_topic = (0..id).filter(|&other| topic_of(id).is_some() && topic_of(other) == topic_of(id));
-        for other in plan.steps[id].inputs.iter().copied().chain(same_topic) {
-            let (a, b) = (first_step[id], first_step[other]);
-            first_step.iter_mut().filter(|first| **first == a.max(b)).for_each(|first| *first = a.min(b));
-        }
-    }
-    let firsts: Vec<StepId> = (0..plan.steps.len()).filter(|&id| first_step[id] == id).collect();
-    first_step.iter().map(|first| firsts.partition_point(|other| other < first)).collect()
 }

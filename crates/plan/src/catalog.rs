@@ -56,13 +56,22 @@ pub enum Change {
     RemoveConnector(String),
 }
 
+impl Change {
+    pub(crate) fn put_query(mut query: PersistentQuery) -> Change {
+        query.plan.assign_state_ids(crate::Cut::AtRepartitions);
+        Change::PutQuery(Arc::new(query))
+    }
+}
+
 impl Catalog {
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::PutSource(source) => drop(self.sources.insert(source.name.clone(), source)),
             Change::RemoveSource(name) => drop(self.sources.remove(&name)),
             Change::PutQuery(mut query) => {
-                for step in &mut Arc::make_mut(&mut query).plan.steps {
+                let plan = &mut Arc::make_mut(&mut query).plan;
+                plan.assign_state_ids(crate::Cut::AtRepartitions);
+                for step in &mut plan.steps {
                     step.operation.expressions_mut().into_iter().for_each(|expr| self.link(expr));
                 }
                 let replaced = self.queries.insert(query.id.clone(), query);
@@ -112,7 +121,7 @@ impl Catalog {
     pub fn source(&self, name: &Ident) -> Result<&Arc<Source>> {
         self.find_source(&name.name).ok_or_else(|| {
             Error::at(name.span, format!("there is no stream or table named {}", name.name))
-                .suggest(&name.name, self.sources.keys().map(String::as_str))
+                .suggest_identifier(&name.name, self.sources.keys().map(String::as_str))
         })
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use freshet_types::Millis;
+
 use crate::{Operation, Ranking, WindowShape, Windowing};
 
 impl Operation {
@@ -56,22 +58,22 @@ impl fmt::Display for Operation {
                 write!(f, " {} {} (topic {})", source.kind, source.name, source.topic)
             }
             Operation::Aggregate { window: Some(Windowing { shape, grace, .. }), .. } => {
-                write!(f, " in {shape}, grace {} ms", grace.0)
+                write!(f, " in {shape}, grace {}", interval(*grace))
             }
             Operation::Aggregate { ttl: Some(ttl), .. } | Operation::Materialize { ttl: Some(ttl) } => {
-                write!(f, " for {} ms", ttl.0)
+                write!(f, " for {}", interval(*ttl))
             }
-            Operation::Deduplicate { within, .. } => write!(f, " within {} ms", within.0),
+            Operation::Deduplicate { within, .. } => write!(f, " within {}", interval(*within)),
             Operation::Running { partition_by, .. } => {
                 partition_by.iter().try_for_each(|expr| write!(f, ", for each {expr}"))
             }
-            Operation::AssignWindows { shape } => write!(f, " of {shape}"),
+            Operation::AssignWindows { shape } => write!(f, " ({shape})"),
             Operation::TopN(ranking) => write!(f, " (first {})", ranking.limit),
             Operation::GlobalJoin { kind, table, .. } => write!(f, " ({kind:?}) with {}", table.name),
-            Operation::Throttle { every } => write!(f, " every {} ms", every.0),
+            Operation::Throttle { every } => write!(f, " every {}", interval(*every)),
             Operation::Branch { taking } => write!(f, " ({taking:?})"),
             Operation::StreamStreamJoin { kind, before, after, .. } => {
-                write!(f, " ({kind:?}) from {} ms before to {} ms after", before.0, after.0)
+                write!(f, " ({kind:?}) from {} before to {} after", interval(*before), interval(*after))
             }
             Operation::StreamTableJoin { kind, .. }
             | Operation::TableTableJoin { kind, .. }
@@ -84,10 +86,21 @@ impl fmt::Display for Operation {
 impl fmt::Display for WindowShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            WindowShape::Hopping { size, advance } => write!(f, "{} ms every {} ms", size.0, advance.0),
-            WindowShape::Calendar(calendar) => calendar.fmt(f),
-            WindowShape::Session { gap } => write!(f, "sessions with a gap of {} ms", gap.0),
-            WindowShape::Sliding { size } => write!(f, "sliding windows of {} ms", size.0),
+            WindowShape::Hopping { size, advance } if size == advance => {
+                write!(f, "tumbling windows of {}", interval(*size))
+            }
+            WindowShape::Hopping { size, advance } => {
+                write!(f, "hopping windows of {}, advancing by {}", interval(*size), interval(*advance))
+            }
+            WindowShape::Calendar(calendar) => write!(f, "calendar windows of {calendar}"),
+            WindowShape::Session { gap } => write!(f, "sessions with a gap of {}", interval(*gap)),
+            WindowShape::Sliding { size } => write!(f, "sliding windows of {}", interval(*size)),
         }
     }
+}
+
+/// A length of time as SQL writes it, but in the singular for one of a unit.
+fn interval(length: Millis) -> String {
+    let text = freshet_sql::Duration(length).to_string();
+    if text.starts_with("1 ") { text.trim_end_matches('S').to_owned() } else { text }
 }

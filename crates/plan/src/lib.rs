@@ -30,6 +30,8 @@ mod planner;
 mod query_plan;
 mod select;
 mod source;
+mod stages;
+mod state_ids;
 mod statement;
 
 pub use calendar::Calendar;
@@ -39,7 +41,9 @@ pub use operation::*;
 pub use planner::{Defaults, Outcome, Planner, TopicRequest, TopicSize};
 pub use query_plan::*;
 pub use source::*;
+pub use stages::{Cut, stage_of_each_step};
+pub use state_ids::{StateIds, TallyOf};
 pub use statement::{
-    BuiltInConnector, KeyTemplate, Keys, Lookup, PullPlan, PullRules, RowLiteral, SortKey, Summary, check_succession,
-    connector_config,
+    BuiltInConnector, KeyTemplate, Keys, Lookup, PullPlan, PullRules, RowLiteral, SortKey, Summary, connector_config,
+    successor,
 };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-pub use freshet_expr::CollectLimits;
+pub use freshet_expr::{CollectLimits, Rules};
 use freshet_formats::Encoding;
 use freshet_sql::{Expr, Taking};
 use freshet_types::Millis;
@@ -34,6 +34,8 @@ pub enum Operation {
     },
     Filter {
         condition: Expr,
+        #[serde(default)]
+        history: FilterHistory,
     },
     Project {
         expressions: Vec<Expr>,
@@ -132,6 +134,17 @@ pub enum Operation {
     },
 }
 
+/// Whether `CREATE OR REPLACE` has changed a table's filter. Once it has, the filter notes which rows it lets through.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum FilterHistory {
+    #[default]
+    Unchanged,
+    /// Rows that have not changed since were judged by this condition.
+    ChangedFrom(Expr),
+    /// The first condition made notes too.
+    Changed,
+}
+
 /// Where a new query begins to read a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Start {
@@ -224,7 +237,7 @@ pub enum KeyPart {
 macro_rules! expressions {
     ($operation:expr, $iter:ident) => {
         match $operation {
-            Operation::Filter { condition } => vec![condition],
+            Operation::Filter { condition, .. } => vec![condition],
             Operation::Project { expressions: list }
             | Operation::Explode { calls: list }
             | Operation::Rekey { key: list, .. }

@@ -1,12 +1,21 @@
 //! What planning needs to know, and what it gives back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use freshet_formats::{Format, Formats};
-use freshet_sql::{Error, Result, Statement, TypeName};
+use freshet_sql::{CreateSource, Error, Expr, Ident, Query, Result, RowValues, Statement, TypeName};
 use freshet_types::SqlType;
 
-use crate::{Catalog, Change, CollectLimits, Start};
+use crate::statement::connector;
+use crate::statement::create_as;
+use crate::statement::create_source;
+use crate::statement::custom_type;
+use crate::statement::function;
+use crate::statement::insert_select;
+use crate::statement::lifecycle;
+use crate::statement::{pull, row_literal};
+use crate::{Catalog, Change, CollectLimits, Origin, PullPlan, PullRules, RowLiteral, Source, Start};
 
 pub struct Planner<'a> {
     pub catalog: &'a Catalog,
@@ -85,23 +94,51 @@ impl Planner<'_> {
     /// Plans a statement that changes the catalog. `text` is kept with what it creates.
     pub fn change(&self, statement: &Statement, text: &str) -> Result<Outcome> {
         match statement {
-            Statement::CreateSource(create) => self.create_source(create, text),
-            Statement::CreateAs(create) => self.create_as(create, text),
-            Statement::InsertSelect(insert) => self.insert_select(insert, text),
-            Statement::InsertBranches(insert) => self.insert_branches(insert, text),
-            Statement::Alter { kind, name, add_columns } => self.alter((*kind).into(), name, add_columns),
-            Statement::Drop(drop) => self.drop_source(drop),
-            Statement::CreateType { name, ty, if_not_exists } => self.create_type(name, ty, *if_not_exists),
-            Statement::DropType { name, if_exists } => self.drop_type(name, *if_exists),
-            Statement::CreateFunction(create) => self.create_function(create),
-            Statement::DropFunction { name, if_exists } => self.drop_function(name, *if_exists),
-            Statement::CreateConnector(create) => self.create_connector(create),
-            Statement::DropConnector { name, if_exists } => self.drop_connector(name, *if_exists),
-            Statement::Terminate(target) => self.change_queries(target, "terminated", Change::RemoveQuery),
-            Statement::Pause(target) => self.change_queries(target, "paused", Change::Pause),
-            Statement::Resume(target) => self.change_queries(target, "resumed", Change::Resume),
+            Statement::CreateSource(create) => create_source::create_source(self, create, text),
+            Statement::CreateAs(create) => create_as::create_as(self, create, text),
+            Statement::InsertSelect(insert) => insert_select::insert_select(self, insert, text),
+            Statement::InsertBranches(insert) => insert_select::insert_branches(self, insert, text),
+            Statement::Alter { kind, name, add_columns } => {
+                create_source::alter(self, (*kind).into(), name, add_columns)
+            }
+            Statement::Drop(drop) => lifecycle::drop_source(self, drop),
+            Statement::CreateType { name, ty, if_not_exists } => {
+                custom_type::create_type(self, name, ty, *if_not_exists)
+            }
+            Statement::DropType { name, if_exists } => custom_type::drop_type(self, name, *if_exists),
+            Statement::CreateFunction(create) => function::create_function(self, create),
+            Statement::DropFunction { name, if_exists } => function::drop_function(self, name, *if_exists),
+            Statement::CreateConnector(create) => connector::create_connector(self, create),
+            Statement::DropConnector { name, if_exists } => connector::drop_connector(self, name, *if_exists),
+            Statement::Terminate(target) => lifecycle::change_queries(self, target, "terminated", Change::RemoveQuery),
+            Statement::Pause(target) => lifecycle::change_queries(self, target, "paused", Change::Pause),
+            Statement::Resume(target) => lifecycle::change_queries(self, target, "resumed", Change::Resume),
             _ => Err(Error::new("this statement creates no stream, table or query")),
         }
+    }
+
+    pub fn pull(&self, query: &Query, rules: PullRules) -> Result<PullPlan> {
+        pull::plan(self, query, rules)
+    }
+
+    pub fn row_literal(&self, row: &RowValues) -> Result<RowLiteral> {
+        row_literal::row_literal(self, row)
+    }
+
+    pub fn deleted_key(&self, table: &Ident, condition: &Expr) -> Result<RowValues> {
+        row_literal::deleted_key(self, table, condition)
+    }
+
+    pub fn describe_declaration(&self, create: &CreateSource) -> Result<Source> {
+        create_source::describe_declaration(self, create)
+    }
+
+    pub fn writable_source(&self, name: &Ident) -> Result<&Arc<Source>> {
+        let source = self.catalog.source(name)?;
+        if source.origin == Origin::ReadOnly {
+            return Err(Error::at(name.span, format!("{} is a read-only SOURCE {}", name.name, source.kind.noun())));
+        }
+        Ok(source)
     }
 
     pub(crate) fn resolve_type(&self, ty: &TypeName) -> Result<SqlType> {

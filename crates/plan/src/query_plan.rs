@@ -7,12 +7,18 @@ use freshet_sql::{Expr, ExprKind};
 use freshet_types::{Field, Millis};
 use serde::{Deserialize, Serialize};
 
-use crate::{KeyPart, Kind, Operation, Source, Start, WindowShape, WindowType};
+use crate::{KeyPart, Kind, Operation, Rules, Source, Start, StateIds, WindowShape, WindowType};
 
 /// A tree of steps, with each step after its inputs. The last one is the result; after a branch, the last few.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct QueryPlan {
     pub steps: Vec<Step>,
+    #[serde(default = "rules_of_a_plan_that_states_none")]
+    pub rules: Rules,
+}
+
+fn rules_of_a_plan_that_states_none() -> Rules {
+    Rules::Release0_1
 }
 
 /// A position in [`QueryPlan::steps`].
@@ -24,6 +30,8 @@ pub struct Step {
     pub inputs: Vec<StepId>,
     pub operation: Operation,
     pub output: Shape,
+    #[serde(default, skip_serializing_if = "StateIds::is_empty")]
+    pub state: StateIds,
 }
 
 /// The rows that leave a step.
@@ -121,11 +129,44 @@ impl QueryPlan {
         // Stored rows are whole, so that a query that replaces this one finds any column in them.
         let is_stored_by = |(next, _): (StepId, _)| matches!(self.steps[next].operation, Operation::Materialize { .. });
         let stored = self.consumer(read).is_some_and(is_stored_by);
-        self.steps[read].output.columns.iter().map(|column| stored || named.contains(column.name.as_str())).collect()
+        // An aggregate of joined tables may have to tell their rows apart, to take back what each brought.
+        let is_grouped =
+            |step: &Step| matches!(step.operation, Operation::GroupBy { .. }) && step.output.kind == Kind::Table;
+        let Shape { columns, key, .. } = self.shape(read);
+        let key = if self.steps.iter().any(is_grouped) { &key[..] } else { &[] };
+        columns.iter().map(|column| stored || named.contains(column.name.as_str()) || key.contains(column)).collect()
+    }
+
+    /// The step that holds the table whose changes reach `id`, if its rows can change.
+    pub fn holder_before(&self, id: StepId) -> Option<StepId> {
+        let &input = self.steps[id].inputs.first().filter(|&&input| self.shape(input).kind == Kind::Table)?;
+        match &self.steps[input].operation {
+            Operation::Filter { .. }
+            | Operation::Project { .. }
+            | Operation::GroupBy { .. }
+            | Operation::Repartition { .. } => self.holder_before(input),
+            operation => (operation.holds_table() && !self.is_final(input)).then_some(input),
+        }
+    }
+
+    /// The steps that `CREATE OR REPLACE` keeps. Filters and projections may come and go.
+    pub fn lasting_steps(&self) -> impl Iterator<Item = (StepId, &Step)> {
+        let steps = self.steps.iter().enumerate();
+        steps.filter(|(_, step)| !matches!(step.operation, Operation::Filter { .. } | Operation::Project { .. }))
+    }
+
+    /// Puts a step that keeps the rows' shape between `id` and what takes its rows.
+    pub(crate) fn insert_after(&mut self, id: StepId, operation: Operation) {
+        let inputs = self.steps.iter_mut().flat_map(|step| &mut step.inputs);
+        inputs.filter(|input| **input >= id).for_each(|input| *input += 1);
+        self.steps.insert(
+            id + 1,
+            Step { inputs: vec![id], operation, output: self.shape(id).clone(), state: StateIds::default() },
+        );
     }
 
     pub(crate) fn push(&mut self, inputs: &[StepId], operation: Operation, output: Shape) -> StepId {
-        self.steps.push(Step { inputs: inputs.to_vec(), operation, output });
+        self.steps.push(Step { inputs: inputs.to_vec(), operation, output, state: StateIds::default() });
         self.steps.len() - 1
     }
 

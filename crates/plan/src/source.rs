@@ -86,6 +86,9 @@ pub struct TimestampColumn {
     pub fields: Vec<String>,
     /// The pattern of a STRING column.
     pub format: Option<String>,
+    /// `name` is the SQL of an expression over the columns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_expression: bool,
 }
 
 impl Source {

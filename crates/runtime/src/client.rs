@@ -1,14 +1,18 @@
 //! Rows on their way to a client.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use freshet_log::Waker;
 use freshet_operators::{Row, Stop};
 use freshet_plan::{KeyPart, Kind, QueryPlan, Shape};
+use freshet_state::TaskState;
 use freshet_types::Value;
 
+use crate::held_updates::HeldUpdates;
 use crate::origin::Origin;
 use crate::task::Destination;
+use crate::{Skips, Tuning};
 
 /// Takes the rows of a push or pull query. It is called on worker threads, so it must not block.
 pub trait RowSink: Send {
@@ -27,6 +31,12 @@ pub trait RowSink: Send {
 
     /// A line of `PRINT` that is not a record.
     fn remark(&mut self, _line: &str) {}
+
+    /// A continuation token, from which the query would give exactly the rows after this call.
+    fn mark(&mut self, _token: &str) {}
+
+    /// All that the query has left out so far. A query that ends by itself says so once, before its end.
+    fn warn(&mut self, _skips: &Skips) {}
 
     /// The last call. Rows that `flush` could not pass on must still be delivered.
     fn finish(&mut self, end: End);
@@ -100,35 +110,72 @@ pub(crate) struct Delivery {
     pub sink: Box<dyn RowSink>,
     pub page: Page,
     from_key: Vec<Option<KeyPart>>,
+    is_table: bool,
     shows_deletes: bool,
     needs_key: bool,
+    held: Option<HeldUpdates>,
+    /// What is left of this turn.
+    pub steps_left: u32,
 }
 
 impl Delivery {
-    pub fn new(plan: &QueryPlan, page: Page, sink: Box<dyn RowSink>) -> Delivery {
-        // A stream's record with no value is no row, and ksqlDB shows none.
+    pub fn new(plan: &QueryPlan, page: Page, tuning: &Tuning, sink: Box<dyn RowSink>) -> Delivery {
         let Shape { kind, key, .. } = &plan.result().output;
-        let shows_deletes = *kind == Kind::Table && sink.takes_deletes();
-        // Nor is a table's record with no key.
-        let needs_key = *kind == Kind::Table && !key.is_empty();
-        Delivery { sink, page, from_key: plan.delivered_key_parts().to_vec(), shows_deletes, needs_key }
+        let (is_table, limit) = (*kind == Kind::Table, tuning.coalesce_bytes);
+        Delivery {
+            from_key: plan.delivered_key_parts().to_vec(),
+            is_table,
+            shows_deletes: sink.takes_deletes(),
+            // A table's record with no key is no row.
+            needs_key: is_table && !key.is_empty(),
+            held: (is_table && limit > 0).then(|| HeldUpdates::new(limit, tuning.commit_interval)),
+            steps_left: 0,
+            sink,
+            page,
+        }
+    }
+
+    /// When the updates that it holds back must be released. `None` when it holds none.
+    pub fn due(&self, has_backlog: bool) -> Option<Instant> {
+        self.held.as_ref()?.due(has_backlog)
+    }
+
+    pub fn release(&mut self) -> Result<(), Stop> {
+        let Delivery { held: Some(held), sink, page, shows_deletes, .. } = self else { return Ok(()) };
+        held.release(|row| if row.deleted && !*shows_deletes { Ok(()) } else { page.admit(|| sink.push(row)) })
+    }
+
+    #[inline]
+    fn send(&mut self, row: &Row, shown: ClientRow) -> Result<(), Stop> {
+        match self.held.as_mut().map(|held| held.hold(row, shown)) {
+            None => self.page.admit(|| self.sink.push(shown)),
+            Some(true) => self.release(),
+            Some(false) => Ok(()),
+        }
     }
 }
 
 impl Destination for Delivery {
+    fn has_room(&mut self, _: &TaskState) -> bool {
+        self.steps_left = self.steps_left.saturating_sub(1);
+        self.steps_left > 0
+    }
+
     fn write(&mut self, _: usize, row: &Row, _: &Origin) -> Result<(), Stop> {
         match row.values {
             _ if self.needs_key && row.key.is_none() => Ok(()),
-            Some(values) => self.page.admit(|| self.sink.push(ClientRow { values, deleted: false })),
-            None if self.shows_deletes => {
+            Some(values) => self.send(row, ClientRow { values, deleted: false }),
+            // Even a delete that is not shown takes the place of an update that is held.
+            None if self.is_table && (self.shows_deletes || self.held.is_some()) => {
                 let value = |part: &Option<KeyPart>| match (*part)? {
                     KeyPart::Column(position) => row.key?.get(position).copied(),
                     KeyPart::WindowStart => Some(Value::BigInt(row.window?.start.0)),
                     KeyPart::WindowEnd => Some(Value::BigInt(row.window?.end.0)),
                 };
                 let values: Vec<Value> = self.from_key.iter().map(|part| value(part).unwrap_or_default()).collect();
-                self.page.admit(|| self.sink.push(ClientRow { values: &values, deleted: true }))
+                self.send(row, ClientRow { values: &values, deleted: true })
             }
+            // A stream's record with no value is no row, and ksqlDB shows none.
             None => Ok(()),
         }
     }

@@ -27,10 +27,14 @@ pub enum Error {
     #[error("{0}; freshet.fail.on.lost.records=false goes on with the first record that is kept")]
     RecordsLost(freshet_log::Error),
     #[error(
-        "the group has no offset for {0}, though the query has state from it: the topic was created anew, or the \
-         offsets expired. freshet.fail.on.lost.records=false goes on with this state, from the first record"
+        "the query has state from {0}, but neither a checkpoint nor an offset in its group. \
+         freshet.fail.on.lost.records=false goes on with this state, from the first record"
     )]
     OffsetsLost(freshet_log::TopicPartition),
+    #[error("topic '{0}' has been deleted and created again")]
+    TopicRecreated(String),
+    #[error("the checkpoint of {key} cannot be read: {cause}")]
+    Checkpoint { key: String, cause: String },
     #[error("partition {0} of the table is being restored, or is moving between servers")]
     TableNotReady(u32),
     #[error("cannot start a thread: {0}")]
@@ -40,10 +44,12 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn is_fenced(&self) -> bool {
+    /// Whether it only means that the member must start again from what is committed, as after a rebalance.
+    pub(crate) fn is_routine(&self) -> bool {
         match self {
+            Error::TopicRecreated(_) => true,
             Error::Log(error) => matches!(error, freshet_log::Error::Fenced(_)),
-            Error::Task(Stop::Failed(error)) => error.downcast_ref().is_some_and(Error::is_fenced),
+            Error::Task(Stop::Failed(error)) => error.downcast_ref().is_some_and(Error::is_routine),
             _ => false,
         }
     }

@@ -1,19 +1,27 @@
 //! Where a record's event time comes from, and which times are believed.
 
-use freshet_expr::TimePattern;
+use freshet_expr::{Compiled, TimePattern};
+use freshet_formats::Side;
 use freshet_plan::Source;
-use freshet_types::{Field, Millis, SqlType, Timestamp, Value};
+use freshet_sql::ExprKind;
+use freshet_types::{Arena, Field, Millis, SqlType, Timestamp, Value};
 
 use crate::{Rejected, Result};
 
-/// The column that holds a row's event time.
+/// The column or expression that gives a row's event time.
 pub(crate) struct TimeColumn {
     name: String,
-    /// In [`Source::row_fields`].
-    pub position: usize,
-    /// The way to it through structs.
-    fields: Vec<usize>,
+    /// The columns that it reads, in [`Source::row_fields`].
+    pub positions: Vec<usize>,
+    way: Way,
     pattern: Option<TimePattern>,
+}
+
+enum Way {
+    /// From the one column, through structs.
+    Fields(Vec<usize>),
+    /// Over the columns at `positions`.
+    Expression(Compiled),
 }
 
 /// `TIMESTAMP_MAX_AHEAD`
@@ -26,8 +34,22 @@ pub(crate) struct FutureGuard {
 impl TimeColumn {
     pub fn of(source: &Source) -> Result<Option<TimeColumn>> {
         let Some(column) = &source.timestamp else { return Ok(None) };
+        let pattern = column.format.as_deref().map(TimePattern::new).transpose().map_err(freshet_sql::Error::new)?;
+        let columns = source.row_fields();
+        if column.is_expression {
+            let expr = freshet_sql::parse_expr(&column.name)?;
+            let is_read = |&position: &usize| {
+                expr.descendants().any(
+                    |part| matches!(&part.kind, ExprKind::Column { name, .. } if name.name == columns[position].name),
+                )
+            };
+            let positions: Vec<usize> = (source.system_column_count()..columns.len()).filter(is_read).collect();
+            let read: Vec<Field> = positions.iter().map(|&position| columns[position].clone()).collect();
+            let way = Way::Expression(freshet_expr::compile(&expr, &read)?);
+            return Ok(Some(TimeColumn { name: column.name.clone(), positions, way, pattern }));
+        }
         let names: Vec<&str> = [&column.name].into_iter().chain(&column.fields).map(String::as_str).collect();
-        let (name, mut ty, mut fields) = (names.join("->"), &SqlType::Struct(source.row_fields()), Vec::new());
+        let (name, mut ty, mut fields) = (names.join("->"), &SqlType::Struct(columns), Vec::new());
         for part in names {
             let candidates: &[Field] = if let SqlType::Struct(fields) = ty { fields } else { &[] };
             let position = candidates.iter().position(|field| field.name == part);
@@ -35,26 +57,54 @@ impl TimeColumn {
             fields.push(position);
             ty = &candidates[position].ty;
         }
-        let pattern = column.format.as_deref().map(TimePattern::new).transpose().map_err(freshet_sql::Error::new)?;
-        Ok(Some(TimeColumn { name, position: fields.remove(0), fields, pattern }))
+        Ok(Some(TimeColumn { name, positions: vec![fields.remove(0)], way: Way::Fields(fields), pattern }))
     }
 
+    /// Its side of a record and the way to it there, if it is a column whose schema may give it a unit.
+    pub fn path_in(&self, source: &Source) -> Option<(Side, Vec<usize>)> {
+        let (Way::Fields(fields), &[position]) = (&self.way, &self.positions[..]) else { return None };
+        let values_at = source.row_fields().len() - source.value_fields().len();
+        let (side, first) = match position.checked_sub(values_at) {
+            Some(first) => (Side::Value, first),
+            None => {
+                (Side::Key, Some(position - source.system_column_count()).filter(|&at| at < source.key_fields().len())?)
+            }
+        };
+        let format = source.layout(side, &[]).encoding.format;
+        (format.uses_registry() || format.is_debezium()).then(|| (side, [&[first], &fields[..]].concat()))
+    }
+
+    /// `column` gives the value at a position, and `units` how many of a BIGINT's units make a millisecond.
     #[inline]
-    pub fn time(&self, column: Value) -> Result<Timestamp, Rejected> {
-        let value = self.fields.iter().fold(column, |value, &position| match value {
-            Value::Struct(fields) => fields.get(position).copied().unwrap_or_default(),
-            _ => Value::Null,
-        });
+    pub fn time<'a>(
+        &'a self,
+        column: impl Fn(usize) -> Value<'a>,
+        units: impl FnOnce() -> i64,
+        arena: &'a Arena,
+    ) -> Result<Timestamp, Rejected> {
+        let missing = |cause: String| Rejected::bad_timestamp(format!("no timestamp in {}: {cause}", self.name));
+        let value = match &self.way {
+            Way::Fields(fields) => fields.iter().fold(column(self.positions[0]), |value, &position| match value {
+                Value::Struct(fields) => fields.get(position).copied().unwrap_or_default(),
+                _ => Value::Null,
+            }),
+            Way::Expression(compiled) => {
+                let row = arena.alloc_slice_fill_iter(self.positions.iter().map(|&position| column(position)));
+                compiled.eval(row, arena).map_err(|error| missing(error.to_string()))?
+            }
+        };
         let millis = match (value, &self.pattern) {
-            (Value::BigInt(millis) | Value::Timestamp(millis), _) => Ok(millis),
+            (Value::Timestamp(millis), _) => Ok(millis),
+            (Value::BigInt(count), _) => match units() {
+                1 => Ok(count),
+                units => Ok(count.div_euclid(units)),
+            },
             (Value::String(text), Some(pattern)) => pattern.parse_millis(text).map_err(|error| error.to_string()),
             _ => Err("it is null".to_owned()),
         };
         let checked =
             millis.and_then(|millis| if millis < 0 { Err(format!("{millis} is before 1970")) } else { Ok(millis) });
-        checked
-            .map(Timestamp)
-            .map_err(|cause| Rejected::bad_timestamp(format!("no timestamp in {}: {cause}", self.name)))
+        checked.map(Timestamp).map_err(missing)
     }
 }
 

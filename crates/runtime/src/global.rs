@@ -5,12 +5,13 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use freshet_log::{Reader, TopicPartition, Waker};
-use freshet_operators::{Cut, Row, Stage, Stop, Topology};
-use freshet_plan::{QueryPlan, Source};
+use freshet_operators::{Row, Stage, Stop, Topology};
+use freshet_plan::{Cut, QueryPlan, Source};
 use freshet_state::{Keyspace, Layout, SharedStore, TaskState};
 use freshet_types::{Offset, PartitionId, QueryId};
 use parking_lot::Mutex;
 
+use super::stats;
 use crate::error::isolated;
 use crate::input::{Feed, Input};
 use crate::origin::Origin;
@@ -67,51 +68,48 @@ struct Loader {
     counted: Instant,
 }
 
-impl Runtime {
-    pub(crate) fn global_tables(&self, stage: &Stage) -> Result<Vec<Arc<GlobalTable>>> {
-        stage.global_tables.iter().map(|source| self.global_table(source)).collect()
-    }
+pub(crate) fn global_tables(runtime: &Runtime, stage: &Stage) -> Result<Vec<Arc<GlobalTable>>> {
+    stage.global_tables.iter().map(|source| global_table(runtime, source)).collect()
+}
 
-    /// Whether the local state with this name is that of a global table in use.
-    pub fn holds_global_table(&self, name: &str) -> bool {
-        self.globals.in_use.lock().iter().filter_map(Weak::upgrade).any(|table| table.name == name)
-    }
+pub(crate) fn is_in_use(runtime: &Runtime, name: &str) -> bool {
+    runtime.globals.in_use.lock().iter().filter_map(Weak::upgrade).any(|table| table.name == name)
+}
 
-    fn global_table(&self, source: &Arc<Source>) -> Result<Arc<GlobalTable>> {
-        let mut in_use = self.globals.in_use.lock();
-        in_use.retain(|table| table.strong_count() > 0);
-        // One that has failed may hold the rows of a topic that has since been deleted.
-        let is_usable = |table: &Arc<GlobalTable>| table.source == *source && table.status.lock().failure.is_none();
-        if let Some(table) = in_use.iter().filter_map(Weak::upgrade).find(is_usable) {
-            return Ok(table);
-        }
-        let name = format!("global-{}", self.globals.ever_loaded.fetch_add(1, Ordering::Relaxed));
-        let plan = QueryPlan::holding(source.clone(), 1);
-        let stage = Topology::compile(&plan, Cut::Never)?.stages.remove(0);
-        let keyspace = self.services.keyspace(&stage.layout, &name, "")?;
-        keyspace.clear()?;
-        // The stage's one operator has one store.
-        let (store, status) =
-            (SharedStore::new(&keyspace, Layout::default().add_keyed()), Arc::<Mutex<Status>>::default());
-        let loader = self.pool.spawn(|waker| {
-            Ok::<_, Error>(Loader {
-                services: self.services.clone(),
-                source: source.clone(),
-                name: name.clone(),
-                stage,
-                keyspace,
-                store: store.clone(),
-                status: status.clone(),
-                stats: self.new_stats(QueryId(format!("GLOBAL TABLE {}", source.name)), &plan),
-                waker,
-                work: None,
-                counted: Instant::now(),
-            })
-        })?;
-        let table = Arc::new(GlobalTable { source: source.clone(), name, store, status, loader });
-        in_use.push(Arc::downgrade(&table));
-        Ok(table)
+fn global_table(runtime: &Runtime, source: &Arc<Source>) -> Result<Arc<GlobalTable>> {
+    let mut in_use = runtime.globals.in_use.lock();
+    in_use.retain(|table| table.strong_count() > 0);
+    // One that has failed may hold the rows of a topic that has since been deleted.
+    let is_usable = |table: &Arc<GlobalTable>| table.source == *source && table.status.lock().failure.is_none();
+    if let Some(table) = in_use.iter().filter_map(Weak::upgrade).find(is_usable) {
+        return Ok(table);
     }
+    let name = format!("global-{}", runtime.globals.ever_loaded.fetch_add(1, Ordering::Relaxed));
+    let mut plan = QueryPlan::holding(source.clone(), 1);
+    plan.assign_state_ids(Cut::Never);
+    let stage = Topology::compile(&plan, Cut::Never)?.stages.remove(0);
+    let keyspace = runtime.services.keyspace(&stage.layout, &name, "")?;
+    keyspace.clear()?;
+    let rows = Layout::default().add_keyed(plan.result().state.stores["rows"]);
+    let (store, status) = (SharedStore::new(&keyspace, rows), Arc::<Mutex<Status>>::default());
+    let loader = runtime.pool.spawn(|waker| {
+        Ok::<_, Error>(Loader {
+            services: runtime.services.clone(),
+            source: source.clone(),
+            name: name.clone(),
+            stage,
+            keyspace,
+            store: store.clone(),
+            status: status.clone(),
+            stats: stats::new_stats(runtime, QueryId(format!("GLOBAL TABLE {}", source.name)), &plan),
+            waker,
+            work: None,
+            counted: Instant::now(),
+        })
+    })?;
+    let table = Arc::new(GlobalTable { source: source.clone(), name, store, status, loader });
+    in_use.push(Arc::downgrade(&table));
+    Ok(table)
 }
 
 impl Drop for GlobalTable {

@@ -19,7 +19,7 @@ pub(crate) struct Input {
     /// The position in `batch` of the first record not yet processed.
     pub next: usize,
     /// The event time that this input is known to be complete up to.
-    pub progress: Timestamp,
+    pub watermark: Timestamp,
     /// For a null key, and for being late.
     pub last_dropped: [Option<Dropped>; 2],
     /// Records from this offset on are not read.
@@ -33,7 +33,7 @@ pub(crate) struct Input {
 pub(crate) enum Feed {
     /// A topic that a query names twice feeds two entries.
     Source { entries: Vec<(usize, RecordDecoder)>, is_table: bool },
-    /// `senders` holds each sending task's progress. It is empty when nothing after the repartition follows time.
+    /// `senders` holds each sending task's watermark. It is empty when nothing after the repartition follows time.
     Repartition { entry: usize, width: usize, senders: Vec<RegisterId> },
 }
 
@@ -74,7 +74,7 @@ impl Input {
             feed,
             batch: Batch::default(),
             next: 0,
-            progress: Timestamp::MIN,
+            watermark: Timestamp::MIN,
             last_dropped: [None; 2],
             stop_at,
             fetched_until: from,
@@ -122,7 +122,7 @@ impl Input {
         self.next_time = None;
     }
 
-    /// The event time of the next record. One that has none, or reports only progress, goes before all others.
+    /// The event time of the next record. One that has none, or reports only a watermark, goes before all others.
     pub fn next_time(&mut self, arena: &Arena) -> Timestamp {
         *self.next_time.get_or_insert_with(|| {
             let record = self.batch.get(self.next).1;
@@ -140,7 +140,7 @@ impl Input {
     pub fn may_precede(&self, time: Timestamp) -> bool {
         match self.senders() {
             [] => !self.is_drained() && time > Timestamp::MIN,
-            _ => self.progress < time,
+            _ => self.watermark < time,
         }
     }
 
@@ -151,13 +151,13 @@ impl Input {
         }
     }
 
-    /// The progress of each sender, as the task's state remembers it.
+    /// The watermark of each sender, as the task's state remembers it.
     pub fn reports<'s>(&'s self, state: &'s mut TaskState) -> impl Iterator<Item = Timestamp> {
         self.senders().iter().map(|&sender| Timestamp(*state.register(sender)))
     }
 }
 
-/// The progress of the sender that has read the least. With no senders, nothing holds time back.
+/// The watermark of the sender that has read the least. With no senders, nothing holds time back.
 #[inline]
 pub(crate) fn slowest(senders: &[RegisterId], state: &mut TaskState) -> Timestamp {
     Timestamp(senders.iter().map(|&sender| *state.register(sender)).fold(i64::MAX, i64::min))

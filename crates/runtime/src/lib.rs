@@ -1,21 +1,24 @@
 //! Runs plans: reads records, takes them through their stage's operators, and commits what comes out.
 //!
-//! A fixed pool of workers runs every query. A persistent query is a few *lanes*, each one member of the query's
-//! consumer group with the tasks that the group gives it. A lane's turn on a worker is one round:
+//! A fixed pool of workers runs every query. A persistent query is a few *members* of the query's
+//! consumer group, each with the tasks that the group assigns to it. A member's turn on a worker is one round:
 //!
 //! ```text
 //! fetch a batch for each task ─▶ decode ─▶ operators ─▶ encode ─▶ send
 //! and when a commit is due:  send state changes to the changelog ─▶ commit, with input offsets ─▶ save state to disk
 //! ```
 //!
-//! After any failure a lane drops all that it holds in memory and resumes from what the log says was committed.
+//! After any failure a member drops all that it holds in memory and resumes from what the log says was committed.
 //! Push queries, and pull queries on streams, are one task that reads every partition and commits nothing.
 
 mod client;
+mod continuation;
 mod error;
 mod event_time;
 mod global;
+mod held_updates;
 mod input;
+mod interrupted;
 mod node;
 mod origin;
 mod persistent;
@@ -26,6 +29,7 @@ mod pull;
 mod record_decoder;
 mod record_encoder;
 mod repartition;
+mod skips;
 mod stats;
 mod tail;
 mod task;
@@ -35,25 +39,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use client::{ClientRow, Demand, End, Page, RowSink};
+pub use continuation::Continuation;
 pub use error::{Error, Result};
 use freshet_formats::Formats;
 use freshet_log::Log;
 pub use freshet_operators::Waiting;
+use freshet_plan::WindowType;
+use freshet_sql::Print;
 use freshet_state::{Database, Keyspace, Layout};
+use freshet_types::QueryId;
 pub use node::Node;
 pub use origin::date_time;
-pub use persistent::{Progress, QuerySpec, QueryState, Role, RunningQuery, Stopping, TaskStatus, WholeTable};
+pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Stopping, TaskStatus, WholeTable};
 pub use pool::STACK_SIZE;
 pub use processing_log::{Event, ProcessingLog};
 pub use pull::{PartitionRead, Pull, PullFrom};
 pub use record_decoder::{RecordDecoder, Rejected};
 pub use record_encoder::{EncodedRecord, RecordEncoder};
+pub use skips::{Skipped, Skips};
 pub use stats::{Cause, Failure, QueryStats};
 pub use transient::{Extent, TransientPlan, TransientQuery};
 
 pub struct Runtime {
     services: Arc<Services>,
     pub processing_log: Option<Arc<ProcessingLog>>,
+    checkpoints: Arc<persistent::Checkpoints>,
     tails: tail::Tails,
     globals: global::GlobalTables,
     pool: pool::Pool,
@@ -79,6 +89,8 @@ pub enum Partitions {
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
     pub commit_interval: Duration,
+    /// The most that one transaction takes, of results and changed state.
+    pub transaction_bytes: usize,
     /// Above 0, updates to one key of a table are merged until the commit, or until they take this many bytes.
     pub coalesce_bytes: usize,
     /// After this long with no row, what waits for stream time goes by the wall clock.
@@ -106,6 +118,7 @@ impl Default for Tuning {
     fn default() -> Tuning {
         Tuning {
             commit_interval: Duration::ZERO,
+            transaction_bytes: 16 << 20,
             coalesce_bytes: 0,
             idle_timeout: None,
             on_undecodable: OnBadRecord::Skip,
@@ -126,15 +139,49 @@ pub enum OnBadRecord {
 }
 
 impl Runtime {
-    pub fn new(services: Services, workers: usize, processing_log: Option<ProcessingLog>) -> Result<Runtime> {
+    pub fn new(
+        services: Services,
+        workers: usize,
+        checkpoint_topic: String,
+        processing_log: Option<ProcessingLog>,
+    ) -> Result<Runtime> {
         let pool = pool::Pool::new(workers).map_err(Error::Thread)?;
         Ok(Runtime {
+            checkpoints: Arc::new(persistent::Checkpoints::new(services.log.clone(), checkpoint_topic)),
             services: Arc::new(services),
             processing_log: processing_log.map(Arc::new),
             tails: Default::default(),
             globals: Default::default(),
             pool,
         })
+    }
+
+    /// Every record written after this returns is seen.
+    pub fn start_transient(
+        &self,
+        id: QueryId,
+        plan: TransientPlan,
+        page: Page,
+        tuning: Tuning,
+        sink: Box<dyn RowSink>,
+    ) -> Result<TransientQuery> {
+        transient::start(self, id, plan, page, tuning, sink)
+    }
+
+    /// Each row has one column: a record's line. `window` is the one that the topic's keys are known to end in.
+    pub fn start_print(
+        &self,
+        print: &Print,
+        partitions: u32,
+        window: Option<WindowType>,
+        sink: Box<dyn RowSink>,
+    ) -> Result<TransientQuery> {
+        print::start(self, print, partitions, window, sink)
+    }
+
+    /// Whether the local state with this name is that of a global table in use.
+    pub fn holds_global_table(&self, name: &str) -> bool {
+        global::is_in_use(self, name)
     }
 
     pub fn services(&self) -> &Services {

@@ -31,15 +31,15 @@ impl Node {
 
     /// How many servers would have to be lost, each the owner in its turn, for this one to own `partition`.
     pub(crate) fn place_in_line(&self, query: &str, partition: PartitionId, partitions: u32) -> Option<usize> {
-        let mut seats: Vec<_> = self.servers.read().iter().map(|server| seat(query, server)).collect();
-        seats.sort();
-        let (own, count) = (seat(query, &self.id()), seats.len());
-        (0..count).position(|_| seats.remove(team_of(partition, partitions, seats.len())) == own)
+        let mut instance_ids: Vec<_> = self.servers.read().iter().map(|server| instance_id(query, server)).collect();
+        instance_ids.sort();
+        let (own, count) = (instance_id(query, &self.id()), instance_ids.len());
+        (0..count).position(|_| instance_ids.remove(team_of(partition, partitions, instance_ids.len())) == own)
     }
 }
 
 /// A server's id in the group of a query. The first in order get any odd partitions, so each query has its own order.
-pub(crate) fn seat(query: &str, server: &str) -> String {
+pub(crate) fn instance_id(query: &str, server: &str) -> String {
     let rank = partition_for(format!("{query}{server}").as_bytes(), 1 << 16).0;
     format!("{query}-{rank:04x}-{server}")
 }

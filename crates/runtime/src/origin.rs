@@ -5,6 +5,7 @@ use std::fmt;
 
 use freshet_log::{Headers, Record, TopicPartition};
 use freshet_operators::{Notice, Output, Row, Stop};
+use freshet_state::TaskState;
 use freshet_types::{Offset, Timestamp};
 
 use crate::error::stop;
@@ -16,8 +17,8 @@ pub(crate) struct Origin<'a> {
     /// `None` for a row that has been repartitioned, or that the clock has released.
     pub record: Option<&'a Record<'a>>,
     pub headers: Headers<'a>,
-    /// The task's progress, with this record.
-    pub progress: Timestamp,
+    /// The task's watermark, with this record.
+    pub watermark: Timestamp,
     context: &'a Context<'a>,
     /// The first reason to skip it.
     skipped: OnceCell<Box<(Cause, String)>>,
@@ -73,12 +74,12 @@ impl<'a> RecordOutput<'a> {
     #[inline]
     pub fn new(
         place: Place<'a>,
-        progress: Timestamp,
+        watermark: Timestamp,
         context: &'a Context<'a>,
         destination: &'a mut dyn Destination,
     ) -> RecordOutput<'a> {
         let origin =
-            Origin { place, record: None, headers: Headers::default(), progress, context, skipped: OnceCell::new() };
+            Origin { place, record: None, headers: Headers::default(), watermark, context, skipped: OnceCell::new() };
         RecordOutput { origin, destination, dropped: None }
     }
 
@@ -104,6 +105,11 @@ impl Output for RecordOutput<'_> {
     #[inline]
     fn write(&mut self, exit: usize, row: &Row) -> Result<(), Stop> {
         self.destination.write(exit, row, &self.origin)
+    }
+
+    #[inline]
+    fn has_room(&mut self, state: &TaskState) -> bool {
+        self.destination.has_room(state) || self.origin.context.stage.backlog.is_none()
     }
 
     fn notice(&mut self, notice: Notice) {

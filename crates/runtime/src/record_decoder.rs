@@ -17,6 +17,10 @@ pub struct RecordDecoder {
     headers: Vec<Role>,
     window: Option<WindowType>,
     time_column: Option<TimeColumn>,
+    /// The way to the time column within its side, if that side's schemas can give it a unit.
+    time_path: Option<(Side, Vec<usize>)>,
+    /// The value's format tells when its change was made.
+    value_has_time: bool,
     future_guard: FutureGuard,
 }
 
@@ -58,7 +62,8 @@ impl RecordDecoder {
         let values_at = keys_at + keys.len() + headers.len();
         let time_column = TimeColumn::of(source)?;
         let mut wanted = wanted.to_vec();
-        time_column.iter().for_each(|column| wanted[column.position] = true);
+        time_column.iter().flat_map(|column| &column.positions).for_each(|&position| wanted[position] = true);
+        let time_path = time_column.as_ref().and_then(|column| column.path_in(source));
         Ok(RecordDecoder {
             key: formats.decoder(source.layout(Side::Key, &keys), &vec![true; keys.len()])?,
             value: formats.decoder(source.layout(Side::Value, &values), &wanted[values_at..])?,
@@ -66,6 +71,8 @@ impl RecordDecoder {
             headers,
             window: source.window,
             time_column,
+            time_path,
+            value_has_time: source.value_encoding.format.is_debezium(),
             future_guard: FutureGuard::new(source.max_ahead),
         })
     }
@@ -89,9 +96,20 @@ impl RecordDecoder {
         }
         let time = match &self.time_column {
             // A tombstone has no value to take a time from, and must still delete.
-            Some(column) if has_value || column.position < headers_at => column.time(columns[column.position])?,
-            _ => record
-                .timestamp
+            Some(column) if has_value || column.positions.last() < Some(&headers_at) => {
+                let units = || match &self.time_path {
+                    Some((Side::Key, path)) => self.key.units_in_millisecond(path),
+                    Some((Side::Value, path)) => self.value.units_in_millisecond(path),
+                    None => 1,
+                };
+                column.time(|position| columns[position], units, arena)?
+            }
+            // The tombstone that follows a delete keeps that time, and so does not run ahead of a backlog.
+            _ => self
+                .value_has_time
+                .then(|| self.value.event_time())
+                .flatten()
+                .or(record.timestamp)
                 .filter(|time| time.0 >= 0)
                 .ok_or_else(|| Rejected::bad_timestamp("the record has no timestamp".into()))?,
         };
@@ -110,8 +128,8 @@ impl RecordDecoder {
     /// The time that [`RecordDecoder::decode`] will give, if it succeeds.
     pub(crate) fn time_of(&mut self, record: &Record, arena: &Arena) -> Option<Timestamp> {
         match self.time_column {
-            None => record.timestamp.and_then(|time| self.future_guard.check(time).ok()),
-            Some(_) => self.decode(record, PartitionId(0), Offset(0), arena).ok().map(|row| row.time),
+            None if !self.value_has_time => record.timestamp.and_then(|time| self.future_guard.check(time).ok()),
+            _ => self.decode(record, PartitionId(0), Offset(0), arena).ok().map(|row| row.time),
         }
     }
 

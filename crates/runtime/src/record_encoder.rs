@@ -4,7 +4,7 @@ use freshet_formats::{Encoder, Formats, Presence, Side};
 use freshet_log::{Record, partition_for};
 use freshet_operators::Row;
 use freshet_plan::{Source, WindowType};
-use freshet_types::{PartitionId, Value};
+use freshet_types::{Arena, PartitionId, Value};
 
 use crate::event_time::TimeColumn;
 use crate::{Cause, Rejected, Result};
@@ -13,8 +13,11 @@ pub struct RecordEncoder {
     key: SideEncoder,
     value: SideEncoder,
     window: Option<WindowType>,
-    /// With the side that it is on, and its position there.
-    time_column: Option<(TimeColumn, Side, usize)>,
+    time_column: Option<TimeColumn>,
+    /// Where the key and the value columns begin in [`Source::row_fields`].
+    starts: [usize; 2],
+    /// For the time's expression.
+    arena: Arena,
 }
 
 pub struct EncodedRecord<'a> {
@@ -35,18 +38,13 @@ impl RecordEncoder {
     pub fn new(target: &Source, formats: &Formats) -> Result<RecordEncoder> {
         let (keys, values) = (target.key_fields(), target.value_fields());
         let values_at = target.row_fields().len() - values.len();
-        let locate = |column: TimeColumn| match column.position.checked_sub(values_at) {
-            Some(position) => (column, Side::Value, position),
-            None => {
-                let position = column.position - target.system_column_count();
-                (column, Side::Key, position)
-            }
-        };
         Ok(RecordEncoder {
             key: SideEncoder::new(formats.encoder(target.layout(Side::Key, &keys))?, Side::Key),
             value: SideEncoder::new(formats.encoder(target.layout(Side::Value, &values))?, Side::Value),
             window: target.window,
-            time_column: TimeColumn::of(target)?.map(locate),
+            time_column: TimeColumn::of(target)?,
+            starts: [target.system_column_count(), values_at],
+            arena: Arena::new(),
         })
     }
 
@@ -59,10 +57,17 @@ impl RecordEncoder {
     #[inline]
     pub fn encode(&mut self, row: &Row) -> Result<EncodedRecord<'_>, Rejected> {
         let mut time = row.time;
-        if let Some((column, side, position)) = &self.time_column
-            && let Some(values) = if *side == Side::Key { row.key } else { row.values }
+        let [keys_at, values_at] = self.starts;
+        let side_of = |position: usize| if position < values_at { (row.key, keys_at) } else { (row.values, values_at) };
+        if let Some(column) = &self.time_column
+            && column.positions.last().is_some_and(|&last| side_of(last).0.is_some())
         {
-            time = column.time(values[*position])?;
+            let value_at = |position| {
+                let (values, start) = side_of(position);
+                values.and_then(|values| values.get(position - start)).copied().unwrap_or_default()
+            };
+            self.arena.reset();
+            time = column.time(value_at, || 1, &self.arena)?;
         }
         let plain_length = self.key.encode(row.key.filter(|key| !key.is_empty()))?.map(<[u8]>::len);
         if let Some(window) = row.window {

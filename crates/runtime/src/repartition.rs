@@ -2,10 +2,10 @@
 //!
 //! ```text
 //! value:    version (1 byte) | sender's partition (varint) | message...
-//! message:  sender's progress (zigzag varint) | length of the row (varint; 0 when there is none) | row
+//! message:  sender's watermark (zigzag varint) | length of the row (varint; 0 when there is none) | row
 //! ```
 //!
-//! Progress is the event time that the sending task has read up to. A receiver's stream time waits for its slowest
+//! A watermark is the event time that the sending task has read up to. A receiver's stream time waits for its slowest
 //! sender, so one partition that runs ahead in a replay cannot make the others' records late.
 
 use freshet_types::codec::{self, Corrupt};
@@ -20,8 +20,8 @@ pub(crate) struct Messages<'a> {
 }
 
 pub(crate) struct Message<'a> {
-    pub progress: Timestamp,
-    /// For `Row::read`. `None` when the message only reports progress.
+    pub watermark: Timestamp,
+    /// For `Row::read`. `None` when the message only reports a watermark.
     pub row: Option<&'a [u8]>,
 }
 
@@ -35,16 +35,29 @@ pub(crate) enum Unreadable {
 
 /// Adds a message to `value`, which is empty or holds only messages of this `sender`. An empty `row` is none.
 #[inline]
-pub(crate) fn append(sender: PartitionId, progress: Timestamp, row: &[u8], value: &mut Vec<u8>) {
+pub(crate) fn append(sender: PartitionId, watermark: Timestamp, row: &[u8], value: &mut Vec<u8>) {
     if value.is_empty() {
-        value.push(VERSION);
-        codec::write_unsigned(sender.0.into(), value);
+        begin(sender.0.into(), value);
     }
-    codec::write_signed(progress.0, value);
+    codec::write_signed(watermark.0, value);
     codec::write_bytes(row, value);
 }
 
+#[inline]
+fn begin(sender: u64, value: &mut Vec<u8>) {
+    value.push(VERSION);
+    codec::write_unsigned(sender, value);
+}
+
 impl<'a> Messages<'a> {
+    /// A record's value with these messages.
+    pub fn to_value(&self) -> Vec<u8> {
+        let mut value = Vec::new();
+        begin(self.sender as u64, &mut value);
+        value.extend_from_slice(self.rest);
+        value
+    }
+
     #[inline]
     pub fn of(value: Option<&'a [u8]>) -> Result<Messages<'a>, Unreadable> {
         let mut rest = value.ok_or(Corrupt)?;
@@ -59,8 +72,8 @@ impl<'a> Messages<'a> {
         if self.rest.is_empty() {
             return Ok(None);
         }
-        let (progress, row) = (codec::read_signed(&mut self.rest)?, codec::read_bytes(&mut self.rest)?);
-        Ok(Some(Message { progress: Timestamp(progress), row: Some(row).filter(|row| !row.is_empty()) }))
+        let (watermark, row) = (codec::read_signed(&mut self.rest)?, codec::read_bytes(&mut self.rest)?);
+        Ok(Some(Message { watermark: Timestamp(watermark), row: Some(row).filter(|row| !row.is_empty()) }))
     }
 }
 

@@ -91,17 +91,15 @@ impl Cause {
     }
 }
 
-impl Runtime {
-    pub(crate) fn new_stats(&self, id: QueryId, plan: &QueryPlan) -> QueryStats {
-        QueryStats {
-            id,
-            processing_log: ProcessingLog::for_plan(self.processing_log.as_ref(), plan),
-            target: plan.targets().next().map(|target| target.topic.clone()).unwrap_or_default(),
-            latest_time: i64::MIN.into(),
-            counts: Counts::default(),
-            rows: plan.steps.iter().map(|_| AtomicU64::default()).collect(),
-            recent: Mutex::default(),
-        }
+pub(crate) fn new_stats(runtime: &Runtime, id: QueryId, plan: &QueryPlan) -> QueryStats {
+    QueryStats {
+        id,
+        processing_log: ProcessingLog::for_plan(runtime.processing_log.as_ref(), plan),
+        target: plan.targets().next().map(|target| target.topic.clone()).unwrap_or_default(),
+        latest_time: i64::MIN.into(),
+        counts: Counts::default(),
+        rows: plan.steps.iter().map(|_| AtomicU64::default()).collect(),
+        recent: Mutex::default(),
     }
 }
 
@@ -125,7 +123,7 @@ impl QueryStats {
         (commits.load(Ordering::Relaxed), Duration::from_micros(commit_micros.load(Ordering::Relaxed)))
     }
 
-    /// How often one of its lanes has failed.
+    /// How often one of its members has failed.
     pub fn restarts(&self) -> u64 {
         self.counts.restarts.load(Ordering::Relaxed)
     }

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use freshet_log::Reader;
+use freshet_log::{Headers, Reader, Record};
 use freshet_operators::{Buffers, Row, Stage, Stop, Task, Waiting};
 use freshet_state::TaskState;
-use freshet_types::{Arena, Millis, Timestamp};
+use freshet_types::codec::Corrupt;
+use freshet_types::{Arena, Millis, Offset, Timestamp};
 
 use crate::input::{Feed, Input, slowest};
+use crate::interrupted::Interrupted;
 use crate::origin::{NoOutput, Origin, Place, RecordOutput};
 use crate::repartition::Messages;
 use crate::{Cause, QueryStats, Result, Tuning};
@@ -22,6 +24,11 @@ pub(crate) trait Destination {
     /// Takes a record that is skipped, once.
     fn skip(&mut self, _origin: &Origin, _cause: Cause, _problem: &str) -> Result<(), Stop> {
         Ok(())
+    }
+
+    /// Asked before each record, and between the steps of a fan-out.
+    fn has_room(&mut self, _state: &TaskState) -> bool {
+        true
     }
 }
 
@@ -40,6 +47,8 @@ pub(crate) struct StageTask {
     horizon: Timestamp,
     /// `None` if a row has come since the last tick.
     quiet_since: Option<Instant>,
+    /// While its stage's backlog has work, it reads no record.
+    interrupted: Option<Interrupted>,
     buffers: Buffers,
     arena: Arena,
 }
@@ -49,7 +58,7 @@ impl StageTask {
         let mut latest_seen = Timestamp::MIN;
         for input in &mut inputs {
             latest_seen = input.reports(&mut state).fold(latest_seen, Timestamp::max);
-            input.progress = input.reports(&mut state).min().unwrap_or(Timestamp::MIN);
+            input.watermark = input.reports(&mut state).min().unwrap_or(Timestamp::MIN);
         }
         StageTask {
             horizon: horizon(&inputs),
@@ -57,16 +66,29 @@ impl StageTask {
             state,
             latest_seen,
             quiet_since: None,
+            interrupted: None,
             buffers: Buffers::default(),
             arena: Arena::new(),
         }
+    }
+
+    /// Finds the step, if any, that the task's last owner was in the middle of.
+    pub fn recover(&mut self, stage: &Stage) -> Result<(), Stop> {
+        let note = stage.backlog.as_ref().map_or(Ok(None), |backlog| backlog.note(&mut self.state))?;
+        self.interrupted = note.as_deref().map(Interrupted::from_bytes).transpose()?;
+        Ok(())
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.interrupted.is_some()
     }
 
     pub fn refill(&mut self, reader: &mut dyn Reader) -> Result<()> {
         self.inputs.iter_mut().try_for_each(|input| input.refill(reader))
     }
 
-    /// Processes the records at hand, until it would have to wait for an input. True if there were any.
+    /// Processes the records at hand, until it would have to wait for an input or there is no more room. True if it
+    /// did any work.
     pub fn drain(&mut self, context: &Context, destination: &mut dyn Destination) -> Result<bool, Stop> {
         let in_time_order = context.stage.follows_time && self.inputs.len() > 1;
         let (mut processed, mut from_sources) = (0, 0);
@@ -74,12 +96,20 @@ impl StageTask {
             context.stats.take_rows(&mut self.buffers.rows);
         }
         let outcome = loop {
-            let chosen =
-                if in_time_order { self.earliest_input() } else { self.inputs.iter().position(Input::has_record) };
-            let Some(chosen) = chosen else { break Ok(processed > 0) };
+            if processed > 0 && !destination.has_room(&self.state) {
+                break Ok(true);
+            }
+            let step = if let Some(interrupted) = self.interrupted.take() {
+                self.resume(interrupted, context, destination)
+            } else {
+                let chosen =
+                    if in_time_order { self.earliest_input() } else { self.inputs.iter().position(Input::has_record) };
+                let Some(chosen) = chosen else { break Ok(processed > 0) };
+                from_sources += u64::from(matches!(self.inputs[chosen].feed, Feed::Source { .. }));
+                self.process(chosen, None, context, destination).map(|()| self.inputs[chosen].step_forward())
+            };
             processed += 1;
-            from_sources += u64::from(matches!(self.inputs[chosen].feed, Feed::Source { .. }));
-            if let Err(stop) = self.process_next(chosen, context, destination) {
+            if let Err(stop) = step {
                 break Err(stop);
             }
         };
@@ -95,20 +125,23 @@ impl StageTask {
 
     /// The event time that every input is complete up to. An input with nothing to read holds nobody back: it counts
     /// as having reached `latest_elsewhere`.
-    pub fn progress(&self, latest_elsewhere: Timestamp) -> Timestamp {
-        let of_input = |input: &Input| match input.senders().is_empty() && input.is_drained() {
-            true => input.progress.max(latest_elsewhere),
-            false => input.progress,
+    pub fn watermark(&self, latest_elsewhere: Timestamp) -> Timestamp {
+        let of_input = |input: &Input| match input.senders().is_empty() && input.is_drained() && !self.is_suspended() {
+            true => input.watermark.max(latest_elsewhere),
+            false => input.watermark,
         };
         self.inputs.iter().map(of_input).min().unwrap_or(Timestamp::MAX)
     }
 
     /// Emits what is due on the wall clock, and says when to call again at the latest.
     pub fn tick(&mut self, context: &Context, destination: &mut dyn Destination) -> Result<Option<Instant>, Stop> {
-        let (now, wall_clock, progress) = (Instant::now(), Timestamp::now(), self.progress(Timestamp::MIN));
-        let StageTask { inputs, state, buffers, arena, latest_seen, horizon, quiet_since } = self;
+        let (now, wall_clock, watermark) = (Instant::now(), Timestamp::now(), self.watermark(Timestamp::MIN));
+        if self.is_suspended() {
+            return Ok(Some(now));
+        }
+        let StageTask { inputs, state, buffers, arena, latest_seen, horizon, quiet_since, .. } = self;
         let place = Place(&inputs[0].partition, inputs[0].position());
-        let output = &mut RecordOutput::new(place, progress, context, destination);
+        let output = &mut RecordOutput::new(place, watermark, context, destination);
         let task = &mut Task { state, output, buffers, horizon: *horizon };
         arena.reset();
         let mut next_look = None;
@@ -128,12 +161,23 @@ impl StageTask {
         let due = context.stage.tick(wall_clock, arena, task)?;
         output.settle()?;
         context.stats.take_rows(&mut buffers.rows);
+        if buffers.is_suspended() {
+            self.suspend(
+                Interrupted::new(0, self.inputs[0].position(), Headers::default(), Vec::new()),
+                context.stage,
+            )?;
+            return Ok(Some(now));
+        }
         let due = due.and_then(|due| now.checked_add(Duration::from_millis(due.0.abs_diff(wall_clock.0))));
         Ok(next_look.into_iter().chain(due).min())
     }
 
     /// Deletes some expired state. Call it when the state has just been saved.
     pub fn purge(&mut self, stage: &Stage, limit: usize) -> Result<(), Stop> {
+        // Stream time has moved on, and the backlog may still need what that lets expire.
+        if self.is_suspended() {
+            return Ok(());
+        }
         let (state, buffers, horizon) = (&mut self.state, &mut self.buffers, self.horizon);
         stage.purge(limit, &mut Task { state, output: &mut NoOutput, buffers, horizon })
     }
@@ -158,22 +202,61 @@ impl StageTask {
         (!must_wait).then_some(position)
     }
 
+    #[cold]
+    fn suspend(&mut self, interrupted: Interrupted, stage: &Stage) -> Result<(), Stop> {
+        let (state, buffers, horizon) = (&mut self.state, &mut self.buffers, self.horizon);
+        stage.suspend(&mut Task { state, output: &mut NoOutput, buffers, horizon })?;
+        stage.backlog.iter().for_each(|backlog| backlog.set_note(Some(&interrupted.to_bytes()), &mut self.state));
+        self.interrupted = Some(interrupted);
+        Ok(())
+    }
+
+    /// Does the backlog's next job or, once there is none, what is left of the record.
+    #[cold]
+    fn resume(
+        &mut self,
+        interrupted: Interrupted,
+        context: &Context,
+        destination: &mut dyn Destination,
+    ) -> Result<(), Stop> {
+        self.arena.reset();
+        let watermark = self.inputs.iter().map(|input| input.watermark).min().unwrap_or(Timestamp::MAX);
+        let input = self.inputs.get(interrupted.input).ok_or(Corrupt)?;
+        let output =
+            &mut RecordOutput::new(Place(&input.partition, interrupted.offset), watermark, context, destination);
+        output.origin.headers = interrupted.headers.as_headers();
+        let task = &mut Task { state: &mut self.state, output, buffers: &mut self.buffers, horizon: self.horizon };
+        if context.stage.resume(&self.arena, task)? {
+            context.stage.suspend(task)?;
+            output.settle()?;
+            self.interrupted = Some(interrupted);
+            return Ok(());
+        }
+        context.stage.backlog.iter().for_each(|backlog| backlog.set_note(None, &mut self.state));
+        interrupted
+            .rest_as_record()
+            .map_or(Ok(()), |rest| self.process(interrupted.input, Some(rest), context, destination))
+    }
+
+    /// Processes the next record of the input `chosen`, or the `rest` of an earlier one.
     #[inline]
-    fn process_next(
+    fn process(
         &mut self,
         chosen: usize,
+        rest: Option<(Offset, Record)>,
         context: &Context,
         destination: &mut dyn Destination,
     ) -> Result<(), Stop> {
         self.arena.reset();
         let others =
             || self.inputs.iter().enumerate().filter(|&(position, _)| position != chosen).map(|(_, input)| input);
-        let others_progress = others().map(|input| input.progress).min().unwrap_or(Timestamp::MAX);
+        let others_watermark = others().map(|input| input.watermark).min().unwrap_or(Timestamp::MAX);
         let others_horizon = horizon(others());
-        let StageTask { inputs, state, buffers, arena, latest_seen, horizon, quiet_since } = self;
-        let Input { batch, next, partition, feed, progress, last_dropped, .. } = &mut inputs[chosen];
-        let (offset, record) = batch.get(*next);
-        let output = &mut RecordOutput::new(Place(partition, offset), *progress, context, destination);
+        let StageTask { inputs, state, buffers, arena, latest_seen, horizon, quiet_since, .. } = self;
+        let Input { batch, next, partition, feed, watermark, last_dropped, .. } = &mut inputs[chosen];
+        let (offset, record) = rest.unwrap_or_else(|| batch.get(*next));
+        let mut unread = Vec::new();
+        let output = &mut RecordOutput::new(Place(partition, offset), *watermark, context, destination);
         output.origin.headers = record.headers;
 
         match feed {
@@ -182,8 +265,8 @@ impl StageTask {
                 for (entry, decoder) in entries {
                     match decoder.decode(&record, partition.partition, offset, arena) {
                         Ok(row) => {
-                            (*progress, *latest_seen) = (row.time.max(*progress), row.time.max(*latest_seen));
-                            output.origin.progress = others_progress.min(*progress);
+                            (*watermark, *latest_seen) = (row.time.max(*watermark), row.time.max(*latest_seen));
+                            output.origin.watermark = others_watermark.min(*watermark);
                             context.stage.process(
                                 *entry,
                                 row,
@@ -205,14 +288,15 @@ impl StageTask {
                     let horizon_before = *horizon;
                     if let Some(&sender) = senders.get(messages.sender) {
                         let report = state.register(sender);
-                        let was_slowest = *report == progress.0;
-                        (*report, *latest_seen) = (message.progress.0.max(*report), message.progress.max(*latest_seen));
+                        let was_slowest = *report == watermark.0;
+                        (*report, *latest_seen) =
+                            (message.watermark.0.max(*report), message.watermark.max(*latest_seen));
                         if was_slowest {
-                            *progress = slowest(senders, state);
-                            *horizon = others_horizon.min(*progress);
+                            *watermark = slowest(senders, state);
+                            *horizon = others_horizon.min(*watermark);
                         }
                     }
-                    output.origin.progress = others_progress.min(*progress);
+                    output.origin.watermark = others_watermark.min(*watermark);
                     if let Some(row) = message.row {
                         *quiet_since = None;
                         let row = Row::read(row, arena)?.widened(*width, arena);
@@ -228,17 +312,24 @@ impl StageTask {
                         context.stage.advance(arena, &mut Task { state, output, buffers, horizon: *horizon })?;
                     }
                     output.settle()?;
+                    if buffers.is_suspended() {
+                        unread = messages.to_value();
+                        break;
+                    }
                 }
             }
         }
-        inputs[chosen].step_forward();
+        if buffers.is_suspended() {
+            let interrupted = Interrupted::new(chosen, offset, record.headers, unread);
+            return self.suspend(interrupted, context.stage);
+        }
         Ok(())
     }
 }
 
-/// The progress of the slowest sender of any of `inputs`.
+/// The watermark of the slowest sender of any of `inputs`.
 #[inline]
 fn horizon<'i>(inputs: impl IntoIterator<Item = &'i Input>) -> Timestamp {
     let reporting = inputs.into_iter().filter(|input| !input.senders().is_empty());
-    reporting.map(|input| input.progress).min().unwrap_or(Timestamp::MAX)
+    reporting.map(|input| input.watermark).min().unwrap_or(Timestamp::MAX)
 }

@@ -4,22 +4,27 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_log::{Reader, TopicPartition, Waker};
-use freshet_operators::{Cut, Output, Row, Stage, Stop, Topology};
-use freshet_plan::{Operation, QueryPlan, Start};
+use freshet_operators::{Output, Row, Stage, Stop, Topology};
+use freshet_plan::{Cut, Operation, QueryPlan, Start};
 use freshet_state::TaskState;
 use freshet_types::{Offset, PartitionId, QueryId};
 
+use super::global;
+use super::stats;
 use crate::client::{Delivery, Page, unparker};
 use crate::error::isolated;
 use crate::global::Gate;
 use crate::input::{Feed, Input};
 use crate::origin::Origin;
 use crate::pool::{Job, JobHandle, NextTurn};
+use crate::skips::SkipReports;
 use crate::task::{Context, Destination, StageTask};
-use crate::{Demand, QueryStats, Result, RowSink, Runtime, Services, Tuning};
+use crate::{Continuation, Demand, QueryStats, Result, RowSink, Runtime, Services, Tuning};
 
 /// Unsaved state beyond this goes to disk.
 const SAVE_AT_BYTES: usize = 4 << 20;
+/// Records and steps of a fan-out, after which the client must be ready for more.
+const STEPS_IN_A_TURN: u32 = 20_000;
 const PURGE_LIMIT: usize = 100_000;
 const LOG_PATIENCE: Duration = Duration::from_secs(60);
 /// How soon a query with no input notices that its client has gone.
@@ -35,20 +40,44 @@ pub enum Extent {
 /// A compiled plan that ends in a deliver step.
 pub struct TransientPlan {
     pub plan: QueryPlan,
+    /// With one, it starts there and sends tokens. It must be of the [`TransientPlan::resumable_topic`].
+    pub continuation: Option<Continuation>,
     extent: Extent,
     stage: Stage,
 }
 
 impl TransientPlan {
-    pub fn compile(plan: QueryPlan, extent: Extent) -> Result<TransientPlan> {
-        Ok(TransientPlan { stage: Topology::compile(&plan, Cut::Never)?.stages.remove(0), plan, extent })
+    pub fn compile(mut plan: QueryPlan, extent: Extent) -> Result<TransientPlan> {
+        plan.assign_state_ids(Cut::Never);
+        Ok(TransientPlan {
+            stage: Topology::compile(&plan, Cut::Never)?.stages.remove(0),
+            plan,
+            continuation: None,
+            extent,
+        })
     }
 
     /// The topic whose reader it shares with other queries: it keeps no state, and starts at the latest record.
     pub fn shared_topic(&self) -> Option<&str> {
+        let (topic, start) = self.only_read()?;
+        (start == Start::Latest && self.stage.layout.is_empty()).then_some(topic)
+    }
+
+    /// The one topic of a query whose rows for `sink` follow from its positions in that topic alone.
+    pub fn resumable_topic(&self, sink: &dyn RowSink) -> Option<&str> {
+        use Operation::{Deliver, Filter, Materialize, Project, Read};
+        // The filter of a table keeps rows only to know which deletes to send.
+        let only_filters = self.plan.steps.iter().all(|step| {
+            matches!(step.operation, Read { .. } | Materialize { .. } | Filter { .. } | Project { .. } | Deliver { .. })
+        });
+        let needs_no_state = self.stage.layout.is_empty() || (only_filters && !sink.takes_deletes());
+        self.only_read().filter(|_| needs_no_state).map(|(topic, _)| topic)
+    }
+
+    fn only_read(&self) -> Option<(&str, Start)> {
         let [only] = &self.stage.entries[..] else { return None };
         match &self.plan.steps[only.step].operation {
-            Operation::Read { source, start: Start::Latest } if self.stage.layout.is_empty() => Some(&source.topic),
+            Operation::Read { source, start } => Some((&source.topic, *start)),
             _ => None,
         }
     }
@@ -90,68 +119,70 @@ struct Transient {
     stage: Stage,
     stats: QueryStats,
     tuning: Tuning,
+    extent: Extent,
     delivery: Delivery,
+    skips: SkipReports,
+    continuation: Option<Continuation>,
     gate: Gate,
     /// `None` once the query has ended.
     work: Option<(Box<dyn Reader>, StageTask)>,
 }
 
-impl Runtime {
-    /// Every record written after this returns is seen.
-    pub fn start_transient(
-        &self,
-        id: QueryId,
-        compiled: TransientPlan,
-        page: Page,
-        tuning: Tuning,
-        mut sink: Box<dyn RowSink>,
-    ) -> Result<TransientQuery> {
-        let services = self.services.clone();
-        let global_tables = self.global_tables(&compiled.stage)?;
-        let make = |waker: Waker| {
-            let gate = Gate::new(&global_tables, &services, waker.clone())?;
-            sink.on_demand(waker.clone());
-            let mut reader = match compiled.shared_topic() {
-                Some(topic) => self.tails.follow(&services.log, topic, waker)?,
-                None => services.log.reader(waker)?,
-            };
-            let TransientPlan { plan, extent, stage } = compiled;
-            let inputs = open_inputs(&services, &mut *reader, &plan, &stage, extent)?;
-            let keyspace = services.keyspace(&stage.layout, &id.0, "")?;
-            let shared = global_tables.iter().map(|table| table.store.clone()).collect();
-            let state = TaskState::resume(&stage.layout, keyspace, shared)?;
-            let (stats, work) = (self.new_stats(id.clone(), &plan), Some((reader, StageTask::new(inputs, state))));
-            Ok(Transient { services, id, stage, stats, tuning, delivery: Delivery::new(&plan, page, sink), gate, work })
+pub(crate) fn start(
+    runtime: &Runtime,
+    id: QueryId,
+    compiled: TransientPlan,
+    page: Page,
+    tuning: Tuning,
+    mut sink: Box<dyn RowSink>,
+) -> Result<TransientQuery> {
+    let services = runtime.services.clone();
+    let global_tables = global::global_tables(runtime, &compiled.stage)?;
+    let make = |waker: Waker| {
+        let gate = Gate::new(&global_tables, &services, waker.clone())?;
+        sink.on_demand(waker.clone());
+        let mut reader = match compiled.shared_topic() {
+            Some(topic) => runtime.tails.follow(&services.log, topic, waker)?,
+            None => services.log.reader(waker)?,
         };
-        self.pool.spawn(make).map(TransientQuery::new)
-    }
+        let TransientPlan { plan, mut continuation, extent, stage } = compiled;
+        let inputs = open_inputs(&services, &mut *reader, &plan, &stage, extent, continuation.as_ref())?;
+        continuation.iter_mut().for_each(|start| start.send(&inputs, &mut *sink));
+        let keyspace = services.keyspace(&stage.layout, &id.0, "")?;
+        let shared = global_tables.iter().map(|table| table.store.clone()).collect();
+        let state = TaskState::resume(&stage.layout, keyspace, shared)?;
+        let (stats, work) =
+            (stats::new_stats(runtime, id.clone(), &plan), Some((reader, StageTask::new(inputs, state))));
+        let (delivery, skips) = (Delivery::new(&plan, page, &tuning, sink), SkipReports::default());
+        Ok(Transient { services, id, stage, stats, tuning, extent, delivery, skips, continuation, gate, work })
+    };
+    runtime.pool.spawn(make).map(TransientQuery::new)
+}
 
-    /// Takes the records that are there now through a stage with no state, on the calling thread.
-    pub(crate) fn read_to_end(
-        &self,
-        id: &QueryId,
-        plan: &QueryPlan,
-        stage: &Stage,
-        tuning: &Tuning,
-        output: &mut dyn Output,
-    ) -> Result<()> {
-        let mut reader = self.services.log.reader(unparker())?;
-        let inputs = open_inputs(&self.services, &mut *reader, plan, stage, Extent::UpToNow)?;
-        let state = TaskState::open(&stage.layout, self.services.keyspace(&stage.layout, &id.0, "")?)?;
-        let (mut task, stats) = (StageTask::new(inputs, state), &self.new_stats(id.clone(), plan));
-        let mut last_progress = Instant::now();
-        loop {
-            task.refill(&mut *reader)?;
-            let worked = task.drain(&Context { stage, stats, tuning }, &mut Passed(output))?;
-            if task.inputs.iter().all(Input::has_ended) {
-                return Ok(());
-            } else if worked {
-                last_progress = Instant::now();
-            } else if last_progress.elapsed() > LOG_PATIENCE {
-                return Err(Stop::Failed(format!("the log gave no record for {LOG_PATIENCE:?}").into()).into());
-            } else {
-                std::thread::park_timeout(IDLE_CHECK);
-            }
+/// Takes the records that are there now through a stage with no state, on the calling thread.
+pub(crate) fn read_to_end(
+    runtime: &Runtime,
+    id: &QueryId,
+    plan: &QueryPlan,
+    context: &Context,
+    output: &mut dyn Output,
+) -> Result<()> {
+    let (stage, mut reader) = (context.stage, runtime.services.log.reader(unparker())?);
+    let inputs = open_inputs(&runtime.services, &mut *reader, plan, stage, Extent::UpToNow, None)?;
+    let state = TaskState::open(&stage.layout, runtime.services.keyspace(&stage.layout, &id.0, "")?)?;
+    let mut task = StageTask::new(inputs, state);
+    let mut last_progress = Instant::now();
+    loop {
+        task.refill(&mut *reader)?;
+        let worked = task.drain(context, &mut Passed(output))?;
+        if task.inputs.iter().all(Input::has_ended) {
+            return Ok(());
+        } else if worked {
+            last_progress = Instant::now();
+        } else if last_progress.elapsed() > LOG_PATIENCE {
+            return Err(Stop::Failed(format!("the log gave no record for {LOG_PATIENCE:?}").into()).into());
+        } else {
+            std::thread::park_timeout(IDLE_CHECK);
         }
     }
 }
@@ -170,6 +201,7 @@ fn open_inputs(
     plan: &QueryPlan,
     stage: &Stage,
     extent: Extent,
+    continuation: Option<&Continuation>,
 ) -> Result<Vec<Input>> {
     let mut inputs: Vec<Input> = Vec::new();
     for step in &plan.steps {
@@ -181,6 +213,7 @@ fn open_inputs(
             let partition = TopicPartition::new(&source.topic, PartitionId(partition));
             let bounds = services.log.bounds(&partition)?;
             let from = if *start == Start::Earliest { bounds.start } else { bounds.stable_end };
+            let from = continuation.and_then(|token| token.start_of(partition.partition, bounds.start)).unwrap_or(from);
             let stop_at = (extent == Extent::UpToNow).then_some(bounds.stable_end);
             let feed = Feed::of_topic(&source.topic, plan, stage, &services.formats)?;
             inputs.push(Input::open(reader, partition, from, stop_at, feed)?);
@@ -199,6 +232,7 @@ impl Transient {
             Demand::Never => return Ok(NextTurn::Never),
         }
         task.refill(&mut **reader)?;
+        self.delivery.steps_left = STEPS_IN_A_TURN;
         let context = Context { stage: &self.stage, stats: &self.stats, tuning: &self.tuning };
         let worked = task.drain(&context, &mut self.delivery)?;
         let (alarm, next_check) = (task.tick(&context, &mut self.delivery)?, Instant::now() + IDLE_CHECK);
@@ -207,12 +241,23 @@ impl Transient {
             task.purge(&self.stage, PURGE_LIMIT)?;
         }
         task.state.trim_caches();
+        let has_backlog = task.is_suspended() || !task.inputs.iter().all(Input::is_drained);
+        if self.delivery.due(has_backlog).is_some_and(|due| due <= Instant::now()) {
+            self.delivery.release()?;
+        }
+        let held_until = self.delivery.due(has_backlog);
+        if let Some(continuation) = self.continuation.as_mut().filter(|_| held_until.is_none()) {
+            continuation.follow(&task.inputs, &mut *self.delivery.sink);
+        }
+        if self.extent == Extent::Endless {
+            self.skips.tell_when_due(&self.stats, &mut *self.delivery.sink);
+        }
         // The next turn comes after those of all other queries, and these rows need not wait for it.
         self.delivery.sink.flush();
-        Ok(match task.inputs.iter().all(Input::has_ended) {
+        Ok(match task.inputs.iter().all(Input::has_ended) && !task.is_suspended() {
             true => NextTurn::Never,
             false if worked => NextTurn::Now,
-            false => NextTurn::At(alarm.map_or(next_check, |alarm| alarm.min(next_check))),
+            false => NextTurn::At(alarm.into_iter().chain(held_until).fold(next_check, Instant::min)),
         })
     }
 }
@@ -222,6 +267,8 @@ impl Ending for Transient {
         if self.work.take().is_none() {
             return;
         }
+        let outcome = outcome.and_then(|()| Ok(self.delivery.release()?));
+        self.skips.tell(&self.stats, &mut *self.delivery.sink);
         self.delivery.sink.finish(self.delivery.page.end(outcome));
         if !self.stage.layout.is_empty()
             && let Err(error) = self.services.remove_state(|name| name == self.id.0)

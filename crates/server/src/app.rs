@@ -7,14 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use freshet_engine::{Engine, Settings};
-use openssl::ssl::SslAcceptor;
+use freshet_engine::Engine;
+use freshet_settings::Settings;
+use freshet_tls::Reloading;
+use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use crate::auth::Authenticator;
 use crate::error::ApiError;
 use crate::open_queries::OpenQueries;
+use crate::tls::Tls;
 use crate::{Exposure, connections, tls};
 
 /// How long open replies may take to end once the engine has stopped.
@@ -31,7 +34,7 @@ pub(crate) struct Shared {
     /// `None` if whoever can connect is an admin.
     pub authenticator: Option<Authenticator>,
     pub open_queries: OpenQueries,
-    pub peer_client: reqwest::Client,
+    pub tls: Arc<Reloading<Tls>>,
     pub has_been_ready: AtomicBool,
     pub stopping: Stopping,
     /// Makes the server stop, as a signal does.
@@ -94,13 +97,13 @@ impl App {
 
 /// What the settings for TLS and authentication name, read and checked.
 pub struct Security {
-    tls: Option<SslAcceptor>,
+    tls: Arc<Reloading<Tls>>,
     authenticator: Option<Authenticator>,
 }
 
 impl Security {
     pub fn load(settings: &Settings) -> io::Result<Security> {
-        let load = || Ok(Security { tls: tls::acceptor(settings)?, authenticator: Authenticator::load(settings)? });
+        let load = || Ok(Security { tls: tls::load(settings)?, authenticator: Authenticator::load(settings)? });
         load().map_err(io::Error::other::<String>)
     }
 
@@ -127,8 +130,8 @@ pub async fn serve_with(
         address: listener.local_addr()?,
         authenticator,
         open_queries: OpenQueries::new(engine.settings().limits.open_queries),
-        peer_client: tls::peer_client(engine.settings()).map_err(io::Error::other)?,
-        has_been_ready: AtomicBool::new(engine.starting_queries().is_empty()),
+        tls,
+        has_been_ready: AtomicBool::new(engine.inspect().starting_queries().is_empty()),
         stopping: Stopping::default(),
         stop_request: Notify::new(),
         paced_threads: Semaphore::new(PACED_THREADS),
@@ -137,12 +140,11 @@ pub async fn serve_with(
     let stoppable = Arc::downgrade(&app.0);
     app.engine
         .on_termination(Arc::new(move || stoppable.upgrade().iter().for_each(|app| app.stop_request.notify_one())));
-    app.engine.advertise(app.address);
-    let server = tokio::spawn(connections::accept(app.clone(), listener, tls));
+    app.engine.cluster().advertise(app.address);
+    let server = tokio::spawn(connections::accept(app.clone(), listener));
     let upkeep = async {
-        if let Some(authenticator) = &app.authenticator {
-            authenticator.keep_current().await;
-        }
+        let logins = OptionFuture::from(app.authenticator.as_ref().map(Authenticator::keep_current));
+        tokio::join!(logins, tls::keep_current(&app.tls));
         std::future::pending().await
     };
     tokio::select! {

@@ -13,7 +13,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
-use openssl::ssl::{Ssl, SslAcceptor};
+use openssl::ssl::Ssl;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -41,12 +41,17 @@ pub(crate) struct Connection {
 
 struct Acceptor {
     app: App,
-    tls: Option<SslAcceptor>,
     http: Builder<TokioExecutor>,
 }
 
+/// How long a quiet query goes before a ping or an empty line, which keeps proxies from closing it and finds a client
+/// that is gone.
+pub(crate) fn keep_alive(app: &App) -> Duration {
+    app.engine.settings().limits.idle_connection.min(Duration::from_secs(10))
+}
+
 /// Returns once the server has begun to stop and each connection has ended.
-pub(crate) async fn accept(app: App, listener: TcpListener, tls: Option<SslAcceptor>) {
+pub(crate) async fn accept(app: App, listener: TcpListener) {
     let limits = &app.engine.settings().limits;
     let [places, refusals] = [limits.connections, REFUSALS].map(|count| Arc::new(Semaphore::new(count)));
     let message =
@@ -60,8 +65,10 @@ pub(crate) async fn accept(app: App, listener: TcpListener, tls: Option<SslAccep
     // Most replies are small, and copying one behind its head costs less than a vectored write.
     http.http1().timer(TokioTimer::new()).header_read_timeout(limits.idle_connection).writev(false);
     // WebSockets over HTTP/2 would need CONNECT routes. Without the offer, a browser opens them over HTTP/1.1.
-    http.http2().timer(TokioTimer::new()).keep_alive_interval(limits.idle_connection);
-    let (acceptor, mut open) = (Arc::new(Acceptor { app: app.clone(), tls, http }), JoinSet::new());
+    let mut http2 = http.http2();
+    // A client that is busy with a row answers no ping, and has as long as an idle one.
+    http2.timer(TokioTimer::new()).keep_alive_interval(keep_alive(&app)).keep_alive_timeout(limits.idle_connection);
+    let (acceptor, mut open) = (Arc::new(Acceptor { app: app.clone(), http }), JoinSet::new());
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -91,7 +98,7 @@ impl Acceptor {
     async fn greet(self: Arc<Self>, socket: TcpStream, router: Router, place: OwnedSemaphorePermit) {
         // Rows are small, and each should leave at once. A socket that refuses still works.
         drop(socket.set_nodelay(true));
-        let Some(tls) = &self.tls else {
+        let Some(tls) = self.app.tls.current().acceptor else {
             if self.greeted(socket.readable()).await.is_some() {
                 self.converse(socket, router, Connection { client_name: None, _place: place }).await;
             }

@@ -4,17 +4,19 @@ use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use freshet_engine::{ErrorKind, Settings};
+use freshet_engine::ErrorKind;
+use freshet_session::Denial;
 use serde_json::{Value, json};
 
 const BAD_STATEMENT: u32 = 40001;
 const QUERY_ENDPOINT: u32 = 40002;
 const COMMAND_TIMEOUT: u32 = 50301;
 
+#[derive(Clone)]
 pub(crate) struct ApiError {
     /// The HTTP status and two more digits.
     code: u32,
-    message: String,
+    pub message: String,
     /// The statement that failed, and the replies of those before it.
     statement: Option<(String, Vec<Value>)>,
 }
@@ -32,12 +34,6 @@ impl ApiError {
         ApiError::new(StatusCode::UNAUTHORIZED, message)
     }
 
-    pub fn request_too_large(what: &str, settings: &Settings) -> ApiError {
-        let limit = settings.limits.request_bytes;
-        let message = format!("{what} is larger than the limit of {limit} bytes (freshet.limit.request.bytes)");
-        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message)
-    }
-
     pub fn internal(message: impl Into<String>) -> ApiError {
         ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, message)
     }
@@ -49,16 +45,11 @@ impl ApiError {
     pub fn of_statement(error: freshet_engine::Error, statement: String, completed: Vec<Value>) -> ApiError {
         let (kind, general) = (error.kind, ApiError::from(error));
         let code = match kind {
-            ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::Unsupported => BAD_STATEMENT,
+            ErrorKind::Invalid | ErrorKind::NotFound => BAD_STATEMENT,
             ErrorKind::IsQuery => QUERY_ENDPOINT,
             ErrorKind::AssertionFailed | ErrorKind::Unavailable | ErrorKind::Internal => general.code,
         };
         ApiError { code, statement: Some((statement, completed)), ..general }
-    }
-
-    /// Names the statement that was refused, before any had run.
-    pub fn in_statement(self, statement: String) -> ApiError {
-        ApiError { statement: Some((statement, Vec::new())), ..self }
     }
 
     pub fn into_json(self) -> Value {
@@ -82,13 +73,31 @@ impl IntoResponse for ApiError {
 impl From<freshet_engine::Error> for ApiError {
     fn from(error: freshet_engine::Error) -> ApiError {
         let status = match error.kind {
-            ErrorKind::Invalid | ErrorKind::IsQuery | ErrorKind::Unsupported => StatusCode::BAD_REQUEST,
+            ErrorKind::Invalid | ErrorKind::IsQuery => StatusCode::BAD_REQUEST,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,
             ErrorKind::AssertionFailed => StatusCode::EXPECTATION_FAILED,
             ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
         ApiError::new(status, error.message)
+    }
+}
+
+impl From<freshet_settings::Error> for ApiError {
+    fn from(error: freshet_settings::Error) -> ApiError {
+        ApiError::bad_request(error.message)
+    }
+}
+
+impl From<Denial> for ApiError {
+    fn from(denial: Denial) -> ApiError {
+        match denial {
+            Denial::TooLarge(message) => ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message),
+            Denial::Forbidden { message, statement } => {
+                let statement = statement.map(|statement| (statement, Vec::new()));
+                ApiError { statement, ..ApiError::new(StatusCode::FORBIDDEN, message) }
+            }
+        }
     }
 }
 

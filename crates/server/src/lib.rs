@@ -5,7 +5,8 @@
 //! bounded memory, and in the end loses its query.
 //!
 //! ```
-//! use freshet_engine::{Engine, Partitions, Settings};
+//! use freshet_engine::{Engine, Partitions};
+//! use freshet_settings::Settings;
 //!
 //! let engine = Engine::in_memory(Settings::default(), Partitions::All)?;
 //! tokio::runtime::Runtime::new()?.block_on(async {
@@ -26,12 +27,12 @@ mod origin;
 mod peers;
 mod request;
 mod routes;
+mod row_body;
 mod row_format;
 mod row_stream;
-mod screening;
 mod tls;
 
 pub use app::{Security, serve, serve_with};
-pub use auth::{Role, password_line};
+pub use auth::password_line;
 pub use origin::Exposure;
 pub use routes::{ROUTES, Route};

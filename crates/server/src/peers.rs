@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::http::header::AUTHORIZATION;
 use bytes::{Buf, Bytes};
-use freshet_engine::PeerLink;
+use freshet_cluster::PeerLink;
 use freshet_types::root_cause;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -35,7 +35,7 @@ struct Answer<'a> {
 
 impl HttpLink {
     pub fn new(app: &App, credentials: Credentials) -> HttpLink {
-        HttpLink { client: app.peer_client.clone(), credentials, runtime: Handle::current() }
+        HttpLink { client: app.tls.current().peer_client, credentials, runtime: Handle::current() }
     }
 
     async fn begin(&self, url: &str, question: Vec<u8>) -> io::Result<Answer<'_>> {

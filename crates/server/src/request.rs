@@ -8,13 +8,16 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use bytes::Bytes;
-use freshet_engine::{Engine, Session};
+use freshet_engine::Engine;
+use freshet_session::{Caller, Denial, Session};
+use freshet_settings::CONTINUATION_TOKEN;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::app::App;
+use crate::auth::Login;
 use crate::error::ApiError;
 
 const COMMAND_PATIENCE: Duration = Duration::from_secs(5);
@@ -31,6 +34,8 @@ pub(crate) mod media {
 pub(crate) struct KsqlRequest {
     pub sql: String,
     pub session: Session,
+    /// `None` leaves it to the form of the reply.
+    pub wants_warnings: Option<bool>,
     after_command: Option<i64>,
 }
 
@@ -42,17 +47,26 @@ struct Body {
     ksql: String,
     properties: Option<Map<String, Value>>,
     streams_properties: Option<Map<String, Value>>,
+    request_properties: Option<Map<String, Value>>,
     session_variables: Option<Map<String, Value>>,
     command_sequence_number: Option<i64>,
+    warnings: Option<bool>,
 }
 
 impl KsqlRequest {
-    pub fn parse(json: &[u8]) -> Result<KsqlRequest, ApiError> {
+    pub fn parse(json: &[u8], caller: Caller) -> Result<KsqlRequest, ApiError> {
         let body: Body = parse_json(json, r#"{"ksql": "SHOW STREAMS;"}"#)?;
         let mut properties = texts(body.streams_properties)?;
         properties.extend(texts(body.properties)?);
-        let session = Session { properties, variables: texts(body.session_variables)? };
-        Ok(KsqlRequest { sql: body.ksql, session, after_command: body.command_sequence_number })
+        let of_request = body.request_properties.into_iter().flatten();
+        properties.extend(texts(Some(of_request.filter(|(name, _)| name == CONTINUATION_TOKEN).collect()))?);
+        let session = Session { caller, properties, variables: texts(body.session_variables)? };
+        Ok(KsqlRequest {
+            sql: body.ksql,
+            session,
+            wants_warnings: body.warnings,
+            after_command: body.command_sequence_number,
+        })
     }
 
     /// Whether the command that the request must follow has taken effect here.
@@ -71,7 +85,8 @@ impl FromRequest<App> for KsqlRequest {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<KsqlRequest, ApiError> {
-        KsqlRequest::parse(&WholeBody::from_request(request, app).await?.0)
+        let caller = Login::of(request.extensions(), app)?.caller;
+        KsqlRequest::parse(&WholeBody::from_request(request, app).await?.0, caller)
     }
 }
 
@@ -85,7 +100,7 @@ impl FromRequest<App> for WholeBody {
         let settings = app.engine.settings();
         let body = Limited::new(request.into_body(), settings.limits.request_bytes).collect().await;
         body.map(|body| WholeBody(body.to_bytes())).map_err(|error| match error.is::<LengthLimitError>() {
-            true => ApiError::request_too_large("the request", settings),
+            true => Denial::request_too_large("the request", settings).into(),
             false => ApiError::bad_request(format!("the request's body cannot be read: {error}")),
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use freshet_engine::{ClientRow, Demand, End, PreparedQuery, QueryKind, RowSink};
+use freshet_engine::{ClientRow, Demand, End, PreparedQuery, QueryKind, RowSink, Skipped, Skips};
 use freshet_formats::json::{write_rest_value, write_string};
 use freshet_formats::{Encoder, Encoding, Format, Formats, Layout, Side, generated_schema};
 use freshet_types::{Field, Value};
@@ -28,6 +28,20 @@ pub(crate) enum Form {
     Socket,
 }
 
+impl Form {
+    /// Whether a row is a bare array, and not a message.
+    pub fn is_bare(self) -> bool {
+        matches!(self, Form::Delimited | Form::Array)
+    }
+}
+
+/// Where a reply says what its query has left out.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Warnings {
+    AmongRows,
+    InTrailers,
+}
+
 /// Gathers a reply's bytes. `PRINT` gives lines of text in every form but `Socket`.
 pub(crate) struct RowFormat {
     pub bytes: Vec<u8>,
@@ -35,6 +49,9 @@ pub(crate) struct RowFormat {
     kind: QueryKind,
     columns: Arc<[Field]>,
     takes_deletes: bool,
+    warnings: Warnings,
+    /// The warnings that are not among the rows.
+    pub for_trailers: Skips,
     protobuf: Option<Box<dyn Encoder>>,
     scratch: Vec<u8>,
     /// Why the reply ends with an error, however the query ends. No more rows are taken.
@@ -43,13 +60,15 @@ pub(crate) struct RowFormat {
 
 impl RowFormat {
     /// It begins with the header.
-    pub fn new(query: &PreparedQuery, form: Form) -> Result<RowFormat, ApiError> {
+    pub fn new(query: &PreparedQuery, form: Form, warnings: Warnings) -> Result<RowFormat, ApiError> {
         let mut format = RowFormat {
             bytes: Vec::with_capacity(512),
             form,
             kind: query.kind,
             columns: query.columns.clone(),
-            takes_deletes: query.insists_on_deletes || !matches!(form, Form::Delimited | Form::Array),
+            takes_deletes: query.insists_on_deletes || !form.is_bare(),
+            warnings,
+            for_trailers: Skips::default(),
             protobuf: None,
             scratch: Vec::new(),
             failure: None,
@@ -129,7 +148,7 @@ impl RowFormat {
     }
 
     fn write_row(&mut self, row: ClientRow) {
-        let is_bare = matches!(self.form, Form::Delimited | Form::Array) && !row.deleted;
+        let is_bare = self.form.is_bare() && !row.deleted;
         let out = &mut self.bytes;
         if self.protobuf.is_some() {
             out.extend_from_slice(br#"{"row":{"protobufBytes":"#);
@@ -144,8 +163,19 @@ impl RowFormat {
         }
     }
 
+    /// ksqlDB's tokens are a field in the bare forms, and an object with that field in the others.
+    fn token_message(&self, name: &str, token: &str) -> serde_json::Value {
+        if self.form.is_bare() { json!({name: token}) } else { json!({name: {name: token}}) }
+    }
+
+    fn write_message(&mut self, message: serde_json::Value) {
+        self.begin_element();
+        self.bytes.extend(message.to_string().bytes());
+        self.end_element();
+    }
+
     fn last_message(&mut self, end: End) -> Option<serde_json::Value> {
-        let is_bare = matches!(self.form, Form::Delimited | Form::Array);
+        let is_bare = self.form.is_bare();
         let failure = match (self.failure.take(), end) {
             (Some(failure), _) => failure,
             (_, End::Failed(message)) => ApiError::internal(message),
@@ -191,6 +221,25 @@ impl RowSink for RowFormat {
         if self.form != Form::Delimited {
             self.write_line(line);
         }
+    }
+
+    fn mark(&mut self, token: &str) {
+        // After a failure rows are dropped, so a token would leave a gap.
+        if self.failure.is_none() {
+            self.write_message(self.token_message("continuationToken", token));
+        }
+    }
+
+    fn warn(&mut self, skips: &Skips) {
+        if self.warnings == Warnings::InTrailers {
+            return self.for_trailers.clone_from(skips);
+        }
+        let warning =
+            |one: &Skipped| json!({"message": one.to_string(), "cause": one.cause.name(), "count": one.count});
+        // ksqlDB's clients fail on a message with no field that they know, and do nothing with an empty token.
+        let mut message = self.token_message("consistencyToken", "");
+        message["warnings"] = skips.0.iter().map(warning).collect();
+        self.write_message(message);
     }
 
     fn finish(&mut self, end: End) {

@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use bytes::Bytes;
-use freshet_engine::{ClientRow, Demand, End, PreparedQuery, RowSink, Waker};
-use futures_util::Stream;
+use freshet_engine::{ClientRow, Demand, End, PreparedQuery, RowSink, Skips, Waker};
+use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::sleep;
 
 use crate::app::{App, Stopping};
+use crate::auth::Admission;
+use crate::connections::keep_alive;
 use crate::error::ApiError;
 use crate::open_queries::Place;
 use crate::row_format::RowFormat;
@@ -20,8 +23,6 @@ use crate::row_format::RowFormat;
 const CHUNKS_IN_FLIGHT: usize = 2;
 /// A pull query that runs on its own thread has all its rows at hand, and sends them in chunks of this size.
 const PULL_CHUNK_BYTES: usize = 32 << 10;
-/// A quiet query sends an empty line this often, which keeps proxies from closing it and finds a client that is gone.
-pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 /// The engine's end.
 struct RowWriter {
@@ -41,7 +42,8 @@ pub(crate) struct RowReader {
     chunks: mpsc::Receiver<Bytes>,
     /// `None` once it has been read.
     last_chunk: Option<oneshot::Receiver<Bytes>>,
-    sends_empty_lines: bool,
+    /// How long it may be quiet before it sends an empty line.
+    empty_line_after: Option<Duration>,
     link: Arc<Link>,
     _place: Place,
 }
@@ -50,6 +52,9 @@ pub(crate) struct RowReader {
 struct Link {
     writer: OnceLock<Waker>,
     writer_waits: AtomicBool,
+    for_trailers: OnceLock<Skips>,
+    /// Why the caller may no longer read.
+    refusal: OnceLock<ApiError>,
     /// The query has ended, or its client has gone.
     over: Notify,
 }
@@ -61,13 +66,14 @@ pub(crate) fn start(
     query: PreparedQuery,
     format: RowFormat,
     place: Place,
+    admission: Admission,
 ) -> Result<RowReader, freshet_engine::Error> {
     let ((chunks, chunks_out), (last_chunk, last_chunk_out)) = (mpsc::channel(CHUNKS_IN_FLIGHT), oneshot::channel());
-    let (link, sends_empty_lines) = (Arc::<Link>::default(), format.allows_empty_lines());
+    let link = Arc::<Link>::default();
     let reader = RowReader {
         chunks: chunks_out,
         last_chunk: Some(last_chunk_out),
-        sends_empty_lines,
+        empty_line_after: format.allows_empty_lines().then(|| keep_alive(app)),
         link: link.clone(),
         _place: place,
     };
@@ -82,17 +88,24 @@ pub(crate) fn start(
         link: link.clone(),
     });
     writer.flush();
-    if query.runs_on_caller() {
+    let open = if query.runs_on_caller() {
         writer.least_chunk = PULL_CHUNK_BYTES;
         // The writer reports any failure.
         app.spawn_paced(move || drop(query.start(writer)));
-        return Ok(reader);
-    }
-    let open = query.start(writer)?;
+        None
+    } else {
+        Some(query.start(writer)?)
+    };
+    let app = app.clone();
     tokio::spawn(async move {
-        link.over.notified().await;
+        tokio::select! {
+            () = link.over.notified() => {}
+            refusal = admission.lapse(&app) => drop(link.refusal.set(refusal)),
+        }
         // Stopping a query waits for its turn on a worker to end.
-        tokio::task::spawn_blocking(move || drop(open));
+        if let Some(open) = open {
+            tokio::task::spawn_blocking(move || drop(open));
+        }
     });
     Ok(reader)
 }
@@ -118,7 +131,7 @@ impl RowSink for RowWriter {
     }
 
     fn flush(&mut self) -> Demand {
-        if self.format.flush() == Demand::Never || self.stopping.has_begun() {
+        if self.format.flush() == Demand::Never || self.stopping.has_begun() || self.link.refusal.get().is_some() {
             return Demand::Never;
         }
         let place = self.chunks.try_reserve().or_else(|_| {
@@ -153,12 +166,22 @@ impl RowSink for RowWriter {
         self.format.remark(line);
     }
 
+    fn mark(&mut self, token: &str) {
+        self.format.mark(token);
+    }
+
+    fn warn(&mut self, skips: &Skips) {
+        self.format.warn(skips);
+    }
+
     fn finish(&mut self, end: End) {
         let Some(last_chunk) = self.last_chunk.take() else { return };
         if self.stopping.has_begun() && end != End::LimitReached {
             self.format.failure = Some(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, Stopping::MESSAGE));
         }
+        self.format.failure = self.link.refusal.get().cloned().or(self.format.failure.take());
         self.format.finish(end);
+        self.link.for_trailers.get_or_init(|| std::mem::take(&mut self.format.for_trailers));
         // This fails only when the client has gone.
         let _ = last_chunk.send(std::mem::take(&mut self.format.bytes).into());
         self.link.over.notify_one();
@@ -189,12 +212,17 @@ impl RowReader {
                 let late = std::iter::from_fn(|| self.chunks.try_recv().ok());
                 Some(late.chain(last.ok()).collect::<Vec<_>>().concat()).filter(|rest| !rest.is_empty()).map(Bytes::from)
             }
-            () = tokio::time::sleep(KEEP_ALIVE), if self.sends_empty_lines => Some(Bytes::from_static(b"\n")),
+            Some(()) = OptionFuture::from(self.empty_line_after.map(sleep)) => Some(Bytes::from_static(b"\n")),
         }
     }
 
-    pub fn into_stream(self) -> impl Stream<Item = Bytes> + Send {
-        futures_util::stream::unfold(self, async |mut reader| Some((reader.next().await?, reader)))
+    pub fn send_no_empty_lines(&mut self) {
+        self.empty_line_after = None;
+    }
+
+    /// Known once the last chunk has been read.
+    pub fn for_trailers(&self) -> Option<&Skips> {
+        self.link.for_trailers.get()
     }
 }
 

@@ -1,9 +1,10 @@
 //! TLS for the listener, and for calls to other servers of the service.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_engine::Settings;
-use freshet_tls::{KeyStore, TrustStore};
+use freshet_settings::Settings;
+use freshet_tls::{KeyStore, Reloading, TrustStore};
 use openssl::error::ErrorStack;
 use openssl::nid::Nid;
 use openssl::ssl::{
@@ -14,9 +15,34 @@ use openssl::x509::store::X509StoreBuilder;
 /// In ALPN's encoding, the preferred one first.
 const PROTOCOLS: &[u8] = b"\x02h2\x08http/1.1";
 const PEER_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
-/// `None` for an `http` listener.
-pub(crate) fn acceptor(settings: &Settings) -> Result<Option<SslAcceptor>, String> {
+/// What is made from the key store and the trust store.
+#[derive(Clone)]
+pub(crate) struct Tls {
+    /// `None` for an `http` listener.
+    pub acceptor: Option<SslAcceptor>,
+    pub peer_client: reqwest::Client,
+}
+
+pub(crate) fn load(settings: &Settings) -> Result<Arc<Reloading<Tls>>, String> {
+    let (tls, settings) = (&settings.tls, settings.clone());
+    let files = tls.keystore.iter().chain(&tls.truststore).filter(|_| tls.is_on).cloned().collect();
+    let make = move || Ok(Tls { acceptor: acceptor(&settings)?, peer_client: peer_client(&settings)? });
+    Reloading::new(files, make).map(Arc::new)
+}
+
+/// Connections that are open go on with the certificates that they began with.
+pub(crate) async fn keep_current(tls: &Arc<Reloading<Tls>>) {
+    while tls.current().acceptor.is_some() {
+        tokio::time::sleep(RELOAD_INTERVAL).await;
+        let tls = tls.clone();
+        // A panic has been reported already.
+        drop(tokio::task::spawn_blocking(move || tls.refresh()).await);
+    }
+}
+
+fn acceptor(settings: &Settings) -> Result<Option<SslAcceptor>, String> {
     let Some(keys) = key_store(settings)? else { return Ok(None) };
     let failed = |error: ErrorStack| format!("cannot set up TLS: {error}");
     let mut builder = presenting(keys).map_err(failed)?;
@@ -32,7 +58,7 @@ pub(crate) fn acceptor(settings: &Settings) -> Result<Option<SslAcceptor>, Strin
 
 /// A client for other servers of the service, with this server's trust store and certificate. It follows no redirect
 /// and uses no proxy, since its requests carry a caller's credentials.
-pub(crate) fn peer_client(settings: &Settings) -> Result<reqwest::Client, String> {
+fn peer_client(settings: &Settings) -> Result<reqwest::Client, String> {
     let mut client = reqwest::Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())

@@ -87,6 +87,14 @@ impl Error {
         }
     }
 
+    /// As [`suggest`](Self::suggest), for names that are written in SQL: with backticks where they are needed.
+    pub fn suggest_identifier<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Error {
+        match nearest_name(name, candidates) {
+            Some(nearest) => self.hint(format!("did you mean {}?", crate::Ident::new(nearest))),
+            None => self,
+        }
+    }
+
     /// Points at `span`, unless the error has a place already.
     pub fn or_at(self, span: Span) -> Error {
         if self.span.is_none() { Error { span, ..self } } else { self }

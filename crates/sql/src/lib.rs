@@ -1,7 +1,8 @@
 //! ksqlDB's SQL: text to syntax tree and back, with source spans.
 //!
 //! A script is [`split`] into statements, each has its `${variables}` replaced by [`substitute`], and
-//! [`parse_statement`] makes its tree. Nothing here knows which streams, columns or functions exist.
+//! [`parse_statement`] makes its tree. Nothing here knows which streams, columns or functions exist. Text that need not
+//! be valid is read as [`words`].
 //!
 //! ```
 //! let script = "select id, amount * 2 from orders emit changes;\nSELECT id FORM orders;";
@@ -23,10 +24,13 @@ mod secrets;
 mod token;
 mod variables;
 pub mod with_properties;
+mod words;
 
 pub use ast::*;
 pub use error::{Error, Result, Span};
 pub use parser::{expected_after, parse_columns, parse_expr, parse_statement, parse_type};
-pub use script::{Region, is_complete, regions, split};
-pub use secrets::{is_secret_name, mask_secrets};
-pub use variables::{follow_definition, set_variable, substitute};
+pub use print::Duration;
+pub use script::{is_complete, split};
+pub use secrets::{HIDDEN, is_secret_name, mask_secrets, shown_setting};
+pub use variables::{follow_definition, set_variable, size_with_values, substitute};
+pub use words::{Word, WordKind, words};

@@ -1,9 +1,10 @@
 //! Finds where statements end, in text that need not be valid SQL.
 
 use crate::Span;
+use crate::words::solid_words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Region {
+pub(crate) enum Region {
     Code,
     Comment,
     /// Text between two of this quote. A doubled quote ends one region and starts the next.
@@ -13,7 +14,7 @@ pub enum Region {
 }
 
 /// Cuts `text` into consecutive regions, each with its offset.
-pub fn regions(text: &str) -> impl Iterator<Item = (Region, usize, &str)> {
+pub(crate) fn regions(text: &str) -> impl Iterator<Item = (Region, usize, &str)> {
     let mut start = 0;
     std::iter::from_fn(move || {
         let rest = &text[start..];
@@ -47,20 +48,10 @@ pub(crate) fn is_space(c: char) -> bool {
 fn scan(script: &str) -> (Vec<Span>, Option<Span>) {
     let mut statements = Vec::new();
     let mut open: Option<Span> = None;
-    let extend = |open: Option<Span>, span: Span| Some(open.unwrap_or(span).to(span));
-    for (region, start, text) in regions(script) {
-        match region {
-            Region::Comment => {}
-            Region::Quoted(_) | Region::Unclosed => open = extend(open, Span::new(start, start + text.len())),
-            Region::Code => {
-                for (at, c) in text.char_indices().filter(|&(_, c)| !is_space(c)) {
-                    let span = Span::new(start + at, start + at + c.len_utf8());
-                    match c {
-                        ';' => statements.extend(open.take().map(|open| open.to(span))),
-                        _ => open = extend(open, span),
-                    }
-                }
-            }
+    for word in solid_words(script) {
+        match word.text {
+            ";" => statements.extend(open.take().map(|open| open.to(word.span()))),
+            _ => open = Some(open.unwrap_or(word.span()).to(word.span())),
         }
     }
     (statements, open)

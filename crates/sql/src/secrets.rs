@@ -1,8 +1,10 @@
 //! Finds the secrets in a script, which need not be valid SQL: the values of a connector's settings, and of variables
-//! that are named like secrets.
+//! and settings that are named like secrets or hold a URL with a password.
 
-use crate::script::{Region, is_space, regions};
+use crate::words::solid_words;
 use crate::{Error, Span, split};
+
+pub const HIDDEN: &str = "[hidden]";
 
 /// Whether a setting or variable with this name holds a secret.
 pub fn is_secret_name(name: &str) -> bool {
@@ -24,6 +26,18 @@ pub fn is_secret_name(name: &str) -> bool {
     ];
     let letters: String = name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
     PARTS.iter().any(|part| letters.contains(part))
+}
+
+/// The value of a setting or variable, unless it is a secret.
+pub fn shown_setting<'v>(name: &str, value: &'v str) -> &'v str {
+    if is_secret(name, value) { HIDDEN } else { value }
+}
+
+fn is_secret(name: &str, value: &str) -> bool {
+    let has_login = value.contains("://") && (value.contains('@') || is_secret_name(value) && value.contains('='));
+    // Such a setting says where tokens come from, or whether they are sent.
+    let is_about_tokens = name.ends_with(".endpoint.url") || name.trim_end_matches('\'').ends_with(".tokens.enabled");
+    has_login || (is_secret_name(name) && !is_about_tokens)
 }
 
 /// `script` with `'[string]'` for each secret, as ksqlDB shows it.
@@ -66,14 +80,17 @@ fn secrets(script: &str) -> Vec<Span> {
         let word = |at: usize| pieces.get(at).map_or("", |piece| &text[piece.range()]);
         let is = |at: usize, keyword: &str| word(at).eq_ignore_ascii_case(keyword);
         let is_any = |at: usize, keywords: &[&str]| keywords.iter().any(|keyword| is(at, keyword));
+        let start = (0..pieces.len()).find(|&at| is(0, "EXPLAIN") && is(at, "CREATE")).unwrap_or(0);
+        let names_secret = |at: usize| pieces.get(at).is_some_and(|name| is_secret(word(at), &text[name.end..]));
         // One of the words before CONNECTOR may be misspelt.
-        let is_connector = (1..4).filter(|&at| is(at, "CONNECTOR")).any(|at| {
+        let is_connector = (start + 1..start + 4).filter(|&at| is(at, "CONNECTOR")).any(|at| {
             is_any(at - 1, &["SOURCE", "SINK"])
-                || (is(0, "CREATE") && !is_any(at - 1, &["STREAM", "TABLE", "TYPE", "FUNCTION"]))
+                || (is(start, "CREATE") && !is_any(at - 1, &["STREAM", "TABLE", "TYPE", "FUNCTION"]))
         });
-        let first = match (0..pieces.len()).find(|&at| is_connector && (is(at, "WITH") || word(at) == "(")) {
-            Some(start) => start + 1,
-            None if is(0, "DEFINE") && is_secret_name(word(1)) => 2,
+        let first = match (start..pieces.len()).find(|&at| is_connector && (is(at, "WITH") || word(at) == "(")) {
+            Some(opening) => opening + 1,
+            None if is_any(0, &["DEFINE", "SET"]) && names_secret(1) => 2,
+            None if is(0, "ALTER") && is(1, "SYSTEM") && names_secret(2) => 3,
             None => continue,
         };
         // Whatever is not plainly a setting's name is hidden, since a missing quote turns the text inside out.
@@ -94,20 +111,14 @@ fn is_punctuation(piece: &str) -> bool {
 /// Punctuation, and what lies between it and space. Quoted text is never cut.
 fn pieces(text: &str) -> Vec<Span> {
     let mut pieces: Vec<Span> = Vec::new();
-    let mut add = |span: Span| match pieces.last_mut() {
-        Some(last) if last.end == span.start && ![*last, span].iter().any(|one| is_punctuation(&text[one.range()])) => {
-            last.end = span.end;
-        }
-        _ => pieces.push(span),
-    };
-    for (region, start, part) in regions(text) {
-        match region {
-            Region::Comment => {}
-            Region::Quoted(_) | Region::Unclosed => add(Span::new(start, start + part.len())),
-            Region::Code => {
-                let characters = part.char_indices().filter(|&(_, c)| !is_space(c));
-                characters.for_each(|(at, c)| add(Span::new(start + at, start + at + c.len_utf8())));
+    for word in solid_words(text) {
+        match pieces.last_mut() {
+            Some(last)
+                if last.end == word.start && !is_punctuation(&text[last.range()]) && !is_punctuation(word.text) =>
+            {
+                last.end = word.span().end;
             }
+            _ => pieces.push(word.span()),
         }
     }
     pieces
@@ -124,6 +135,24 @@ mod tests {
             CREATE SINK CONNECTOR c WITH ('connector.class'='C', \"p\" = 'it''s', n=-1);";
         let expected = script.replace("'a'", "'[string]'").replace("'it''s'", "'[string]'").replace("-1", "'[string]'");
         assert_eq!(mask_secrets(script), expected);
+    }
+
+    #[test]
+    fn secret_settings_logins_in_urls_and_explained_connectors_are_masked() {
+        for script in [
+            "SET 'ssl.key.password' = 'hunter2';",
+            "ALTER SYSTEM 'sasl.jaas.config' = 'hunter2';",
+            "DEFINE db = 'postgres://ann:hunter2@db/shop';",
+            "DEFINE db = 'jdbc:postgresql://db/shop?password=hunter2';",
+            "EXPLAIN (FORMAT JSON) CREATE SINK CONNECTOR c WITH ('p'='hunter2');",
+        ] {
+            assert!(
+                mask_secrets(script).contains("'[string]'") && !mask_secrets(script).contains("hunter2"),
+                "{script}"
+            );
+        }
+        let plain = "SET 'ksql.query.push.v2.continuation.tokens.enabled' = 'true'; DEFINE db = 'http://db/shop';";
+        assert_eq!(mask_secrets(plain), plain);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Replaces `${name}` with what `DEFINE` gave it.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::script::{Region, regions};
 use crate::token::{TokenKind, tokenize};
@@ -66,6 +66,20 @@ pub fn substitute<'a>(text: &'a str, variables: &BTreeMap<String, String>) -> Re
         out.push_str(rest);
     }
     Ok(Cow::Owned(out))
+}
+
+/// The size of `text` and of the value for each reference in it. A limit is checked on this, before [`substitute`]
+/// builds a text that may be huge.
+pub fn size_with_values(text: &str, variables: &BTreeMap<String, String>) -> usize {
+    if !text.contains("${") {
+        return text.len();
+    }
+    let mut lengths = HashMap::new();
+    for (name, value) in variables {
+        lengths.entry(name.to_ascii_lowercase()).or_insert(value.len());
+    }
+    let references = std::iter::successors(next_reference(text), |(_, _, after)| next_reference(after));
+    text.len() + references.filter_map(|(_, name, _)| lengths.get(&name.to_ascii_lowercase())).sum::<usize>()
 }
 
 /// The text before the first reference, its name, and the text after it.

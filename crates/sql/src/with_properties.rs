@@ -1,6 +1,6 @@
 //! The names in the `WITH` clause of a stream or table, for the planner to check and the prompt to complete.
 
-pub const SHARED: [&str; 22] = [
+pub const SHARED: [&str; 24] = [
     "KAFKA_TOPIC",
     "PARTITIONS",
     "REPLICAS",
@@ -20,6 +20,8 @@ pub const SHARED: [&str; 22] = [
     "KEY_SCHEMA_FULL_NAME",
     "VALUE_SCHEMA_FULL_NAME",
     "VALUE_AVRO_SCHEMA_FULL_NAME",
+    "KEY_SUBJECT_NAME_STRATEGY",
+    "VALUE_SUBJECT_NAME_STRATEGY",
     "KEY_PROTOBUF_NULLABLE_REPRESENTATION",
     "VALUE_PROTOBUF_NULLABLE_REPRESENTATION",
     "SOURCED_BY_CONNECTOR",

@@ -45,11 +45,11 @@ impl Keyspace {
     }
 
     pub fn keyed(&self, id: KeyedId) -> StoredEntries {
-        self.store(id.store_number())
+        self.store(id.number)
     }
 
     pub fn ordered(&self, id: OrderedId) -> StoredEntries {
-        self.store(id.store_number())
+        self.store(id.number)
     }
 
     pub(crate) fn store(&self, store: u16) -> StoredEntries {

@@ -8,7 +8,7 @@
 //! use freshet_types::Offset;
 //!
 //! let mut layout = Layout::default();
-//! let counts = layout.add_keyed();
+//! let counts = layout.add_keyed(1);
 //! let keyspace = Database::in_memory()?.keyspace("query", "task 0")?;
 //! let mut state = TaskState::open(&layout, keyspace.clone())?;
 //!

@@ -8,59 +8,59 @@ use crate::{KeyedStore, Keyspace, OrderedStore, Result, SharedStore, SharedView}
 
 const REGISTERS_STORE: u16 = 0;
 
-/// Which stores a task has. The order in which they are added numbers them, and so is part of the stored format.
+/// Which stores and registers a task has. Their numbers are stored with what they hold.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
-    keyed: u16,
-    ordered: u16,
+    keyed: Vec<u16>,
+    ordered: Vec<u16>,
     registers: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct KeyedId(u16);
+pub struct KeyedId {
+    position: u16,
+    pub(crate) number: u16,
+}
 
 #[derive(Clone, Copy, Debug)]
-pub struct OrderedId(u16);
+pub struct OrderedId {
+    position: u16,
+    pub(crate) number: u16,
+}
 
 /// One remembered number, such as a stream time. It starts as `i64::MIN`.
 #[derive(Clone, Copy, Debug)]
 pub struct RegisterId(usize);
 
-impl KeyedId {
-    pub(crate) fn store_number(self) -> u16 {
-        2 * self.0 + 1
-    }
-}
-
-impl OrderedId {
-    pub(crate) fn store_number(self) -> u16 {
-        2 * self.0 + 2
-    }
-}
-
+/// Each store needs a number of its own, from 1.
 impl Layout {
-    pub fn add_keyed(&mut self) -> KeyedId {
-        self.keyed += 1;
-        KeyedId(self.keyed - 1)
+    pub fn add_keyed(&mut self, number: u16) -> KeyedId {
+        self.keyed.push(number);
+        KeyedId { position: self.keyed.len() as u16 - 1, number }
     }
 
-    pub fn add_ordered(&mut self) -> OrderedId {
-        self.ordered += 1;
-        OrderedId(self.ordered - 1)
+    pub fn add_ordered(&mut self, number: u16) -> OrderedId {
+        self.ordered.push(number);
+        OrderedId { position: self.ordered.len() as u16 - 1, number }
     }
 
-    pub fn add_register(&mut self) -> RegisterId {
-        self.registers += 1;
-        RegisterId(self.registers - 1)
+    pub fn add_register(&mut self, number: u32) -> RegisterId {
+        self.registers = self.registers.max(number as usize + 1);
+        RegisterId(number as usize)
+    }
+
+    pub fn has_store(&self, number: u16) -> bool {
+        self.keyed.contains(&number) || self.ordered.contains(&number)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.keyed == 0 && self.ordered == 0 && self.registers == 0
+        self.keyed.is_empty() && self.ordered.is_empty() && self.registers == 0
     }
 }
 
 pub struct TaskState {
     keyspace: Keyspace,
+    layout: Layout,
     keyed: Vec<KeyedStore>,
     ordered: Vec<OrderedStore>,
     shared: Vec<SharedView>,
@@ -77,8 +77,9 @@ impl TaskState {
             .map(|_| if saved.is_empty() { Ok(i64::MIN) } else { read_signed(&mut saved) })
             .collect::<Result<Vec<_>, _>>()?;
         Ok(TaskState {
-            keyed: (0..layout.keyed).map(|id| KeyedStore::new(keyspace.keyed(KeyedId(id)))).collect(),
-            ordered: (0..layout.ordered).map(|id| OrderedStore::new(keyspace.ordered(OrderedId(id)))).collect(),
+            keyed: layout.keyed.iter().map(|&number| KeyedStore::new(keyspace.store(number))).collect(),
+            layout: layout.clone(),
+            ordered: layout.ordered.iter().map(|&number| OrderedStore::new(keyspace.store(number))).collect(),
             shared: Vec::new(),
             saved_registers: registers.clone(),
             registers,
@@ -104,12 +105,12 @@ impl TaskState {
 
     #[inline]
     pub fn keyed(&mut self, id: KeyedId) -> &mut KeyedStore {
-        &mut self.keyed[usize::from(id.0)]
+        &mut self.keyed[usize::from(id.position)]
     }
 
     #[inline]
     pub fn ordered(&mut self, id: OrderedId) -> &mut OrderedStore {
-        &mut self.ordered[usize::from(id.0)]
+        &mut self.ordered[usize::from(id.position)]
     }
 
     #[inline]
@@ -178,11 +179,11 @@ impl TaskState {
     }
 
     fn each_change<E>(&self, mut visit: impl FnMut(u16, &[u8], Option<&[u8]>) -> Result<(), E>) -> Result<(), E> {
-        for (id, store) in (0..).zip(&self.keyed) {
-            store.changes().try_for_each(|(key, value)| visit(KeyedId(id).store_number(), key, value))?;
+        for (&number, store) in self.layout.keyed.iter().zip(&self.keyed) {
+            store.changes().try_for_each(|(key, value)| visit(number, key, value))?;
         }
-        for (id, store) in (0..).zip(&self.ordered) {
-            store.each_change(|key, value| visit(OrderedId(id).store_number(), key, value))?;
+        for (&number, store) in self.layout.ordered.iter().zip(&self.ordered) {
+            store.each_change(|key, value| visit(number, key, value))?;
         }
         if self.registers != self.saved_registers {
             let mut bytes = Vec::new();

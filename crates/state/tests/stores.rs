@@ -28,7 +28,7 @@ fn visited(scan: impl FnOnce(Visitor) -> freshet_state::Result<()>) -> Entries {
 #[test]
 fn stores_match_a_map_through_saves_crashes_and_rebuilds() {
     let mut layout = Layout::default();
-    let (keyed, ordered, register) = (layout.add_keyed(), layout.add_ordered(), layout.add_register());
+    let (keyed, ordered, register) = (layout.add_keyed(1), layout.add_ordered(2), layout.add_register(0));
     let dir = tempfile::tempdir().unwrap();
     // Small enough that the cache is evicted again and again.
     let database = Database::open(dir.path(), 2048).unwrap();
@@ -93,7 +93,7 @@ fn stores_match_a_map_through_saves_crashes_and_rebuilds() {
 #[test]
 fn a_group_too_large_for_memory_matches_a_map() {
     let mut layout = Layout::default();
-    let id = layout.add_ordered();
+    let id = layout.add_ordered(2);
     let keyspace = Database::in_memory().unwrap().keyspace("owner", "task").unwrap();
     let mut state = TaskState::resume(&layout, keyspace.clone(), Vec::new()).unwrap();
     let (mut random, mut model) = (StdRng::seed_from_u64(1), Entries::new());
@@ -137,7 +137,7 @@ fn a_group_too_large_for_memory_matches_a_map() {
 #[test]
 fn readers_of_a_shared_store_see_a_change_once_it_is_announced() {
     let mut layout = Layout::default();
-    let (id, database) = (layout.add_keyed(), Database::in_memory().unwrap());
+    let (id, database) = (layout.add_keyed(1), Database::in_memory().unwrap());
     let keyspace = database.keyspace("writer", "").unwrap();
     let (shared, mut writer) = (SharedStore::new(&keyspace, id), TaskState::open(&layout, keyspace).unwrap());
     let own = database.keyspace("reader", "").unwrap();
@@ -153,7 +153,7 @@ fn readers_of_a_shared_store_see_a_change_once_it_is_announced() {
 #[test]
 fn purge_deletes_old_keys_a_few_at_a_time() {
     let mut layout = Layout::default();
-    let id = layout.add_keyed();
+    let id = layout.add_keyed(1);
     let keyspace = Database::in_memory().unwrap().keyspace("owner", "task").unwrap();
     let mut state = TaskState::open(&layout, keyspace.clone()).unwrap();
     (0..10).for_each(|key| state.keyed(id).put(&[key], Some(b"")));

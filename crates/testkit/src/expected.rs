@@ -8,6 +8,7 @@ use crate::{NOT_REFUSED, RunResult};
 
 #[derive(Default)]
 pub(crate) struct Expected {
+    /// With the runs whose wrong values are corrected on purpose.
     failures: BTreeSet<String>,
     accepted_refusals: BTreeSet<String>,
 }
@@ -20,11 +21,15 @@ pub(crate) struct Verdict {
 
 impl Expected {
     /// Each list has one run's id on a line. A line that starts with `#` gives the reason for those below it.
+    /// A list that is left out is empty.
     pub fn read(folder: &Path) -> Result<Expected, String> {
         let list = |name: &str| {
+            if folder.is_dir() && !folder.join(name).exists() {
+                return Ok(BTreeSet::new());
+            }
             let text =
                 read_text(&folder.join(name)).map_err(|error| format!("{}: {error}", folder.join(name).display()))?;
-            Ok::<_, String>(
+            Ok::<BTreeSet<String>, String>(
                 text.lines()
                     .map(str::trim)
                     .filter(|line| !line.is_empty() && !line.starts_with('#'))
@@ -32,7 +37,8 @@ impl Expected {
                     .collect(),
             )
         };
-        Ok(Expected { failures: list("known-failures.txt")?, accepted_refusals: list("accepted-refusals.txt")? })
+        let failures = &list("known-failures.txt")? | &list("corrected-values.txt")?;
+        Ok(Expected { failures, accepted_refusals: list("accepted-refusals.txt")? })
     }
 
     pub fn judge(&self, results: &[RunResult]) -> Verdict {

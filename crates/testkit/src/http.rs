@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use freshet_engine::{Engine, Session};
+use freshet_engine::Engine;
+use freshet_session::Session;
 use reqwest::blocking::{Client, Response};
 use serde_json::{Value as Json, json};
 use tokio::runtime::Runtime;
@@ -44,7 +45,10 @@ impl Served {
 
     /// Returns when the reply has begun, by when a push query runs.
     pub fn post(&self, path: &str, accept: &str, sql: &str, session: &Session) -> Result<Pending, Fault> {
-        let body = json!({"ksql": sql, "streamsProperties": session.properties, "sessionVariables": session.variables});
+        let Session { properties, variables, .. } = session;
+        // A case lists every message that it expects, and when a push query warns depends on timing.
+        let body =
+            json!({"ksql": sql, "streamsProperties": properties, "sessionVariables": variables, "warnings": false});
         let request = CLIENT.as_ref().map_err(ToString::to_string)?.post(format!("{}{path}", self.url));
         let response = request.header("Accept", accept).json(&body).send().map_err(|error| error.to_string())?;
         let status = response.status();

@@ -17,7 +17,7 @@ pub(crate) fn encode(json: &Json, layout: Layout, formats: &Formats) -> Result<O
     let misfit = || format!("{json} does not fit the KAFKA format's {}", columns[0].ty);
     Ok(Some(match (format, columns.first().map(|column| &column.ty)) {
         _ if json.is_null() => return Ok(None),
-        (Format::Json, _) => json.to_string().into_bytes(),
+        (Format::Json | Format::DebeziumJson, _) => json.to_string().into_bytes(),
         (Format::Kafka, Some(SqlType::Int)) => text.parse::<i32>().map_err(|_| misfit())?.to_be_bytes().into(),
         (Format::Kafka, Some(SqlType::BigInt | SqlType::Timestamp)) => {
             text.parse::<i64>().map_err(|_| misfit())?.to_be_bytes().into()
@@ -37,7 +37,7 @@ pub(crate) fn decode(bytes: Option<&[u8]>, layout: Layout, formats: &Formats) ->
     let eight = || <[u8; 8]>::try_from(bytes).map_err(|_| malformed());
     Ok(match (format, columns.first().map(|column| &column.ty)) {
         // A tombstone has no bytes, so the text `null` must not pass for one.
-        (Format::Json, _) => {
+        (Format::Json | Format::DebeziumJson, _) => {
             serde_json::from_slice(bytes).ok().filter(|json: &Json| !json.is_null()).ok_or_else(malformed)?
         }
         (Format::Kafka, Some(SqlType::Int)) => i32::from_be_bytes(bytes.try_into().map_err(|_| malformed())?).into(),

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_engine::{Engine, ErrorKind, Extent, Partitions, Reply, Session, Settings};
+use freshet_engine::{Engine, ErrorKind, Extent, Partitions, Reply};
 use freshet_log::{Batch, NewTopic, Record};
 use freshet_plan::{Origin, Source};
+use freshet_session::Session;
+use freshet_settings::Settings;
 use freshet_sql::{Literal, Query, Statement};
 use freshet_types::{Offset, PartitionId};
 
@@ -194,7 +196,7 @@ impl Sandbox {
     }
 
     pub fn read(&self, topic: &str) -> Result<Batch, Fault> {
-        let mut reader = self.engine.read_topic(topic, Extent::UpToNow).map_err(|error| error.message)?;
+        let mut reader = self.engine.records().read_topic(topic, Extent::UpToNow).map_err(|error| error.message)?;
         let mut records = Batch::default();
         while reader.read(Duration::ZERO, |record| records.push(Offset(records.len() as i64), &record))? {}
         Ok(records)

@@ -7,12 +7,16 @@
 //! # Ok::<(), String>(())
 //! ```
 
+mod reloading;
+
 use std::path::Path;
 
 use openssl::pkcs12::{ParsedPkcs12_2, Pkcs12};
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use reqwest::{Certificate, ClientBuilder, Identity};
+
+pub use self::reloading::Reloading;
 
 /// A private key and its certificate.
 pub struct KeyStore {

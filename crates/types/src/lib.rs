@@ -14,6 +14,7 @@
 //! assert_eq!(codec::read_row(&mut bytes.as_slice(), &arena).unwrap(), row);
 //! ```
 
+pub mod calendar;
 mod cause;
 pub mod codec;
 mod decimal;
@@ -23,8 +24,10 @@ pub mod key_codec;
 pub mod limits;
 mod nearest;
 mod sql_type;
+pub mod text;
 mod time;
 mod value;
+mod zone;
 
 pub use bigdecimal;
 pub use bumpalo::Bump as Arena;
@@ -37,3 +40,4 @@ pub use nearest::nearest_name;
 pub use sql_type::{Field, SqlType};
 pub use time::{Millis, Timestamp, Window};
 pub use value::{OwnedValue, Value};
+pub use zone::Zone;

@@ -19,11 +19,11 @@ pub struct Program {
     wasm: Vec<u8>,
     pub(crate) function: String,
     limits: Limits,
-    threads: ThreadLocal<RefCell<Seat>>,
+    threads: ThreadLocal<RefCell<PerThread>>,
 }
 
 /// What one thread keeps. It has an interpreter of its own, because a shared one hands out stacks under one lock.
-struct Seat {
+struct PerThread {
     module: Module,
     /// `None` after a trap, so that the next row meets a fresh instance.
     sandbox: Option<Sandbox>,
@@ -105,11 +105,11 @@ impl Program {
         write: impl FnOnce(&mut Vec<u8>) -> Result<()>,
         read: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<T> {
-        let new_seat = || {
-            let seat = |module| RefCell::new(Seat { module, sandbox: None, request: Vec::new() });
-            sandbox::compile(&self.wasm).map(seat)
+        let new_per_thread = || {
+            let per_thread = |module| RefCell::new(PerThread { module, sandbox: None, request: Vec::new() });
+            sandbox::compile(&self.wasm).map(per_thread)
         };
-        let Seat { module, sandbox, request } = &mut *self.threads.get_or_try(new_seat)?.borrow_mut();
+        let PerThread { module, sandbox, request } = &mut *self.threads.get_or_try(new_per_thread)?.borrow_mut();
         request.clear();
         write(request)?;
         let running = match sandbox {

@@ -37,6 +37,8 @@ async function drawMermaid(text: string): Promise<string> {
 await withConsole(async (page) => {
   await run(page, "SELECT * FROM copied;");
   await page.getByText("FINISHED").waitFor();
+  await run(page, `SELECT CAST(\`${COLUMN}\` AS INT) AS n FROM \`${STREAM}\`;`);
+  await assertShows(page, "Warning: the query had 1 failed expression", "<script>alert(");
   await run(page, "SET 'auto.offset.reset' = 'earliest'; EXPLAIN CSAS_COPIED_0; SELECT * FROM copied EMIT CHANGES;");
   await eventually(() => rowsOf(page), [[VALUE]]);
   await assertShows(page, COLUMN, STREAM);

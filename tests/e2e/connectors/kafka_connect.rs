@@ -4,65 +4,22 @@ use std::fs;
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::{wait_for_failure, wait_for_file};
+use crate::harness::postgres::{PASSWORD, Postgres};
 use crate::harness::{
-    Log, Process, ROOT, Server, assert_contains, assert_refused, closed_address, example, free_port, freshet,
-    kafka_tools, run, wait_for_rows, wait_until,
+    Log, ROOT, Server, assert_contains, assert_refused, closed_address, example, free_port, freshet, kafka_tools, run,
+    wait_for_rows, wait_until,
 };
 
-const PASSWORD: &str = "pg-hunter2";
-
-struct Postgres {
-    process: Process,
-    port: u16,
-    _dir: TempDir,
-}
-
-impl Postgres {
-    fn start() -> Postgres {
-        let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
-        let process = Process::start(
-            Command::new(script("postgres.sh")).env("PGPASSWORD", PASSWORD).arg(dir.path()).arg(port.to_string()),
-        );
-        wait_until("PostgreSQL starts", || process.stderr().contains("ready to accept connections"));
-        Postgres { process, port, _dir: dir }
-    }
-
-    fn run(&self, sql: &str) {
-        let mut psql = Command::new("psql");
-        psql.env("PGPASSWORD", PASSWORD).args([
-            "-X",
-            "-v",
-            "ON_ERROR_STOP=1",
-            "-h",
-            "127.0.0.1",
-            "-U",
-            "postgres",
-            "-p",
-        ]);
-        run(psql.arg(self.port.to_string()), sql).success();
-    }
-}
-
-impl Drop for Postgres {
-    /// SIGKILL would leave its other processes behind.
-    fn drop(&mut self) {
-        self.process.signal("QUIT");
-        self.process.finish();
-    }
-}
-
-fn script(name: &str) -> PathBuf {
+pub(super) fn script(name: &str) -> PathBuf {
     Path::new(ROOT).join("scripts").join(name)
 }
 
 /// A server that runs the example's worker, whose REST API wants a password.
-fn server_with_worker(dir: &Path, port: u16) -> Server {
+fn server_with_worker(dir: &Path, port: u16, flags: &[&str]) -> Server {
     let write = |name: &str, text: String| {
         fs::write(dir.join(name), text).map(|()| dir.join(name).display().to_string()).unwrap()
     };
@@ -71,7 +28,8 @@ fn server_with_worker(dir: &Path, port: u16) -> Server {
     let jaas = write("jaas", format!("KafkaConnect {{ {module} required file=\"{users}\"; }};"));
     let worker = example("debezium/worker.properties")
         .replace("127.0.0.1:9092", &kafka_tools::broker())
-        .replace("8083", &port.to_string());
+        .replace("8083", &port.to_string())
+        .replace("shop-connect", &format!("shop-{port}"));
     let extension =
         "rest.extension.classes=org.apache.kafka.connect.rest.basic.auth.extension.BasicAuthSecurityRestExtension";
     let settings = [
@@ -84,7 +42,7 @@ fn server_with_worker(dir: &Path, port: u16) -> Server {
     ];
     Server::start_with(Log::Kafka, |command| {
         command.env("KAFKA_OPTS", format!("-Djava.security.auth.login.config={jaas}"));
-        command.args(settings.map(|setting| format!("--set={setting}")));
+        command.args(settings.map(|setting| format!("--set={setting}"))).args(flags);
     })
 }
 
@@ -97,7 +55,7 @@ fn worker_processes(server: &Server) -> Vec<String> {
 #[test]
 fn changes_in_postgres_reach_a_joined_aggregate_and_a_sink() {
     let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
-    let (mut server, postgres) = (server_with_worker(dir.path(), port), Postgres::start());
+    let (mut server, postgres) = (server_with_worker(dir.path(), port, &[]), Postgres::start());
     postgres.run(&example("debezium/shop.sql"));
     let out = dir.path().join("revenue.jsonl");
     let defines = |password| {
@@ -181,6 +139,36 @@ fn connects_refusals_reach_the_user(server: &Server, source: &str, dir: &Path) {
     fs::write(dir.join("credentials"), "username=freshet\npassword=wrong").unwrap();
     assert_refused(server, "SHOW CONNECTORS;", "401 Unauthorized");
     fs::write(dir.join("credentials"), credentials).unwrap();
+}
+
+#[test]
+fn a_queries_file_creates_a_connector_and_changes_it() {
+    let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
+    let queries = dir.path().join("queries.sql");
+    let write_to = |file: &str| {
+        let script = format!(
+            "CREATE STREAM s (v INT) WITH (KAFKA_TOPIC='filed', VALUE_FORMAT='JSON', PARTITIONS=2);
+             CREATE SINK CONNECTOR out WITH ('connector.class'='FileStreamSink', 'topics'='filed', 'file'='{}');",
+            dir.path().join(file).display()
+        );
+        fs::write(&queries, script).unwrap();
+    };
+    let has = |file: &str, row: &str| fs::read_to_string(dir.path().join(file)).is_ok_and(|text| text.contains(row));
+    write_to("first");
+    let server = server_with_worker(dir.path(), port, &["--queries-file", queries.to_str().unwrap()]);
+    server.ksql("INSERT INTO s VALUES (1);");
+    wait_until("the sink writes", || has("first", "{V=1}"));
+
+    // Another service uses the same worker, which spares the test a second start of one.
+    write_to("second");
+    let _other = Server::start_with(Log::Kafka, |command| {
+        command.arg("--queries-file").arg(&queries).arg(format!("--set=ksql.connect.url=http://127.0.0.1:{port}"));
+        let credentials = dir.path().join("credentials");
+        command.arg(format!("--set=ksql.connect.basic.auth.credentials.file={}", credentials.display()));
+    });
+    wait_until("the sink has its new file", || dir.path().join("second").exists());
+    server.ksql("INSERT INTO s VALUES (2);");
+    wait_until("the sink writes there", || has("second", "{V=2}"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A Kafka cluster of a test's own.
 
+use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -26,6 +27,16 @@ pub struct Listener {
 impl Brokers {
     /// `listeners` has an entry for each broker. `format_arguments` go to Kafka's storage tool.
     pub fn start(listeners: &[Vec<Listener>], settings: &str, format_arguments: &[&str]) -> Brokers {
+        Brokers::start_with(listeners, settings, format_arguments, |_| {})
+    }
+
+    /// `prepare` may add to a broker's folder what `scripts/kafka.sh` reads there.
+    pub fn start_with(
+        listeners: &[Vec<Listener>],
+        settings: &str,
+        format_arguments: &[&str],
+        prepare: impl Fn(&Path),
+    ) -> Brokers {
         let (ports, controllers): (Vec<_>, Vec<_>) = listeners.iter().map(|_| (free_port(), free_port())).unzip();
         let voters: Vec<_> = (1..).zip(&controllers).map(|(id, port)| format!("{id}@127.0.0.1:{port}")).collect();
         let (voters, replicas, in_sync) = (voters.join(","), ports.len(), ports.len().min(2));
@@ -52,6 +63,7 @@ impl Brokers {
             std::fs::write(dir.path().join("overrides.properties"), overrides).unwrap();
             let arguments = [&["--cluster-id", CLUSTER_ID], format_arguments].concat().join("\n");
             std::fs::write(dir.path().join("format-arguments"), arguments).unwrap();
+            prepare(dir.path());
             dir
         };
         let brokers = Brokers { dirs: listeners.iter().enumerate().map(configure).collect(), ports };

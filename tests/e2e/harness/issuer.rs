@@ -1,11 +1,9 @@
 //! An OpenID Connect issuer on loopback: its discovery document, its keys, and tokens signed with them.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use openssl::bn::BigNumContext;
 use openssl::ec::PointConversionForm;
 use openssl::ecdsa::EcdsaSig;
@@ -17,13 +15,22 @@ use openssl::sign::{RsaPssSaltlen, Signer};
 use serde_json::{Value, json};
 
 use super::certificates::curve_key;
+use super::http;
 
 pub const AUDIENCE: &str = "freshet-test";
+pub const CLIENT_ID: &str = "streams";
+pub const CLIENT_SECRET: &str = "cl1ent-secret";
 
 pub struct Issuer {
     pub url: String,
     /// `None` makes it answer 503.
     published: Arc<Mutex<Option<Value>>>,
+}
+
+pub struct Grants {
+    pub endpoint: String,
+    /// Each token, and the second in which it expires.
+    pub issued: Arc<Mutex<Vec<(String, u64)>>>,
 }
 
 pub struct SigningKey {
@@ -43,27 +50,41 @@ pub fn now() -> u64 {
 impl Issuer {
     /// It fails every request until it has published keys.
     pub fn start() -> Issuer {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let issuer = Issuer { url: format!("http://{}", listener.local_addr().unwrap()), published: Arc::default() };
-        let (url, published) = (issuer.url.clone(), Arc::downgrade(&issuer.published));
-        std::thread::spawn(move || {
-            for mut socket in listener.incoming().flatten() {
-                let lines = BufReader::new(&socket).lines().map_while(Result::ok);
-                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let Some(published) = published.upgrade() else { return };
-                let path = head.first().and_then(|line| line.split(' ').nth(1));
-                let (status, body) = match (path, published.lock().unwrap().clone()) {
-                    (_, None) => (503, Value::Null),
-                    (Some("/.well-known/openid-configuration"), _) => {
-                        (200, json!({"issuer": url, "jwks_uri": format!("{url}/keys")}))
-                    }
-                    (Some("/keys"), Some(keys)) => (200, keys),
-                    _ => (404, Value::Null),
-                };
-                let _ = write!(socket, "HTTP/1.1 {status} -\r\nConnection: close\r\n\r\n{body}");
+        let published = Arc::<Mutex<Option<Value>>>::default();
+        let shown = published.clone();
+        let url = http::serve(move |request| {
+            let url = format!("http://{}", request.header("host"));
+            match (request.path.as_str(), shown.lock().unwrap().clone()) {
+                (_, None) => (503, String::new()),
+                ("/.well-known/openid-configuration", _) => {
+                    (200, json!({"issuer": url, "jwks_uri": format!("{url}/keys")}).to_string())
+                }
+                ("/keys", Some(keys)) => (200, keys.to_string()),
+                _ => (404, String::new()),
             }
         });
-        issuer
+        Issuer { url, published }
+    }
+
+    /// A token endpoint for one client, whose tokens last for `seconds`.
+    pub fn grant(&self, key: SigningKey, seconds: u64) -> Grants {
+        self.publish(&[&key]);
+        let (claims, issued) = (self.claims(CLIENT_ID), Arc::<Mutex<Vec<(String, u64)>>>::default());
+        let (login, noted) = (BASE64_STANDARD.encode(format!("{CLIENT_ID}:{CLIENT_SECRET}")), issued.clone());
+        let endpoint = http::serve(move |request| {
+            if request.header("authorization") != format!("Basic {login}") {
+                return (401, json!({"error": "invalid_client"}).to_string());
+            } else if request.body != "grant_type=client_credentials&scope=read+write" {
+                return (400, json!({"error": "invalid_scope"}).to_string());
+            }
+            // Rounded up, so that it lasts at least as long as the reply says.
+            let (mut claims, expiry) = (claims.clone(), now() + seconds + 1);
+            claims["exp"] = expiry.into();
+            let token = key.sign(&claims);
+            noted.lock().unwrap().push((token.clone(), expiry));
+            (200, json!({"access_token": token, "token_type": "Bearer", "expires_in": seconds}).to_string())
+        });
+        Grants { endpoint, issued }
     }
 
     pub fn publish(&self, keys: &[&SigningKey]) {

@@ -2,8 +2,11 @@
 
 pub mod brokers;
 pub mod certificates;
+pub mod http;
 pub mod issuer;
 pub mod kafka_tools;
+pub mod kdc;
+pub mod postgres;
 mod process;
 mod server;
 pub mod service;

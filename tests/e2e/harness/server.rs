@@ -201,7 +201,7 @@ impl Rows {
 
     #[track_caller]
     pub fn next_row(&mut self) -> Value {
-        let message = self.next_message();
+        let message = std::iter::repeat_with(|| self.next_message()).find(|one| one.get("warnings").is_none()).unwrap();
         message.get("row").unwrap_or_else(|| panic!("expected a row: {message}")).clone()
     }
 }

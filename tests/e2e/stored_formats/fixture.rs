@@ -38,10 +38,7 @@ impl Fixture {
     }
 
     pub fn unpack(&self) -> TempDir {
-        println!("unpacking {}", self.0.display());
-        let data = tempfile::tempdir().unwrap();
-        run(Command::new("tar").arg("-xzf").arg(self.0.join("data.tar.gz")).current_dir(&data), "").success();
-        data
+        unpack(&self.0)
     }
 
     pub fn next_round(&self) -> Round {
@@ -80,6 +77,15 @@ impl Round {
         server.ksql(&self.inserts);
         server.ksql("RESUME ALL;");
     }
+}
+
+/// The data directory that `folder` holds.
+pub fn unpack(folder: &Path) -> TempDir {
+    println!("unpacking {}", folder.display());
+    let data = tempfile::tempdir().unwrap();
+    run(Command::new("tar").arg("-xzf").arg(folder.join("data.tar.gz")).current_dir(&data), "").success();
+    fs::create_dir_all(data.path().join(FILES)).unwrap();
+    data
 }
 
 pub fn folder() -> PathBuf {

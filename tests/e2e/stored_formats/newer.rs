@@ -5,7 +5,7 @@ use freshet_types::PartitionId;
 use serde_json::json;
 
 use super::{COMMAND_TOPIC, StoredLog};
-use crate::harness::{Log, Server, assert_contains, wait_for_rows};
+use crate::harness::{CLICKS, Log, Server, assert_contains, wait_for_rows};
 
 #[test]
 fn a_newer_command_stops_later_ones() {
@@ -34,6 +34,18 @@ fn a_newer_repartition_record_stops_its_query_and_stays_unread() {
     );
     let log = StoredLog::open(server.data_dir());
     assert_eq!(log.unread(&log.repartitions()[0]), 1);
+}
+
+#[test]
+fn a_newer_checkpoint_stops_its_query() {
+    let mut server = Server::start(Log::Embedded);
+    server.ksql(&format!("{CLICKS} CREATE STREAM copy AS SELECT * FROM clicks;"));
+    let key = format!("{}/0/0", server.query("COPY")["consumerGroupId"].as_str().unwrap());
+    server.shut_down();
+    let record = Record { key: Some(key.as_bytes()), value: Some(&[2]), ..Record::default() };
+    StoredLog::open(server.data_dir()).0.append("_freshet-default__checkpoints", &[(PartitionId(0), record)]).unwrap();
+    server.start_again();
+    server.wait_for_failure("COPY", "format version 2");
 }
 
 fn fails_with_more_input(server: &Server) {

@@ -4,6 +4,7 @@
 //! scripts/bench.sh capacity workers --records 1000000
 //! ```
 
+mod fan_out;
 mod idle;
 mod memory;
 mod workers;
@@ -38,6 +39,15 @@ enum Measurement {
         #[arg(long, default_value_t = 256, value_parser = value_parser!(u64).range(8..=65_536))]
         limit_mib: u64,
     },
+    /// Peak memory while a few records bring about millions of results, on Kafka if a broker is named
+    FanOut {
+        case: fan_out::Case,
+        #[arg(long, env = "FRESHET_TEST_KAFKA")]
+        broker: Option<String>,
+        /// Divides the size of the case
+        #[arg(long, default_value_t = 1, value_parser = value_parser!(u64).range(1..=1_000_000))]
+        shrink: u64,
+    },
     /// Memory and idle CPU of many persistent queries, on Kafka
     Idle {
         #[arg(long, env = "FRESHET_TEST_KAFKA")]
@@ -55,6 +65,9 @@ async fn main() -> ExitCode {
     let outcome = match measurement {
         Measurement::Workers { records, runs } => workers::measure(&freshet, records, runs).await,
         Measurement::Memory { broker, limit_mib } => memory::measure(&freshet, &broker, limit_mib).await,
+        Measurement::FanOut { case, broker, shrink } => {
+            fan_out::measure(&freshet, broker.as_deref(), case, shrink).await
+        }
         Measurement::Idle { broker, queries, seconds } => idle::measure(&freshet, &broker, queries, seconds).await,
     };
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

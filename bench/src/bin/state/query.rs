@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use freshet_bench::Result;
-use freshet_operators::{Buffers, Cut, Notice, Output, Row, Stage, Stop, Task, Topology};
-use freshet_plan::{Catalog, Defaults, Planner, TopicSize};
+use freshet_operators::{Buffers, Notice, Output, Row, Stage, Stop, Task, Topology};
+use freshet_plan::{Catalog, Cut, Defaults, Planner, TopicSize};
 use freshet_state::{Database, TaskState};
 use freshet_types::{Arena, Offset, Timestamp, Value};
 
@@ -41,7 +41,9 @@ impl Query {
             let outcome = planner.change(&freshet_sql::parse_statement(text)?, text)?;
             outcome.changes.into_iter().for_each(|change| catalog.apply(change));
         }
-        let plan = &catalog.queries().next().ok_or("the statement starts no query")?.plan;
+        let plan = &mut catalog.queries().next().ok_or("the statement starts no query")?.plan.clone();
+        plan.steps.iter_mut().for_each(|step| step.state = Default::default());
+        plan.assign_state_ids(Cut::Never);
         let stage = Topology::compile(plan, Cut::Never)?.stages.remove(0);
         let keyspace = Database::open(dir, memory_limit)?.keyspace("bench", "0")?;
         let (state, (buffers, arena, results)) =

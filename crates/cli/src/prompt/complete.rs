@@ -1,17 +1,28 @@
 //! What Tab offers. The parser says which keywords may come next, and the words before the cursor which names.
 
-use freshet_sql::Ident;
 use freshet_sql::with_properties::{DECLARED, DERIVED, SHARED};
+use freshet_sql::{Ident, Word, WordKind, words};
 use serde_json::Value;
 
 use super::catalog::{Catalog, Listing};
-use super::words::{KEYWORDS, Kind, Word, words};
+use super::keywords::KEYWORDS;
 use crate::reply::items;
 use crate::script::{Step, steps};
 use crate::{command, escape};
 
 const PSEUDO_COLUMNS: [&str; 5] = ["ROWTIME", "ROWPARTITION", "ROWOFFSET", "WINDOWSTART", "WINDOWEND"];
-const FORMATS: [&str; 8] = ["AVRO", "DELIMITED", "JSON", "JSON_SR", "KAFKA", "NONE", "PROTOBUF", "PROTOBUF_NOSR"];
+const FORMATS: [&str; 10] = [
+    "AVRO",
+    "DEBEZIUM_AVRO",
+    "DEBEZIUM_JSON",
+    "DELIMITED",
+    "JSON",
+    "JSON_SR",
+    "KAFKA",
+    "NONE",
+    "PROTOBUF",
+    "PROTOBUF_NOSR",
+];
 #[rustfmt::skip]
 const TYPES: [&str; 13] = [
     "ARRAY", "BIGINT", "BOOLEAN", "BYTES", "DATE", "DECIMAL", "DOUBLE", "INT", "MAP", "STRING", "STRUCT", "TIME", "TIMESTAMP",
@@ -30,18 +41,18 @@ struct Place<'a> {
 
 /// Where the word before `cursor` starts, and what it may become.
 pub(super) fn complete(text: &str, cursor: usize, catalog: &dyn Catalog) -> (usize, Vec<String>) {
-    let last = words(&text[..cursor]).pop();
-    if last.is_some_and(|word| word.kind == Kind::Comment && (word.is_open || word.text.starts_with("--"))) {
+    let last = words(&text[..cursor]).last();
+    if last.is_some_and(|word| word.kind == WordKind::Comment && (word.is_open || word.text.starts_with("--"))) {
         return (cursor, Vec::new());
     }
-    let typed = last.filter(|word| word.kind == Kind::Bare || word.is_open).map_or("", |word| word.text);
+    let typed = last.filter(|word| word.kind == WordKind::Bare || word.is_open).map_or("", |word| word.text);
     let at = cursor - typed.len();
     let first = match steps(&text[..at]).last() {
         Some(Step::Statement(span)) if !freshet_sql::is_complete(&text[span.range()]) => span.start,
         Some(Step::Command(span)) if !text[span.start..at].contains([';', '\n']) => span.start,
         _ => at,
     };
-    let significant = |text| words(text).into_iter().filter(Word::is_significant);
+    let significant = |text| words(text).filter(Word::is_significant);
     let before: Vec<Word> = significant(&text[first..at]).collect();
     let all = before.iter().copied().chain(significant(&text[cursor..]).take_while(|word| !word.is(";"))).collect();
     let place = Place { start: &text[first..at], before, all, catalog };

@@ -1,13 +1,15 @@
 //! Colours for the line being typed.
 
-use super::words::{KEYWORDS, Kind, Word, words};
+use freshet_sql::{Word, WordKind, words};
+
+use super::keywords::KEYWORDS;
 use crate::page::Style;
 use crate::{command, escape};
 
 /// `earlier` holds the lines before this one, where a quote or a comment may have begun.
 pub(super) fn highlight(earlier: &str, line: &str) -> String {
     let (whole, mut out) = (format!("{earlier}{line}"), String::new());
-    let words = words(&whole);
+    let words: Vec<_> = words(&whole).collect();
     for (index, word) in words.iter().enumerate().filter(|(_, word)| word.start + word.text.len() > earlier.len()) {
         // A pasted control is dropped from view: an escape would be wider than the editor takes the line to be.
         let is_shown = |c: &char| !escape::is_unsafe(*c) || matches!(c, '\n' | '\t');
@@ -19,12 +21,12 @@ pub(super) fn highlight(earlier: &str, line: &str) -> String {
 
 fn style(word: &Word, next: Option<&Word>) -> Style {
     match word.kind {
-        Kind::Text => Style::Text,
-        Kind::Comment => Style::Faint,
-        Kind::Bare if word.text.bytes().all(|byte| byte.is_ascii_digit()) => Style::Number,
-        Kind::Bare if KEYWORDS.iter().any(|keyword| word.is(keyword)) => Style::Keyword,
-        Kind::Bare if word.start == 0 && command::name(word.text).is_some() => Style::Keyword,
-        Kind::Bare if next.is_some_and(|next| next.is("(")) => Style::Function,
+        WordKind::Text => Style::Text,
+        WordKind::Comment => Style::Faint,
+        WordKind::Bare if word.text.bytes().all(|byte| byte.is_ascii_digit()) => Style::Number,
+        WordKind::Bare if KEYWORDS.iter().any(|keyword| word.is(keyword)) => Style::Keyword,
+        WordKind::Bare if word.start == 0 && command::name(word.text).is_some() => Style::Keyword,
+        WordKind::Bare if next.is_some_and(|next| next.is("(")) => Style::Function,
         _ => Style::Plain,
     }
 }

@@ -3,7 +3,7 @@
 mod catalog;
 mod complete;
 mod highlight;
-mod words;
+mod keywords;
 
 use std::borrow::Cow;
 use std::io;
@@ -34,8 +34,8 @@ struct Typing {
 impl Shell {
     /// Reads statements from the terminal until the user leaves.
     pub fn run_prompt(&mut self) -> Result<()> {
-        let greeting = self.runtime.block_on(Shell::greeting(&self.session.client))?;
-        self.session
+        let greeting = self.runtime.block_on(Shell::greeting(&self.conversation.client))?;
+        self.conversation
             .output
             .tell(&Page::of(Style::Plain, &format!("{greeting}\nType help for help, exit to leave.")))?;
 
@@ -46,7 +46,7 @@ impl Shell {
 
         while !self.has_exited {
             // Each input gets a new catalog, since the last may have changed the server's.
-            let catalog = ServerCatalog::new(self.session.client.clone(), self.runtime.clone());
+            let catalog = ServerCatalog::new(self.conversation.client.clone(), self.runtime.clone());
             editor.set_helper(Some(Typing { earlier_lines: String::new(), catalog }));
             let Some(input) = read_input(&mut editor)? else { break };
             let _ = editor.add_history_entry(freshet_sql::mask_secrets(input.trim()));

@@ -29,7 +29,7 @@ pub(super) fn text(value: &Value) -> String {
     }
 }
 
-fn text_at(object: &Value, pointer: &str) -> String {
+pub(super) fn text_at(object: &Value, pointer: &str) -> String {
     object.pointer(pointer).map(text).unwrap_or_default()
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn print(page: &mut Page, reply: &Value) {
         "warning_entity" => page.line(&text(&reply["message"])),
         "streams" => list(page, &reply["streams"], STREAMS),
         "tables" => list(page, &reply["tables"], &[&[("Table Name", "/name")], &STREAMS[1..]].concat()),
-        "queries" => list(page, &reply["queries"], query::SUMMARY),
+        "queries" => query::print_list(page, items(&reply["queries"])),
         "kafka_topics" => topics(page, &reply["topics"], &[]),
         "kafka_topics_extended" => {
             topics(page, &reply["topics"], &[("Consumers", "consumerCount"), ("Consumer Groups", "consumerGroupCount")])
@@ -149,6 +149,30 @@ mod tests {
         let status = json!({"name": "pg", "connector": {"state": "RUNNING", "worker_id": "w:1"}, "tasks": tasks});
         let reply = json!({"@type": "connector_description", "status": status, "topics": ["pg.users"]});
         assert_prints(reply, &[": w:1\n", " 0       | FAILED", "no route\n  at Task\n", "pg.users"]);
+    }
+
+    #[test]
+    fn a_list_of_queries_fits_120_columns_and_keeps_every_word() {
+        let sql = format!("CREATE TABLE VIEWS_BY_REGION AS SELECT {} FROM CLICKS;", ["COLUMN_NAME"; 30].join(", "));
+        let query = json!({"id": "CTAS_VIEWS_BY_REGION_12", "queryType": "PERSISTENT", "state": "RUNNING",
+            "sinks": ["VIEWS_BY_REGION"], "sinkKafkaTopics": ["VIEWS_BY_REGION"], "queryString": sql});
+        for width in [None, Some(120)] {
+            let mut page = Page::new(width);
+            print(&mut page, &json!({"@type": "queries", "queries": [query]}));
+            let printed = page.plain();
+            assert!(printed.lines().all(|line| line.len() <= 120), "{printed}");
+            assert!(printed.contains(" CTAS_VIEWS_BY_REGION_12 | PERSISTENT | RUNNING |"), "{printed}");
+            assert_eq!(Vec::from_iter(printed.lines().skip(3).map(str::trim)).join(" "), sql);
+        }
+    }
+
+    #[test]
+    fn a_repeated_error_is_said_once_with_its_count() {
+        let errors = ["gone", "gone", "full", "gone"].map(|message| json!({"errorMessage": message}));
+        let mut page = Page::default();
+        print(&mut page, &json!({"@type": "queryDescription", "queryDescription": {"queryErrors": errors}}));
+        assert!(page.plain().ends_with("\nError\nfull\n\nError (3 times)\ngone\n"), "{}", page.plain());
+        assert_eq!(page.plain().matches("gone").count(), 1);
     }
 
     #[test]

@@ -2,10 +2,15 @@
 
 use serde_json::Value;
 
-use super::layout::{Column, details, heading, items, members, section, table, text};
+use super::layout::{Column, details, heading, items, members, section, table, text, text_at};
 use super::source::fields;
 use crate::escape;
-use crate::page::Page;
+use crate::page::{Page, Style};
+use crate::table::{Table, wrap};
+
+/// The width that statements are wrapped to when there is no terminal to ask.
+const PIPED_WIDTH: usize = 120;
+const INDENT: &str = "   ";
 
 pub(super) const SUMMARY: &[Column] = &[
     ("Query ID", "/id"),
@@ -13,7 +18,6 @@ pub(super) const SUMMARY: &[Column] = &[
     ("Status", "/state"),
     ("Sink Name", "/sinks"),
     ("Sink Kafka Topic", "/sinkKafkaTopics"),
-    ("Query String", "/queryString"),
 ];
 const DETAILS: &[Column] = &[
     ("ID", "/id"),
@@ -32,6 +36,20 @@ const MAPS: [(&str, &str, &str); 3] = [
     ("Counters", "counters", "Counter"),
 ];
 
+/// Each statement goes below its row: in a column, it would leave no room for the names.
+pub(super) fn print_list(page: &mut Page, queries: &[Value]) {
+    let row = |query| SUMMARY.iter().map(|(_, pointer)| text_at(query, pointer)).collect();
+    let rows: Vec<Vec<String>> = queries.iter().map(row).collect();
+    let table = Table::for_rows(page, &Vec::from_iter(SUMMARY.iter().map(|(title, _)| title)), &rows);
+    let room = page.width.unwrap_or(PIPED_WIDTH).saturating_sub(INDENT.len()).max(1);
+    for (query, row) in queries.iter().zip(&rows) {
+        table.row(page, row);
+        for line in wrap(&text(&query["queryString"]), room) {
+            page.styled(Style::Faint, &format!("{INDENT}{line}"));
+        }
+    }
+}
+
 pub(super) fn print(page: &mut Page, query: &Value) {
     details(page, query, DETAILS);
     fields(page, &query["fields"], "key");
@@ -47,7 +65,21 @@ pub(super) fn print(page: &mut Page, query: &Value) {
     print_tasks(page, items(&query["hosts"]));
     let others = items(&query["hosts"]).iter().skip(1);
     others.for_each(|host| section(page, &format!("Error on {}", text(&host["host"])), &host["error"]));
-    items(&query["queryErrors"]).iter().for_each(|error| section(page, "Error", &error["errorMessage"]));
+    print_errors(page, items(&query["queryErrors"]));
+}
+
+/// A query that keeps failing repeats its error at each restart.
+fn print_errors(page: &mut Page, errors: &[Value]) {
+    let messages = || errors.iter().map(|error| &error["errorMessage"]);
+    for (position, message) in messages().enumerate() {
+        // The latest comes last.
+        if messages().skip(position + 1).all(|later| later != message) {
+            match messages().filter(|other| *other == message).count() {
+                1 => section(page, "Error", message),
+                count => section(page, &format!("Error ({count} times)"), message),
+            }
+        }
+    }
 }
 
 fn print_tasks(page: &mut Page, hosts: &[Value]) {

@@ -32,7 +32,7 @@ pub(super) fn print(page: &mut Page, source: &Value) {
     for (title, field) in [("Queries that read it", "readQueries"), ("Queries that write it", "writeQueries")] {
         if !items(&source[field]).is_empty() {
             heading(page, title);
-            list(page, &source[field], &[SUMMARY[0], SUMMARY[2], SUMMARY[5]]);
+            list(page, &source[field], &[SUMMARY[0], SUMMARY[2], ("Query String", "/queryString")]);
         }
     }
     section(page, "Statistics", &source["statistics"]);

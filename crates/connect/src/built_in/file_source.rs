@@ -28,6 +28,8 @@ pub(super) struct FileSource {
     key: Option<String>,
     delimiter: Option<u8>,
     decimal_mark: char,
+    /// Of titles and comments, above the header.
+    skipped_lines: u64,
     /// For a file with no header.
     columns: Option<Vec<String>>,
     /// The first row is a header, whatever it looks like.
@@ -62,6 +64,7 @@ impl FileSource {
             key: options.text("key").map(str::to_owned),
             delimiter: options.delimiter()?,
             decimal_mark: options.choice("decimal.mark", &[(".", '.'), (",", ',')])?.unwrap_or('.'),
+            skipped_lines: options.number("skip.lines", "a whole number")?.unwrap_or(0),
             columns: options.columns(),
             trusts_header: options.choice("header", &[("true", true), ("auto", false)])?.unwrap_or(false),
             tolerance: options.tolerance()?,
@@ -91,11 +94,21 @@ impl FileSource {
     }
 
     fn json_record(&self, line: &[u8]) -> Result<Parsed, String> {
-        let value: Value = serde_json::from_slice(line).map_err(|error| match line {
+        let value: Value = serde_json::from_str(csv::text_of(line)?).map_err(|error| match line {
             b"[" | b"{" => {
                 "this is one JSON document over many lines: put each record on a line, as `jq -c` does".to_owned()
             }
-            _ => format!("this is not JSON, at column {}", error.column()),
+            _ => {
+                let (column, rest) = (error.column(), line.get(error.column().saturating_sub(1)..).unwrap_or_default());
+                let cause = match rest {
+                    [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] => {
+                        "write NaN and Infinity in quotes, or as null".to_owned()
+                    }
+                    _ if column == 1 => "each line must be an object, with no comments or fences between".to_owned(),
+                    _ => error.to_string().split(" at line ").next().unwrap_or_default().to_owned(),
+                };
+                format!("this is not JSON, at column {column}: {cause}")
+            }
         })?;
         let object =
             value.as_object().ok_or("this is not a JSON object: put each record on a line, as `jq -c '.[]'` does")?;
@@ -180,25 +193,32 @@ impl Scan<'_> {
     fn whole_line(&mut self, input: &[u8], position: &mut Position) -> Result<Option<Line>, String> {
         let source = self.source;
         let Some(end) = input.iter().position(|byte| matches!(byte, b'\r' | b'\n')) else { return Ok(None) };
+        if position.lines < source.skipped_lines {
+            return Ok(Some((end + 1, Ok(None))));
+        }
         if source.format == Format::JsonLines {
             let line = input[..end].trim_ascii();
             return Ok(Some((end + 1, (!line.is_empty()).then(|| source.json_record(line)).transpose())));
         }
         let known = position.header.as_ref().map(|header| header.delimiter).or(source.delimiter).or(position.delimiter);
+        if position.header.is_none() && source.columns.is_none() && !source.trusts_header {
+            csv::check_is_no_title(input, known)?;
+        }
         let delimiter = known.map_or_else(|| csv::delimiter_of(input), Ok)?;
         self.rows.take_if(|_| position.header.is_none());
-        let Some((length, cells)) = self.rows.get_or_insert_with(|| Rows::new(delimiter)).first(input) else {
-            return Ok(None);
-        };
+        let rows = self.rows.get_or_insert_with(|| Rows::new(delimiter));
+        let is_spaced = position.header.as_ref().is_some_and(|header| header.is_spaced);
+        let row = if is_spaced { rows.first_spaced(input, delimiter) } else { rows.first(input) };
+        let Some((length, cells)) = row else { return Ok(None) };
         if csv::is_blank(&cells) {
             return Ok(Some((length, Ok(None))));
         }
         let header = match (&mut position.header, &source.columns) {
             (Some(header), _) => header,
-            (header, Some(names)) if !source.trusts_header => header.insert(Header { delimiter, names: names.clone() }),
+            (header, Some(names)) if !source.trusts_header => header.insert(Header::named(delimiter, names)),
             (header, names) => {
                 let written = || Header::new(delimiter, &cells);
-                let found = names.clone().map_or_else(written, |names| Ok(Header { delimiter, names }))?;
+                let found = names.as_ref().map_or_else(written, |names| Ok(Header::named(delimiter, names)))?;
                 if !source.trusts_header {
                     found.check_is_no_data()?;
                 }

@@ -49,8 +49,7 @@ impl Instance {
             ("retention.bytes", "-1"),
             ("segment.bytes", "16777216"),
         ];
-        let settings = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        NewTopic { settings, ..NewTopic::new(&self.journal, 1) }
+        NewTopic::new(&self.journal, 1).with_settings(&settings)
     }
 
     /// The same on every server, since it is read from the journal.
@@ -144,7 +143,7 @@ impl Run {
                 Some(member) => member,
                 None => self.member.insert(join(&self.instance.journal, &self.host)?),
             };
-            self.is_chosen = member.poll_assignment()?.map_or(self.is_chosen, |share| !share.is_empty());
+            self.is_chosen = member.poll_assignment()?.map_or(self.is_chosen, |assignment| !assignment.is_empty());
             let left = deadline.saturating_duration_since(Instant::now());
             if self.stop.comes_within(left.min(IDLE_PAUSE)) || !self.is_chosen {
                 return Ok(false);

@@ -1,10 +1,13 @@
 //! Which Kafka Connect this server uses, and what to say when there is none.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_connect::{Client, Credentials, Failure, Worker};
+use freshet_settings::Settings;
 
-use crate::{Engine, Error, ErrorKind, Result};
+use crate::shutdown::Shutdown;
+use crate::{Error, ErrorKind, Result};
 
 /// ksqlDB's.
 const DEFAULT_URL: &str = "http://localhost:8083";
@@ -13,12 +16,25 @@ const TIME_FOR_A_WORKER_TO_START: Duration = Duration::from_secs(110);
 const HOW_TO_GET_ONE: &str = "Set ksql.connect.url to a running Kafka Connect, or ksql.connect.worker.config to have Freshet \
     start one. Either needs Kafka (bootstrap.servers). freshet.Generator, freshet.FileSource and freshet.FileSink are built in";
 
-impl Engine {
+pub(super) struct KafkaConnect {
+    settings: Arc<Settings>,
+    /// The one that this server runs itself.
+    pub worker: Option<Worker>,
+    shutdown: Shutdown,
+}
+
+impl KafkaConnect {
+    pub fn start(settings: Arc<Settings>, shutdown: Shutdown) -> Result<KafkaConnect> {
+        let connect = &settings.connect;
+        let worker = connect.worker_config.as_ref().map(|config| Worker::start(&connect.worker_command, config));
+        Ok(KafkaConnect { worker: worker.transpose().map_err(Error::invalid)?, settings, shutdown })
+    }
+
     /// Calls Kafka Connect. `None` when there is none, and the settings have not named one.
-    pub(super) fn ask_connect<T>(&self, ask: impl FnOnce(&Client) -> Result<T, Failure>) -> Result<Option<T>> {
-        let (settings, worker) = (&self.settings().connect, self.0.connectors.worker.as_ref());
+    pub fn ask<T>(&self, ask: impl FnOnce(&Client) -> Result<T, Failure>) -> Result<Option<T>> {
+        let (settings, worker) = (&self.settings.connect, self.worker.as_ref());
         let named = settings.url.as_deref().or(worker.map(Worker::url));
-        let assumed = self.settings().bootstrap_servers.as_ref().map(|_| DEFAULT_URL);
+        let assumed = self.settings.bootstrap_servers.as_ref().map(|_| DEFAULT_URL);
         let Some(url) = named.or(assumed).filter(|url| !url.is_empty()) else { return Ok(None) };
         // Read for each statement, so that a changed password needs no restart.
         let credentials = settings.credentials_file.as_deref().map(Credentials::read).transpose();
@@ -45,7 +61,7 @@ impl Engine {
         while matches!(client.names(), Err(Failure::Unreachable(_) | Failure::Unavailable(_) | Failure::NotFound(_)))
             && started.elapsed() < TIME_FOR_A_WORKER_TO_START
         {
-            self.check_is_running()?;
+            self.shutdown.check()?;
             if let Some(exit) = worker.exit_since(started) {
                 return Err(Error::new(ErrorKind::Unavailable, exit));
             }

@@ -4,36 +4,39 @@ mod kafka_connect;
 mod statements;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use freshet_connect::{Host, Instance, Runner, Worker};
-use freshet_log::NewTopic;
+use freshet_connect::{BuiltIn, Host, Instance, Runner, Worker};
 use freshet_plan::{BuiltInConnector, Catalog, Change};
 use freshet_runtime::Services;
+use freshet_settings::Settings;
 use parking_lot::Mutex;
 
-pub(crate) use self::statements::is_built_in;
-use crate::{Error, Result, Settings};
+use self::kafka_connect::KafkaConnect;
+pub use self::statements::ConnectorChange;
+use crate::shutdown::Shutdown;
+use crate::{Error, Result};
 
 /// What runs on this server for connectors.
 pub(crate) struct Connectors {
+    settings: Arc<Settings>,
     host: Host,
     /// By journal.
     runners: Mutex<BTreeMap<String, Runner>>,
-    worker: Option<Worker>,
+    connect: KafkaConnect,
 }
 
 impl Connectors {
-    pub fn start(settings: &Settings, services: &Services) -> Result<Connectors> {
-        let connect = &settings.connect;
-        let worker = connect.worker_config.as_ref().map(|config| Worker::start(&connect.worker_command, config));
-        let host =
-            Host { log: services.log.clone(), node_id: services.node.id(), files_dir: connect.files_dir.clone() };
-        Ok(Connectors { host, runners: Mutex::default(), worker: worker.transpose().map_err(Error::invalid)? })
+    pub fn start(settings: Arc<Settings>, services: &Services, shutdown: Shutdown) -> Result<Connectors> {
+        let files_dir = settings.connect.files_dir.clone();
+        let host = Host { log: services.log.clone(), node_id: services.node.id(), files_dir };
+        let connect = KafkaConnect::start(settings.clone(), shutdown)?;
+        Ok(Connectors { settings, host, runners: Mutex::default(), connect })
     }
 
     /// Starts and stops built-in connectors, until those of `catalog` run.
-    pub fn follow(&self, catalog: &Catalog, settings: &Settings) {
-        let mut wanted: Vec<Instance> = catalog.connectors().map(|connector| instance(connector, settings)).collect();
+    pub fn follow(&self, catalog: &Catalog) {
+        let mut wanted: Vec<Instance> = catalog.connectors().map(|connector| self.instance(connector)).collect();
         let runners = &mut *self.runners.lock();
         runners.retain(|journal, _| wanted.iter().any(|instance| instance.journal == *journal));
         wanted.retain(|instance| !runners.contains_key(&instance.journal));
@@ -47,24 +50,20 @@ impl Connectors {
 
     pub fn stop(&self) {
         self.runners.lock().clear();
-        self.worker.iter().for_each(Worker::stop);
+        self.connect.worker.iter().for_each(Worker::stop);
     }
-}
 
-/// The internal topics of the connectors that `changes` create.
-pub(crate) fn journals(changes: &[Change], settings: &Settings) -> Vec<NewTopic> {
-    let journal = |change: &Change| match change {
-        Change::PutConnector(connector) => Some(instance(connector, settings).journal_topic()),
-        _ => None,
-    };
-    changes.iter().filter_map(journal).collect()
-}
+    /// Whether the built-in connector that `change` creates, if any, can use its file.
+    pub fn check_file(&self, change: &Change) -> Result<()> {
+        let Change::PutConnector(connector) = change else { return Ok(()) };
+        let parsed = BuiltIn::parse(connector.kind, &connector.config);
+        let checked = parsed.and_then(|built_in| built_in.check_file(self.settings.connect.files_dir.as_deref()));
+        checked.map_err(|cause| Error::invalid(format!("the connector {}: {cause}", connector.name)))
+    }
 
-pub(crate) fn instance(
-    BuiltInConnector { name, kind, config, tag }: &BuiltInConnector,
-    settings: &Settings,
-) -> Instance {
-    let legal: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(100).collect();
-    let journal = format!("{}-connector-{legal}-{tag}", settings.internal_prefix());
-    Instance { name: name.clone(), kind: *kind, config: config.clone(), journal }
+    pub fn instance(&self, BuiltInConnector { name, kind, config, tag }: &BuiltInConnector) -> Instance {
+        let legal: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(100).collect();
+        let journal = format!("{}-connector-{legal}-{tag}", self.settings.internal_prefix());
+        Instance { name: name.clone(), kind: *kind, config: config.clone(), journal }
+    }
 }

@@ -1,22 +1,30 @@
 //! `CREATE`, `DROP`, `SHOW` and `DESCRIBE`, for both kinds of connector. A name is looked for among the built-in first.
 
-use freshet_connect::{BuiltIn, Client, Connector};
+use freshet_connect::{BuiltIn, Client, Config, Connector};
 use freshet_plan::{Catalog, connector_config};
 use freshet_sql::{ConnectorKind, CreateConnector, Ident, Statement};
 
-use super::instance;
+use super::Connectors;
 use super::kafka_connect::no_connect;
-use crate::error::Refusal;
-use crate::{Engine, Error, Reply, Result, Session};
+use crate::headless::check_is_interactive;
+use crate::statement::Planning;
+use crate::{Error, Refusal, Reply, Result};
 
-/// Whether a `CREATE` or `DROP CONNECTOR` changes the catalog. Fails if a built-in connector's settings are wrong.
-pub(crate) fn is_built_in(statement: &Statement, catalog: &Catalog) -> freshet_sql::Result<bool> {
-    match statement {
-        Statement::CreateConnector(create) => {
-            Ok(built_in(create)?.is_some() || catalog.find_connector(&create.name.name).is_some())
-        }
-        Statement::DropConnector { name, .. } => Ok(catalog.find_connector(&name.name).is_some()),
-        _ => Ok(false),
+#[derive(Clone, Copy)]
+pub enum ConnectorChange<'s> {
+    Create(&'s CreateConnector),
+    Drop { name: &'s Ident, if_exists: bool },
+}
+
+impl ConnectorChange<'_> {
+    /// Whether it changes the catalog. Fails if a built-in connector's settings are wrong.
+    pub fn is_built_in(self, catalog: &Catalog) -> freshet_sql::Result<bool> {
+        Ok(match self {
+            ConnectorChange::Create(create) => {
+                built_in(create)?.is_some() || catalog.find_connector(&create.name.name).is_some()
+            }
+            ConnectorChange::Drop { name, .. } => catalog.find_connector(&name.name).is_some(),
+        })
     }
 }
 
@@ -32,85 +40,98 @@ fn built_in(create: &CreateConnector) -> freshet_sql::Result<Option<BuiltIn>> {
     parsed.transpose().map_err(|cause| freshet_sql::Error::at(*span, cause))
 }
 
-impl Engine {
-    pub(crate) fn create_connector(
+impl Connectors {
+    /// `commit` makes the statement a command, which it is only for a built-in connector.
+    pub fn change(
+        &self,
+        change: ConnectorChange,
+        text: &str,
+        catalog: &Catalog,
+        commit: impl FnOnce() -> Result<Reply, Refusal>,
+    ) -> Result<Reply, Refusal> {
+        check_is_interactive(&self.settings)?;
+        let (name, if_exists) = match change {
+            ConnectorChange::Create(create) => return self.create(create, text, catalog, commit),
+            ConnectorChange::Drop { name, if_exists } => (name, if_exists),
+        };
+        if change.is_built_in(catalog)? {
+            commit()?;
+        } else if self.connect.ask(|connect| connect.delete(&name.name))? != Some(true) {
+            return match if_exists {
+                true => Ok(Reply::Warning(format!("Connector '{}' does not exist.", name.name))),
+                false => Err(self.no_connector(name, catalog)),
+            };
+        }
+        Ok(Reply::ConnectorDropped(name.name.clone()))
+    }
+
+    fn create(
         &self,
         create: &CreateConnector,
         text: &str,
-        session: &Session,
+        catalog: &Catalog,
+        commit: impl FnOnce() -> Result<Reply, Refusal>,
     ) -> Result<Reply, Refusal> {
-        self.check_is_interactive()?;
         let (Ident { name, span }, config) = (&create.name, connector_config(create)?);
         let exists = || match create.if_not_exists {
             true => Ok(Reply::Warning(format!("Connector {name} already exists"))),
             false => Err(freshet_sql::Error::at(*span, format!("the connector {name} exists already")).into()),
         };
         let built_in = built_in(create)?;
-        if self.catalog().find_connector(name).is_some() {
+        if catalog.find_connector(name).is_some() {
             return exists();
         }
         let Some(built_in) = built_in else {
-            self.0.connectors.worker.iter().for_each(|worker| worker.hide(&config));
+            self.prepare_for_connect(create.kind, &config)?;
             let created =
-                self.ask_connect(|connect| connect.create(name, create.kind, &config))?.ok_or_else(no_connect)?;
+                self.connect.ask(|connect| connect.create(name, create.kind, &config))?.ok_or_else(no_connect)?;
             return created.map_or_else(exists, |connector| Ok(Reply::ConnectorCreated(connector)));
         };
         // A built-in connector does not depend on Connect being up.
-        if self.ask_connect(Client::names).is_ok_and(|names| names.is_some_and(|names| names.contains(name))) {
+        if self.connect.ask(Client::names).is_ok_and(|names| names.is_some_and(|names| names.contains(name))) {
             return exists();
         }
         // Planned first, because checking a sink's file creates it.
         let statement = Statement::CreateConnector(create.clone());
-        self.with_planner(&self.catalog(), self.settings(), |planner| planner.change(&statement, text))?;
-        built_in.check_file(self.settings().connect.files_dir.as_deref()).map_err(Error::invalid)?;
-        match self.change(&statement, text, session)? {
+        Planning::new(&*self.host.log, catalog, &self.settings).run(|planner| planner.change(&statement, text))?;
+        built_in.check_file(self.settings.connect.files_dir.as_deref()).map_err(Error::invalid)?;
+        match commit()? {
             Reply::Command(status) if !status.changed => exists(),
             _ => Ok(Reply::ConnectorCreated(Connector::unassigned(name, create.kind, config))),
         }
     }
 
-    pub(crate) fn drop_connector(
-        &self,
-        name: &Ident,
-        if_exists: bool,
-        text: &str,
-        session: &Session,
-    ) -> Result<Reply, Refusal> {
-        self.check_is_interactive()?;
-        if let Some(connector) = self.catalog().find_connector(&name.name) {
-            self.change(&Statement::DropConnector { name: name.clone(), if_exists }, text, session)?;
-            instance(connector, self.settings()).forget(self.log());
-        } else if self.ask_connect(|connect| connect.delete(&name.name))? != Some(true) {
-            return if if_exists {
-                Ok(Reply::Warning(format!("Connector '{}' does not exist.", name.name)))
-            } else {
-                Err(self.no_connector(name))
-            };
-        }
-        Ok(Reply::ConnectorDropped(name.name.clone()))
-    }
-
-    pub(crate) fn describe_connector(&self, name: &Ident) -> Result<Reply, Refusal> {
-        let catalog = self.catalog();
-        let (connector, topics) = match catalog.find_connector(&name.name).map(|found| instance(found, self.settings()))
-        {
-            Some(instance) => (instance.describe(self.log()), instance.topics()),
-            None => self
-                .ask_connect(|connect| connect.describe(&name.name))?
-                .flatten()
-                .ok_or_else(|| self.no_connector(name))?,
+    /// For a queries file: creates the connector, or gives one that exists these settings.
+    pub fn put_in_connect(&self, create: &CreateConnector) -> Result<(), Refusal> {
+        let (name, config) = (&create.name.name, connector_config(create)?);
+        self.prepare_for_connect(create.kind, &config)?;
+        let put = |connect: &Client| match connect.create(name, create.kind, &config)? {
+            None if !create.if_not_exists => connect.reconfigure(name, create.kind, &config),
+            _ => Ok(()),
         };
-        let sources = catalog.sources().filter(|source| topics.contains(&source.topic));
-        let sources = sources
-            .map(|source| self.describe_source(&self.service(), source.clone(), false))
-            .collect::<Result<_>>()?;
-        Ok(Reply::Connector { connector, topics, sources })
+        Ok(self.connect.ask(put)?.ok_or_else(no_connect)?)
     }
 
-    pub(crate) fn show_connectors(&self, kind: Option<ConnectorKind>) -> Result<Reply> {
-        let describe = |connector: &std::sync::Arc<_>| instance(connector, self.settings()).describe(self.log());
-        let mut connectors: Vec<Connector> = self.catalog().connectors().map(describe).collect();
-        let warning = match self.ask_connect(Client::connectors) {
+    fn prepare_for_connect(&self, kind: ConnectorKind, config: &Config) -> freshet_sql::Result<()> {
+        self.connect.worker.iter().for_each(|worker| worker.hide(config));
+        // Each plugin has its own settings. These are the ones that commonly name the topic that it writes.
+        let written = ["topic", "kafka.topic"].into_iter().filter(|_| kind == ConnectorKind::Source);
+        written.filter_map(|name| config.get(name)).try_for_each(|topic| self.settings.topics.check_write(topic.trim()))
+    }
+
+    /// The connector, and the topics that it reads or writes.
+    pub fn describe(&self, name: &Ident, catalog: &Catalog) -> Result<(Connector, Vec<String>), Refusal> {
+        if let Some(instance) = catalog.find_connector(&name.name).map(|found| self.instance(found)) {
+            return Ok((instance.describe(&*self.host.log), instance.topics()));
+        }
+        let found = self.connect.ask(|connect| connect.describe(&name.name))?;
+        found.flatten().ok_or_else(|| self.no_connector(name, catalog))
+    }
+
+    pub fn show(&self, kind: Option<ConnectorKind>, catalog: &Catalog) -> Result<Reply> {
+        let describe = |connector: &std::sync::Arc<_>| self.instance(connector).describe(&*self.host.log);
+        let mut connectors: Vec<Connector> = catalog.connectors().map(describe).collect();
+        let warning = match self.connect.ask(Client::connectors) {
             Err(error) if connectors.is_empty() => return Err(error),
             others => {
                 others.map(|others| connectors.extend(others.into_iter().flatten())).err().map(|error| error.message)
@@ -122,16 +143,16 @@ impl Engine {
         Ok(Reply::Connectors { connectors, warning })
     }
 
-    pub(crate) fn show_connector_plugins(&self) -> Reply {
-        let (mut plugins, others) = (BuiltIn::plugins(), self.ask_connect(Client::plugins));
+    pub fn show_plugins(&self) -> Reply {
+        let (mut plugins, others) = (BuiltIn::plugins(), self.connect.ask(Client::plugins));
         let warning =
             others.map(|others| plugins.extend(others.into_iter().flatten())).err().map(|error| error.message);
         Reply::ConnectorPlugins { plugins, warning }
     }
 
-    fn no_connector(&self, Ident { name, span }: &Ident) -> Refusal {
-        let mut names = self.ask_connect(Client::names).ok().flatten().unwrap_or_default();
-        names.extend(self.catalog().connectors().map(|connector| connector.name.clone()));
+    fn no_connector(&self, Ident { name, span }: &Ident, catalog: &Catalog) -> Refusal {
+        let mut names = self.connect.ask(Client::names).ok().flatten().unwrap_or_default();
+        names.extend(catalog.connectors().map(|connector| connector.name.clone()));
         let error = freshet_sql::Error::at(*span, format!("there is no connector named {name}"));
         Refusal::Sql(match names.iter().find(|known| known.eq_ignore_ascii_case(name)) {
             Some(known) => error.hint(format!("did you mean {}?", Ident::new(known))),

@@ -58,7 +58,7 @@ fn a_filtered_table_aggregate_retracts_as_the_model_does() {
     let query =
         "CREATE TABLE t AS SELECT g, COUNT(*) AS n, SUM(v) AS total FROM a WHERE v > 20 GROUP BY g HAVING COUNT(*) > 0;
                  CREATE TABLE large AS SELECT * FROM a WHERE v > 20;";
-    for_each_trial(&(declare("TABLE", "a") + query), |trial| {
+    for_each_new_trial(&(declare("TABLE", "a") + query), |trial| {
         let (inputs, mut groups) = (trial.inputs(&["a"], 300, 20_000), Groups::new());
         trial.feed(&inputs);
         let mut rows = final_rows(&inputs, "a");

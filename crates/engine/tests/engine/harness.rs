@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use freshet_engine::*;
 use freshet_formats::json::write_value;
 use freshet_log::{EmbeddedLog, Record, partition_for};
+use freshet_session::Session;
+use freshet_settings::Settings;
 use freshet_state::Database;
 use freshet_types::{Field, PartitionId, Timestamp};
 use rand::rngs::StdRng;
@@ -113,7 +115,8 @@ impl Server {
         let source = self.engine().catalog().find_source(source).unwrap().clone();
         let window_bytes = source.window.map_or(0, |window| if window.name() == "SESSION" { 16 } else { 8 });
         let json = |bytes: Option<&[u8]>| bytes.map_or(Json::Null, |bytes| serde_json::from_slice(bytes).unwrap());
-        let (mut reader, mut outputs) = (self.engine().read_topic(&source.topic, Extent::UpToNow).unwrap(), Vec::new());
+        let (mut reader, mut outputs) =
+            (self.engine().records().read_topic(&source.topic, Extent::UpToNow).unwrap(), Vec::new());
         let mut keep = |record: Record| {
             let (key, window) = record.key.map(|key| key.split_at(key.len() - window_bytes)).unzip();
             let window = window.unwrap_or_default().chunks(8).map(|time| i64::from_be_bytes(time.try_into().unwrap()));
@@ -230,7 +233,19 @@ pub struct Trial {
 
 /// Runs `check` for several seeds, on 1 and on 4 partitions. `{P}` in `script` stands for that number.
 pub fn for_each_trial(script: &str, check: impl Fn(&mut Trial)) {
-    for (seed, partitions) in (0..6).zip([1, 4].into_iter().cycle()) {
+    for_each_trial_from(0, script, check);
+}
+
+/// The same with new seeds at each run. `FRESHET_TEST_SEED` repeats them.
+pub fn for_each_new_trial(script: &str, check: impl Fn(&mut Trial)) {
+    let first =
+        std::env::var("FRESHET_TEST_SEED").map_or_else(|_| rand::random::<u32>().into(), |seed| seed.parse().unwrap());
+    println!("FRESHET_TEST_SEED={first}");
+    for_each_trial_from(first, script, check);
+}
+
+fn for_each_trial_from(first_seed: u64, script: &str, check: impl Fn(&mut Trial)) {
+    for (seed, partitions) in (first_seed..first_seed + 6).zip([1, 4].into_iter().cycle()) {
         println!("seed {seed}, {partitions} partitions");
         let mut trial = Trial { server: Server::new(), random: StdRng::seed_from_u64(seed), partitions };
         trial.server.run(&script.replace("{P}", &partitions.to_string()));

@@ -1,15 +1,18 @@
 //! The engine on the embedded log, through its public interface.
 
 mod aggregate_model;
+mod bounded_steps;
 mod composition_model;
 mod extensions;
 mod harness;
 mod idle;
 mod join_model;
+mod messages;
 mod pulls;
 mod queries;
 mod ranking_model;
 mod replay;
+mod retraction_model;
 mod settings;
 mod statements;
 mod stream_model;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use freshet_engine::{End, Session};
+use freshet_engine::End;
+use freshet_session::Session;
 use serde_json::json;
 
 use crate::harness::*;

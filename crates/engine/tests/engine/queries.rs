@@ -1,6 +1,7 @@
 //! Push and pull queries.
 
-use freshet_engine::{End, Session};
+use freshet_engine::End;
+use freshet_session::Session;
 
 use crate::harness::*;
 

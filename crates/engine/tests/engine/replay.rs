@@ -70,8 +70,10 @@ fn expired_state_is_deleted() {
     let changelogs: Vec<_> = topics.iter().filter(|topic| topic.name.ends_with("-changelog")).collect();
     assert_eq!(changelogs.len(), 7);
     for changelog in changelogs {
-        let (mut reader, mut live) =
-            (server.engine().read_topic(&changelog.name, Extent::UpToNow).unwrap(), std::collections::HashMap::new());
+        let (mut reader, mut live) = (
+            server.engine().records().read_topic(&changelog.name, Extent::UpToNow).unwrap(),
+            std::collections::HashMap::new(),
+        );
         while reader
             .read(PATIENCE, |record| live.extend([(record.key.unwrap().to_vec(), record.value.is_some())]))
             .unwrap()

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use freshet_engine::{Cause, ErrorKind, QueryStatus, Session};
+use freshet_cluster::QueryStatus;
+use freshet_engine::{Cause, ErrorKind};
 use freshet_log::Record;
+use freshet_session::Session;
 use freshet_state::Database;
 use freshet_types::PartitionId;
 use serde_json::json;

@@ -14,22 +14,22 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
         aggregate("COLLECT_LIST")
             .describe(
-                "The values in order of arrival, NULL too. Those past `ksql.functions.collect_list.limit`, if it is \
-                 set, are dropped.",
+                "The values in order of arrival, including NULLs. Values past `ksql.functions.collect_list.limit`, if \
+                 it is set, are dropped.",
             )
             .example_over("4, NULL, 4", "COLLECT_LIST(x)", "ARRAY[4, NULL, 4]")
             .accumulator("value T -> ARRAY<T>", |setup| {
-                Ok(Box::new(List { limit: setup.limits.list.unwrap_or(usize::MAX) }))
+                Ok(Box::new(List { limit: setup.options.limits.list.unwrap_or(usize::MAX) }))
             })
             .retracts(),
         aggregate("COLLECT_SET")
             .describe(
-                "The distinct values in order of arrival, NULL too. Those past `ksql.functions.collect_set.limit`, \
-                 if it is set, are dropped.",
+                "The distinct values in order of arrival, including NULL. Values past \
+                 `ksql.functions.collect_set.limit`, if it is set, are dropped.",
             )
             .example_over("4, 9, 4", "COLLECT_SET(x)", "ARRAY[4, 9]")
             .accumulator("value T -> ARRAY<T>", |setup| {
-                Ok(Box::new(Set { limit: setup.limits.set.unwrap_or(usize::MAX) }))
+                Ok(Box::new(Set { limit: setup.options.limits.set.unwrap_or(usize::MAX) }))
             }),
         aggregate("HISTOGRAM")
             .describe("How often each value that is not NULL occurs, for the first 1000 distinct values.")

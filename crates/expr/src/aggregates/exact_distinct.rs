@@ -1,9 +1,10 @@
 //! `COUNT(DISTINCT x)`, with every value in the state.
 
-use freshet_sql::{Expr, ExprKind, Result};
-use freshet_types::{Arena, Field, SqlType, Value};
+use freshet_sql::{Expr, ExprKind};
+use freshet_types::{Arena, SqlType, Value};
 
 use super::{Accumulator, Aggregate, Input, items};
+use crate::Compiled;
 use crate::error::Eval;
 use crate::hash::ValueSet;
 use crate::output::collect;
@@ -14,16 +15,15 @@ pub fn distinct_argument(call: &Expr) -> Option<&Expr> {
     if let [Expr { kind: ExprKind::Distinct(argument), .. }] = &args[..] { Some(argument) } else { None }
 }
 
-pub(super) fn compile(argument: &Expr, columns: &[Field]) -> Result<Aggregate> {
-    let argument = crate::compile(argument, columns)?;
+pub(super) fn of(argument: Compiled) -> Aggregate {
     let is_sorted = !argument.ty().is_some_and(SqlType::contains_map);
-    Ok(Aggregate {
+    Aggregate {
         built_in: crate::function("COUNT"),
         supports_tables: true,
         arguments: vec![argument],
         ty: SqlType::BigInt,
         accumulator: Box::new(ExactDistinct { is_sorted }),
-    })
+    }
 }
 
 /// The state is the array of the values. It cannot take one back, so tables keep theirs in a store.

@@ -6,7 +6,10 @@ mod by_offset;
 mod collect;
 mod count_distinct;
 mod exact_distinct;
+mod exact_moments;
+mod exact_sum;
 mod statistics;
+mod sum;
 mod top_k;
 mod totals;
 mod user;
@@ -16,16 +19,18 @@ use freshet_types::{Arena, Field, SqlType, Value};
 use serde::{Deserialize, Serialize};
 
 pub use self::exact_distinct::distinct_argument;
+use crate::compile::call;
 use crate::compile::{Compiler, untyped_null};
 use crate::error::{Eval, EvalError};
 use crate::registry::Family;
-use crate::{Compiled, FunctionInfo, UserFunction};
+use crate::{Compiled, FunctionInfo, Replay, Rules, UserFunction};
 
 pub(crate) const FAMILIES: &[Family] = &[
     ("AGGREGATE", by_offset::functions),
     ("AGGREGATE", collect::functions),
     ("AGGREGATE", count_distinct::functions),
     ("AGGREGATE", statistics::functions),
+    ("AGGREGATE", sum::functions),
     ("AGGREGATE", top_k::functions),
     ("AGGREGATE", totals::functions),
 ];
@@ -37,12 +42,31 @@ pub struct CollectLimits {
     pub set: Option<usize>,
 }
 
+/// What the query around a call decides for it.
+#[derive(Clone, Copy, Default)]
+pub struct AggregateOptions {
+    pub runs_on: RunsOn,
+    pub limits: CollectLimits,
+    pub rules: Rules,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum RunsOn {
+    /// Doubles are rounded at each row, to ksqlDB's last digit.
+    #[default]
+    Stream,
+    /// Rows are taken back, so sums of doubles are exact.
+    Table,
+    /// The result has no column to fit, so a sum gets a type that holds any total.
+    Pull,
+}
+
 /// What an accumulator is made from.
 pub(crate) struct Setup<'s> {
     /// The arguments that the signature marks `const`.
     constants: &'s [Value<'s>],
     result: &'s SqlType,
-    limits: CollectLimits,
+    options: AggregateOptions,
 }
 
 impl Setup<'_> {
@@ -98,28 +122,41 @@ pub struct Aggregate {
 }
 
 pub fn compile_aggregate(call: &Expr, columns: &[Field]) -> Result<Aggregate> {
-    compile_aggregate_with(call, columns, CollectLimits::default())
+    compile_aggregate_with(call, columns, AggregateOptions::default())
 }
 
-pub fn compile_aggregate_with(call: &Expr, columns: &[Field], limits: CollectLimits) -> Result<Aggregate> {
+pub fn compile_aggregate_with(call: &Expr, columns: &[Field], options: AggregateOptions) -> Result<Aggregate> {
+    compile(call, options, &mut Compiler::new(columns))
+}
+
+impl Replay {
+    /// Of the [`Aggregate::arguments`] of `call`.
+    pub fn of_arguments(call: &Expr, columns: &[Field], rules: Rules) -> Result<Replay> {
+        Replay::by(columns, rules, |compiler| Ok(compile(call, AggregateOptions::default(), compiler)?.arguments))
+    }
+}
+
+fn compile(call: &Expr, options: AggregateOptions, compiler: &mut Compiler) -> Result<Aggregate> {
     if let Some(argument) = distinct_argument(call) {
-        return exact_distinct::compile(argument, columns);
+        return compiler.expr(argument).map(exact_distinct::of);
     }
     if let ExprKind::Call { name, args } = &call.kind
         && let Some(function) = UserFunction::linked_to(name)
     {
-        return user::compile(function, args, columns).map_err(|error| error.or_at(call.span));
+        return user::compile(function, args, compiler).map_err(|error| error.or_at(call.span));
     }
-    let resolved = Compiler::new(columns).resolve_aggregate(call)?;
+    let resolved = call::resolve_aggregate(compiler, call)?;
     let crate::registry::Implementation::Aggregate(make) = resolved.signature.implementation else {
         unreachable!("the kind was checked")
     };
     let ty = resolved.ty.ok_or_else(|| untyped_null(call.span))?;
+    let is_sum = matches!(resolved.function.name, "SUM" | "SUM_LIST");
+    let ty = if is_sum && options.runs_on == RunsOn::Pull { sum::wider(&ty) } else { ty };
     let (constants, arguments): (Vec<_>, Vec<_>) =
         resolved.arguments.into_iter().partition(|(parameter, _)| parameter.is_constant);
     let constants: Vec<Value> = constants.iter().filter_map(|(_, constant)| constant.as_constant()).collect();
     let accumulator =
-        make(&Setup { constants: &constants, result: &ty, limits }).map_err(|error| error.or_at(call.span))?;
+        make(&Setup { constants: &constants, result: &ty, options }).map_err(|error| error.or_at(call.span))?;
     let arguments = arguments.into_iter().map(|(_, argument)| argument).collect();
     let (built_in, supports_tables) = (Some(resolved.function), resolved.function.supports_tables);
     Ok(Aggregate { built_in, supports_tables, arguments, ty, accumulator })

@@ -1,50 +1,63 @@
 //! Spread and correlation.
 
-use freshet_types::{Arena, Value};
+use freshet_sql::Result;
+use freshet_types::{Arena, SqlType, Value};
 
-use super::{Accumulator, Input, corrupt};
-use crate::error::Eval;
+use super::exact_moments::ExactMoments;
+use super::{Accumulator, Input, RunsOn, Setup, corrupt};
+use crate::Rules;
+use crate::error::{Eval, EvalError};
 use crate::registry::{FunctionInfo, aggregate};
 
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
-        aggregate("STDDEV_SAMPLE")
-            .describe("The sample standard deviation of the values that are not NULL, or 0 for fewer than two.")
-            .example_over("2, 5, 8", "STDDEV_SAMPLE(x)", "3")
-            .accumulator("value DOUBLE -> DOUBLE", |_| Ok(Box::new(Statistic(|moments| moments.variance().sqrt()))))
-            .retracts(),
         aggregate("STDDEV_SAMP")
-            .describe("Despite its name, the sample variance, as in ksqlDB: the square of `STDDEV_SAMPLE`.")
-            .example_over("2, 5, 8", "STDDEV_SAMP(x)", "9")
-            .accumulator("value DOUBLE -> DOUBLE", |_| Ok(Box::new(Statistic(Moments::variance))))
+            .describe("The sample standard deviation of the values that are not NULL, or NULL for fewer than two.")
+            .example_over("2, 5, 8", "STDDEV_SAMP(x)", "3")
+            .accumulator("value DOUBLE -> DOUBLE", |setup| match setup.options.rules {
+                // A query keeps the meaning that it was created with.
+                Rules::Release0_1 => Statistic::VarianceOrZero.make(setup),
+                _ => Statistic::Deviation.make(setup),
+            })
+            .retracts(),
+        aggregate("STDDEV_SAMPLE")
+            .describe("The same as `STDDEV_SAMP`, but 0 for one value, as in ksqlDB.")
+            .example_over("2, 5, 8", "STDDEV_SAMPLE(x)", "3")
+            .accumulator("value DOUBLE -> DOUBLE", |setup| Statistic::DeviationOfOneIsZero.make(setup))
+            .retracts(),
+        aggregate("VAR_SAMP")
+            .describe("The sample variance of the values that are not NULL, or NULL for fewer than two.")
+            .example_over("2, 5, 8", "VAR_SAMP(x)", "9")
+            .accumulator("value DOUBLE -> DOUBLE", |setup| Statistic::Variance.make(setup))
             .retracts(),
         aggregate("CORRELATION")
-            .describe("Pearson's correlation over the rows where neither is NULL. NaN if either does not vary.")
+            .describe(
+                "Pearson's correlation over the rows where neither `x` nor `y` is NULL. NaN if `x` or `y` does not \
+                 vary.",
+            )
             .example_over("2, 5, 8", "CORRELATION(x, 1 - x)", "-1")
-            .accumulator("x DOUBLE, y DOUBLE -> DOUBLE", |_| {
-                Ok(Box::new(Statistic(|moments| moments.xy / (moments.xx * moments.yy).sqrt())))
-            })
+            .accumulator("x DOUBLE, y DOUBLE -> DOUBLE", |setup| Statistic::Correlation.make(setup))
             .retracts(),
     ]
 }
 
 /// `xx`, `yy` and `xy` sum products of deviations from the means: plain squares would lose a small spread.
 #[derive(Clone, Copy, Default)]
-struct Moments {
-    count: f64,
-    sum_x: f64,
-    sum_y: f64,
-    xx: f64,
-    yy: f64,
-    xy: f64,
+pub(super) struct Moments {
+    pub count: f64,
+    pub sum_x: f64,
+    pub sum_y: f64,
+    pub xx: f64,
+    pub yy: f64,
+    pub xy: f64,
 }
 
 impl Moments {
-    /// A weight of -1 takes the row back. With one argument, `y` is `x`.
-    fn of_row(arguments: &[Value], weight: f64) -> Moments {
+    /// With one argument, `y` is `x`.
+    fn of_row(arguments: &[Value]) -> Moments {
         match (arguments.first(), arguments.last()) {
             (Some(Value::Double(x)), Some(Value::Double(y))) => {
-                Moments { count: weight, sum_x: x * weight, sum_y: y * weight, ..Moments::default() }
+                Moments { count: 1.0, sum_x: *x, sum_y: *y, ..Moments::default() }
             }
             _ => Moments::default(),
         }
@@ -53,13 +66,8 @@ impl Moments {
     /// Youngs and Cramer's update, for two samples of any size.
     fn join(self, other: Moments) -> Moments {
         let (count, sum_x, sum_y) = (self.count + other.count, self.sum_x + other.sum_x, self.sum_y + other.sum_y);
-        // What rounding leaves behind must not pass for the spread of a single row.
-        match count {
-            ..=0.0 => return Moments::default(),
-            ..=1.0 => return Moments { count, sum_x, sum_y, ..Moments::default() },
-            _ if self.count == 0.0 => return other,
-            _ if other.count == 0.0 => return self,
-            _ => {}
+        if self.count == 0.0 || other.count == 0.0 {
+            return if self.count == 0.0 { other } else { self };
         }
         let (dx, dy) = (other.sum_x * count - sum_x * other.count, other.sum_y * count - sum_y * other.count);
         let weight = self.count * other.count * count;
@@ -67,17 +75,13 @@ impl Moments {
             count,
             sum_x,
             sum_y,
-            xx: (self.xx + other.xx + dx * dx / weight).clamp(0.0, f64::INFINITY),
-            yy: (self.yy + other.yy + dy * dy / weight).clamp(0.0, f64::INFINITY),
+            xx: self.xx + other.xx + dx * dx / weight,
+            yy: self.yy + other.yy + dy * dy / weight,
             xy: self.xy + other.xy + dx * dy / weight,
         }
     }
 
-    fn variance(self) -> f64 {
-        if self.count < 2.0 { 0.0 } else { self.xx / (self.count - 1.0) }
-    }
-
-    fn read(state: Value) -> Eval<Moments> {
+    pub fn read(state: Value) -> Eval<Moments> {
         use Value::Double as D;
         match state {
             Value::Null => Ok(Moments::default()),
@@ -93,20 +97,46 @@ impl Moments {
     }
 }
 
-/// The state is a struct of the [`Moments`], or NULL before the first row.
-struct Statistic(fn(Moments) -> f64);
+#[derive(Clone, Copy, PartialEq)]
+enum Statistic {
+    Deviation,
+    DeviationOfOneIsZero,
+    Variance,
+    VarianceOrZero,
+    Correlation,
+}
 
-impl Accumulator for Statistic {
+impl Statistic {
+    fn make(self, setup: &Setup) -> Result<Box<dyn Accumulator>> {
+        Ok(if setup.options.runs_on == RunsOn::Table { Box::new(OfTable(self)) } else { Box::new(OfStream(self)) })
+    }
+
+    fn of(self, Moments { count, xx, yy, xy, .. }: Moments) -> Eval<Value<'static>> {
+        Ok(Value::Double(match (self, count as i64) {
+            (Statistic::Correlation, ..2) => f64::NAN,
+            (Statistic::VarianceOrZero, ..2) | (Statistic::DeviationOfOneIsZero, 1) => 0.0,
+            (_, ..2) => return Ok(Value::Null),
+            _ if xx.is_infinite() || yy.is_infinite() => {
+                return Err(EvalError::out_of_range("a square", SqlType::Double));
+            }
+            (Statistic::Correlation, _) if (xx * yy).is_normal() => xy / (xx * yy).sqrt(),
+            (Statistic::Correlation, _) => xy / (xx.sqrt() * yy.sqrt()),
+            (Statistic::Variance | Statistic::VarianceOrZero, _) => xx / (count - 1.0),
+            (Statistic::Deviation | Statistic::DeviationOfOneIsZero, _) => (xx / (count - 1.0)).sqrt(),
+        }))
+    }
+}
+
+/// The state is a struct of the [`Moments`], or NULL before the first row.
+struct OfStream(Statistic);
+
+impl Accumulator for OfStream {
     fn initial(&self) -> Value<'static> {
         Value::Null
     }
 
     fn add<'a>(&self, state: Value<'a>, input: Input<'_, 'a>, arena: &'a Arena) -> Eval<Value<'a>> {
-        Ok(Moments::read(state)?.join(Moments::of_row(input.arguments, 1.0)).write(arena))
-    }
-
-    fn retract<'a>(&self, state: Value<'a>, arguments: &[Value<'a>], arena: &'a Arena) -> Eval<Value<'a>> {
-        Ok(Moments::read(state)?.join(Moments::of_row(arguments, -1.0)).write(arena))
+        Ok(Moments::read(state)?.join(Moments::of_row(input.arguments)).write(arena))
     }
 
     fn merge<'a>(&self, a: Value<'a>, b: Value<'a>, arena: &'a Arena) -> Eval<Value<'a>> {
@@ -114,6 +144,43 @@ impl Accumulator for Statistic {
     }
 
     fn result<'a>(&self, state: Value<'a>, _: &'a Arena) -> Eval<Value<'a>> {
-        Moments::read(state).map(self.0).map(Value::Double)
+        self.0.of(Moments::read(state)?)
+    }
+}
+
+/// The state is [`ExactMoments`].
+struct OfTable(Statistic);
+
+impl OfTable {
+    fn read<'a>(&self, state: Value, arena: &'a Arena) -> Eval<ExactMoments<'a>> {
+        ExactMoments::read(state, if self.0 == Statistic::Correlation { 2 } else { 1 }, arena)
+    }
+
+    fn change<'a>(&self, state: Value, arguments: &[Value], weight: i64, arena: &'a Arena) -> Eval<Value<'a>> {
+        let mut moments = self.read(state, arena)?;
+        moments.add(arguments, weight);
+        Ok(moments.write())
+    }
+}
+
+impl Accumulator for OfTable {
+    fn initial(&self) -> Value<'static> {
+        Value::Null
+    }
+
+    fn add<'a>(&self, state: Value<'a>, input: Input<'_, 'a>, arena: &'a Arena) -> Eval<Value<'a>> {
+        self.change(state, input.arguments, 1, arena)
+    }
+
+    fn retract<'a>(&self, state: Value<'a>, arguments: &[Value<'a>], arena: &'a Arena) -> Eval<Value<'a>> {
+        self.change(state, arguments, -1, arena)
+    }
+
+    fn merge<'a>(&self, _: Value<'a>, _: Value<'a>, _: &'a Arena) -> Eval<Value<'a>> {
+        Err(EvalError::new("a table's groups are never merged"))
+    }
+
+    fn result<'a>(&self, state: Value<'a>, arena: &'a Arena) -> Eval<Value<'a>> {
+        self.0.of(self.read(state, arena)?.rounded())
     }
 }

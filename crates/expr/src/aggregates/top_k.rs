@@ -11,8 +11,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
         aggregate("TOPK")
             .describe(
-                "The `k` largest values that are not NULL, largest first. With `others`, each is a struct of \
-                 `sort_col` and the same row's `col0`, `col1` and so on.",
+                "The `k` largest values that are not NULL, largest first. With `others`, each element is a struct: \
+                 `sort_col` is the value, and `col0`, `col1` and so on are the `others` of its row.",
             )
             .example_over("4, 9, NULL, 9, 2", "TOPK(x, 3)", "ARRAY[9, 9, 4]")
             .example_over("'ash', 'rowan'", "TOPK(LEN(x), x, 1)", "ARRAY[STRUCT(`sort_col` := 5, `col0` := 'rowan')]")

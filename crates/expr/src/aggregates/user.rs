@@ -1,17 +1,18 @@
 //! Users' aggregates. The state is NULL at first, and then the bytes that `freshet_wasm` gives.
 
 use freshet_sql::{Error, Expr, Result};
-use freshet_types::{Arena, Field, Value};
+use freshet_types::{Arena, Value};
 use freshet_wasm::Role;
 
 use super::{Accumulator, Aggregate, Input};
 use crate::compile::Compiler;
+use crate::compile::user_call;
 use crate::error::Eval;
 use crate::user_function::Guest;
 use crate::{FunctionKind, UserBody, UserFunction};
 
-pub(super) fn compile(function: &UserFunction, args: &[Expr], columns: &[Field]) -> Result<Aggregate> {
-    let arguments = Compiler::new(columns).user_arguments(function, args, FunctionKind::Aggregate)?;
+pub(super) fn compile(function: &UserFunction, args: &[Expr], compiler: &mut Compiler) -> Result<Aggregate> {
+    let arguments = user_call::user_arguments(compiler, function, args, FunctionKind::Aggregate)?;
     let UserBody::Wasm(body) = &function.body else { return Err(Error::new("an aggregate needs LANGUAGE WASM")) };
     Ok(Aggregate {
         built_in: None,

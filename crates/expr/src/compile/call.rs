@@ -3,6 +3,7 @@
 use freshet_sql::{Callee, Error, Expr, ExprKind, Ident, Result, Span};
 use freshet_types::{Field, SqlType, Value};
 
+use super::user_call;
 use super::{Compiled, Compiler, mismatch, shown, untyped_null};
 use crate::UserFunction;
 use crate::node::Node;
@@ -27,109 +28,110 @@ enum Given<'e> {
     Unit(i64),
 }
 
-impl Compiler<'_> {
-    pub(super) fn call(&mut self, call: &Expr, kind: FunctionKind) -> Result<Compiled> {
-        let ExprKind::Call { name, args } = &call.kind else { return Err(not_a_call(call)) };
-        let compiled = match UserFunction::linked_to(name) {
-            Some(function) => self.user_call(function, args, kind),
-            None => self.call_named(name, &args.iter().collect::<Vec<_>>(), kind),
-        };
-        compiled.map_err(|error| error.or_at(call.span))
-    }
+pub(super) fn call(compiler: &mut Compiler, call: &Expr, kind: FunctionKind) -> Result<Compiled> {
+    let ExprKind::Call { name, args } = &call.kind else { return Err(not_a_call(call)) };
+    let compiled = match UserFunction::linked_to(name) {
+        Some(function) => user_call::user_call(compiler, function, args, kind),
+        None => call_named(compiler, name, &args.iter().collect::<Vec<_>>(), kind),
+    };
+    compiled.map_err(|error| error.or_at(call.span))
+}
 
-    pub(super) fn call_named(&mut self, name: &Callee, args: &[&Expr], kind: FunctionKind) -> Result<Compiled> {
-        let Resolved { function, signature, arguments, ty } = self.resolve(name, args, kind)?;
-        let Implementation::Scalar(body) = &signature.implementation else { unreachable!("the kind was checked") };
-        self.variable_reads += usize::from(signature.is_volatile);
-        self.is_volatile |= signature.is_volatile;
-        let arguments = arguments.into_iter().map(|(_, argument)| argument).collect();
-        Ok(Compiled { node: Node::Call(Box::new(CallSite::new(function.name, body, arguments))), ty })
-    }
+fn call_named(compiler: &mut Compiler, name: &Callee, args: &[&Expr], kind: FunctionKind) -> Result<Compiled> {
+    let Resolved { function, signature, arguments, ty } = resolve(compiler, name, args, kind)?;
+    let Implementation::Scalar(body) = &signature.implementation else { unreachable!("the kind was checked") };
+    compiler.variable_reads += usize::from(signature.is_volatile);
+    compiler.is_volatile |= signature.is_volatile;
+    let arguments = arguments.into_iter().map(|(_, argument)| argument).collect();
+    Ok(Compiled { node: Node::Call(Box::new(CallSite::new(function.name, body, arguments))), ty })
+}
 
-    pub fn resolve_aggregate(&mut self, call: &Expr) -> Result<Resolved> {
-        let ExprKind::Call { name, args } = &call.kind else { return Err(not_a_call(call)) };
-        // In ksqlDB, an aggregate of `*` is one of ROWTIME. COUNT need not read it.
-        let row_time = Expr { span: call.span, ..Expr::column("ROWTIME") };
-        let args: Vec<&Expr> =
-            if args.is_empty() && name.name != "COUNT" { vec![&row_time] } else { args.iter().collect() };
-        self.resolve(name, &args, FunctionKind::Aggregate).map_err(|error| error.or_at(call.span))
-    }
+pub fn resolve_aggregate(compiler: &mut Compiler, call: &Expr) -> Result<Resolved> {
+    let ExprKind::Call { name, args } = &call.kind else { return Err(not_a_call(call)) };
+    // In ksqlDB, an aggregate of `*` is one of ROWTIME. COUNT need not read it.
+    let row_time = Expr { span: call.span, ..Expr::column("ROWTIME") };
+    let args: Vec<&Expr> =
+        if args.is_empty() && name.name != "COUNT" { vec![&row_time] } else { args.iter().collect() };
+    resolve(compiler, name, &args, FunctionKind::Aggregate).map_err(|error| error.or_at(call.span))
+}
 
-    fn resolve(&mut self, name: &Callee, args: &[&Expr], kind: FunctionKind) -> Result<Resolved> {
-        let function = look_up(name, kind)?;
-        let mut given = Vec::new();
-        for arg in args {
-            given.push(match &arg.kind {
-                ExprKind::Lambda { parameters, body } => Given::Lambda(parameters, body),
-                ExprKind::TimeUnit(unit) => Given::Unit(unit.length().0),
-                _ => Given::Value(self.expr(arg)?, arg),
-            });
-        }
-        let (signature, bindings) = choose(function, &given)?;
-        self.bind(function, signature, bindings, given)
+pub(super) fn resolve(compiler: &mut Compiler, name: &Callee, args: &[&Expr], kind: FunctionKind) -> Result<Resolved> {
+    let function = look_up(name, kind)?;
+    let mut given = Vec::new();
+    for arg in args {
+        given.push(match &arg.kind {
+            ExprKind::Lambda { parameters, body } => Given::Lambda(parameters, body),
+            ExprKind::TimeUnit(unit) => Given::Unit(unit.length().0),
+            _ => Given::Value(compiler.expr(arg)?, arg),
+        });
     }
+    let (signature, bindings) = choose(function, &given)?;
+    bind(compiler, function, signature, bindings, given)
+}
 
-    fn bind(
-        &mut self,
-        function: &'static FunctionInfo,
-        signature: &'static Signature,
-        mut bindings: Bindings,
-        given: Vec<Given>,
-    ) -> Result<Resolved> {
-        let parameters = signature.parameters_for(given.len()).unwrap_or_default();
-        let mut given = given.into_iter();
-        let mut arguments = Vec::new();
-        for parameter in parameters {
-            let argument = match given.next() {
-                Some(Given::Lambda(names, body)) => self.lambda(names, body, &parameter.ty, &mut bindings)?,
-                Some(Given::Unit(millis)) => Compiled::new(Node::constant(Value::BigInt(millis)), SqlType::BigInt),
-                Some(Given::Value(value, expr)) => convert(function, parameter, &bindings, value, expr)?,
-                None => {
-                    let default = parameter.default.as_ref().expect("only parameters with defaults are left out");
-                    convert(function, parameter, &bindings, self.expr(default)?, default)?
-                }
-            };
-            arguments.push((parameter, argument));
-        }
-        let ty = match signature.result_rule {
-            Some(rule) => {
-                let types: Option<Vec<_>> = arguments.iter().map(|(_, argument)| argument.ty.clone()).collect();
-                Some(rule(&types.ok_or_else(|| untyped_null(Span::default()))?))
-            }
-            None => bindings.resolve(&signature.result),
-        };
-        Ok(Resolved { function, signature, arguments, ty })
-    }
-
-    fn lambda(
-        &mut self,
-        names: &[Ident],
-        body: &Expr,
-        pattern: &TypePattern,
-        bindings: &mut Bindings,
-    ) -> Result<Compiled> {
-        let TypePattern::Lambda(parameters, result) = pattern else { unreachable!("the overload fits") };
-        let outer = self.locals.len();
-        for (name, pattern) in names.iter().zip(parameters) {
-            if self.locals[outer..].iter().any(|local| local.name == name.name) {
-                return Err(Error::at(name.span, format!("the lambda has two parameters named {name}")));
-            }
-            self.locals.push(Field::new(&name.name, bindings.resolve(pattern).ok_or_else(|| untyped_null(name.span))?));
-        }
-        let compiled = self.expr(body)?;
-        self.locals.truncate(outer);
-        let compiled = match (bindings.resolve(result), compiled.ty()) {
-            (Some(wanted), Some(ty)) if !is_assignable(ty, &wanted) => {
-                return Err(mismatch(&format!("the lambda to give {wanted}"), body, &compiled));
-            }
-            (Some(wanted), _) => compiled.cast(&wanted, body.span)?,
-            (None, ty) => {
-                bindings.unify(result, ty.ok_or_else(|| untyped_null(body.span))?);
-                compiled
+fn bind(
+    compiler: &mut Compiler,
+    function: &'static FunctionInfo,
+    signature: &'static Signature,
+    mut bindings: Bindings,
+    given: Vec<Given>,
+) -> Result<Resolved> {
+    let parameters = signature.parameters_for(given.len()).unwrap_or_default();
+    let mut given = given.into_iter();
+    let mut arguments = Vec::new();
+    for parameter in parameters {
+        let argument = match given.next() {
+            Some(Given::Lambda(names, body)) => lambda(compiler, names, body, &parameter.ty, &mut bindings)?,
+            Some(Given::Unit(millis)) => Compiled::new(Node::constant(Value::BigInt(millis)), SqlType::BigInt),
+            Some(Given::Value(value, expr)) => convert(function, parameter, &bindings, value, expr)?,
+            None => {
+                let default = parameter.default.as_ref().expect("only parameters with defaults are left out");
+                convert(function, parameter, &bindings, compiler.expr(default)?, default)?
             }
         };
-        Ok(Compiled { node: Node::Lambda(Box::new(compiled.node)), ty: compiled.ty })
+        arguments.push((parameter, argument));
     }
+    let ty = match signature.result_rule {
+        Some(rule) => {
+            let types: Option<Vec<_>> = arguments.iter().map(|(_, argument)| argument.ty.clone()).collect();
+            Some(rule(&types.ok_or_else(|| untyped_null(Span::default()))?))
+        }
+        None => bindings.resolve(&signature.result),
+    };
+    Ok(Resolved { function, signature, arguments, ty })
+}
+
+fn lambda(
+    compiler: &mut Compiler,
+    names: &[Ident],
+    body: &Expr,
+    pattern: &TypePattern,
+    bindings: &mut Bindings,
+) -> Result<Compiled> {
+    let TypePattern::Lambda(parameters, result) = pattern else { unreachable!("the overload fits") };
+    let outer = compiler.locals.len();
+    for (name, pattern) in names.iter().zip(parameters) {
+        if compiler.locals[outer..].iter().any(|local| local.name == name.name) {
+            return Err(Error::at(name.span, format!("the lambda has two parameters named {name}")));
+        }
+        compiler.locals.push(Field::new(&name.name, bindings.resolve(pattern).ok_or_else(|| untyped_null(name.span))?));
+    }
+    let compiled = compiler.expr(body)?;
+    compiler.locals.truncate(outer);
+    let compiled = match (bindings.resolve(result), compiled.ty()) {
+        (Some(wanted), Some(ty)) if !is_assignable(ty, &wanted) => {
+            return Err(mismatch(&format!("the lambda to give {wanted}"), body, &compiled));
+        }
+        (Some(wanted), _) => compiled.cast(&wanted, body.span)?,
+        (None, ty) => {
+            bindings.unify(result, ty.ok_or_else(|| untyped_null(body.span))?);
+            compiled
+        }
+    };
+    // Only FILTER's lambda is declared to give a BOOLEAN.
+    let is_condition = matches!(**result, TypePattern::Exact(SqlType::Boolean));
+    let body = if is_condition { compiler.operand(compiled.node, None) } else { compiled.node };
+    Ok(Compiled { node: Node::Lambda(Box::new(body)), ty: compiled.ty })
 }
 
 fn not_a_call(expr: &Expr) -> Error {

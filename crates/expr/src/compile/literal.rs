@@ -43,7 +43,7 @@ pub(super) fn compile(literal: &Literal, wanted: Option<Wanted>) -> Result<Compi
             number(text, &arena).ok_or_else(|| invalid(ty))?
         }
         (Literal::String(text), Some(Wanted::Like(ty @ SqlType::Boolean))) => {
-            boolean(text).ok_or_else(|| invalid(ty))?
+            Value::Boolean(freshet_types::text::boolean(text).map_err(|_| invalid(ty))?)
         }
         (Literal::String(text), Some(Wanted::Exactly(ty @ SqlType::Bytes))) => {
             let bytes = BASE64_STANDARD.decode(text).map_err(|_| invalid(ty).hint("write base64, or use TO_BYTES"))?;
@@ -85,14 +85,4 @@ fn number<'a>(text: &str, arena: &'a Arena) -> Option<Value<'a>> {
     let text = text.trim();
     let whole = text.parse().map(Value::Int).or_else(|_| text.parse().map(Value::BigInt));
     whole.ok().or_else(|| decimal::parse(text, arena).map(Value::Decimal))
-}
-
-/// Any start of `true`, `yes`, `false` or `no`.
-fn boolean(text: &str) -> Option<Value<'static>> {
-    let text = text.trim().to_lowercase();
-    let words = [("true", true), ("yes", true), ("false", false), ("no", false)];
-    words
-        .into_iter()
-        .find(|(word, _)| !text.is_empty() && word.starts_with(&text))
-        .map(|(_, flag)| Value::Boolean(flag))
 }

@@ -1,16 +1,18 @@
 //! From a syntax tree to a [`Node`]: names become indexes, types are checked, and constants are folded.
 
-mod call;
+pub(crate) mod call;
 mod lists;
 mod literal;
 mod operators;
-mod user_call;
+mod replay;
+pub(crate) mod user_call;
 
 use std::cell::Cell;
 
 use freshet_sql::{Error, Expr, ExprKind, Ident, Result, Span, TypeName};
 use freshet_types::{Arena, Field, SqlType, Value};
 use literal::Wanted;
+pub use replay::{Replay, Rules};
 pub(crate) use user_call::UserCall;
 
 use crate::EvalError;
@@ -28,6 +30,12 @@ pub struct Compiled {
 /// A column is found by its exact name, and is read from the same position of each row.
 pub fn compile(expr: &Expr, columns: &[Field]) -> Result<Compiled> {
     Compiler::new(columns).expr(expr)
+}
+
+/// Whether a valid expression reads the clock or chance.
+pub fn is_volatile(expr: &Expr, columns: &[Field]) -> bool {
+    let mut compiler = Compiler::new(columns);
+    compiler.expr(expr).is_ok() && compiler.is_volatile
 }
 
 /// For a value that goes into a column of type `target`: NULL takes the type, numbers widen, and text becomes a date, a
@@ -77,10 +85,7 @@ impl Compiled {
         arena: &'a Arena,
         recovered: &Cell<Option<EvalError>>,
     ) -> Result<Value<'a>, EvalError> {
-        match self.node.eval(&Scope { row, locals: &[], arena, recovered }) {
-            Err(error) if error.is_null_operand() => Ok(Value::Null),
-            result => result,
-        }
+        self.node.eval(&Scope { row, locals: &[], arena, recovered })
     }
 
     fn new(node: Node, ty: SqlType) -> Compiled {
@@ -135,7 +140,7 @@ pub struct TableFunction {
 }
 
 pub fn compile_table_function(call: &Expr, columns: &[Field]) -> Result<TableFunction> {
-    let values = Compiler::new(columns).call(call, FunctionKind::Table)?;
+    let values = call::call(&mut Compiler::new(columns), call, FunctionKind::Table)?;
     let ty = values.ty.clone().ok_or_else(|| untyped_null(call.span))?;
     Ok(TableFunction { values, ty })
 }
@@ -146,8 +151,14 @@ impl TableFunction {
         &self.ty
     }
 
-    pub fn eval<'a>(&'a self, row: &[Value<'a>], arena: &'a Arena) -> Result<&'a [Value<'a>], EvalError> {
-        Ok(match self.values.eval(row, arena)? {
+    /// See [`Compiled::eval_noting`] for `recovered`.
+    pub fn eval<'a>(
+        &'a self,
+        row: &[Value<'a>],
+        arena: &'a Arena,
+        recovered: &Cell<Option<EvalError>>,
+    ) -> Result<&'a [Value<'a>], EvalError> {
+        Ok(match self.values.eval_noting(row, arena, recovered)? {
             Value::Array(values) => values,
             _ => &[],
         })
@@ -162,14 +173,18 @@ pub(crate) struct Compiler<'c> {
     variable_reads: usize,
     /// It has met a function that may give another result each time.
     is_volatile: bool,
+    /// It has met a user's function, which may keep state or be replaced, or an operator whose rules have changed.
+    may_differ: bool,
+    rules: Rules,
 }
 
 impl Compiler<'_> {
     pub fn new(columns: &[Field]) -> Compiler<'_> {
-        Compiler { columns, locals: Vec::new(), variable_reads: 0, is_volatile: false }
+        let rules = Rules::default();
+        Compiler { columns, locals: Vec::new(), variable_reads: 0, is_volatile: false, may_differ: false, rules }
     }
 
-    fn expr(&mut self, expr: &Expr) -> Result<Compiled> {
+    pub fn expr(&mut self, expr: &Expr) -> Result<Compiled> {
         self.expr_for(expr, None)
     }
 
@@ -188,28 +203,30 @@ impl Compiler<'_> {
             ExprKind::Field { base, name } => self.field(base, name),
             ExprKind::Subscript { base, index } => self.subscript(base, index),
             ExprKind::Cast { operand, ty } => self.cast(operand, ty),
-            ExprKind::Call { .. } => self.call(expr, FunctionKind::Scalar),
+            ExprKind::Call { .. } => call::call(self, expr, FunctionKind::Scalar),
             ExprKind::Lambda { .. } | ExprKind::TimeUnit(_) => {
                 Err(Error::new("this can only be a function's argument"))
             }
             ExprKind::Over { .. } => Err(Error::new("OVER can stand only in the SELECT list and in QUALIFY")),
             ExprKind::Distinct(_) => Err(Error::new("COUNT(DISTINCT ...) cannot stand here")),
-            ExprKind::Unary { op, operand } => self.unary(*op, operand),
-            ExprKind::Arithmetic { op, left, right } => self.arithmetic(*op, left, right),
-            ExprKind::Concat { left, right } => self.concat(left, right),
-            ExprKind::Compare { op, left, right } => self.compare(*op, left, right),
-            ExprKind::And(operands) => self.logical(Node::And, operands),
-            ExprKind::Or(operands) => self.logical(Node::Or, operands),
-            ExprKind::IsNull { operand, negated } => self.is_null(operand, *negated),
-            ExprKind::Between { operand, low, high, negated } => self.between(operand, low, high, *negated),
-            ExprKind::In { operand, list, negated } => self.is_in(operand, list, *negated),
-            ExprKind::Like { operand, pattern, escape, negated } => self.like(operand, pattern, *escape, *negated),
-            ExprKind::Case { operand, branches, otherwise } => {
-                self.case(operand.as_deref(), branches, otherwise.as_deref())
+            ExprKind::Unary { op, operand } => operators::unary(self, *op, operand),
+            ExprKind::Arithmetic { op, left, right } => operators::arithmetic(self, *op, left, right),
+            ExprKind::Concat { left, right } => operators::concat(self, left, right),
+            ExprKind::Compare { op, left, right } => operators::compare(self, *op, left, right),
+            ExprKind::And(operands) => operators::logical(self, Node::And, operands),
+            ExprKind::Or(operands) => operators::logical(self, Node::Or, operands),
+            ExprKind::IsNull { operand, negated } => operators::is_null(self, operand, *negated),
+            ExprKind::Between { operand, low, high, negated } => operators::between(self, operand, low, high, *negated),
+            ExprKind::In { operand, list, negated } => lists::is_in(self, operand, list, *negated),
+            ExprKind::Like { operand, pattern, escape, negated } => {
+                operators::like(self, operand, pattern, *escape, *negated)
             }
-            ExprKind::Array(elements) => self.array(elements, wanted),
-            ExprKind::Map(entries) => self.map(entries, wanted),
-            ExprKind::Struct(fields) => self.structure(fields, wanted),
+            ExprKind::Case { operand, branches, otherwise } => {
+                lists::case(self, operand.as_deref(), branches, otherwise.as_deref())
+            }
+            ExprKind::Array(elements) => lists::array(self, elements, wanted),
+            ExprKind::Map(entries) => lists::map(self, entries, wanted),
+            ExprKind::Struct(fields) => lists::structure(self, fields, wanted),
         }
     }
 
@@ -224,7 +241,8 @@ impl Compiler<'_> {
             });
         }
         let (index, ty) = find_field(self.columns, &name.name).ok_or_else(|| {
-            Error::at(name.span, format!("there is no column {}", name.name)).suggest(&name.name, names(self.columns))
+            Error::at(name.span, format!("there is no column {}", name.name))
+                .suggest_identifier(&name.name, names(self.columns))
         })?;
         self.variable_reads += 1;
         Ok(Compiled::new(Node::Column(index), ty.clone()))
@@ -244,7 +262,7 @@ impl Compiler<'_> {
         };
         let (index, ty) = find_field(fields, &name.name).ok_or_else(|| {
             let message = format!("{} has no field {}", shown(base), name.name);
-            Error::at(name.span, message).suggest(&name.name, names(fields))
+            Error::at(name.span, message).suggest_identifier(&name.name, names(fields))
         })?;
         Ok(Compiled::new(Node::Field(Box::new(compiled.node), index), ty.clone()))
     }
@@ -269,6 +287,10 @@ impl Compiler<'_> {
 
     fn assigned(&mut self, expr: &Expr, ty: &SqlType) -> Result<Node> {
         Ok(self.expr(expr)?.assign(expr, ty)?.node)
+    }
+
+    fn operand_of_type(&mut self, expr: &Expr, ty: &SqlType) -> Result<Node> {
+        self.assigned(expr, ty).map(|node| self.operand(node, None))
     }
 }
 

@@ -3,6 +3,8 @@
 use freshet_sql::{ArithmeticOp, Callee, CompareOp, Error, Expr, ExprKind, Literal, Result, UnaryOp};
 use freshet_types::{Field, SqlType, Value};
 
+use super::call;
+use super::call::Resolved;
 use super::{Compiled, Compiler, mismatch, shown};
 use crate::decimal::{MAX_DIGITS, Shape};
 use crate::like::PlainPattern;
@@ -14,90 +16,105 @@ pub(super) fn predicate(node: Node, negated: bool) -> Compiled {
     Compiled::new(if negated { Node::Not(Box::new(node)) } else { node }, SqlType::Boolean)
 }
 
-impl Compiler<'_> {
-    pub(super) fn unary(&mut self, op: UnaryOp, operand: &Expr) -> Result<Compiled> {
-        if op == UnaryOp::Not {
-            return Ok(predicate(self.assigned(operand, &SqlType::Boolean)?, true));
+pub(super) fn unary(compiler: &mut Compiler, op: UnaryOp, operand: &Expr) -> Result<Compiled> {
+    if op == UnaryOp::Not {
+        return Ok(predicate(compiler.operand_of_type(operand, &SqlType::Boolean)?, true));
+    }
+    let compiled = compiler.expr(operand)?;
+    match op {
+        _ if !compiled.ty().is_some_and(SqlType::is_number) => Err(mismatch("a number", operand, &compiled)),
+        UnaryOp::Minus => {
+            Ok(Compiled { node: Node::Negate(Box::new(compiler.operand(compiled.node, None))), ty: compiled.ty })
         }
-        let compiled = self.expr(operand)?;
-        match op {
-            _ if !compiled.ty().is_some_and(SqlType::is_number) => Err(mismatch("a number", operand, &compiled)),
-            UnaryOp::Minus => Ok(Compiled { node: Node::Negate(Box::new(compiled.node)), ty: compiled.ty }),
-            _ => Ok(compiled),
-        }
+        _ => Ok(compiled),
     }
+}
 
-    pub(super) fn arithmetic(&mut self, op: ArithmeticOp, left: &Expr, right: &Expr) -> Result<Compiled> {
-        let left = self.expr(left)?;
-        self.expr(right).and_then(|right| arithmetic(op, left, right))
-    }
+pub(super) fn arithmetic(compiler: &mut Compiler, op: ArithmeticOp, left: &Expr, right: &Expr) -> Result<Compiled> {
+    let left = compiler.expr(left)?;
+    compiler.expr(right).and_then(|right| typed_arithmetic(op, term(compiler, left), term(compiler, right)))
+}
 
-    /// `a || b` is `CONCAT(a, b)`.
-    pub(super) fn concat(&mut self, left: &Expr, right: &Expr) -> Result<Compiled> {
-        let mut parts = vec![right];
-        let mut first = left;
-        while let ExprKind::Concat { left, right } = &first.kind {
-            parts.push(right);
-            first = left;
-        }
-        parts.push(first);
-        parts.reverse();
-        self.call_named(&Callee::new("CONCAT"), &parts, crate::FunctionKind::Scalar)
-    }
+fn term(compiler: &mut Compiler, term: Compiled) -> Compiled {
+    let stand_in = (term.ty == Some(SqlType::String)).then_some(Value::String("null"));
+    Compiled { node: compiler.operand(term.node, stand_in), ty: term.ty }
+}
 
-    pub(super) fn logical(&mut self, node: fn(Vec<Node>) -> Node, operands: &[Expr]) -> Result<Compiled> {
-        let operands = operands.iter().map(|operand| self.assigned(operand, &SqlType::Boolean));
-        Ok(predicate(node(operands.collect::<Result<_>>()?), false))
+/// `a || b` takes what `CONCAT` takes, but is NULL when a part is.
+pub(super) fn concat(compiler: &mut Compiler, left: &Expr, right: &Expr) -> Result<Compiled> {
+    let mut parts = vec![right];
+    let mut first = left;
+    while let ExprKind::Concat { left, right } = &first.kind {
+        parts.push(right);
+        first = left;
     }
+    parts.push(first);
+    parts.reverse();
+    let Resolved { arguments, ty, .. } =
+        call::resolve(compiler, &Callee::new("CONCAT"), &parts, crate::FunctionKind::Scalar)?;
+    let nothing = if ty == Some(SqlType::Bytes) { Value::Bytes(&[]) } else { Value::String("") };
+    let parts = arguments.into_iter().map(|(_, part)| compiler.operand(part.node, Some(nothing)));
+    Ok(Compiled { node: Node::Append(parts.collect()), ty })
+}
 
-    pub(super) fn is_null(&mut self, operand: &Expr, negated: bool) -> Result<Compiled> {
-        Ok(predicate(Node::IsNull(Box::new(self.expr(operand)?.node)), negated))
-    }
+pub(super) fn logical(compiler: &mut Compiler, node: fn(Vec<Node>) -> Node, operands: &[Expr]) -> Result<Compiled> {
+    let operands = operands.iter().map(|operand| compiler.operand_of_type(operand, &SqlType::Boolean));
+    Ok(predicate(node(operands.collect::<Result<_>>()?), false))
+}
 
-    pub(super) fn compare(&mut self, op: CompareOp, left: &Expr, right: &Expr) -> Result<Compiled> {
-        Ok(predicate(Node::Compare(op, self.comparable(op, [left, right])?), false))
-    }
+pub(super) fn is_null(compiler: &mut Compiler, operand: &Expr, negated: bool) -> Result<Compiled> {
+    Ok(predicate(Node::IsNull(Box::new(compiler.expr(operand)?.node)), negated))
+}
 
-    pub(super) fn between(&mut self, operand: &Expr, low: &Expr, high: &Expr, negated: bool) -> Result<Compiled> {
-        Ok(predicate(Node::Between(self.comparable(CompareOp::LtEq, [operand, low, high])?), negated))
-    }
+pub(super) fn compare(compiler: &mut Compiler, op: CompareOp, left: &Expr, right: &Expr) -> Result<Compiled> {
+    Ok(predicate(Node::Compare(op, comparable(compiler, op, [left, right])?), false))
+}
 
-    /// Brings operands to one type in which `op` has a meaning.
-    fn comparable<const N: usize>(&mut self, op: CompareOp, exprs: [&Expr; N]) -> Result<Box<[Node; N]>> {
-        let has_record_time = exprs.iter().any(|expr| is_record_time(expr, self.columns));
-        let mut operands = Vec::new();
-        for expr in exprs {
-            operands.push(match &expr.kind {
-                ExprKind::Literal(Literal::String(text)) if has_record_time => {
-                    let millis = parse_timestamp(text).map_err(|error| Error::at(expr.span, error.to_string()))?;
-                    Compiled::new(Node::constant(Value::BigInt(millis)), SqlType::BigInt)
-                }
-                _ => self.expr(expr)?,
-            });
-        }
-        let ty = comparison_type(op, &exprs, &operands)?;
-        let nodes =
-            operands.into_iter().map(|operand| Ok(as_operand(operand, &ty)?.node)).collect::<Result<Vec<_>>>()?;
-        Ok(nodes.try_into().ok().expect("one node for each operand"))
-    }
+pub(super) fn between(
+    compiler: &mut Compiler,
+    operand: &Expr,
+    low: &Expr,
+    high: &Expr,
+    negated: bool,
+) -> Result<Compiled> {
+    Ok(predicate(Node::Between(comparable(compiler, CompareOp::LtEq, [operand, low, high])?), negated))
+}
 
-    pub(super) fn like(
-        &mut self,
-        operand: &Expr,
-        pattern: &Expr,
-        escape: Option<char>,
-        negated: bool,
-    ) -> Result<Compiled> {
-        let (operand, pattern) = (self.assigned(operand, &SqlType::String)?, self.assigned(pattern, &SqlType::String)?);
-        let node = if let Some(Value::String(constant)) = pattern.as_constant()
-            && let Some(plain) = PlainPattern::new(constant, escape)
-        {
-            Node::LikePlain(Box::new(operand), plain)
-        } else {
-            Node::Like(Box::new([operand, pattern]), escape)
-        };
-        Ok(predicate(node, negated))
+/// Brings operands to one type in which `op` has a meaning.
+fn comparable<const N: usize>(compiler: &mut Compiler, op: CompareOp, exprs: [&Expr; N]) -> Result<Box<[Node; N]>> {
+    let has_record_time = exprs.iter().any(|expr| is_record_time(expr, compiler.columns));
+    let mut operands = Vec::new();
+    for expr in exprs {
+        operands.push(match &expr.kind {
+            ExprKind::Literal(Literal::String(text)) if has_record_time => {
+                let millis = parse_timestamp(text).map_err(|error| Error::at(expr.span, error.to_string()))?;
+                Compiled::new(Node::constant(Value::BigInt(millis)), SqlType::BigInt)
+            }
+            _ => compiler.expr(expr)?,
+        });
     }
+    let ty = comparison_type(op, &exprs, &operands)?;
+    let nodes = operands.into_iter().map(|operand| Ok(as_operand(operand, &ty)?.node)).collect::<Result<Vec<_>>>()?;
+    Ok(nodes.try_into().ok().expect("one node for each operand"))
+}
+
+pub(super) fn like(
+    compiler: &mut Compiler,
+    operand: &Expr,
+    pattern: &Expr,
+    escape: Option<char>,
+    negated: bool,
+) -> Result<Compiled> {
+    let (operand, pattern) =
+        (compiler.operand_of_type(operand, &SqlType::String)?, compiler.operand_of_type(pattern, &SqlType::String)?);
+    let node = if let Some(Value::String(constant)) = pattern.as_constant()
+        && let Some(plain) = PlainPattern::new(constant, escape)
+    {
+        Node::LikePlain(Box::new(operand), plain)
+    } else {
+        Node::Like(Box::new([operand, pattern]), escape)
+    };
+    Ok(predicate(node, negated))
 }
 
 /// These columns are BIGINT, yet may be compared with a time in quotes. A join puts its alias before their names.
@@ -137,7 +154,7 @@ fn as_operand(operand: Compiled, ty: &SqlType) -> Result<Compiled> {
     operand.cast(target, Default::default())
 }
 
-fn arithmetic(op: ArithmeticOp, left: Compiled, right: Compiled) -> Result<Compiled> {
+fn typed_arithmetic(op: ArithmeticOp, left: Compiled, right: Compiled) -> Result<Compiled> {
     let refusal = || Error::new(format!("{op} cannot be applied to {} and {}", left.type_name(), right.type_name()));
     let (Some(a), Some(b)) = (left.ty(), right.ty()) else { return Err(refusal()) };
     let ty = match common_type(a, b) {

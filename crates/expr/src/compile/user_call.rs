@@ -33,10 +33,7 @@ impl UserCall {
     pub fn eval<'a>(&'a self, scope: &Scope<'_, 'a>) -> Eval<Value<'a>> {
         let arguments = &*scope.arena.alloc_slice_fill_iter(self.arguments.iter().map(|node| node.eval_or_null(scope)));
         match &self.target {
-            Target::Inlined(body) => match body.eval(&Scope { row: arguments, locals: &[], ..*scope }) {
-                Err(error) if error.is_null_operand() => Ok(Value::Null),
-                result => result,
-            },
+            Target::Inlined(body) => body.eval(&Scope { row: arguments, locals: &[], ..*scope }),
             Target::Guest(guest, role) => {
                 let result = guest.program.call(*role, arguments, &guest.parameters, &guest.result, scope.arena);
                 result.map_err(|cause| guest.failure(cause))
@@ -45,49 +42,53 @@ impl UserCall {
     }
 }
 
-impl Compiler<'_> {
-    pub(super) fn user_call(&mut self, function: &UserFunction, args: &[Expr], kind: FunctionKind) -> Result<Compiled> {
-        let arguments = self.user_arguments(function, args, kind)?.into_iter().map(|argument| argument.node).collect();
-        let target = match &function.body {
-            UserBody::Sql(body) => {
-                let mut inner = Compiler::new(&function.parameters);
-                let body = inner.assigned(body, &function.result)?;
-                self.is_volatile |= inner.is_volatile;
-                self.variable_reads += usize::from(inner.is_volatile);
-                Target::Inlined(body)
-            }
-            UserBody::Wasm(body) => Target::Guest(
-                Guest::new(function, body)?,
-                if kind == FunctionKind::Table { Role::Table } else { Role::Scalar },
-            ),
-        };
-        Ok(Compiled::new(Node::UserCall(Box::new(UserCall { arguments, target })), function.result.clone()))
-    }
+pub(super) fn user_call(
+    compiler: &mut Compiler,
+    function: &UserFunction,
+    args: &[Expr],
+    kind: FunctionKind,
+) -> Result<Compiled> {
+    let arguments = user_arguments(compiler, function, args, kind)?.into_iter().map(|argument| argument.node).collect();
+    let target = match &function.body {
+        UserBody::Sql(body) => {
+            let mut inner = Compiler { rules: compiler.rules, ..Compiler::new(&function.parameters) };
+            let body = inner.assigned(body, &function.result)?;
+            compiler.is_volatile |= inner.is_volatile;
+            compiler.variable_reads += usize::from(inner.is_volatile);
+            Target::Inlined(body)
+        }
+        UserBody::Wasm(body) => {
+            let role = if kind == FunctionKind::Table { Role::Table } else { Role::Scalar };
+            Target::Guest(Guest::new(function, body)?, role)
+        }
+    };
+    Ok(Compiled::new(Node::UserCall(Box::new(UserCall { arguments, target })), function.result.clone()))
+}
 
-    /// Converted to the parameters' types.
-    pub fn user_arguments(
-        &mut self,
-        function: &UserFunction,
-        args: &[Expr],
-        kind: FunctionKind,
-    ) -> Result<Vec<Compiled>> {
-        let UserFunction { name, parameters, .. } = function;
-        check_kind(name, function.kind, kind)?;
-        let usage = || {
-            let parameters: Vec<String> = parameters.iter().map(|one| format!("{} {}", one.name, one.ty)).collect();
-            format!("use {name}({})", parameters.join(", "))
-        };
-        if args.len() != parameters.len() {
-            let count = if args.len() == 1 { "1 argument".to_owned() } else { format!("{} arguments", args.len()) };
-            return Err(Error::new(format!("{name} does not accept {count}")).hint(usage()));
-        }
-        let mut arguments = Vec::new();
-        for (arg, parameter) in args.iter().zip(parameters) {
-            let compiled = self.expr_for(arg, Some(Wanted::Exactly(&parameter.ty)))?;
-            arguments.push(compiled.assign(arg, &parameter.ty).map_err(|error| error.hint(usage()))?);
-        }
-        Ok(arguments)
+/// Converted to the parameters' types.
+pub fn user_arguments(
+    compiler: &mut Compiler,
+    function: &UserFunction,
+    args: &[Expr],
+    kind: FunctionKind,
+) -> Result<Vec<Compiled>> {
+    let UserFunction { name, parameters, .. } = function;
+    check_kind(name, function.kind, kind)?;
+    compiler.may_differ = true;
+    let usage = || {
+        let parameters: Vec<String> = parameters.iter().map(|one| format!("{} {}", one.name, one.ty)).collect();
+        format!("use {name}({})", parameters.join(", "))
+    };
+    if args.len() != parameters.len() {
+        let count = if args.len() == 1 { "1 argument".to_owned() } else { format!("{} arguments", args.len()) };
+        return Err(Error::new(format!("{name} does not accept {count}")).hint(usage()));
     }
+    let mut arguments = Vec::new();
+    for (arg, parameter) in args.iter().zip(parameters) {
+        let compiled = compiler.expr_for(arg, Some(Wanted::Exactly(&parameter.ty)))?;
+        arguments.push(compiled.assign(arg, &parameter.ty).map_err(|error| error.hint(usage()))?);
+    }
+    Ok(arguments)
 }
 
 impl UserFunction {

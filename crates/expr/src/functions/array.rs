@@ -11,7 +11,10 @@ use crate::registry::{FunctionInfo, WithType, scalar, typed};
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
         scalar("ARRAY_CONCAT")
-            .describe("The elements of `left` and then those of `right`. If one is NULL, the other.")
+            .describe(
+                "The elements of `left` and then those of `right`. If one array is NULL, the result is the other \
+                 array.",
+            )
             .example("ARRAY_CONCAT(ARRAY[1, 2], ARRAY[2])", "ARRAY[1, 2, 2]")
             .overload(
                 "left ARRAY<T>, right ARRAY<T> -> ARRAY<T>",
@@ -120,8 +123,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             ),
         scalar("SLICE")
             .describe(
-                "The elements at positions `from` to `to`, inclusive. A NULL position is that end of the array, and \
-                 one outside it gives NULL.",
+                "The elements at positions `from` to `to`, inclusive. A NULL `from` means the first element, and a \
+                 NULL `to` the last. A position outside the array gives NULL.",
             )
             .example("SLICE(ARRAY[5, 6, 7, 8], 2, 3)", "ARRAY[6, 7]")
             .overload(

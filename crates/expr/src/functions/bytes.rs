@@ -1,7 +1,5 @@
 //! Bytes, and their encodings as text.
 
-use base64::Engine;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use freshet_types::Arena;
 use md5::{Digest, Md5};
 
@@ -71,14 +69,6 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
 const LOWER_HEX: &[u8; 16] = b"0123456789abcdef";
 const UPPER_HEX: &[u8; 16] = b"0123456789ABCDEF";
 
-/// Reads what Java reads: padding is optional.
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &base64::alphabet::STANDARD,
-    GeneralPurposeConfig::new()
-        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
-        .with_decode_allow_trailing_bits(true),
-);
-
 #[derive(Clone, Copy, PartialEq)]
 enum Encoding {
     Hex,
@@ -110,10 +100,7 @@ impl Encoding {
                 try_collect(text.as_bytes().chunks(2).map(byte), arena)?
             }
             Encoding::Base64 => {
-                let unwrapped = collect(text.bytes().filter(|byte| !byte.is_ascii_whitespace()), arena)?;
-                let bytes = arena.alloc_slice_fill_copy(base64::decoded_len_estimate(unwrapped.len()), 0);
-                let length = BASE64.decode_slice(unwrapped, bytes).map_err(|_| EvalError::invalid(text, "base64"))?;
-                &bytes[..length]
+                freshet_types::text::bytes(text, arena).map_err(|_| EvalError::invalid(text, "base64"))?
             }
         })
     }
@@ -128,7 +115,7 @@ impl Encoding {
             ),
             Encoding::Base64 => {
                 let mut out = Text::new(arena);
-                out.display(base64::display::Base64Display::new(bytes, &BASE64));
+                out.display(base64::display::Base64Display::new(bytes, &base64::prelude::BASE64_STANDARD));
                 out.finish()
             }
         }

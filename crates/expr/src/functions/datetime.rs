@@ -2,9 +2,9 @@
 
 use freshet_types::{Timestamp, Value};
 
-use crate::error::{Eval, EvalError};
+use crate::error::Eval;
 use crate::registry::{FunctionInfo, Prepared, scalar, typed};
-use crate::time::{DAY, TimePattern, Zone, days};
+use crate::time::{DAY, TimePattern, Zone, checked_date, checked_timestamp, days};
 
 type Pattern<'a> = Prepared<'a, TimePattern>;
 
@@ -19,7 +19,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .overload(
                 "time TIMESTAMP, from STRING, to STRING -> TIMESTAMP",
                 typed!(|time: i64, from: Prepared<Zone>, to: Prepared<Zone>| {
-                    to.to_local(from.to_utc(time)?).map(Value::Timestamp)
+                    checked_timestamp(from.to_utc(time).and_then(|utc| to.to_local(utc))).map(Value::Timestamp)
                 }),
             ),
         scalar("FORMAT_TIMESTAMP")
@@ -66,11 +66,14 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("FROM_DAYS")
             .describe("The date that is `days` after 1970-01-01.")
             .example("FROM_DAYS(31)", "'1970-02-01'")
-            .overload("days INT -> DATE", typed!(|days: i32| Value::Date(days))),
+            .overload("days INT -> DATE", typed!(|days: i32| checked_date(days.into()).map(Value::Date))),
         scalar("FROM_UNIXTIME")
             .describe("The timestamp that is `milliseconds` after 1970-01-01 UTC.")
             .example("FROM_UNIXTIME(90000)", "'1970-01-01T00:01:30'")
-            .overload("milliseconds BIGINT -> TIMESTAMP", typed!(|millis: i64| Value::Timestamp(millis))),
+            .overload(
+                "milliseconds BIGINT -> TIMESTAMP",
+                typed!(|millis: i64| checked_timestamp(Some(millis)).map(Value::Timestamp)),
+            ),
         scalar("UNIX_DATE")
             .describe("The days from 1970-01-01 to `date`, or to today in UTC.")
             .example("UNIX_DATE('1970-02-01')", "31")
@@ -155,11 +158,10 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
 
 fn shift(time: Value, unit_millis: i64, count: i32) -> Eval<Value<'static>> {
     let millis = unit_millis * i64::from(count);
-    let shifted = match time {
-        Value::Timestamp(time) => time.checked_add(millis).map(Value::Timestamp),
-        Value::Date(date) => i32::try_from(i64::from(date) + millis / DAY).ok().map(Value::Date),
-        Value::Time(time) => Some(Value::Time((i64::from(time) + millis).rem_euclid(DAY) as i32)),
-        _ => Some(Value::Null),
-    };
-    shifted.ok_or_else(|| EvalError::new("the result is too far from 1970"))
+    match time {
+        Value::Timestamp(time) => checked_timestamp(time.checked_add(millis)).map(Value::Timestamp),
+        Value::Date(date) => checked_date(i64::from(date) + millis / DAY).map(Value::Date),
+        Value::Time(time) => Ok(Value::Time((i64::from(time) + millis).rem_euclid(DAY) as i32)),
+        _ => Ok(Value::Null),
+    }
 }

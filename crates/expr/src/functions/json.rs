@@ -55,8 +55,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             ),
         scalar("JSON_CONCAT")
             .describe(
-                "Objects merged into one, where later members win. If any is not an object, one array of all the \
-                 elements and other values.",
+                "Merges JSON objects into one object, in which later members win. If any argument is not an object, \
+                 gives one array of the arrays' elements and the other arguments.",
             )
             .example(r#"JSON_CONCAT('{"a": 1, "b": 2}', '{"a": 3}')"#, r#"'{"a":3,"b":2}'"#)
             .example("JSON_CONCAT('[4, 5]', '6')", "'[4,5,6]'")

@@ -57,7 +57,10 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
                 )),
             ),
         scalar("MAP_UNION")
-            .describe("The entries of both maps, where those of `right` win. If one is NULL, the other.")
+            .describe(
+                "The entries of both maps, where those of `right` win. If one map is NULL, the result is the other \
+                 map.",
+            )
             .example("MAP_UNION(MAP('a' := 4, 'b' := 9), MAP('a' := 2))", "MAP('a' := 2, 'b' := 9)")
             .overload(
                 "left MAP<K, V>, right MAP<K, V> -> MAP<K, V>",

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use freshet_types::{Arena, Value};
 
+use crate::characters;
 use crate::error::{Eval, EvalError};
 use crate::output::collect_text;
 use crate::registry::{FunctionInfo, Rest, scalar, typed};
-use crate::utf16;
 
 const MASKS: &str = "upper STRING = 'X', lower STRING = 'x', digit STRING = 'n', other STRING = '-' -> STRING";
 
@@ -17,7 +17,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("MASK")
             .describe(
                 "Replaces each upper-case letter, lower-case letter, digit and other character with that kind's \
-                 mask. A NULL mask keeps its kind.",
+                 mask. A NULL mask leaves that kind of character unchanged.",
             )
             .example("MASK('Pin 42')", "'Xxx-nn'")
             .example("MASK('Pin 42', NULL, NULL, '*', NULL)", "'Pin **'")
@@ -45,7 +45,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
                 )),
             ),
         scalar("MASK_KEEP_LEFT")
-            .describe("As `MASK`, but for the first `count` characters, which are kept.")
+            .describe("Keeps the first `count` characters, and masks the rest as `MASK` does.")
             .example("MASK_KEEP_LEFT('Pin 42', 2)", "'Pix-nn'")
             .overload(
                 counted,
@@ -57,7 +57,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
                 )),
             ),
         scalar("MASK_KEEP_RIGHT")
-            .describe("As `MASK`, but for the last `count` characters, which are kept.")
+            .describe("Keeps the last `count` characters, and masks the rest as `MASK` does.")
             .example("MASK_KEEP_RIGHT('Pin 42', 2)", "'Xxx-42'")
             .overload(
                 counted,
@@ -76,20 +76,18 @@ fn from_left(count: i32) -> Eval<usize> {
 }
 
 fn from_right(text: &str, count: i32) -> Eval<usize> {
-    Ok(utf16::len(text).saturating_sub(from_left(count)?))
+    Ok(characters::len(text).saturating_sub(from_left(count)?))
 }
 
 fn mask<'a>(text: &str, hidden: Range<usize>, Rest(masks): Rest, arena: &'a Arena) -> Eval<&'a str> {
-    let masked = |unit: u16| {
-        let kind = match char::from_u32(unit.into()) {
-            Some(c) if c.is_uppercase() => 0,
-            Some(c) if c.is_lowercase() => 1,
-            Some(c) if c.is_numeric() => 2,
+    let masked = |c: char| {
+        let kind = match c {
+            _ if c.is_uppercase() => 0,
+            _ if c.is_lowercase() => 1,
+            _ if c.is_numeric() => 2,
             _ => 3,
         };
-        if let Value::String(mask) = masks[kind] { mask.encode_utf16().next().unwrap_or(unit) } else { unit }
+        if let Value::String(mask) = masks[kind] { mask.chars().next().unwrap_or(c) } else { c }
     };
-    let units =
-        text.encode_utf16().enumerate().map(|(index, unit)| if hidden.contains(&index) { masked(unit) } else { unit });
-    collect_text(utf16::chars(units), arena)
+    collect_text(text.chars().enumerate().map(|(index, c)| if hidden.contains(&index) { masked(c) } else { c }), arena)
 }

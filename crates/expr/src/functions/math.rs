@@ -49,8 +49,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             ),
         scalar("ROUND")
             .describe(
-                "`x` rounded to `places` after the point, or before it if negative. A tie goes towards positive \
-                 infinity.",
+                "`x` rounded to `places` digits after the point, or before the point if `places` is negative. A tie \
+                 goes towards positive infinity.",
             )
             .example("ROUND(-2.5)", "-2")
             .example("ROUND(1254.567, -1)", "1250.000")
@@ -58,9 +58,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
                 &["INT", "BIGINT", "DOUBLE"],
                 "x # -> BIGINT",
                 typed!(|x: Value| match x {
-                    Value::Int(x) => Value::BigInt(x.into()),
-                    Value::Double(x) => Value::BigInt(if x - x.floor() >= 0.5 { x.ceil() } else { x.floor() } as i64),
-                    _ => x,
+                    Value::Double(x) => big_int(if x - x.floor() >= 0.5 { x.ceil() } else { x.floor() }),
+                    _ => Ok(widened(x)),
                 }),
             )
             .overload(
@@ -79,10 +78,13 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
                 typed!(arena, |x: Value, places: i32| round(widened(x), places, Rounding::HalfCeiling, arena)),
             ),
         scalar("TRUNC")
-            .describe("`x` cut towards zero, to `places` after the point, or before it if negative.")
+            .describe(
+                "`x` cut towards zero, to `places` digits after the point, or before the point if `places` is \
+                 negative.",
+            )
             .example("TRUNC(-2.78, 1)", "-2.70")
             .overloads(&["INT", "BIGINT"], "x # -> #", typed!(|x: Value| x))
-            .overload("x DOUBLE -> BIGINT", typed!(|x: f64| x as i64))
+            .overload("x DOUBLE -> BIGINT", typed!(|x: f64| big_int(x.trunc())))
             .overload(
                 "x DECIMAL -> DECIMAL",
                 typed!(arena, |x: Decimal| decimal::round(x, 0, 0, Rounding::TowardsZero, arena)),
@@ -95,7 +97,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             ),
         of_double("SQRT", "The square root.", typed!(|x: f64| x.sqrt())).example("SQRT(16)", "4"),
         of_double("CBRT", "The cube root.", typed!(|x: f64| x.cbrt())).example("CBRT(-8)", "-2"),
-        of_double("EXP", "Euler's number to the power `x`.", typed!(|x: f64| x.exp())).example("EXP(0)", "1"),
+        of_double("EXP", "Euler's number to the power `x`.", typed!(|x: f64| finite(x.exp(), &[x])))
+            .example("EXP(0)", "1"),
         of_double("LN", "The natural logarithm.", typed!(|x: f64| x.ln())).example("LN(1)", "0"),
         of_double("LOG", "The logarithm to `base`, or the natural one.", typed!(|x: f64| x.ln()))
             .example("LOG(2, 8)", "3")
@@ -103,10 +106,13 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
                 "base DOUBLE, x DOUBLE -> DOUBLE",
                 typed!(|base: f64, x: f64| if base <= 0.0 || base == 1.0 { f64::NAN } else { x.ln() / base.ln() }),
             ),
-        scalar("POWER")
-            .describe("`base` to the power `exponent`.")
-            .example("POWER(2, 10)", "1024")
-            .overload("base DOUBLE, exponent DOUBLE -> DOUBLE", typed!(|base: f64, exponent: f64| base.powf(exponent))),
+        scalar("POWER").describe("`base` to the power `exponent`.").example("POWER(2, 10)", "1024").overload(
+            "base DOUBLE, exponent DOUBLE -> DOUBLE",
+            typed!(|base: f64, exponent: f64| {
+                // The power of zero to a negative exponent is a pole, like the logarithm of zero, and no overflow.
+                if base == 0.0 { Ok(base.powf(exponent)) } else { finite(base.powf(exponent), &[base, exponent]) }
+            }),
+        ),
         scalar("PI")
             .describe("The number π.")
             .example("ROUND(PI(), 2)", "3.14")
@@ -127,12 +133,18 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .describe("The angle in radians from the x axis to the point (`x`, `y`).")
             .example("ATAN2(1, 0)", "PI() / 2")
             .overload("y DOUBLE, x DOUBLE -> DOUBLE", typed!(|y: f64, x: f64| y.atan2(x))),
-        of_double("SINH", "The hyperbolic sine.", typed!(|x: f64| x.sinh())).example("ROUND(SINH(1), 3)", "1.175"),
-        of_double("COSH", "The hyperbolic cosine.", typed!(|x: f64| x.cosh())).example("ROUND(COSH(1), 3)", "1.543"),
+        of_double("SINH", "The hyperbolic sine.", typed!(|x: f64| finite(x.sinh(), &[x])))
+            .example("ROUND(SINH(1), 3)", "1.175"),
+        of_double("COSH", "The hyperbolic cosine.", typed!(|x: f64| finite(x.cosh(), &[x])))
+            .example("ROUND(COSH(1), 3)", "1.543"),
         of_double("TANH", "The hyperbolic tangent.", typed!(|x: f64| x.tanh())).example("ROUND(TANH(1), 3)", "0.762"),
-        of_double("DEGREES", "An angle in radians, in degrees.", typed!(|x: f64| x.to_degrees()))
-            .example("DEGREES(PI())", "180"),
-        of_double("RADIANS", "An angle in degrees, in radians.", typed!(|x: f64| x.to_radians()))
+        of_double(
+            "DEGREES",
+            "Converts an angle from radians to degrees.",
+            typed!(|x: f64| finite(x.to_degrees(), &[x])),
+        )
+        .example("DEGREES(PI())", "180"),
+        of_double("RADIANS", "Converts an angle from degrees to radians.", typed!(|x: f64| x.to_radians()))
             .example("RADIANS(180)", "PI()"),
         scalar("RANDOM")
             .describe("A random number, at least 0 and less than 1.")
@@ -177,14 +189,34 @@ fn whole_decimal(arguments: &[SqlType]) -> SqlType {
 /// Keeps the number's type. A double is rounded as it is printed, so 1.005 is a tie.
 fn round<'a>(number: Value<'a>, places: i32, mode: Rounding, arena: &'a Arena) -> Eval<Value<'a>> {
     let round = |x: Decimal<'a>| decimal::round(x, places.into(), x.scale(), mode, arena);
-    let whole = |x: i64| decimal::to_long(round(Decimal::new(x, 0)), arena);
+    let whole = |x: i64| round(Decimal::new(x, 0));
     Ok(match number {
-        Value::Int(x) => Value::Int(whole(x.into()) as i32),
-        Value::BigInt(x) => Value::BigInt(whole(x)),
-        Value::Double(x) => Value::Double(decimal::to_double(round(decimal::from_double(x, arena)?))),
+        Value::Int(x) => Value::Int(narrowed(whole(x.into()), SqlType::Int)?),
+        Value::BigInt(x) => Value::BigInt(narrowed(whole(x), SqlType::BigInt)?),
+        Value::Double(x) if !x.is_finite() => number,
+        Value::Double(x) => Value::Double(finite(decimal::to_double(round(decimal::from_double(x, arena)?)), &[x])?),
         Value::Decimal(x) => Value::Decimal(round(x)),
         _ => Value::Null,
     })
+}
+
+fn narrowed<T: TryFrom<i64>>(whole: Decimal, ty: SqlType) -> Eval<T> {
+    whole.small().and_then(|whole| whole.try_into().ok()).ok_or_else(|| EvalError::out_of_range(whole, ty))
+}
+
+fn big_int(whole: f64) -> Eval<Value<'static>> {
+    match (i64::MIN as f64..-(i64::MIN as f64)).contains(&whole) {
+        true => Ok(Value::BigInt(whole as i64)),
+        false => Err(EvalError::out_of_range(format_args!("{whole:?}"), SqlType::BigInt)),
+    }
+}
+
+/// Refuses a `result` that has overflowed from finite `arguments`.
+fn finite(result: f64, arguments: &[f64]) -> Eval<f64> {
+    match result.is_infinite() && arguments.iter().all(|argument| argument.is_finite()) {
+        true => Err(EvalError::out_of_range("the result", SqlType::Double)),
+        false => Ok(result),
+    }
 }
 
 /// By the haversine formula.

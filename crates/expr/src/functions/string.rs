@@ -7,10 +7,10 @@ use freshet_types::{Arena, ArenaVec, Value};
 use memchr::memmem;
 
 use crate::cast::wrong_type;
+use crate::characters;
 use crate::error::Eval;
 use crate::output::{Text, array, check_size, collect, collect_text, map};
 use crate::registry::{FunctionInfo, Rest, scalar, typed};
-use crate::utf16;
 
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
@@ -30,7 +30,10 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
                 typed!(arena, |escapes: &str| unescape(escapes).map(|c| collect_text([c], arena))),
             ),
         scalar("CONCAT")
-            .describe("The arguments joined end to end, without those that are NULL. `a || b` is the same.")
+            .describe(
+                "The arguments joined end to end, without those that are NULL. Unlike `CONCAT`, `a || b` gives NULL \
+                 if a side is NULL.",
+            )
             .example("CONCAT('fresh', NULL, 'et')", "'freshet'")
             .overload("parts STRING... -> STRING", typed!(arena, |parts: Rest| join_text("", parts, arena)))
             .overload("parts BYTES... -> BYTES", typed!(arena, |parts: Rest| join_bytes(&[], parts, arena))),
@@ -51,8 +54,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .overload("text STRING -> STRING", typed!(arena, |text: &str| capitalize(lower_case(text, arena)?, arena))),
         scalar("INSTR")
             .describe(
-                "The position of an `occurrence` of `part` in `text`, searching from `start`, or backwards from a \
-                 negative one. 0 if there is none, or either is NULL.",
+                "The position of an `occurrence` of `part` in `text`, searching from `start`, or backwards if `start` \
+                 is negative. 0 if `part` is not found, or if `text` or `part` is NULL.",
             )
             .example("INSTR('banana', 'an')", "2")
             .example("INSTR('banana', 'a', -1, 2)", "4")
@@ -75,7 +78,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("LEN")
             .describe("The number of characters or bytes.")
             .example("LEN('Tromsø')", "6")
-            .overload("text STRING -> INT", typed!(|text: &str| utf16::len(text) as i32))
+            .overload("text STRING -> INT", typed!(|text: &str| characters::len(text) as i32))
             .overload("bytes BYTES -> INT", typed!(|bytes: &[u8]| bytes.len() as i32)),
         scalar("LPAD")
             .describe(
@@ -127,17 +130,15 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             ),
         scalar("SPLIT_TO_MAP")
             .describe(
-                "The entries of `text`, each cut into a key and a value. The last entry for a key wins, and one \
-                 with no value is dropped. NULL if a delimiter is empty.",
+                "The entries of `text`, each cut at its first `key_delimiter`. The last entry for a key wins, and \
+                 one with no value is dropped. NULL if a delimiter is empty.",
             )
             .example("SPLIT_TO_MAP('a=1;b=2', ';', '=')", "MAP('a' := '1', 'b' := '2')")
             .overload(
                 "text STRING, entry_delimiter STRING, key_delimiter STRING -> MAP<STRING, STRING>",
                 typed!(arena, |text: &str, between: &str, within: &str| {
-                    let entries = text.split(between).filter_map(|entry| {
-                        let mut parts = entry.split(within).map(Value::String);
-                        parts.next().zip(parts.next())
-                    });
+                    let entries = text.split(between).filter_map(|entry| entry.split_once(within));
+                    let entries = entries.map(|(key, value)| (Value::String(key), Value::String(value)));
                     if between.is_empty() || within.is_empty() {
                         Value::Null
                     } else {
@@ -153,9 +154,8 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .example("SUBSTRING('freshet', -2)", "'et'")
             .overload(
                 "value STRING, start INT, length INT = 2147483647 -> STRING",
-                typed!(arena, |text: &str, start: i32, length: i32| {
-                    let range = part(utf16::len(text), start, length);
-                    utf16::slice(text, range.start, range.end, arena)
+                typed!(|text: &str, start: i32, length: i32| {
+                    characters::slice(text, part(characters::len(text), start, length))
                 }),
             )
             .overload(
@@ -165,7 +165,7 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
         scalar("TRIM")
             .describe("The text without the spaces and control characters at its ends.")
             .example("TRIM('  a b ')", "'a b'")
-            .overload("text STRING -> STRING", typed!(|text: &str| utf16::trim(text))),
+            .overload("text STRING -> STRING", typed!(|text: &str| text.trim_matches(|c| c <= ' '))),
         scalar("UUID")
             .describe("A random version 4 UUID, or the UUID in exactly 16 bytes.")
             .example("LEN(UUID())", "36")
@@ -251,12 +251,12 @@ fn capitalize<'a>(text: &str, arena: &'a Arena) -> Eval<&'a str> {
     out.finish()
 }
 
-/// The index in UTF-16 units. Occurrences may overlap.
+/// The index in characters. Occurrences may overlap.
 fn find(text: &str, part: &str, start: i32, occurrence: i32, arena: &Arena) -> Eval<Option<usize>> {
     if text.is_ascii() {
         return Ok(find_units(text.as_bytes(), part.as_bytes(), start, occurrence));
     }
-    Ok(find_units(collect(text.encode_utf16(), arena)?, collect(part.encode_utf16(), arena)?, start, occurrence))
+    Ok(find_units(collect(text.chars(), arena)?, collect(part.chars(), arena)?, start, occurrence))
 }
 
 fn find_units<T: PartialEq>(text: &[T], part: &[T], start: i32, occurrence: i32) -> Option<usize> {
@@ -282,8 +282,8 @@ fn pad<'a>(value: Value, length: i32, padding: Value, side: Side, arena: &'a Are
     match (value, padding) {
         (Value::Null, _) | (_, Value::Null | Value::String("") | Value::Bytes([])) => Ok(Value::Null),
         (Value::String(text), Value::String(padding)) => {
-            let units = padded(text.encode_utf16(), check_size::<u8>(length)?, padding.encode_utf16(), side);
-            collect_text(utf16::chars(units), arena).map(Value::String)
+            collect_text(padded(text.chars(), check_size::<u8>(length)?, padding.chars(), side), arena)
+                .map(Value::String)
         }
         (Value::Bytes(bytes), Value::Bytes(padding)) => Ok(Value::Bytes(collect(
             padded(bytes.iter(), check_size::<u8>(length)?, padding.iter(), side).copied(),

@@ -1,4 +1,4 @@
-//! URLs, taken apart as Java's `URI` does: nothing is normalized, and a relative reference is valid.
+//! URLs, taken apart as RFC 3986 does: nothing is normalized, and a relative reference is valid.
 
 use freshet_types::{Arena, ArenaVec};
 
@@ -86,11 +86,9 @@ fn cut(text: &str, delimiter: char) -> (&str, Option<&str>) {
 impl<'a> Url<'a> {
     fn parse(text: &'a str) -> Eval<Url<'a>> {
         let invalid = || EvalError::invalid(text, "a URL");
-        let is_illegal = |c: char| c.is_whitespace() || c.is_control() || "\"<>\\^`{|}".contains(c);
-        let has_bad_escape =
-            text.split('%').skip(1).any(|after| after.as_bytes().get(..2).and_then(hex_byte).is_none());
         let (mut rest, fragment) = cut(text, '#');
-        if text.contains(is_illegal) || has_bad_escape || fragment.is_some_and(|fragment| fragment.contains('#')) {
+        // Browsers send `|`, `{` and a lone `%` as they are, so those spoil no other part.
+        if text.contains(|c: char| c.is_whitespace() || c.is_control() || "\"<>".contains(c)) {
             return Err(invalid());
         }
         let mut url = Url { fragment, ..Url::default() };
@@ -114,15 +112,13 @@ impl<'a> Url<'a> {
         Ok(Url { path: Some(rest), ..url })
     }
 
-    /// The host and port. Java finds neither in an authority that is not a well-formed server.
+    /// The host and port. An authority that is not a well-formed server has neither.
     fn server(&self) -> Option<(&'a str, Option<i32>)> {
-        let server = self.authority?.rsplit('@').next()?;
+        let server = self.authority.filter(|authority| !authority.contains('\\'))?.rsplit('@').next()?;
         let host_length = if server.starts_with('[') { server.find(']')? + 1 } else { cut(server, ':').0.len() };
         let port = match server.split_at(host_length) {
             ("", _) => return None,
-            (host, _)
-                if !host.starts_with('[') && !host.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) =>
-            {
+            (host, _) if !host.starts_with('[') && !host.chars().all(|c| c.is_alphanumeric() || "-._~".contains(c)) => {
                 return None;
             }
             (_, "" | ":") => None,

@@ -262,10 +262,7 @@ impl<'a> Lambda<'_, 'a> {
     }
 
     pub fn holds(&self, parameters: &[Value<'a>]) -> Eval<bool> {
-        match self.call(parameters)? {
-            Value::Boolean(holds) => Ok(holds),
-            _ => Err(EvalError::NULL_OPERAND),
-        }
+        Ok(matches!(self.call(parameters)?, Value::Boolean(true)))
     }
 }
 

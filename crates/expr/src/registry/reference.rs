@@ -14,7 +14,7 @@ These are ksqlDB's functions. `SHOW FUNCTIONS` and `DESCRIBE FUNCTION name` give
 | In a signature | Means |
 |---|---|
 | `T`, `U`, `K`, `V`, `S` | Any type, the same one throughout. Numbers of different types widen to a common one |
-| `P` | The same, but not an array, a map or a struct |
+| `P` | Like `T`, but not an array, a map or a struct |
 | `ANY` | Any type, whatever the other arguments are |
 | `UNIT` | `MILLISECONDS`, `SECONDS`, `MINUTES`, `HOURS` or `DAYS`, without quotes |
 | `...` | One or more arguments |
@@ -23,9 +23,9 @@ These are ksqlDB's functions. `SHOW FUNCTIONS` and `DESCRIBE FUNCTION name` give
 - A NULL argument gives NULL, unless the description says otherwise.
 - A call that fails on a row gives NULL, and a filter that fails drops the row. An argument, array element, map entry or
   struct field that fails is NULL, so `IFNULL(PARSE_DATE(...), ...)` gives its fallback.
-- Positions count from 1. As in Java, a character beyond U+FFFF, such as an emoji, counts as two.
+- Positions count Unicode characters, from 1.
 - Regular expressions and time patterns are Java's, with English names. A match gives up after a million backtracking
-  steps. Dates and times as text run from year -9999 to 9999.
+  steps. A date or a timestamp outside the years 1 to 9999 fails.
 - A call whose result would be larger than 16 MB fails.
 ";
 

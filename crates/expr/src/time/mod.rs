@@ -1,61 +1,59 @@
-//! Dates and times as text: ISO 8601, Java's patterns, and time zones.
+//! Dates and times in Java's patterns, and the range that they keep to.
 
-mod iso;
 mod pattern;
-mod zone;
 
-pub use iso::parse_timestamp;
-pub(crate) use iso::{parse_date, parse_time, write_date, write_time, write_timestamp};
+pub(crate) use freshet_types::Zone;
+pub(crate) use freshet_types::calendar::DAY;
+use freshet_types::calendar::{DATES, TIMESTAMPS, fold_years};
+use freshet_types::text;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 pub use pattern::TimePattern;
-pub(crate) use zone::Zone;
 
 use crate::error::{Eval, EvalError};
-
-/// In milliseconds.
-pub(crate) const DAY: i64 = freshet_types::Millis::DAY.0;
+use crate::registry::Prepare;
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
+/// Milliseconds since 1970 for ISO 8601 text.
+pub fn parse_timestamp(text: &str) -> Result<i64, EvalError> {
+    text::timestamp(text).map_err(|reason| EvalError::invalid(text, format_args!("a TIMESTAMP: {reason}")))
+}
+
+impl Prepare for Zone {
+    fn prepare(name: &str) -> Eval<Zone> {
+        Zone::named(name).ok_or_else(|| EvalError::invalid(name, "a time zone"))
+    }
+}
+
 /// The day that a timestamp falls on.
 pub(crate) fn days(millis: i64) -> Eval<i32> {
-    i32::try_from(millis.div_euclid(DAY)).map_err(|_| out_of_range(millis))
+    checked_date(millis.div_euclid(DAY))
 }
 
-fn civil(millis: i64) -> Eval<DateTime> {
-    EPOCH.checked_add(SignedDuration::from_millis(millis)).map_err(|_| out_of_range(millis))
+/// A function gives only the dates and timestamps that every format reads back.
+pub(crate) fn checked_date(days: i64) -> Eval<i32> {
+    if DATES.contains(&days) { Ok(days as i32) } else { Err(out_of_range()) }
 }
 
-/// For a time with no fraction of a millisecond.
-fn millis(time: DateTime) -> i64 {
-    time.duration_since(EPOCH).as_millis() as i64
+pub(crate) fn checked_timestamp(millis: Option<i64>) -> Eval<i64> {
+    millis.filter(|millis| TIMESTAMPS.contains(millis)).ok_or_else(out_of_range)
 }
 
-fn out_of_range(millis: i64) -> EvalError {
-    EvalError::new(format!("the time {millis} is too far from 1970 to be a date"))
+/// What a clock and a calendar show.
+#[derive(Clone, Copy)]
+struct Civil {
+    /// Right in all but its year.
+    time: DateTime,
+    year: i64,
 }
 
-/// Takes from `least` to `most` digits, as many as there are.
-fn take_digits<'t>(text: &mut &'t str, least: usize, most: usize) -> Option<&'t str> {
-    let (digits, rest) = text.split_at(text.bytes().take(most).take_while(u8::is_ascii_digit).count());
-    (digits.len() >= least).then(|| {
-        *text = rest;
-        digits
-    })
+fn civil(millis: i64) -> Eval<Civil> {
+    let (millis, years) = fold_years(millis);
+    let time = EPOCH.checked_add(SignedDuration::from_millis(millis)).map_err(|_| out_of_range())?;
+    Ok(Civil { time, year: i64::from(time.year()) + years })
 }
 
-fn take_number(text: &mut &str, least: usize, most: usize) -> Option<i64> {
-    take_digits(text, least, most)?.parse().ok()
-}
-
-/// Takes `prefix`, in any letter case.
-fn take_text(text: &mut &str, prefix: &str) -> bool {
-    let rest = text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix));
-    rest.map(|(_, rest)| *text = rest).is_some()
-}
-
-/// The digits after a decimal point of seconds, cut to whole milliseconds.
-fn fraction_millis(digits: &str) -> i64 {
-    digits.bytes().chain([b'0'; 3]).take(3).fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'))
+fn out_of_range() -> EvalError {
+    EvalError::new("the time is too far from 1970: it is outside the years 1 to 9999")
 }

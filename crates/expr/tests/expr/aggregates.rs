@@ -1,4 +1,7 @@
-use freshet_expr::{Aggregate, CollectLimits, FunctionKind, compile_aggregate, compile_aggregate_with, functions};
+use freshet_expr::{
+    Aggregate, AggregateOptions, CollectLimits, FunctionKind, Rules, RunsOn, compile_aggregate, compile_aggregate_with,
+    functions,
+};
 use freshet_sql::parse_expr;
 use freshet_types::{Arena, Field, SqlType, Value, codec};
 
@@ -6,8 +9,21 @@ use crate::harness::{constant, is_value};
 
 /// The aggregate, and its arguments for each of the values of column `x`.
 fn prepare<'a>(sql: &str, rows: &str, arena: &'a Arena) -> (Aggregate, Vec<Vec<Value<'a>>>) {
+    prepare_with(sql, rows, AggregateOptions::default(), arena)
+}
+
+fn on(runs_on: RunsOn) -> AggregateOptions {
+    AggregateOptions { runs_on, ..Default::default() }
+}
+
+fn prepare_with<'a>(
+    sql: &str,
+    rows: &str,
+    options: AggregateOptions,
+    arena: &'a Arena,
+) -> (Aggregate, Vec<Vec<Value<'a>>>) {
     let (Value::Array(values), SqlType::Array(ty)) = constant(rows, arena) else { panic!("{rows} is not an array") };
-    let aggregate = compile_aggregate(&parse_expr(sql).unwrap(), &[Field::new("X", *ty)]).unwrap();
+    let aggregate = compile_aggregate_with(&parse_expr(sql).unwrap(), &[Field::new("X", *ty)], options).unwrap();
     let arguments =
         |&x| aggregate.arguments().iter().map(|each| each.eval(&[x], arena).unwrap().copy_into(arena)).collect();
     let rows = values.iter().map(arguments).collect();
@@ -52,18 +68,30 @@ fn examples_hold() {
 #[test]
 fn nulls_overflow_and_ties() {
     let nothing = "CAST(NULL AS INT)";
-    for (sql, expected) in
-        [("SUM(x)", "0"), ("AVG(x)", "0"), ("MAX(x)", "NULL"), ("TOPK(x, 1)", "ARRAY[]"), ("STDDEV_SAMP(x)", "0")]
-    {
+    for (sql, expected) in [
+        ("SUM(x)", "0"),
+        ("AVG(x)", "NULL"),
+        ("MAX(x)", "NULL"),
+        ("TOPK(x, 1)", "ARRAY[]"),
+        ("STDDEV_SAMPLE(x)", "NULL"),
+    ] {
         check(sql, nothing, expected);
     }
     check("CORRELATION(x, x)", "1", "CAST('NaN' AS DOUBLE)");
-    check("SUM(x)", "2147483647, 1", "-2147483648");
+    check("STDDEV_SAMP(x)", "4", "NULL");
+    check("STDDEV_SAMPLE(x)", "4", "0");
+    check("SUM(x)", "2147483647, 1, -2", "2147483646");
+    check("SUM(x)", "9223372036854775807, 9223372036854775807, -9223372036854775807", "9223372036854775807");
+    check("SUM(x)", "9.5, 9.5, -9.9", "9.1");
+    check("SUM(x)", "1e308, 1e308, -1e308", "1e308");
+    check("SUM_LIST(x)", "ARRAY[2147483647, 5], ARRAY[-6]", "2147483646");
+    check("AVG(x)", "9223372036854775807, 9223372036854775807", "9223372036854775807");
+    check("AVG(x)", "1e308, 1e308", "1e308");
     check("AVG(x)", "2147483647, 2147483647", "2147483647");
     check("SUM(x)", "10.25, 0.50", "10.75");
     check("MAX(x)", "'z', 'å', ''", "'å'");
     check("LATEST_BY_OFFSET(x, FALSE)", "1, NULL", "NULL");
-    check("STDDEV_SAMP(x)", "1000000000002, 1000000000005, 1000000000008", "9");
+    check("VAR_SAMP(x)", "1000000000002, 1000000000005, 1000000000008", "9");
     check("TOPK(LEN(x), x, 1)", "'a', 'b'", "ARRAY[STRUCT(`sort_col` := 1, `col0` := 'a')]");
 }
 
@@ -77,7 +105,7 @@ fn values_with_maps_are_counted_apart() {
 fn retracting_a_row_undoes_adding_it() {
     for (sql, rows, _) in examples() {
         let arena = &Arena::new();
-        let (aggregate, rows) = prepare(sql, &format!("ARRAY[{rows}]"), arena);
+        let (aggregate, rows) = prepare_with(sql, &format!("ARRAY[{rows}]"), on(RunsOn::Table), arena);
         let mut state = add_all(&aggregate, &rows, 0, arena);
         assert_eq!(aggregate.retract(state, &rows[0], arena).is_ok(), aggregate.supports_tables(), "{sql}");
         for kept in (0..rows.len()).rev().filter(|_| aggregate.supports_tables()) {
@@ -89,11 +117,65 @@ fn retracting_a_row_undoes_adding_it() {
 }
 
 #[test]
-fn a_decimal_sum_that_outgrows_its_type_fails() {
-    let arena = &Arena::new();
-    let (sum, rows) = prepare("SUM(x)", "ARRAY[9.5]", arena);
-    let error = sum.add(add_all(&sum, &rows, 0, arena), &rows[0], 1, arena).unwrap_err();
-    assert_eq!(error.to_string(), "SUM: '19.0' is not within the range of DECIMAL(2, 1)");
+fn a_sum_that_does_not_fit_has_no_result_unless_it_is_widened() {
+    for (value, failure, wide) in [
+        ("9.5", "SUM: '19.0' is not within the range of DECIMAL(2, 1)", Some("19.0")),
+        ("2147483647", "SUM: 4294967294 is not within the range of INTEGER", Some("4294967294")),
+        (
+            "9223372036854775807",
+            "SUM: 18446744073709551614 is not within the range of BIGINT",
+            Some("18446744073709551614."),
+        ),
+        ("1e308", "SUM: the sum is not within the range of DOUBLE", None),
+    ] {
+        let arena = &Arena::new();
+        let prepared = |runs_on| prepare_with("SUM(x)", &format!("ARRAY[{value}, {value}]"), on(runs_on), arena);
+        let ((sum, rows), widened) = (prepared(RunsOn::Stream), prepared(RunsOn::Pull).0);
+        assert_eq!(sum.result(add_all(&sum, &rows, 0, arena), arena).unwrap_err().to_string(), failure);
+        let result = widened.result(add_all(&widened, &rows, 0, arena), arena).ok();
+        assert_eq!(result.is_some(), wide.is_some(), "{value}");
+        assert!(result.zip(wide).is_none_or(|(result, wide)| is_value(result, Some(widened.ty()), wide)), "{value}");
+    }
+}
+
+#[test]
+fn an_outlier_that_is_taken_back_leaves_no_trace() {
+    for outlier in ["CAST('NaN' AS DOUBLE)", "CAST('-Infinity' AS DOUBLE)", "1e308", "9.99e15", "1e-300"] {
+        for sql in
+            ["SUM(x)", "AVG(x)", "SUM_LIST(ARRAY[x, x])", "STDDEV_SAMP(x)", "VAR_SAMP(x)", "CORRELATION(x, ABS(x))"]
+        {
+            let arena = &Arena::new();
+            let (aggregate, rows) =
+                prepare_with(sql, &format!("ARRAY[{outlier}, 1e-1, -2e-1, 7e-1]"), on(RunsOn::Table), arena);
+            let state = aggregate.retract(add_all(&aggregate, &rows, 0, arena), &rows[0], arena).unwrap();
+            let expected = aggregate.result(add_all(&aggregate, &rows[1..], 0, arena), arena).unwrap();
+            assert!(matches!(expected, Value::Double(number) if number.is_finite()), "{sql}");
+            assert_eq!(aggregate.result(state, arena), Ok(expected), "{sql} without {outlier}");
+        }
+    }
+}
+
+#[test]
+fn states_of_release_0_1_carry_on() {
+    let moments = [2.0, 7.0, 7.0, 4.5, 4.5, 4.5].map(Value::Double);
+    for (sql, state, expected) in [
+        ("SUM(x)", Value::Int(7), Value::Int(15)),
+        ("SUM(x * 1e0)", Value::Double(f64::NAN), Value::Double(f64::NAN)),
+        ("AVG(x)", Value::Struct(&[Value::BigInt(7), Value::BigInt(2)]), Value::Double(5.0)),
+        ("STDDEV_SAMP(x)", Value::Struct(&moments), Value::Double(9.0)),
+        ("STDDEV_SAMPLE(x)", Value::Struct(&moments), Value::Double(3.0)),
+        ("CORRELATION(x, x)", Value::Struct(&moments), Value::Double(1.0)),
+    ] {
+        for runs_on in [RunsOn::Stream, RunsOn::Table] {
+            let (arena, options) = (&Arena::new(), AggregateOptions { rules: Rules::Release0_1, ..on(runs_on) });
+            let (aggregate, rows) = prepare_with(sql, "ARRAY[8]", options, arena);
+            assert_eq!(
+                aggregate.result(aggregate.add(state, &rows[0], 3, arena).unwrap(), arena),
+                Ok(expected),
+                "{sql}"
+            );
+        }
+    }
 }
 
 #[test]
@@ -115,11 +197,11 @@ fn count_distinct_is_exact_and_then_close() {
 #[test]
 fn collections_stop_at_their_limit() {
     let arena = &Arena::new();
-    let limits = CollectLimits { list: Some(1), set: Some(2) };
+    let options = AggregateOptions { limits: CollectLimits { list: Some(1), set: Some(2) }, ..Default::default() };
     let rows = [1, 2, 3].map(|x| vec![Value::Int(x)]);
     for (sql, expected) in [("COLLECT_LIST(x)", "ARRAY[1]"), ("COLLECT_SET(x)", "ARRAY[1, 2]")] {
         let aggregate =
-            compile_aggregate_with(&parse_expr(sql).unwrap(), &[Field::new("X", SqlType::Int)], limits).unwrap();
+            compile_aggregate_with(&parse_expr(sql).unwrap(), &[Field::new("X", SqlType::Int)], options).unwrap();
         assert!(is_value(add_all(&aggregate, &rows, 0, arena), Some(aggregate.ty()), expected), "{sql}");
     }
 }

@@ -41,7 +41,7 @@ impl Edge {
             Edge::Null => &["NULL", "no_"],
             Edge::Empty => &["''", "empty", "[]", "MAP()"],
             Edge::NonAscii => return !arguments.is_ascii(),
-            Edge::Overflow => &["214748364", "922337203685477580", "e308"],
+            Edge::Overflow => &["214748364", "922337203685477580", "e308", "9999-12-31"],
         };
         marks.iter().any(|mark| arguments.contains(mark))
     }

@@ -34,7 +34,7 @@ fn conditionals() {
 #[test]
 fn numbers() {
     check(
-        "ABS(-2147483648) ==> -2147483648
+        "ABS(-2147483648) ==> fails: range of INTEGER
         SIGN(-0.001) ==> -1
         CEIL(-0.5) ==> 0.0
         CEIL(0.001) ==> 1.000
@@ -42,7 +42,7 @@ fn numbers() {
         FLOOR(-100000000000000000000.5) ==> -100000000000000000001.0
         ROUND(0.49999999999999994e0) ==> 0
         ROUND(-0.5e0) ==> 0
-        ROUND(1e99) ==> 9223372036854775807
+        ROUND(1e99) ==> fails: range of BIGINT
         ROUND(1.005e0, 2) ==> 1.01
         ROUND(-1.25, 1) ==> -1.20
         ROUND(1250, -2) ==> 1300
@@ -60,9 +60,9 @@ fn numbers() {
 #[test]
 fn strings() {
     check(
-        r"LEN('😀') ==> 2
+        r"LEN('😀') ==> 1
         SUBSTRING(word, 3, 3) ==> 'åbæ'
-        SUBSTRING('😀a', 2) ==> '?a'
+        SUBSTRING('😀a', 2) ==> 'a'
         SUBSTRING(word, -99, 2) ==> 'bl'
         SUBSTRING(word, 99) ==> ''
         SUBSTRING(word, 2, -1) ==> ''
@@ -87,7 +87,7 @@ fn strings() {
         LCASE('ΟΔΟΣ') ==> 'οδος'
         CHR('\ud83d\ude00') ==> '😀'
         CHR(55357) ==> NULL
-        MASK('Ås 1😀') ==> 'Xx-n--'
+        MASK('Ås 1😀') ==> 'Xx-n-'
         MASK_RIGHT(word, 99) ==> 'xxxxxx'
         MASK_LEFT(word, -1) ==> fails: negative
         UUID(TO_BYTES('000102030405060708090a0b0c0d0e0f', 'hex')) ==> '00010203-0405-0607-0809-0a0b0c0d0e0f'",
@@ -164,7 +164,7 @@ fn lambdas() {
     check(
         "TRANSFORM(ARRAY[1, 2], x => REDUCE(ARRAY[10, 20], seven, (s, y) => s + x * y)) ==> ARRAY[37, 67]
         TRANSFORM(ARRAY[1], x => TRANSFORM(ARRAY['a'], x => x)) ==> ARRAY[ARRAY['a']]
-        TRANSFORM(ARRAY[1, NULL], x => x + 1) ==> NULL
+        TRANSFORM(ARRAY[1, NULL], x => x + 1) ==> ARRAY[2, NULL]
         TRANSFORM(MAP('a' := 1, 'b' := 2), (k, v) => 'c', (k, v) => v) ==> fails: same key
         FILTER(ARRAY[1, NULL], x => x > 0) ==> ARRAY[1]
         FILTER(empty, x => x) ==> refused: expected the lambda to give BOOLEAN
@@ -196,7 +196,7 @@ fn json() {
         JSON_ITEMS('["a"]') ==> ARRAY['"a"']
         TO_JSON_STRING(NULL) ==> 'null'
         TO_JSON_STRING(MAP(1 := 'å"' + CHR(1))) ==> '{"1":"å\"\u0001"}'
-        TO_JSON_STRING(ARRAY[0e0 / 0, 1]) ==> '["NaN",1.0]'"#,
+        TO_JSON_STRING(ARRAY[CAST('NaN' AS DOUBLE), 1]) ==> '["NaN",1.0]'"#,
     );
 }
 
@@ -249,7 +249,7 @@ fn times_are_read_as_in_java() {
         PARSE_TIMESTAMP('2024 05', 'yyyy[-MM][ HH]') ==> '2024-01-01T05:00'
         PARSE_TIMESTAMP('2024-060 24:00', 'yyyy-DDD HH:mm') ==> '2024-03-01'
         PARSE_TIMESTAMP('2024 ', 'yyyy') ==> fails: not a time in the pattern
-        PARSE_DATE('2023-02-31', 'yyyy-MM-dd') ==> '2023-02-28'
+        PARSE_DATE('2023-02-31', 'yyyy-MM-dd') ==> fails: not a time
         PARSE_DATE('2023-13-01', 'yyyy-MM-dd') ==> fails: not a time
         PARSE_DATE('Tue 2024-07-01', 'EEE yyyy-MM-dd') ==> fails: not a time
         PARSE_DATE('2025 1 Sun', 'YYYY w EEE') ==> '2024-12-29'
@@ -258,6 +258,6 @@ fn times_are_read_as_in_java() {
         CONVERT_TZ('2024', 'GMT+2', '-01:00') ==> '2023-12-31T21:00'
         DATEADD(HOURS, 23, '2024') ==> '2024'
         TIMESUB(DAYS, -2147483648, '10:00') ==> '10:00'
-        TIMESTAMPADD(DAYS, 1, FROM_UNIXTIME(9223372036854775807)) ==> fails: too far",
+        TIMESTAMPADD(DAYS, 7, '9999-12-31') ==> fails: too far",
     );
 }

@@ -32,7 +32,7 @@ pub fn is_value(actual: Value, ty: Option<&SqlType>, expected: &str) -> bool {
 #[track_caller]
 pub fn check_rows(sql: &str, expected: &str) {
     let (table, arena) = (compile_table_function(&parse_expr(sql).unwrap(), &[]).unwrap(), Arena::new());
-    let rows = Value::Array(table.eval(&[], &arena).unwrap());
+    let rows = Value::Array(table.eval(&[], &arena, &Default::default()).unwrap());
     assert!(is_value(rows, Some(&SqlType::array(table.ty().clone())), expected), "{sql} gave {rows:?}");
 }
 

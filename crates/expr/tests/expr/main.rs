@@ -4,3 +4,4 @@ mod functions;
 mod harness;
 mod operators;
 mod registry;
+mod text;

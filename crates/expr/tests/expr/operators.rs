@@ -1,29 +1,82 @@
-use freshet_expr::{compile, compile_as};
+use freshet_expr::{Replay, Rules, compile, compile_as};
 use freshet_sql::{parse_expr, parse_type};
 use freshet_types::{Arena, Field, SqlType, Value};
 
 use crate::harness::{check, is_value};
 
 #[test]
-fn arithmetic_is_javas() {
+fn arithmetic_never_wraps() {
     check(
         "seven / 2 ==> 3
         -seven % 4 ==> -3
-        2147483647 + seven ==> -2147483642
-        -2147483648 / -1 ==> -2147483648
+        2147483647 + seven ==> fails: 2147483647 + 7 is not within the range of INTEGER
+        -2147483648 / -1 ==> fails: range of INTEGER
+        -2147483648 % -1 ==> 0
+        seven * 2000000000000000000 ==> fails: range of BIGINT
+        -(-2147483641 - seven) ==> fails: range of INTEGER
+        ABS(-9223372036854775801 - seven) ==> fails: range of BIGINT
+        ROUND(9223372036854775800 + seven, -1) ==> fails: range of BIGINT
+        ROUND(seven * 1e19) ==> fails: range of BIGINT
+        TRUNC(SQRT(-seven)) ==> fails: range of BIGINT
+        ROUND(SQRT(-seven), 1) ==> CAST('NaN' AS DOUBLE)
+        seven * 1e308 ==> fails: range of DOUBLE
+        EXP(seven * 1000) ==> fails: range of DOUBLE
+        POWER(seven, 1000) ==> fails: range of DOUBLE
+        CAST('Infinity' AS DOUBLE) * seven ==> CAST('Infinity' AS DOUBLE)
         seven + 3000000000 ==> 3000000007
         seven / 0 ==> fails: division by zero
-        seven / 0e0 ==> CAST('Infinity' AS DOUBLE)
+        seven / 0e0 ==> fails: division by zero
         seven + 0.5e0 ==> type: DOUBLE
-        no_int + 1 ==> NULL
-        no_int + 1 > 0 OR TRUE ==> NULL
-        IFNULL(no_int + 1, 5) ==> 5
-        word + '/' + no_text ==> 'blåbær/null'
-        word || no_text || '!' ==> 'blåbær!'
         word + 1 ==> refused: + cannot be applied to STRING and INTEGER
         seven + NULL ==> refused: INTEGER and NULL
         -word ==> refused: expected a number",
     );
+}
+
+#[test]
+fn null_is_a_value() {
+    check(
+        "no_int + 1 ==> NULL
+        -no_int IS NULL AND (seven - no_int) IS NULL ==> TRUE
+        no_int / 0 ==> NULL
+        no_int + 1 > 0 OR TRUE ==> TRUE
+        IFNULL(no_int + 1, 5) ==> 5
+        no_flag OR seven > 1 ==> TRUE
+        no_flag OR seven < 1 ==> NULL
+        no_flag AND seven < 1 ==> FALSE
+        no_flag AND seven > 1 ==> NULL
+        (NOT no_flag) IS NULL ==> TRUE
+        no_text LIKE 'a%' OR word LIKE no_text OR seven = 7 ==> TRUE
+        CASE WHEN no_flag THEN 1 WHEN NOT no_flag THEN 2 ELSE 3 END ==> 3
+        word + '/' + no_text ==> NULL
+        word || no_text || '!' ==> NULL
+        word || comma || '!' ==> 'blåbær,!'
+        TO_BYTES(comma, 'utf8') || TO_BYTES('!', 'utf8') ==> TO_BYTES(',!', 'utf8')
+        TO_BYTES(comma, 'utf8') || TO_BYTES(no_text, 'utf8') ==> NULL
+        TRANSFORM(ARRAY[seven, no_int], x => x + 1) ==> ARRAY[8, NULL]
+        FILTER(ARRAY[TRUE, no_flag, FALSE], x => x) ==> ARRAY[TRUE]
+        REDUCE(ARRAY[no_int, seven], 0, (sum, x) => IFNULL(sum + x, sum)) ==> 7",
+    );
+}
+
+#[test]
+fn a_row_of_release_0_1_is_replayed_by_its_rules() {
+    let columns =
+        [Field::new("FLAG", SqlType::Boolean), Field::new("N", SqlType::Int), Field::new("T", SqlType::String)];
+    let (row, arena) = ([Value::Null; 3], Arena::new());
+    for (sql, then, is_exact) in [
+        ("flag OR n IS NULL", Value::Null, false),
+        ("CASE WHEN flag THEN 1 ELSE 2 END", Value::Null, false),
+        ("(n + 1) IS NULL", Value::Null, false),
+        ("'a' + t", Value::String("anull"), false),
+        ("'a' || t", Value::String("a"), false),
+        ("n > 1 OR n IS NULL", Value::Boolean(true), true),
+    ] {
+        let replay = |rules| Replay::of(&[parse_expr(sql).unwrap()], &columns, rules).unwrap();
+        assert_eq!(replay(Rules::Release0_1).eval(&row, &arena), [then], "{sql}");
+        assert_eq!(replay(Rules::Release0_1).is_exact(), is_exact, "{sql}");
+        assert!(replay(Rules::default()).is_exact(), "{sql}");
+    }
 }
 
 #[test]
@@ -53,7 +106,7 @@ fn comparisons_with_null_are_false() {
         NOT no_flag ==> NULL
         seven = NULL ==> refused: IS NULL
         seven = 7.00 AND seven < 7.5e0 AND seven BETWEEN 6.5 AND 3000000000 ==> TRUE
-        0e0 / 0 = 0e0 / 0 ==> FALSE
+        SQRT(-1) = SQRT(-1) ==> FALSE
         '😀' < 'ﬁ' ==> TRUE
         seven = '7' ==> refused: cannot be compared
         ARRAY[seven] = ARRAY[7.0] ==> TRUE
@@ -118,12 +171,9 @@ fn like_has_wildcards_and_an_escape() {
 #[test]
 fn casts() {
     check(
-        "CAST(4294967297 AS INT) ==> 1
-        CAST(1e99 AS INT) ==> 2147483647
-        CAST(-1.9 AS BIGINT) ==> -1
+        "CAST(-1.9 AS BIGINT) ==> -1
         CAST(' 42 ' AS INT) ==> 42
         CAST('4.2' AS INT) ==> fails: not an INT
-        CAST('inf' AS DOUBLE) ==> fails: not a DOUBLE
         CAST(1.005e0 AS DECIMAL(3, 2)) ==> 1.01
         CAST('-1.5e1' AS DECIMAL(2, 0)) ==> -15
         CAST('1e999999999' AS DECIMAL(2, 0)) ==> fails: not a DECIMAL
@@ -134,7 +184,7 @@ fn casts() {
         CAST(FROM_UNIXTIME(-1) AS STRING) ==> '1969-12-31T23:59:59.999'
         CAST(CAST(FROM_UNIXTIME(-1000) AS TIME) AS STRING) ==> '23:59:59'
         CAST(CAST('2024-02' AS DATE) AS STRING) ==> '2024-02-01'
-        CAST('2023-02-29' AS DATE) ==> fails: not a date
+        CAST('2023-02-29' AS DATE) ==> fails: no such date
         CAST(MAP('1' := 1, '01' := 2) AS MAP<INT, STRING>) ==> MAP(1 := '2')
         CAST(3000000000 AS TIMESTAMP) ==> refused: FROM_UNIXTIME",
     );

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 
 use super::model::{Length, Member, Node, Scalar, pair_members, union_fields};
 use crate::binary::{Result, write_zigzag};
-use crate::mapping::{Coercion, check_all_paired, entry_fields, within};
+use crate::mapping::{Coercion, check_all_paired, entry_fields, to_float, within};
 use crate::{CodecError, Encoder, Layout, Presence};
 
 const REQUIRED: &str = "it is NULL, and the schema requires a value";
@@ -69,6 +69,7 @@ impl Step {
     fn new(node: &Node, ty: &SqlType) -> Result<Step> {
         let mismatch = || format!("cannot write {ty} as {}", node.describe());
         Ok(match (node, ty) {
+            (Node::Cycle(_), _) => return Err("a recursive field can be read, but not written".to_owned()),
             (Node::Union(branches), _) => Step::union(branches, ty)?,
             (&Node::Scalar(Scalar::FineTime(units), _), SqlType::Time | SqlType::Timestamp) => Step::FineTime(units),
             (Node::Scalar(scalar, to), _) => {
@@ -189,7 +190,7 @@ fn write_scalar(scalar: &Scalar, value: Value, out: &mut Vec<u8>) -> Result<()> 
         (_, Value::Boolean(value)) => out.push(value.into()),
         (_, Value::Int(number) | Value::Date(number) | Value::Time(number)) => write_zigzag(number.into(), out),
         (_, Value::BigInt(number) | Value::Timestamp(number)) => write_zigzag(number, out),
-        (Scalar::Float, Value::Double(number)) => out.extend((number as f32).to_le_bytes()),
+        (Scalar::Float, Value::Double(number)) => out.extend(to_float(number)?.to_le_bytes()),
         (_, Value::Double(number)) => out.extend(number.to_le_bytes()),
         (Scalar::Enum(symbols), Value::String(text)) => {
             let index = symbols.iter().position(|symbol| symbol == text);

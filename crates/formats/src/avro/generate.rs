@@ -27,8 +27,10 @@ pub(crate) fn schema_text(encoding: &Encoding, columns: &[Field]) -> Result<Stri
     Ok(schema.to_string())
 }
 
+/// As in Java, a letter may be of any script.
 fn check_name(name: &str) -> Result<()> {
-    match identifier(name) == name {
+    let is_start = |c: char| c.is_alphabetic() || c == '_';
+    match name.starts_with(is_start) && name.chars().all(|c| is_start(c) || c.is_numeric()) {
         true => Ok(()),
         false => Err(format!("`{name}` is not an Avro name, which has only letters, digits and _, and no digit first")),
     }

@@ -5,6 +5,7 @@ use apache_avro::schema::{InnerDecimalSchema, NamesRef, RecordSchema, ResolvedSc
 use freshet_types::{Field, SqlType};
 use serde_json::Value as Json;
 
+use super::parse_schemas;
 use crate::binary::Result;
 use crate::mapping::{Expansion, decimal_type};
 use crate::registry::Document;
@@ -19,6 +20,8 @@ pub(crate) enum Node {
     Map(Box<Node>),
     Record(Vec<Member>),
     Union(Vec<Member>),
+    /// A record within itself, by its position in [`Model::cycles`].
+    Cycle(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -52,33 +55,35 @@ pub(crate) struct Member {
     pub default: Option<Json>,
 }
 
-/// The document's own schema, and those that it imports.
-pub(crate) fn parse_schemas(document: &Document) -> Result<(Schema, Vec<Schema>)> {
-    let imports = || document.imports.iter().map(|(_, text)| text);
-    let parsed = Schema::parse_str_with_list(&document.text, imports()).or_else(|error| {
-        // Registries hold schemas whose defaults do not fit their types, and reading needs no default.
-        Schema::parse_str_with_list(&without_defaults(&document.text), imports().map(|text| without_defaults(text)))
-            .map_err(|_| error)
-    });
-    parsed.map_err(|error| error.to_string())
+pub(crate) struct Model {
+    pub root: Node,
+    /// The records that contain themselves.
+    pub cycles: Vec<Node>,
 }
 
-impl Node {
-    pub fn parse(document: &Document) -> Result<Node> {
-        let (root, imported) = parse_schemas(document)?;
-        let resolved = ResolvedSchema::new_with_schemata(imported.iter().chain([&root]).collect());
-        let resolved = resolved.map_err(|error| error.to_string())?;
-        let mut node = Expander { names: resolved.get_names(), expansion: Expansion::default() }.node(&root)?;
+impl Model {
+    pub fn parse(document: &Document) -> Result<Model> {
+        let schemas = parse_schemas(document)?;
+        let resolved =
+            ResolvedSchema::new_with_schemata(schemas.iter().collect()).map_err(|error| error.to_string())?;
+        let mut expander =
+            Expander { names: resolved.get_names(), expansion: Expansion::default(), cycles: Vec::new() };
+        let (mut root, mut cycles) = (expander.node(&schemas[schemas.len() - 1])?, Vec::new());
+        while let Some(&record) = expander.cycles.get(cycles.len()) {
+            cycles.push(expander.node(record)?);
+        }
         if let Node::Scalar(
             Scalar::Bytes(length @ Length::Prefixed) | Scalar::Decimal(length @ Length::Prefixed, _),
             _,
-        ) = &mut node
+        ) = &mut root
         {
             *length = Length::Rest;
         }
-        Ok(node)
+        Ok(Model { root, cycles })
     }
+}
 
+impl Node {
     /// `None` for what can only be null.
     pub fn sql_type(&self) -> Option<SqlType> {
         let fields = |members: &[Member]| -> Vec<Field> {
@@ -93,6 +98,7 @@ impl Node {
                 _ => return None,
             },
             Node::Record(members) => SqlType::Struct(fields(members)),
+            Node::Cycle(_) => SqlType::String,
             Node::Union(branches) => match fields(branches) {
                 mut fields if fields.len() < 2 => fields.pop()?.ty,
                 fields => SqlType::Struct(fields),
@@ -117,25 +123,10 @@ pub(super) fn pair_members(members: &[Member], fields: &[Field]) -> Vec<Option<u
     crate::mapping::pair(&members.iter().map(|member| &member.name).collect::<Vec<_>>(), fields)
 }
 
-fn without_defaults(text: &str) -> String {
-    fn strip(json: &mut Json) {
-        match json {
-            Json::Object(object) => {
-                object.remove("default");
-                object.values_mut().for_each(strip);
-            }
-            Json::Array(items) => items.iter_mut().for_each(strip),
-            _ => {}
-        }
-    }
-    let mut json = serde_json::from_str(text).unwrap_or_default();
-    strip(&mut json);
-    json.to_string()
-}
-
 struct Expander<'a> {
     names: &'a NamesRef<'a>,
     expansion: Expansion,
+    cycles: Vec<&'a Schema>,
 }
 
 impl Expander<'_> {
@@ -144,7 +135,15 @@ impl Expander<'_> {
         let (scalar, ty) = match schema {
             Schema::Null => return Ok(Node::Null),
             Schema::Ref { name } => {
-                return self.node(self.names.get(name).ok_or_else(|| format!("{name} is not defined"))?);
+                let defined = *self.names.get(name).ok_or_else(|| format!("{name} is not defined"))?;
+                if !self.expansion.is_within(name.as_ref()) {
+                    return self.node(defined);
+                }
+                let known = self.cycles.iter().position(|known| known.name() == Some(name));
+                return Ok(Node::Cycle(known.unwrap_or_else(|| {
+                    self.cycles.push(defined);
+                    self.cycles.len() - 1
+                })));
             }
             Schema::Record(record) => return self.record(record),
             Schema::Array(array) => {
@@ -234,7 +233,7 @@ fn branch_name(schema: &Schema, node: &Node) -> String {
         Node::Scalar(Scalar::Bytes(_) | Scalar::Decimal(..), _) => "bytes",
         Node::Map(_) if matches!(schema, Schema::Map(_)) => "map",
         Node::Array(_) | Node::Map(_) => "array",
-        Node::Record(_) | Node::Union(_) => "record",
+        Node::Record(_) | Node::Union(_) | Node::Cycle(_) => "record",
     };
     schema.name().map_or(unnamed, |name| name.name()).to_owned()
 }

@@ -1,14 +1,15 @@
-//! Reads JSON straight into a row, with ksqlDB's coercions.
+//! Reads JSON straight into a row, and a value of another type as its text would be read.
 
+use freshet_types::text::{self, Reason};
 use freshet_types::{Arena, ArenaVec, Field, SqlType, Value};
 
+use super::connect::{Meaning, scaled_decimal};
 use super::encode::write_string;
 use super::fault::{Fault, Result};
 use super::field_names::{FieldNames, Match, Member};
 use super::scanner::Scanner;
-use crate::error::excerpt;
-use crate::scalar_text::{self, Reason};
-use crate::{CodecError, Decoder, Format, Layout, Presence, iso_time};
+use crate::error::{excerpt, not_utf8};
+use crate::{CodecError, Decoder, Format, Layout, Presence};
 
 pub(crate) struct JsonDecoder(Root);
 
@@ -25,7 +26,14 @@ impl JsonDecoder {
         })
     }
 
-    /// As in ksqlDB, whatever follows a complete value is ignored.
+    /// Notes what the value at `path`, a list of property names, means. That holds for all that is within it too.
+    pub fn set_meaning(&mut self, path: &[String], meaning: Meaning) {
+        match &mut self.0 {
+            Root::Wrapped(object) => object.set_meaning(path, meaning),
+            Root::Unwrapped(column) => column.reader.set_meaning(path, meaning),
+        }
+    }
+
     fn read<'a>(&mut self, scanner: &mut Scanner<'a>, row: &mut [Value<'a>]) -> Result<Presence> {
         let first = scanner.peek();
         match (&mut self.0, first) {
@@ -39,11 +47,7 @@ impl JsonDecoder {
             }
             (Root::Unwrapped(column), _) => row[0] = column.read(scanner)?,
         }
-        if !matches!(first, b'{' | b'[' | b'"')
-            && scanner.rest().first().is_some_and(|byte| !byte.is_ascii_whitespace())
-        {
-            return Err(scanner.expected("the end of the value"));
-        }
+        scanner.end()?;
         Ok(if first == b'n' { Presence::Null } else { Presence::Row })
     }
 }
@@ -56,8 +60,20 @@ impl Decoder for JsonDecoder {
         row: &mut [Value<'a>],
     ) -> std::result::Result<Presence, CodecError> {
         let unreadable = |problem: &str| CodecError::unreadable(Format::Json, bytes, problem);
-        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| unreadable("invalid JSON: it is not UTF-8"))?;
+        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| unreadable(&not_utf8(bytes)))?;
         self.read(&mut Scanner::new(text, arena), row).map_err(|fault| unreadable(&fault.to_string()))
+    }
+
+    fn units_in_millisecond(&self, path: &[usize]) -> i64 {
+        let mut reader = match &self.0 {
+            Root::Wrapped(object) => &object.columns[path[0]].reader,
+            Root::Unwrapped(column) => &column.reader,
+        };
+        for &position in &path[1..] {
+            let Content::Struct(object) = &reader.content else { return 1 };
+            reader = &object.columns[position].reader;
+        }
+        if let Meaning::FineTime(units) = reader.meaning { units } else { 1 }
     }
 }
 
@@ -65,8 +81,8 @@ impl Decoder for JsonDecoder {
 struct Object {
     names: FieldNames,
     columns: Vec<Column>,
-    /// Which columns the object being read has given a value.
-    seen: Vec<bool>,
+    /// By which kind of name the object being read has given each column a value.
+    seen: Vec<Option<Match>>,
 }
 
 /// Bad values so far, by column. A later name for the same column may still replace one.
@@ -75,13 +91,21 @@ type Mismatches = Vec<(usize, Box<Fault>)>;
 impl Object {
     fn new(fields: &[Field], wanted: &[bool]) -> Object {
         let columns = fields.iter().zip(wanted).map(|(field, &wanted)| Column::new(field, wanted)).collect();
-        Object { names: FieldNames::new(fields), columns, seen: vec![false; fields.len()] }
+        Object { names: FieldNames::new(fields), columns, seen: vec![None; fields.len()] }
+    }
+
+    fn set_meaning(&mut self, path: &[String], meaning: Meaning) {
+        let rest = path.get(1..).unwrap_or_default();
+        let is_meant = |column: &&mut Column| {
+            path.first().is_none_or(|name| column.name == *name || column.name == name.to_uppercase())
+        };
+        self.columns.iter_mut().filter(is_meant).for_each(|column| column.reader.set_meaning(rest, meaning));
     }
 
     /// At an opening brace. `slots` may be empty if no column is wanted.
     fn read<'a>(&mut self, scanner: &mut Scanner<'a>, slots: &mut [Value<'a>]) -> Result<()> {
         scanner.at += 1;
-        self.seen.fill(false);
+        self.seen.fill(None);
         let mut mismatches = Mismatches::new();
         for position in 0.. {
             match self.names.next(position, scanner)? {
@@ -110,12 +134,13 @@ impl Object {
         slots: &mut [Value<'a>],
         mismatches: &mut Mismatches,
     ) -> Result<()> {
-        if std::mem::replace(&mut self.seen[index], true) {
-            if matched == Match::UpperCased {
+        if let Some(earlier) = self.seen[index] {
+            if matched < earlier {
                 return scanner.skip();
             }
             mismatches.retain(|(other, _)| *other != index);
         }
+        self.seen[index] = Some(matched);
         let (start, column) = (scanner.at, &mut self.columns[index]);
         match column.read(scanner) {
             Ok(value) if column.reader.wanted => slots[index] = value,
@@ -155,6 +180,7 @@ struct ValueReader {
     ty: SqlType,
     wanted: bool,
     content: Content,
+    meaning: Meaning,
 }
 
 enum Content {
@@ -172,7 +198,16 @@ impl ValueReader {
             SqlType::Struct(fields) => Content::Struct(Box::new(Object::new(fields, &vec![wanted; fields.len()]))),
             _ => Content::Scalar,
         };
-        ValueReader { ty: ty.clone(), wanted, content }
+        ValueReader { ty: ty.clone(), wanted, content, meaning: Meaning::Plain }
+    }
+
+    fn set_meaning(&mut self, path: &[String], meaning: Meaning) {
+        match &mut self.content {
+            Content::Scalar if path.is_empty() => self.meaning = meaning,
+            Content::Scalar => {}
+            Content::Array(item) | Content::Map(item) => item.set_meaning(path, meaning),
+            Content::Struct(object) => object.set_meaning(path, meaning),
+        }
     }
 
     /// The pairs of type and token that fill most records. `read_other` has the rest.
@@ -183,14 +218,19 @@ impl ValueReader {
         match (&self.ty, first) {
             (SqlType::String, b'"') if self.wanted => scanner.string().map(Value::String),
             (SqlType::String, b'"') => scanner.skip_string().map(|()| Value::Null),
-            (SqlType::Int, b'-' | b'0'..=b'9') => self.whole_number(scanner).map(|number| Value::Int(number as i32)),
+            (SqlType::Int, b'-' | b'0'..=b'9') => match self.whole_number(scanner)?.try_into() {
+                Ok(number) => Ok(Value::Int(number)),
+                Err(_) => Err(self.mismatch(scanner.since(start), text::OUT_OF_RANGE)),
+            },
             (SqlType::BigInt, b'-' | b'0'..=b'9') => self.whole_number(scanner).map(Value::BigInt),
             (SqlType::Double, b'-' | b'0'..=b'9') => {
                 scanner.number()?;
-                if !self.wanted {
+                let number = scanner.since(start);
+                // Only an exponent, or hundreds of digits, can put a number out of range.
+                if !self.wanted && number.len() < 300 && number.bytes().all(|byte| byte <= b'9') {
                     return Ok(Value::Null);
                 }
-                Ok(Value::Double(scanner.since(start).parse().expect("a JSON number is a Rust number")))
+                text::double(number).map(Value::Double).map_err(|reason| self.mismatch(number, reason))
             }
             (SqlType::Boolean, b't') => scanner.word("true").map(|()| Value::Boolean(true)),
             (SqlType::Boolean, b'f') => scanner.word("false").map(|()| Value::Boolean(false)),
@@ -199,12 +239,12 @@ impl ValueReader {
         }
     }
 
-    /// ksqlDB narrows a bare number as a Java cast does: it drops the fraction, and wraps around.
+    /// As in ksqlDB, and as in a `CAST`, a bare number loses its fraction.
     #[inline]
     fn whole_number(&self, scanner: &mut Scanner) -> Result<i64> {
         let start = scanner.at;
-        let number = scanner.number()?.or_else(|| scalar_text::truncate(scanner.since(start)));
-        number.ok_or_else(|| self.mismatch(scanner.since(start), "its exponent is too large"))
+        let number = scanner.number()?.map_or_else(|| text::truncated(scanner.since(start)), Ok);
+        number.map_err(|reason| self.mismatch(scanner.since(start), reason))
     }
 
     #[inline(never)]
@@ -222,12 +262,16 @@ impl ValueReader {
             _ => {}
         }
         let coerced = match (&self.ty, first) {
-            (SqlType::Timestamp, b'-' | b'0'..=b'9') => Ok(Value::Timestamp(self.whole_number(scanner)?)),
-            (SqlType::Date, b'-' | b'0'..=b'9') => Ok(Value::Date(self.whole_number(scanner)? as i32)),
-            (SqlType::Time, b'-' | b'0'..=b'9') => scalar_text::time_of_day(self.whole_number(scanner)?),
-            (SqlType::Decimal { .. }, b'-' | b'0'..=b'9') => {
+            (SqlType::Timestamp | SqlType::Time, b'-' | b'0'..=b'9') => {
+                let millis = self.meaning.millis(self.whole_number(scanner)?, &self.ty);
+                match self.ty {
+                    SqlType::Time => millis.and_then(text::time_of_day).map(Value::Time),
+                    _ => millis.and_then(text::timestamp_of_millis).map(Value::Timestamp),
+                }
+            }
+            (SqlType::Boolean | SqlType::Decimal { .. } | SqlType::Date, b'-' | b'0'..=b'9') => {
                 scanner.number()?;
-                scalar_text::parse(scanner.since(start), &self.ty, arena)
+                text::field(scanner.since(start), &self.ty, arena)
             }
             (SqlType::String, _) => {
                 // Skipping first bounds the depth.
@@ -237,10 +281,15 @@ impl ValueReader {
                 }
                 scanner.at = start;
                 let mut text = Vec::new();
-                write_as_text(scanner, Quotes::Dropped, &mut text)?;
-                Ok(Value::String(scalar_text::lossy_text(arena.alloc_slice_copy(&text), arena)))
+                write_as_text(scanner, b", ", &mut text)?;
+                Ok(Value::String(arena.alloc_str(str::from_utf8(&text).expect("it was made of text"))))
             }
-            (ty, b'"') => from_text(scanner.string()?, ty, arena),
+            (ty, b'"') if ty.is_number() => self.meaning.number(scanner.string()?, ty, arena),
+            (ty, b'{') if ty.is_number() && self.meaning == Meaning::Unstated => {
+                scanner.skip()?;
+                scaled_decimal(scanner.since(start), ty, arena)
+            }
+            (ty, b'"') => text::field(scanner.string()?, ty, arena),
             _ => {
                 scanner.skip()?;
                 Err(match first {
@@ -295,31 +344,13 @@ impl ValueReader {
     }
 }
 
-fn from_text<'a>(text: &'a str, ty: &SqlType, arena: &'a Arena) -> std::result::Result<Value<'a>, Reason> {
-    let iso = match ty {
-        SqlType::Boolean => return Err("it is text, not a bare true or false"),
-        SqlType::Timestamp => iso_time::parse_timestamp(text).map(Value::Timestamp),
-        SqlType::Date => iso_time::parse_date(text).map(Value::Date),
-        SqlType::Time => iso_time::parse_time(text).map(Value::Time),
-        _ => return scalar_text::parse(text, ty, arena),
-    };
-    iso.or_else(|| scalar_text::parse(text, ty, arena).ok()).ok_or("it is neither ISO 8601 nor a number in range")
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Quotes {
-    Kept,
-    Dropped,
-}
-
-/// What ksqlDB makes of a value in a STRING column: an object is compact JSON, but an array outside one is `[a, b]`.
-fn write_as_text(scanner: &mut Scanner, quotes: Quotes, out: &mut Vec<u8>) -> Result<()> {
+/// A value in a STRING column stays JSON. As in ksqlDB, an object is compact, and an array outside one has `, `.
+fn write_as_text(scanner: &mut Scanner, comma: &[u8], out: &mut Vec<u8>) -> Result<()> {
     let first = scanner.peek();
-    let (close, quotes) = match first {
-        b'{' => (b'}', Quotes::Kept),
-        b'[' => (b']', quotes),
-        b'"' if quotes == Quotes::Kept => return scanner.string().map(|text| write_string(text, out)),
-        b'"' => return scanner.string().map(|text| out.extend_from_slice(text.as_bytes())),
+    let (close, comma) = match first {
+        b'{' => (b'}', &b","[..]),
+        b'[' => (b']', comma),
+        b'"' => return scanner.string().map(|text| write_string(text, out)),
         _ => {
             let start = scanner.at;
             return scanner.skip().map(|()| out.extend_from_slice(scanner.since(start).as_bytes()));
@@ -330,13 +361,13 @@ fn write_as_text(scanner: &mut Scanner, quotes: Quotes, out: &mut Vec<u8>) -> Re
     let mut index = 0;
     while scanner.has_item(index, close)? {
         if index > 0 {
-            out.extend_from_slice(if quotes == Quotes::Kept { b"," } else { b", " });
+            out.extend_from_slice(comma);
         }
         if close == b'}' {
             write_string(scanner.name()?, out);
             out.push(b':');
         }
-        write_as_text(scanner, quotes, out)?;
+        write_as_text(scanner, comma, out)?;
         index += 1;
     }
     out.push(close);

@@ -1,9 +1,10 @@
 //! Writes compact JSON, with the bytes that ksqlDB writes.
 
+use freshet_types::calendar::{IsoDate, IsoTime, IsoTimestamp};
 use freshet_types::{Field, SqlType, Value};
 
 use super::runs::plain_length;
-use crate::{CodecError, Encoder, Layout, Presence, iso_time, scalar_text};
+use crate::{CodecError, Encoder, Layout, Presence, scalar_text};
 
 pub(crate) struct JsonEncoder {
     shape: Shape,
@@ -103,10 +104,14 @@ impl Shape {
             Value::String(text) => write_string(text, out),
             Value::Bytes(_) => quoted(out, |out| scalar_text::write(value, out)),
             Value::Double(number) if !number.is_finite() => quoted(out, |out| scalar_text::write(value, out)),
-            Value::Date(days) if times == Times::Text => quoted(out, |out| iso_time::write_date(days.into(), out)),
-            Value::Time(millis) if times == Times::Text => quoted(out, |out| iso_time::write_time(millis.into(), out)),
+            Value::Date(days) if times == Times::Text => {
+                quoted(out, |out| scalar_text::display(IsoDate(days.into()), out))
+            }
+            Value::Time(millis) if times == Times::Text => {
+                quoted(out, |out| scalar_text::display(IsoTime(millis.into()), out))
+            }
             Value::Timestamp(millis) if times == Times::Text => {
-                quoted(out, |out| iso_time::write_timestamp(millis, out))
+                quoted(out, |out| scalar_text::display(IsoTimestamp(millis), out))
             }
             Value::Struct(values) => self.write_struct(values, times, out),
             Value::Array(items) => self.write_array(items, times, out),

@@ -14,8 +14,8 @@ use super::scanner::Scanner;
 const MAX_PREDICTIONS: usize = 1024;
 const MAX_LEAD_IN: usize = 256;
 
-/// How well a name matched. Of several names for one field, the last exact one wins, or else the first.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How well a name matched. Of several names for one field, the last exact one wins, or else the last.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Match {
     UpperCased,
     Exact,

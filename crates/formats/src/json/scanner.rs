@@ -5,6 +5,7 @@ use freshet_types::{Arena, ArenaString};
 
 use super::fault::{Fault, Result};
 use super::runs::{leading_digits, plain_length};
+use crate::error::{LONE_CR, excerpt};
 
 pub(super) struct Scanner<'a> {
     text: &'a str,
@@ -47,8 +48,31 @@ impl<'a> Scanner<'a> {
     #[cold]
     pub fn expected(&self, what: &str) -> Box<Fault> {
         let problem = match self.text.get(self.at..).and_then(|rest| rest.chars().next()) {
+            Some(_) if self.rest().starts_with(b"NaN") || self.rest().starts_with(b"Infinity") => {
+                "JSON has no bare NaN or Infinity: write it in quotes, or write null".to_owned()
+            }
             Some(found) => format!("expected {what}, found {found:?}"),
             None => format!("expected {what}, but the record ends"),
+        };
+        Box::new(Fault::Syntax { problem, at: self.at })
+    }
+
+    /// A second value would be lost.
+    #[inline]
+    pub fn end(&mut self) -> Result<()> {
+        let start = self.at;
+        self.peek();
+        if self.rest().is_empty() { Ok(()) } else { Err(self.more_follows(start)) }
+    }
+
+    #[cold]
+    fn more_follows(&self, start: usize) -> Box<Fault> {
+        let problem = match self.since(start) {
+            space if space.contains('\r') && !space.contains('\n') => LONE_CR.to_owned(),
+            _ => format!(
+                "{:?} follows the end of the value, and a record holds only one",
+                excerpt(&self.text[self.at..])
+            ),
         };
         Box::new(Fault::Syntax { problem, at: self.at })
     }
@@ -164,11 +188,12 @@ impl<'a> Scanner<'a> {
         digits.iter().try_fold(0, |sum, &digit| Some(sum << 4 | char::from(digit).to_digit(16)? as u16))
     }
 
-    /// Moves past a number. Returns its low 64 bits if it is written with no fraction or exponent.
+    /// Moves past a number. Returns it if it has no fraction or exponent, and too few digits to overflow.
     #[inline]
     pub fn number(&mut self) -> Result<Option<i64>> {
         let negative = self.byte() == b'-';
         self.at += usize::from(negative);
+        let start = self.at;
         let magnitude = if self.byte() == b'0' {
             self.at += 1;
             0
@@ -185,7 +210,11 @@ impl<'a> Scanner<'a> {
             self.at += usize::from(matches!(self.byte(), b'+' | b'-'));
             self.digits()?;
         }
-        Ok((self.at == end_of_whole).then_some(if negative { magnitude.wrapping_neg() } else { magnitude }))
+        Ok((self.at == end_of_whole && self.at - start <= 18).then_some(if negative {
+            magnitude.wrapping_neg()
+        } else {
+            magnitude
+        }))
     }
 
     #[inline]

@@ -1,12 +1,13 @@
 //! Reads Protobuf straight into a row, by a plan made for one message type and one list of columns.
 
-use freshet_types::{Arena, ArenaVec, Field, SqlType, Value};
+use freshet_types::{Arena, ArenaVec, Decimal, Field, SqlType, Value, calendar, text};
+use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
 
 use super::model::{Count, DELIMITED, EIGHT_BYTES, FOUR_BYTES, Item, Member, Message, Place, Scalar, VARINT};
 use crate::binary::{Result, read_varint, read_zigzag, take, take_array};
-use crate::mapping::{Coercion, entry_fields, map_of, read_decimal, within};
-use crate::scalar_text::{lossy_text, time_of_day};
-use crate::{CodecError, Decoder, Presence, iso_time};
+use crate::mapping::{Coercion, entry_fields, map_of, narrow, read_decimal, within};
+use crate::scalar_text::utf8;
+use crate::{CodecError, Decoder, Presence};
 
 /// Field numbers below this are found by index, and the others by search.
 const DENSE_NUMBERS: u32 = 256;
@@ -53,6 +54,8 @@ struct Held<'p, 'a> {
 enum Step {
     Scalar(Scalar, Coercion),
     Message(Plan),
+    /// Gives JSON text.
+    Json(MessageDescriptor),
     Mismatch(String),
     Ignore,
 }
@@ -240,7 +243,18 @@ impl Step {
 
     fn new(item: &Item, ty: &SqlType) -> Option<Step> {
         match (item, ty) {
-            (Item::Scalar(scalar, from), _) => Some(Step::Scalar(scalar.clone(), Coercion::between(from, ty)?)),
+            (Item::Scalar(scalar, from), _) => {
+                let coercion = Coercion::for_reading(from, ty)?;
+                // The upper half of such numbers come as decimals, which a BIGINT must refuse.
+                let is_checked = coercion == Coercion::Keep && scalar.is_unsigned_64();
+                Some(Step::Scalar(scalar.clone(), if is_checked { Coercion::BigInt } else { coercion }))
+            }
+            (Item::Message(Message { descriptor, .. }) | Item::Recursive(descriptor), SqlType::String) => {
+                Some(Step::Json(descriptor.clone()))
+            }
+            (Item::Recursive(descriptor), SqlType::Struct(_)) => {
+                Step::new(&Item::Message(Message::new(descriptor).ok()?), ty)
+            }
             (Item::Message(message), SqlType::Struct(fields)) => {
                 Some(Step::Message(Plan::new(message, fields, &vec![true; fields.len()])))
             }
@@ -251,9 +265,10 @@ impl Step {
     /// Whether it can refuse bytes that skipping accepts. Such a step runs even when its column is not wanted.
     fn can_refuse(&self) -> bool {
         match self {
-            Step::Scalar(Scalar::String | Scalar::Bytes, _) | Step::Ignore => false,
+            Step::Scalar(Scalar::Bytes, _) | Step::Ignore => false,
+            Step::Scalar(Scalar::Int32 | Scalar::Uint32 | Scalar::Sint32, _) => true,
             Step::Scalar(scalar, coercion) => scalar.wire_type() == DELIMITED || coercion.can_fail(),
-            Step::Message(_) | Step::Mismatch(_) => true,
+            Step::Message(_) | Step::Json(_) | Step::Mismatch(_) => true,
         }
     }
 
@@ -261,7 +276,7 @@ impl Step {
     fn read<'a>(&self, input: &mut &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
         match self {
             Step::Scalar(scalar, coercion) => coercion.apply(read_scalar(scalar, input, arena)?, arena),
-            Step::Message(_) => self.read_message(delimited(input)?, arena),
+            Step::Message(_) | Step::Json(_) => self.read_message(delimited(input)?, arena),
             Step::Mismatch(problem) => Err(problem.clone()),
             Step::Ignore => Ok(Value::Null),
         }
@@ -275,6 +290,7 @@ impl Step {
                 plan.read(contents, arena, fields)?;
                 Ok(Value::Struct(fields))
             }
+            Step::Json(descriptor) => Ok(Value::String(arena.alloc_str(&as_json(descriptor, contents)?))),
             Step::Mismatch(problem) => Err(problem.clone()),
             Step::Ignore => Ok(Value::Null),
         }
@@ -285,17 +301,19 @@ impl Step {
 fn read_scalar<'a>(scalar: &Scalar, input: &mut &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
     Ok(match scalar {
         Scalar::Bool => Value::Boolean(read_varint(input)? != 0),
-        Scalar::Int32 => Value::Int(read_varint(input)? as i32),
+        Scalar::Int32 => Value::Int(narrow(read_varint(input)?.cast_signed())?),
         Scalar::Int64 => Value::BigInt(read_varint(input)?.cast_signed()),
-        Scalar::Uint32 => Value::BigInt((read_varint(input)? as u32).into()),
-        Scalar::Sint32 => Value::Int(read_zigzag(input)? as i32),
+        Scalar::Uint32 => Value::BigInt(narrow::<u32>(read_varint(input)?.cast_signed())?.into()),
+        Scalar::Uint64 => unsigned(read_varint(input)?, arena),
+        Scalar::Sint32 => Value::Int(narrow(read_zigzag(input)?)?),
         Scalar::Sint64 => Value::BigInt(read_zigzag(input)?),
         Scalar::Fixed32 => Value::BigInt(u32::from_le_bytes(take_array(input)?).into()),
         Scalar::Sfixed32 => Value::Int(i32::from_le_bytes(take_array(input)?)),
-        Scalar::Fixed64 => Value::BigInt(i64::from_le_bytes(take_array(input)?)),
+        Scalar::Fixed64 => unsigned(u64::from_le_bytes(take_array(input)?), arena),
+        Scalar::Sfixed64 => Value::BigInt(i64::from_le_bytes(take_array(input)?)),
         Scalar::Float => Value::Double(f32::from_le_bytes(take_array(input)?).into()),
         Scalar::Double => Value::Double(f64::from_le_bytes(take_array(input)?)),
-        Scalar::String => Value::String(lossy_text(delimited(input)?, arena)),
+        Scalar::String => Value::String(utf8(delimited(input)?)?),
         Scalar::Bytes => Value::Bytes(delimited(input)?),
         Scalar::Enum(values) => {
             let number = read_varint(input)? as i32;
@@ -306,6 +324,22 @@ fn read_scalar<'a>(scalar: &Scalar, input: &mut &'a [u8], arena: &'a Arena) -> R
         }
         _ => read_well_known(scalar, delimited(input)?, arena)?,
     })
+}
+
+#[inline]
+fn unsigned(number: u64, arena: &Arena) -> Value<'_> {
+    number.try_into().map_or_else(|_| Value::Decimal(Decimal::from_i128(number.into(), 0, arena)), Value::BigInt)
+}
+
+/// Protobuf's own JSON, with the schema's field names. Sorted, so that equal messages are equal text.
+fn as_json(descriptor: &MessageDescriptor, contents: &[u8]) -> Result<String> {
+    let message = DynamicMessage::decode(descriptor.clone(), contents).map_err(|error| error.to_string())?;
+    let options =
+        SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false).skip_default_fields(false);
+    let mut json =
+        message.serialize_with_options(serde_json::value::Serializer, &options).map_err(|error| error.to_string())?;
+    json.sort_all_objects();
+    Ok(json.to_string())
 }
 
 fn read_well_known<'a>(scalar: &Scalar, mut input: &'a [u8], arena: &'a Arena) -> Result<Value<'a>> {
@@ -333,12 +367,12 @@ fn read_well_known<'a>(scalar: &Scalar, mut input: &'a [u8], arena: &'a Arena) -
         Scalar::Decimal => read_decimal(delimited(&mut first)?, third, arena)?,
         Scalar::Date => {
             let year = read_varint(&mut first)? as i32;
-            let days = iso_time::days_of_date(year.into(), second, third).and_then(|days| days.try_into().ok());
+            let days = calendar::days_of_date(year.into(), second, third).and_then(|days| days.try_into().ok());
             Value::Date(days.ok_or_else(|| format!("{year}-{second}-{third} is not a date"))?)
         }
         Scalar::TimeOfDay => {
             let hours = i64::from(read_varint(&mut first)? as i32);
-            time_of_day(((hours * 60 + second) * 60 + third) * 1000 + fourth / 1_000_000)?
+            Value::Time(text::time_of_day(((hours * 60 + second) * 60 + third) * 1000 + fourth / 1_000_000)?)
         }
         _ => {
             let millis = i128::from(read_varint(&mut first)?.cast_signed()) * 1000 + i128::from(second / 1_000_000);

@@ -1,11 +1,11 @@
 //! Writes a row as Protobuf, by a plan made for one message type.
 
-use freshet_types::{Arena, Field, SqlType, Value};
+use freshet_types::{Arena, Field, SqlType, Value, calendar, text};
 
 use super::model::{Count, DELIMITED, EIGHT_BYTES, FOUR_BYTES, Item, Member, Message, Place, Scalar, VARINT};
 use crate::binary::{Result, write_varint, write_zigzag};
-use crate::mapping::{Coercion, check_all_paired, entry_fields, within};
-use crate::{CodecError, Encoder, Presence, iso_time};
+use crate::mapping::{Coercion, check_all_paired, entry_fields, to_float, within};
+use crate::{CodecError, Encoder, Presence};
 
 pub(crate) struct ProtobufEncoder {
     plan: Plan,
@@ -119,6 +119,7 @@ impl Step {
                 Ok(Step::Scalar(scalar.clone(), Coercion::between(from, to).ok_or_else(mismatch)?))
             }
             (Item::Message(message), SqlType::Struct(fields)) => Plan::new(message, fields).map(Step::Message),
+            (Item::Recursive(_), _) => Err("a recursive field can be read, but not written".to_owned()),
             _ => Err(mismatch()),
         }
     }
@@ -135,9 +136,7 @@ impl Step {
             (Step::Message(plan), Value::Struct(values)) => {
                 write_delimited(out, |out| plan.write(values, scratch, out))
             }
-            (Step::Parsed(scalar, ty), Value::String(text)) => {
-                write_scalar(scalar, crate::scalar_text::parse(text, ty, scratch)?, out)
-            }
+            (Step::Parsed(scalar, ty), Value::String(text)) => write_scalar(scalar, parse_key(text, ty, scratch)?, out),
             // A list cannot hold a null, so it holds the type's default.
             (Step::Scalar(Scalar::Date, _), Value::Null) => write_scalar(&Scalar::Date, Value::Date(0), out),
             (Step::Scalar(scalar, coercion), _) if !value.is_null() => {
@@ -156,6 +155,11 @@ impl Step {
     }
 }
 
+fn parse_key<'a>(key: &'a str, ty: &SqlType, scratch: &'a Arena) -> Result<Value<'a>> {
+    let parsed = text::field(key, ty, scratch).and_then(|key| if key.is_null() { Err("it is blank") } else { Ok(key) });
+    parsed.map_err(|reason| format!("cannot write {:?} as {ty}: {reason}", crate::error::excerpt(key)))
+}
+
 fn write_scalar(scalar: &Scalar, value: Value, out: &mut Vec<u8>) -> Result<()> {
     let unsigned = |number: i64| u32::try_from(number).map_err(|_| format!("{number} does not fit 32 unsigned bits"));
     match (scalar, value) {
@@ -171,9 +175,12 @@ fn write_scalar(scalar: &Scalar, value: Value, out: &mut Vec<u8>) -> Result<()> 
         (Scalar::Uint32, Value::BigInt(number)) => write_varint(unsigned(number)?.into(), out),
         (Scalar::Fixed32, Value::BigInt(number)) => out.extend(unsigned(number)?.to_le_bytes()),
         (Scalar::Sint64, Value::BigInt(number)) => write_zigzag(number, out),
-        (Scalar::Fixed64, Value::BigInt(number)) => out.extend(number.to_le_bytes()),
+        (Scalar::Uint64 | Scalar::Fixed64, Value::BigInt(number @ ..0)) => {
+            return Err(format!("{number} is negative, and the field is unsigned"));
+        }
+        (Scalar::Fixed64 | Scalar::Sfixed64, Value::BigInt(number)) => out.extend(number.to_le_bytes()),
         (_, Value::BigInt(number)) => write_varint(number.cast_unsigned(), out),
-        (Scalar::Float, Value::Double(number)) => out.extend((number as f32).to_le_bytes()),
+        (Scalar::Float, Value::Double(number)) => out.extend(to_float(number)?.to_le_bytes()),
         (_, Value::Double(number)) => out.extend(number.to_le_bytes()),
         (Scalar::Enum(values), Value::String(text)) => {
             let number =
@@ -191,7 +198,7 @@ fn write_scalar(scalar: &Scalar, value: Value, out: &mut Vec<u8>) -> Result<()> 
             write_numbers(&[0, number.digits() as i64, number.scale().into()], out)
         })?,
         (_, Value::Date(days)) => {
-            let (year, month, day) = iso_time::civil_from_days(days.into());
+            let (year, month, day) = calendar::civil_from_days(days.into());
             write_delimited(out, |out| write_numbers(&[year, month, day], out))?;
         }
         (_, Value::Time(millis)) => {

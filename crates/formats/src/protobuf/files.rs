@@ -45,9 +45,19 @@ fn serialized_file(name: &str, text: &str) -> Option<File> {
     File::decode_file_descriptor_proto(bytes.as_slice()).ok()
 }
 
+/// With the places in its text, which tell the messages that are written out.
 pub fn compile(document: &Document) -> Result<FileDescriptor> {
+    compile_file(document, true)
+}
+
+/// The file's descriptor, with no trace of its text.
+pub(crate) fn serialize(document: &Document) -> Result<Vec<u8>> {
+    compile_file(document, false).map(|file| file.encode_to_vec())
+}
+
+fn compile_file(document: &Document, with_places: bool) -> Result<FileDescriptor> {
     let mut compiler = protox::Compiler::with_file_resolver(Imports(document.clone()));
-    compiler.open_file(ROOT).map_err(|error| error.to_string())?;
+    compiler.include_source_info(with_places).open_file(ROOT).map_err(|error| error.to_string())?;
     compiler.descriptor_pool().get_file_by_name(ROOT).ok_or_else(|| "it is empty".to_owned())
 }
 
@@ -64,9 +74,15 @@ pub(crate) fn message_named(file: &FileDescriptor, name: Option<&str>) -> Result
 /// Confluent's indexes count the messages that are written out, not those that a `map` implies.
 fn siblings(file: &FileDescriptor, parent: Option<&MessageDescriptor>) -> Vec<MessageDescriptor> {
     match parent {
-        Some(parent) => parent.child_messages().filter(|message| !message.is_map_entry()).collect(),
+        Some(parent) => parent.child_messages().filter(is_written_out).collect(),
         None => file.messages().collect(),
     }
+}
+
+/// A file that was registered as a descriptor has no text, and all its entries count.
+fn is_written_out(message: &MessageDescriptor) -> bool {
+    let source = message.parent_file_descriptor_proto().source_code_info.as_ref();
+    !message.is_map_entry() || source.is_none_or(|source| source.location.iter().any(|at| at.path == message.path()))
 }
 
 /// `indexes` are a count and that many positions. A count of 0 is short for the first message.

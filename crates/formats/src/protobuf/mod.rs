@@ -11,6 +11,6 @@ mod well_known;
 pub(crate) use decode::ProtobufDecoder;
 pub(crate) use encode::ProtobufEncoder;
 pub use files::compile;
-pub(crate) use files::{message_at, message_named, write_indexes};
+pub(crate) use files::{message_at, message_named, serialize, write_indexes};
 pub(crate) use generate::schema_text;
 pub(crate) use model::Message;

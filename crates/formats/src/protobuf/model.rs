@@ -11,9 +11,12 @@ pub(super) const EIGHT_BYTES: u64 = 1;
 pub(super) const DELIMITED: u64 = 2;
 pub(super) const FOUR_BYTES: u64 = 5;
 
+const JSON_TYPES: [&str; 3] = ["google.protobuf.Struct", "google.protobuf.Value", "google.protobuf.ListValue"];
+
 pub(crate) struct Message {
     /// In order of declaration.
     pub(super) members: Vec<Member>,
+    pub(super) descriptor: MessageDescriptor,
 }
 
 pub(super) struct Member {
@@ -40,6 +43,8 @@ pub(super) enum Item {
     /// With the type that is inferred for it.
     Scalar(Scalar, SqlType),
     Message(Message),
+    /// A message that contains itself, as `google.protobuf.Struct` does. It is inferred as JSON text.
+    Recursive(MessageDescriptor),
 }
 
 /// Whatever holds one SQL scalar, well-known messages included.
@@ -49,11 +54,13 @@ pub(super) enum Scalar {
     Int32,
     Int64,
     Uint32,
+    Uint64,
     Sint32,
     Sint64,
     Fixed32,
     Sfixed32,
     Fixed64,
+    Sfixed64,
     Float,
     Double,
     String,
@@ -70,10 +77,17 @@ impl Scalar {
     pub fn wire_type(&self) -> u64 {
         use Scalar::*;
         match self {
-            Bool | Int32 | Int64 | Uint32 | Sint32 | Sint64 | Enum(_) => VARINT,
-            Fixed64 | Double => EIGHT_BYTES,
+            Bool | Int32 | Int64 | Uint32 | Uint64 | Sint32 | Sint64 | Enum(_) => VARINT,
+            Fixed64 | Sfixed64 | Double => EIGHT_BYTES,
             Fixed32 | Sfixed32 | Float => FOUR_BYTES,
             String | Bytes | Wrapper(_) | Decimal | Date | TimeOfDay | Timestamp => DELIMITED,
+        }
+    }
+
+    pub fn is_unsigned_64(&self) -> bool {
+        match self {
+            Scalar::Wrapper(inner) => inner.is_unsigned_64(),
+            _ => matches!(self, Scalar::Uint64 | Scalar::Fixed64),
         }
     }
 
@@ -102,7 +116,7 @@ impl Message {
         let fields = declared.filter_map(|field| descriptor.get_field(field.number().cast_unsigned()));
         let members = fields.map(|field| Member::new(&field, expansion)).collect::<Result<_>>()?;
         expansion.leave();
-        Ok(Message { members })
+        Ok(Message { members, descriptor: descriptor.clone() })
     }
 
     /// As in Kafka Connect, each `oneof` is a struct, and these come first.
@@ -184,7 +198,7 @@ impl Item {
     pub fn is_message(&self) -> bool {
         match self {
             Item::Scalar(scalar, _) => scalar.is_message(),
-            Item::Message(_) => true,
+            Item::Message(_) | Item::Recursive(_) => true,
         }
     }
 
@@ -196,9 +210,11 @@ impl Item {
             Kind::Sfixed32 => (Scalar::Sfixed32, SqlType::Int),
             Kind::Uint32 => (Scalar::Uint32, SqlType::BigInt),
             Kind::Fixed32 => (Scalar::Fixed32, SqlType::BigInt),
-            Kind::Int64 | Kind::Uint64 => (Scalar::Int64, SqlType::BigInt),
+            Kind::Int64 => (Scalar::Int64, SqlType::BigInt),
+            Kind::Uint64 => (Scalar::Uint64, SqlType::BigInt),
             Kind::Sint64 => (Scalar::Sint64, SqlType::BigInt),
-            Kind::Fixed64 | Kind::Sfixed64 => (Scalar::Fixed64, SqlType::BigInt),
+            Kind::Fixed64 => (Scalar::Fixed64, SqlType::BigInt),
+            Kind::Sfixed64 => (Scalar::Sfixed64, SqlType::BigInt),
             Kind::Float => (Scalar::Float, SqlType::Double),
             Kind::Double => (Scalar::Double, SqlType::Double),
             Kind::String => (Scalar::String, SqlType::String),
@@ -209,6 +225,9 @@ impl Item {
             }
             Kind::Message(message) => match (message.full_name(), message.get_field(1)) {
                 ("google.protobuf.Timestamp", _) => (Scalar::Timestamp, SqlType::Timestamp),
+                (name, _) if JSON_TYPES.contains(&name) || expansion.is_within(name) => {
+                    return Ok(Item::Recursive(message));
+                }
                 ("google.type.Date", _) => (Scalar::Date, SqlType::Date),
                 ("google.type.TimeOfDay", _) => (Scalar::TimeOfDay, SqlType::Time),
                 ("confluent.type.Decimal", _) => {
@@ -234,6 +253,7 @@ impl Item {
         match self {
             Item::Scalar(_, ty) => ty.clone(),
             Item::Message(message) => SqlType::Struct(message.fields()),
+            Item::Recursive(_) => SqlType::String,
         }
     }
 }

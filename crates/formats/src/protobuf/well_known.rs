@@ -45,13 +45,23 @@ pub(super) const BUILT_IN: &[(&str, &str)] = &[
         "package google.type; enum DayOfWeek { DAY_OF_WEEK_UNSPECIFIED = 0;
            MONDAY = 1; TUESDAY = 2; WEDNESDAY = 3; THURSDAY = 4; FRIDAY = 5; SATURDAY = 6; SUNDAY = 7; }",
     ),
+    ("google/type/decimal.proto", "package google.type; message Decimal { string value = 1; }"),
     (
         "google/type/expr.proto",
         "package google.type;
          message Expr { string expression = 1; string title = 2; string description = 3; string location = 4; }",
     ),
     ("google/type/fraction.proto", "package google.type; message Fraction { int64 numerator = 1; int64 denominator = 2; }"),
+    (
+        "google/type/interval.proto",
+        "package google.type; import 'google/protobuf/timestamp.proto';
+         message Interval { google.protobuf.Timestamp start_time = 1; google.protobuf.Timestamp end_time = 2; }",
+    ),
     ("google/type/latlng.proto", "package google.type; message LatLng { double latitude = 1; double longitude = 2; }"),
+    (
+        "google/type/localized_text.proto",
+        "package google.type; message LocalizedText { string text = 1; string language_code = 2; }",
+    ),
     (
         "google/type/money.proto",
         "package google.type; message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
@@ -61,6 +71,12 @@ pub(super) const BUILT_IN: &[(&str, &str)] = &[
         "package google.type; enum Month { MONTH_UNSPECIFIED = 0;
            JANUARY = 1; FEBRUARY = 2; MARCH = 3; APRIL = 4; MAY = 5; JUNE = 6; JULY = 7; AUGUST = 8; SEPTEMBER = 9;
            OCTOBER = 10; NOVEMBER = 11; DECEMBER = 12; }",
+    ),
+    (
+        "google/type/phone_number.proto",
+        "package google.type; message PhoneNumber {
+           message ShortCode { string region_code = 1; string number = 2; }
+           oneof kind { string e164_number = 1; ShortCode short_code = 2; } string extension = 3; }",
     ),
     (
         "google/type/postal_address.proto",

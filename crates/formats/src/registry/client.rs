@@ -7,6 +7,8 @@ use std::time::Duration;
 use std::{fmt, fs, thread};
 
 use foldhash::HashMap;
+use freshet_oauth::{ClientCredentials, Tokens};
+use freshet_tls::Reloading;
 use freshet_types::root_cause;
 use parking_lot::Mutex;
 use reqwest::blocking::Client;
@@ -40,6 +42,12 @@ pub struct ClientSettings {
     /// The client's certificate and key: PEM, or else PKCS #12.
     pub keystore: Option<PathBuf>,
     pub keystore_password: String,
+    /// Whether tokens come from `oauth`, in place of any `credentials`.
+    pub uses_oauth: bool,
+    pub oauth: ClientCredentials,
+    /// Confluent Cloud needs these two beside a token.
+    pub logical_cluster: Option<String>,
+    pub identity_pool: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -57,11 +65,12 @@ impl fmt::Debug for ClientSettings {
 }
 
 pub struct RegistryClient {
-    http: Client,
+    http: Reloading<Client>,
     urls: Vec<Url>,
     /// Counts failures, and so picks the URL to try.
     failures: AtomicUsize,
     credentials: Option<Credentials>,
+    tokens: Option<Tokens>,
     /// What an id means never changes. What a subject holds does, so that is always asked.
     schemas: Mutex<HashMap<SchemaId, Schema>>,
 }
@@ -80,11 +89,19 @@ impl RegistryClient {
         let urls = settings.urls.split(',').map(parse).collect::<Option<_>>().ok_or_else(|| {
             FormatError::Invalid("each Schema Registry URL must be valid, and start with http:// or https://".into())
         })?;
-        let http = http_client(settings).map_err(|error| {
-            FormatError::Invalid(format!("cannot set up TLS for Schema Registry: {}", root_cause(&*error)))
-        })?;
-        let credentials = settings.credentials.clone();
-        Ok(RegistryClient { http, urls, failures: AtomicUsize::new(0), credentials, schemas: Mutex::default() })
+        let (files, own) = (settings.truststore.iter().chain(&settings.keystore).cloned().collect(), settings.clone());
+        let unusable = |cause| format!("cannot set up the client of Schema Registry: {cause}");
+        let http = Reloading::new(files, move || http_client(&own).map_err(|error| unusable(root_cause(&*error))));
+        let oauth = ClientCredentials { truststore: settings.truststore.clone(), ..settings.oauth.clone() };
+        let tokens = settings.uses_oauth.then(|| oauth.tokens()).transpose();
+        Ok(RegistryClient {
+            http: http.map_err(FormatError::Invalid)?,
+            urls,
+            failures: AtomicUsize::new(0),
+            credentials: settings.credentials.clone(),
+            tokens: tokens.map_err(|cause| FormatError::Invalid(unusable(cause)))?,
+            schemas: Mutex::default(),
+        })
     }
 
     /// `None` when the registry has no such thing.
@@ -119,8 +136,11 @@ impl RegistryClient {
 
         let mut url = base.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
-        let mut request = self.http.request(method, url).header(header::ACCEPT, CONTENT_TYPE);
-        request = match &self.credentials {
+        let token = self.tokens.as_ref().map(Tokens::current).transpose();
+        let token = token.map_err(|cause| unavailable(format!("needs a login: {cause}")))?;
+        self.http.refresh();
+        let mut request = self.http.current().request(method, url).header(header::ACCEPT, CONTENT_TYPE);
+        request = match token.map(|token| Credentials::Bearer(token.value)).as_ref().or(self.credentials.as_ref()) {
             Some(Credentials::Basic(info)) => {
                 let (user, password) = info.split_once(':').unwrap_or((info, ""));
                 request.basic_auth(user, Some(password))
@@ -163,7 +183,13 @@ fn http_client(settings: &ClientSettings) -> Result<Client, Box<dyn Error>> {
             None => Identity::from_pkcs12_der(&bytes, &settings.keystore_password)?,
         });
     }
-    Ok(builder.build()?)
+    let routing =
+        [("target-sr-cluster", &settings.logical_cluster), ("confluent-identity-pool-id", &settings.identity_pool)];
+    let mut headers = header::HeaderMap::new();
+    for (name, value) in routing.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))) {
+        headers.insert(name, value.parse()?);
+    }
+    Ok(builder.default_headers(headers).build()?)
 }
 
 fn understand<'a, T: Deserialize<'a>>(reply: &'a Json) -> Result<T, FormatError> {

@@ -122,8 +122,8 @@ impl Schema {
         if self.language != Language::Protobuf {
             return Ok(self);
         }
-        let file = protobuf::compile(&self.resolve(registry)?).map_err(FormatError::Invalid)?;
-        Ok(Schema { text: BASE64_STANDARD.encode(file.encode_to_vec()), ..self })
+        let file = protobuf::serialize(&self.resolve(registry)?).map_err(FormatError::Invalid)?;
+        Ok(Schema { text: BASE64_STANDARD.encode(file), ..self })
     }
 
     fn import(

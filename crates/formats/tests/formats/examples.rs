@@ -26,6 +26,14 @@ fn json_values_are_coerced() {
     for (ty, given, written) in [
         (Int, r#""-49""#, "-49"),
         (Int, "12.9", "12"),
+        (Int, r#""12.0""#, "12"),
+        (Int, r#"" ""#, "null"),
+        (BigInt, "-9223372036854775808", "-9223372036854775808"),
+        (Boolean, r#""Yes""#, "true"),
+        (Boolean, "0", "false"),
+        (Date, "20240301", "19783"),
+        (Timestamp, "1500.9", "1500"),
+        (String, r#"["a, b",[1,"c"]]"#, r#""[\"a, b\", [1, \"c\"]]""#),
         (BigInt, "1.5e3", "1500"),
         (Double, "10000000", "1.0E7"),
         (Double, r#""NaN""#, r#""NaN""#),
@@ -51,6 +59,7 @@ fn json_names_match_exactly_and_then_in_upper_case() {
     for (given, written) in [
         (r#"{"a":"shadowed","A":1}"#, r#"{"A":1}"#),
         (r#"{"A":1,"a":"shadowed"}"#, r#"{"A":1}"#),
+        (r#"{"a":"replaced","a":2}"#, r#"{"A":2}"#),
         (r#"{"A":1,"\u0041":2}"#, r#"{"A":2}"#),
         ("\u{FEFF} { \"a\" : 1 }\r\n", r#"{"A":1}"#),
         ("{}", r#"{"A":null}"#),
@@ -66,8 +75,11 @@ fn delimited_is_quoted_as_commons_csv_does() {
         ("-1,-2,x", "\"-1\",-2,x"),
         ("\u{FEFF}\"1\" ,,\"a,\"\"b\"\"\"\r\n", "1,,\"a,\"\"b\"\"\""),
         (",2,#x", ",2,\"#x\""),
-        ("1,2,x \nsecond line", "1,2,\"x \""),
+        (" 1,2.0 ,x \n\n", "1,2,\"x \""),
         ("1,2,\"\"", "1,2,"),
+        ("1, 2, \" a,b\"", "1,2,\" a,b\""),
+        ("1, 2,  x", "1,2,x"),
+        ("1,2, x", "1,2,\" x\""),
     ] {
         assert_eq!(rewritten(Format::Delimited, &[SqlType::Int, SqlType::Int, SqlType::String], given), written);
     }
@@ -90,7 +102,21 @@ fn a_bad_record_is_explained() {
         (Format::Json, nested, r#"{"a":{"xs":[1,true]}}"#, "column A->XS[2]: cannot read true as INTEGER"),
         (Format::Json, Decimal { precision: 3, scale: 1 }, r#"{"a":1.25}"#, "too many digits after the point"),
         (Format::Json, Decimal { precision: 3, scale: 1 }, r#"{"a":1e999999999}"#, "too many digits before"),
-        (Format::Json, Date, r#"{"a":"2025-02-29"}"#, "neither ISO 8601 nor a number"),
+        (Format::Json, Date, r#"{"a":"2025-02-29"}"#, "there is no such date"),
+        (Format::Json, Date, r#"{"a":1700000000000}"#, "years 1 to 9999"),
+        (Format::Json, Timestamp, r#"{"a":1709251200123456}"#, "read a finer unit as a BIGINT"),
+        (Format::Json, Int, r#"{"a":"12.9"}"#, "column A: cannot read \"12.9\" as INTEGER: it is not a whole number"),
+        (Format::Json, Int, r#"{"a":2147483648}"#, "out of that type's range"),
+        (Format::Json, BigInt, r#"{"a":18446744073709551617}"#, "out of that type's range"),
+        (Format::Json, Double, r#"{"a":1e999}"#, "out of that type's range"),
+        (Format::Json, Double, r#"{"a":-Infinity}"#, "write it in quotes"),
+        (Format::Json, Int, r#"{"a":1} x"#, "follows the end of the value"),
+        (Format::Delimited, Int, "1\n2", "another line follows it"),
+        (Format::Delimited, Int, "\"1\"\r2", "lone carriage return"),
+        (Format::Delimited, Int, "a", "it is a header row"),
+        (Format::Delimited, Timestamp, "46083.5", "not a whole number"),
+        (Format::Json, Int, " ", "it is empty"),
+        (Format::Delimited, Boolean, "maybe", "column A: cannot read \"maybe\" as BOOLEAN"),
         (Format::Json, Int, r#"{"a":1"#, "at byte 6: expected ',' or '}', but the record ends"),
         (Format::Json, Int, "1,oslo", "look like DELIMITED"),
         (Format::Json, Int, "\0\0\0\0\x01\x02\x04\x06\x08", "look like AVRO"),
@@ -141,4 +167,16 @@ fn declarations_that_cannot_work_are_refused() {
         ["TAB", "|", "", " ", "||"].map(|text| parse_delimiter(text).ok()),
         [Some('\t'), Some('|'), None, None, None]
     );
+}
+
+#[test]
+fn the_end_of_a_quoted_field_that_was_cut_at_its_line_break_is_explained() {
+    assert!(rewritten(Format::Delimited, &[SqlType::Int, SqlType::String], "second\"").contains("line breaks"));
+}
+
+#[test]
+fn text_that_is_not_utf8_is_refused() {
+    for format in [Format::Json, Format::Delimited, Format::Kafka] {
+        assert!(rewritten(format, &[SqlType::String], b"Troms\xF8").contains("not UTF-8"), "{format}");
+    }
 }

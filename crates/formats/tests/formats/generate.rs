@@ -1,6 +1,7 @@
 //! Random types, values and damage.
 
 use freshet_types::bigdecimal::num_bigint::BigInt;
+use freshet_types::calendar::{DATES, TIMESTAMPS};
 use freshet_types::{Arena, Decimal, Field, SqlType, Value};
 use rand::prelude::*;
 
@@ -56,9 +57,9 @@ pub fn value<'a>(rng: &mut StdRng, ty: &SqlType, shortest: usize, arena: &'a Are
             Value::String(arena.alloc_str(&(0..length).map(|_| pick(rng, &alphabet)).collect::<String>()))
         }
         SqlType::Bytes => Value::Bytes(arena.alloc_slice_fill_with(length, |_| rng.random())),
-        SqlType::Date => Value::Date(number as i32),
+        SqlType::Date => Value::Date((number % DATES.end()).max(*DATES.start()) as i32),
         SqlType::Time => Value::Time(rng.random_range(0..86_400_000)),
-        SqlType::Timestamp => Value::Timestamp(number),
+        SqlType::Timestamp => Value::Timestamp((number % TIMESTAMPS.end()).max(*TIMESTAMPS.start())),
         SqlType::Array(ty) => Value::Array(arena.alloc_slice_fill_with(count, |_| value(rng, ty, shortest, arena))),
         SqlType::Map(_, ty) => Value::Map(arena.alloc_slice_fill_with(count, |index| {
             (Value::String(["k", "", "\"\n"][index]), value(rng, ty, shortest, arena))

@@ -1,7 +1,9 @@
+mod debezium;
 mod examples;
 mod generate;
 mod harness;
 mod plain_json;
+mod producers;
 mod properties;
 mod registry;
 mod schemas;

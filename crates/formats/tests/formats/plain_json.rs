@@ -2,53 +2,53 @@
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use freshet_types::bigdecimal::num_bigint::BigInt;
 use freshet_types::bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
-use freshet_types::{Arena, Decimal, Field, SqlType, Value};
+use freshet_types::calendar::{DATES, TIMESTAMPS};
+use freshet_types::{Arena, Decimal, Field, SqlType, Value, text as read};
 use serde_json::Value as Json;
 
 pub fn decode<'a>(columns: &[Field], bytes: &[u8], arena: &'a Arena) -> Option<Vec<Value<'a>>> {
-    let json: Json = serde_json::Deserializer::from_str(str::from_utf8(bytes).ok()?).into_iter().next()?.ok()?;
+    let json: Json = serde_json::from_slice(bytes).ok()?;
     fields(columns, &json, arena)
 }
 
 fn fields<'a>(fields: &[Field], json: &Json, arena: &'a Arena) -> Option<Vec<Value<'a>>> {
     let object = json.as_object()?;
     let read = |field: &Field| {
-        let upper_cased = || object.iter().find(|(name, _)| name.to_uppercase() == field.name).map(|(_, json)| json);
+        let upper_cased = || object.iter().rfind(|(name, _)| name.to_uppercase() == field.name).map(|(_, json)| json);
         value(&field.ty, object.get(&field.name).or_else(upper_cased).unwrap_or(&Json::Null), arena)
     };
     fields.iter().map(read).collect()
 }
 
 fn value<'a>(ty: &SqlType, json: &Json, arena: &'a Arena) -> Option<Value<'a>> {
-    let text = || json.as_str().or(json.as_number().map(|number| number.as_str()));
-    let whole = || match json {
-        Json::Number(number) => {
-            let number = number.as_str().parse::<BigDecimal>().ok()?.with_scale_round(0, RoundingMode::Down);
-            Some((number.into_bigint_and_exponent().0 & BigInt::from(u64::MAX)).to_u64()? as i64)
-        }
-        _ => json.as_str()?.parse().ok(),
-    };
-    let int = || if json.is_string() { whole()?.try_into().ok() } else { Some(whole()? as i32) };
+    let text = || json.as_str().map(trim).or(json.as_number().map(|number| number.as_str()));
+    let number = || text().filter(|text| !text.contains('_'))?.parse::<BigDecimal>().ok();
+    let exact = || number().filter(BigDecimal::is_integer)?.to_i64();
+    let whole = || if json.is_string() { exact() } else { number()?.with_scale_round(0, RoundingMode::Down).to_i64() };
+    let is_blank = text() == Some("") && !matches!(ty.base_name(), "STRING" | "BYTES" | "ARRAY" | "MAP" | "STRUCT");
     Some(match ty {
-        _ if json.is_null() => Value::Null,
-        SqlType::Boolean => Value::Boolean(json.as_bool()?),
-        SqlType::Int => Value::Int(int()?),
-        SqlType::Date => Value::Date(int()?),
+        _ if json.is_null() || is_blank => Value::Null,
+        SqlType::Boolean => Value::Boolean(json.as_bool().or_else(|| read::boolean(text()?).ok())?),
+        SqlType::Int => Value::Int(whole()?.try_into().ok()?),
         SqlType::BigInt => Value::BigInt(whole()?),
-        SqlType::Timestamp => Value::Timestamp(whole()?),
+        SqlType::Date => {
+            let days = exact().filter(|days| DATES.contains(days));
+            Value::Date(days.map(|days| days as i32).or_else(|| read::date(text()?).ok())?)
+        }
+        SqlType::Timestamp if number().is_none() => Value::Timestamp(read::timestamp(text()?).ok()?),
+        SqlType::Timestamp => Value::Timestamp(whole().filter(|millis| TIMESTAMPS.contains(millis))?),
+        SqlType::Time if number().is_none() => Value::Time(read::time(text()?).ok()?),
         SqlType::Time => Value::Time(whole().filter(|millis| (0..86_400_000).contains(millis))? as i32),
         SqlType::Double => {
-            let text = text()?.trim_matches(|c| c <= ' ');
-            Value::Double(text.strip_suffix(['d', 'D', 'f', 'F']).unwrap_or(text).parse().ok()?)
+            Value::Double(text()?.parse().ok().filter(|read: &f64| read.is_finite() || number().is_none())?)
         }
         &SqlType::Decimal { precision, scale } => {
-            let number: BigDecimal = text()?.parse().ok()?;
+            let number = number()?;
             let scaled = Decimal::from_big(&number.with_scale(scale.into()), arena);
             (scaled.to_big() == number && scaled.digits() <= precision.into()).then_some(Value::Decimal(scaled))?
         }
-        SqlType::String => Value::String(arena.alloc_str(&as_text(json))),
+        SqlType::String => Value::String(arena.alloc_str(&json.as_str().map_or_else(|| as_text(json), str::to_owned))),
         SqlType::Bytes => {
             let config = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
             let engine = GeneralPurpose::new(&base64::alphabet::STANDARD, config.with_decode_allow_trailing_bits(true));
@@ -69,9 +69,12 @@ fn value<'a>(ty: &SqlType, json: &Json, arena: &'a Arena) -> Option<Value<'a>> {
     })
 }
 
+fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c <= ' ' || c.is_whitespace())
+}
+
 fn as_text(json: &Json) -> String {
     match json {
-        Json::String(text) => text.clone(),
         Json::Array(items) => format!("[{}]", items.iter().map(as_text).collect::<Vec<_>>().join(", ")),
         _ => json.to_string(),
     }

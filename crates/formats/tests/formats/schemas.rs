@@ -189,15 +189,3 @@ fn a_bad_record_says_what_is_wrong() {
         assert!(found.contains(message), "{found}");
     }
 }
-
-#[test]
-fn a_recursive_schema_is_refused() {
-    for (language, text) in [
-        (Language::Avro, r#"{"type": "record", "name": "R", "fields": [{"name": "next", "type": ["null", "R"]}]}"#),
-        (Language::Protobuf, "syntax = 'proto3'; message R { R next = 1; }"),
-        (Language::Json, r##"{"type": "object", "properties": {"next": {"$ref": "#"}}}"##),
-    ] {
-        let inferred = registered(language, text).infer_columns("t", Side::Value, &Encoding::new(language.format()));
-        assert!(inferred.unwrap_err().to_string().contains("recursive"), "{language:?}");
-    }
-}

@@ -7,8 +7,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use freshet_check::{Checked, Checker, Finding, FindingKind, Schemas};
 use freshet_cli::{ScriptFiles, printable};
-use freshet_engine::{Checked, Checker, Finding, FindingKind, Schemas, Settings};
+use freshet_settings::Settings;
 
 use self::report::Report;
 use crate::settings::SettingSources;

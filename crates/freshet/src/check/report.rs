@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::process::ExitCode;
 
-use freshet_engine::{Finding, FindingKind};
+use freshet_check::{Finding, FindingKind};
 
 #[derive(Default)]
 pub struct Report {

@@ -27,9 +27,7 @@ pub(super) fn claim(dir: &Path) -> Result<File> {
             Some(found) if found > VERSION => {
                 return Err(Error::NewerFormat { dir: dir.into(), found, supported: VERSION });
             }
-            // These have fewer forms of chunks, and are otherwise the same.
-            Some(1 | 2) => write_version(&path, &lock).map_err(failed)?,
-            _ => return Err(Error::Storage(format!("{} was not written by Freshet", path.display()))),
+            _ => return Err(Error::Storage(format!("{} was not written by a release of Freshet", path.display()))),
         },
         Err(error) if error.kind() == ErrorKind::NotFound => write_version(&path, &lock).map_err(failed)?,
         Err(error) => return Err(failed(error)),

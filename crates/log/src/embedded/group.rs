@@ -7,7 +7,7 @@ use freshet_types::PartitionId;
 
 use crate::{MemberInfo, TopicPartition, Waker};
 
-/// How long a dropped member's seat is kept. If it were freed at once, a restart would move partitions twice, which can
+/// How long a dropped member stays in the group. If it left at once, a restart would move partitions twice, which can
 /// fail the others' commits and restart them in turn.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -16,7 +16,7 @@ pub(super) type Subscription = BTreeMap<String, u32>;
 
 #[derive(Default)]
 pub(super) struct Group {
-    seats: BTreeMap<String, Seat>,
+    members: BTreeMap<String, GroupMember>,
     joins: u64,
 }
 
@@ -26,16 +26,16 @@ pub(super) struct Ticket {
     join: u64,
 }
 
-struct Seat {
+struct GroupMember {
     join: u64,
     topics: Subscription,
     waker: Waker,
-    share: Vec<TopicPartition>,
+    assignment: Vec<TopicPartition>,
     news: News,
     vacated: Option<Instant>,
 }
 
-/// What has happened to a share since its member last asked.
+/// What has happened to an assignment since its member last asked.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum News {
     None,
@@ -46,9 +46,10 @@ enum News {
 impl Group {
     pub fn join(&mut self, member_id: &str, topics: Subscription, waker: Waker) -> Ticket {
         self.joins += 1;
-        let seat = Seat { join: self.joins, topics, waker, share: Vec::new(), news: News::Gained, vacated: None };
-        let wake = seat.waker.clone();
-        if let Some(earlier) = self.seats.insert(member_id.into(), seat) {
+        let member =
+            GroupMember { join: self.joins, topics, waker, assignment: Vec::new(), news: News::Gained, vacated: None };
+        let wake = member.waker.clone();
+        if let Some(earlier) = self.members.insert(member_id.into(), member) {
             (earlier.waker)();
         }
         self.rebalance();
@@ -56,72 +57,76 @@ impl Group {
         Ticket { member_id: member_id.into(), join: self.joins }
     }
 
-    fn seat(&mut self, ticket: &Ticket) -> Option<&mut Seat> {
-        self.seats.get_mut(&ticket.member_id).filter(|seat| seat.join == ticket.join)
+    fn member(&mut self, ticket: &Ticket) -> Option<&mut GroupMember> {
+        self.members.get_mut(&ticket.member_id).filter(|member| member.join == ticket.join)
     }
 
-    pub fn take_new_share(&mut self, ticket: &Ticket) -> Option<Vec<TopicPartition>> {
-        let seats = self.seats.len();
-        self.seats.retain(|_, seat| seat.vacated.is_none_or(|since| since.elapsed() < SESSION_TIMEOUT));
-        if self.seats.len() < seats {
+    pub fn take_new_assignment(&mut self, ticket: &Ticket) -> Option<Vec<TopicPartition>> {
+        let members = self.members.len();
+        self.members.retain(|_, member| member.vacated.is_none_or(|since| since.elapsed() < SESSION_TIMEOUT));
+        if self.members.len() < members {
             self.rebalance();
         }
-        let seat = self.seat(ticket)?;
-        (std::mem::replace(&mut seat.news, News::None) != News::None).then(|| seat.share.clone())
+        let member = self.member(ticket)?;
+        (std::mem::replace(&mut member.news, News::None) != News::None).then(|| member.assignment.clone())
     }
 
-    /// Whether the member has kept every partition of the share that it last took.
-    pub fn keeps_share(&mut self, ticket: &Ticket) -> bool {
-        self.seat(ticket).is_some_and(|seat| seat.news != News::Lost)
+    /// Whether the member has kept every partition of the assignment that it last took.
+    pub fn keeps_assignment(&mut self, ticket: &Ticket) -> bool {
+        self.member(ticket).is_some_and(|member| member.news != News::Lost)
     }
 
     pub fn vacate(&mut self, ticket: &Ticket) {
-        if let Some(seat) = self.seat(ticket) {
-            seat.vacated = Some(Instant::now());
+        if let Some(member) = self.member(ticket) {
+            member.vacated = Some(Instant::now());
         }
     }
 
     pub fn leave(&mut self, ticket: &Ticket) {
-        if self.seat(ticket).is_some() {
-            self.seats.remove(&ticket.member_id);
+        if self.member(ticket).is_some() {
+            self.members.remove(&ticket.member_id);
             self.rebalance();
         }
     }
 
     pub fn has_live_members(&self) -> bool {
-        self.seats.values().any(|seat| seat.vacated.is_none())
+        self.members.values().any(|member| member.vacated.is_none())
     }
 
     pub fn members(&self, group: &str) -> Vec<MemberInfo> {
-        let live = self.seats.iter().filter(|(_, seat)| seat.vacated.is_none());
-        live.map(|(id, seat)| MemberInfo {
+        let live = self.members.iter().filter(|(_, member)| member.vacated.is_none());
+        live.map(|(id, member)| MemberInfo {
             group: group.to_owned(),
             member_id: id.clone(),
-            partitions: seat.share.clone(),
+            partitions: member.assignment.clone(),
         })
         .collect()
     }
 
     fn rebalance(&mut self) {
-        let shares: Vec<_> = self.seats.iter().map(|(member_id, seat)| self.share_of(member_id, seat)).collect();
-        for (seat, share) in self.seats.values_mut().zip(shares).filter(|(seat, share)| seat.share != *share) {
-            let lost = seat.share.iter().any(|partition| share.binary_search(partition).is_err());
-            seat.news = seat.news.max(if lost { News::Lost } else { News::Gained });
-            seat.share = share;
-            (seat.waker)();
+        let assignments: Vec<_> =
+            self.members.iter().map(|(member_id, member)| self.assignment_of(member_id, member)).collect();
+        for (member, assignment) in
+            self.members.values_mut().zip(assignments).filter(|(member, assignment)| member.assignment != *assignment)
+        {
+            let lost = member.assignment.iter().any(|partition| assignment.binary_search(partition).is_err());
+            member.news = member.news.max(if lost { News::Lost } else { News::Gained });
+            member.assignment = assignment;
+            (member.waker)();
         }
     }
 
     /// Of each topic, its subscribers take consecutive ranges in the order of their ids, the first ones one more.
-    fn share_of(&self, member_id: &str, seat: &Seat) -> Vec<TopicPartition> {
-        let mut share = Vec::new();
-        for (topic, partitions) in &seat.topics {
-            let subscribers = self.seats.iter().filter(|(_, other)| other.topics.contains_key(topic));
+    fn assignment_of(&self, member_id: &str, member: &GroupMember) -> Vec<TopicPartition> {
+        let mut assignment = Vec::new();
+        for (topic, partitions) in &member.topics {
+            let subscribers = self.members.iter().filter(|(_, other)| other.topics.contains_key(topic));
             let count = subscribers.clone().count() as u32;
             let rank = subscribers.take_while(|(id, _)| *id != member_id).count() as u32;
             let start = |rank: u32| rank * (partitions / count) + rank.min(partitions % count);
-            share.extend((start(rank)..start(rank + 1)).map(|index| TopicPartition::new(topic, PartitionId(index))));
+            assignment
+                .extend((start(rank)..start(rank + 1)).map(|index| TopicPartition::new(topic, PartitionId(index))));
         }
-        share
+        assignment
     }
 }

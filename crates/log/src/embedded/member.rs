@@ -1,4 +1,4 @@
-//! A reader and a writer with a seat in a group.
+//! A reader and a writer that are a member of a group.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub(super) struct EmbeddedMember {
     group_name: String,
     group: Arc<Mutex<Group>>,
     ticket: Ticket,
-    share: Vec<TopicPartition>,
+    assignment: Vec<TopicPartition>,
 }
 
 impl EmbeddedMember {
@@ -35,7 +35,7 @@ impl EmbeddedMember {
         let writer = EmbeddedWriter::new(store.clone(), &membership.member_id);
         let ticket = group.lock().join(&membership.member_id, topics, waker.clone());
         let reader = EmbeddedReader::new(store, waker);
-        EmbeddedMember { reader, writer, group_name: membership.group.clone(), group, ticket, share: Vec::new() }
+        EmbeddedMember { reader, writer, group_name: membership.group.clone(), group, ticket, assignment: Vec::new() }
     }
 }
 
@@ -47,7 +47,7 @@ impl Drop for EmbeddedMember {
 
 impl Reader for EmbeddedMember {
     fn open_input(&mut self, partition: &TopicPartition, from: Offset) -> Result<InputId> {
-        check_assigned(&self.share, partition)?;
+        check_assigned(&self.assignment, partition)?;
         self.reader.open_input(partition, from)
     }
 
@@ -78,7 +78,7 @@ impl Writer for EmbeddedMember {
             self.reader.inputs.get(input).map(|(at, input)| (input.topic.clone(), at.partition, offset))
         });
         let offsets = offsets.collect::<Result<Vec<_>>>()?;
-        self.writer.commit_if(Some((&self.group_name, &offsets)), || self.group.lock().keeps_share(&self.ticket))
+        self.writer.commit_if(Some((&self.group_name, &offsets)), || self.group.lock().keeps_assignment(&self.ticket))
     }
 
     fn abort(&mut self) -> Result<()> {
@@ -91,11 +91,11 @@ impl Member for EmbeddedMember {
         if self.writer.is_fenced() {
             return Err(Error::Fenced(self.writer.id.clone()));
         }
-        let Some(share) = self.group.lock().take_new_share(&self.ticket) else { return Ok(None) };
+        let Some(assignment) = self.group.lock().take_new_assignment(&self.ticket) else { return Ok(None) };
         self.reader.inputs.close_all();
         self.writer.abort()?;
-        self.share.clone_from(&share);
-        Ok(Some(share))
+        self.assignment.clone_from(&assignment);
+        Ok(Some(assignment))
     }
 
     fn committed(&mut self, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {

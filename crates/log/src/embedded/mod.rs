@@ -32,7 +32,7 @@ use self::store::Store;
 use self::writer::{EmbeddedWriter, Output};
 use crate::topic_name::check_new_topic;
 use crate::{
-    Bounds, Error, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, TopicInfo,
+    Bounds, Error, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, TopicId, TopicInfo,
     TopicPartition, Waker, Writer,
 };
 
@@ -96,6 +96,10 @@ impl Log for EmbeddedLog {
 
     fn describe_topic(&self, name: &str) -> Result<Option<TopicInfo>> {
         Ok(self.store.topic(name).ok().map(|topic| topic.info()))
+    }
+
+    fn topic_id(&self, name: &str) -> Result<TopicId> {
+        Ok(TopicId(self.store.topic(name)?.description.id.into()))
     }
 
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {

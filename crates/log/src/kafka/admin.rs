@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use freshet_types::{Offset, PartitionId};
 use parking_lot::Mutex;
-use rdkafka::ClientConfig;
 
 use super::failure::{explain, find_partition, find_topic, is_passing, is_unknown_topic, retry};
 use super::native::{Client, Code, Edge, Failure, Outcome};
+use super::settings::Config;
 use super::settings::Role;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
-use crate::{Bounds, Error, MemberInfo, NewTopic, Result, TopicInfo, TopicPartition};
+use crate::{Bounds, Error, MemberInfo, NewTopic, Result, TopicId, TopicInfo, TopicPartition};
 
 pub(super) struct Admin {
     client: Client,
     /// For requests to a group's coordinator, made when first needed. See [`Admin::ask_coordinator`].
     group_client: Mutex<Option<Client>>,
-    config: ClientConfig,
+    config: Config,
     /// How long a crashed member can stay in its group.
     session_timeout: Duration,
 }
@@ -71,6 +71,19 @@ impl Admin {
             Err(Error::UnknownTopic(_)) => Ok(None),
             found => found.map(|(_, info)| Some(info)),
         }
+    }
+
+    pub fn topic_id(&self, name: &str) -> Result<TopicId> {
+        let ask = || retry(REQUEST_TIMEOUT, is_passing, || self.client().topic_id(name));
+        let answer = match ask() {
+            // The broker that answered may not have heard of a new topic yet.
+            Err(failure) if is_unknown_topic(failure.code) => find_topic(&self.client, name).map(|_| ask())?,
+            answer => answer,
+        };
+        answer.map_err(|failure| match is_unknown_topic(failure.code) {
+            true => Error::UnknownTopic(name.to_owned()),
+            false => explain(&self.client, format_args!("describe topic '{name}'"), failure),
+        })
     }
 
     pub fn list_topics(&self) -> Result<Vec<TopicInfo>> {

@@ -1,4 +1,4 @@
-//! How often a seat's client sends a heartbeat, from which it learns of a rebalance.
+//! How often a group's consumer sends a heartbeat, from which it learns of a rebalance.
 
 use std::time::Duration;
 
@@ -9,14 +9,14 @@ use crate::Result;
 const QUICK: Duration = Duration::from_secs(1);
 /// Kafka's own default.
 const SLOW: Duration = Duration::from_secs(3);
-/// Heartbeats are much of an idle server's CPU, so only this many seats have quick ones.
-const QUICK_SEATS: usize = 32;
+/// Heartbeats are much of an idle server's CPU, so only this many consumers have quick ones.
+const QUICK_CONSUMERS: usize = 32;
 
-/// For a new seat, in a process that has `seats` others.
-pub(super) fn interval(settings: &KafkaSettings, seats: usize) -> Result<Duration> {
+/// For a new consumer, in a process that has `consumers` others.
+pub(super) fn interval(settings: &KafkaSettings, consumers: usize) -> Result<Duration> {
     Ok(match settings.duration(Role::Group, "heartbeat.interval.ms")? {
         Some(given) => given,
-        None => (settings.session_timeout()? / 3).min(if seats < QUICK_SEATS { QUICK } else { SLOW }),
+        None => (settings.session_timeout()? / 3).min(if consumers < QUICK_CONSUMERS { QUICK } else { SLOW }),
     })
 }
 
@@ -24,17 +24,17 @@ pub(super) fn interval(settings: &KafkaSettings, seats: usize) -> Result<Duratio
 mod tests {
     use super::*;
 
-    /// With few seats, and with many.
+    /// With few consumers, and with many.
     fn millis(setting: Option<(&str, &str)>) -> [u128; 2] {
         let mut settings = KafkaSettings::new("127.0.0.1:9092");
         if let Some((name, value)) = setting {
             settings.set(name, value).unwrap();
         }
-        [QUICK_SEATS - 1, QUICK_SEATS].map(|seats| interval(&settings, seats).unwrap().as_millis())
+        [QUICK_CONSUMERS - 1, QUICK_CONSUMERS].map(|consumers| interval(&settings, consumers).unwrap().as_millis())
     }
 
     #[test]
-    fn seats_beyond_the_first_few_beat_slowly() {
+    fn consumers_beyond_the_first_few_beat_slowly() {
         assert_eq!(millis(None), [1000, 3000]);
     }
 
@@ -45,7 +45,7 @@ mod tests {
     }
 
     #[test]
-    fn an_interval_that_is_given_holds_for_every_seat() {
+    fn an_interval_that_is_given_holds_for_every_consumer() {
         assert_eq!(millis(Some(("heartbeat.interval.ms", "500"))), [500, 500]);
         assert_eq!(millis(Some(("consumer.heartbeat.interval.ms", "4000"))), [4000, 4000]);
     }

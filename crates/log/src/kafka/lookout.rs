@@ -65,7 +65,7 @@ impl Lookout {
     fn connect(&self) -> Result<Client> {
         let readers_wait = self.settings.duration(Role::Reader, "fetch.wait.max.ms")?.unwrap_or_default();
         let mut config = self.settings.config(Role::Reader)?;
-        config.set("fetch.wait.max.ms", readers_wait.max(SHORTEST_FETCH_WAIT).as_millis().to_string());
+        config.native.set("fetch.wait.max.ms", readers_wait.max(SHORTEST_FETCH_WAIT).as_millis().to_string());
         Client::consumer(&config)
     }
 

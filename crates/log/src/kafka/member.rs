@@ -1,6 +1,6 @@
-//! A reader and a writer with a seat in a consumer group.
+//! A reader and a writer that are a member of a consumer group.
 //!
-//! The group's client only holds the seat and never fetches. So an input starts exactly where its owner says, after its
+//! The group's client only holds the membership and never fetches. So an input starts exactly where its owner says, after its
 //! state is restored, with no pausing, seeking or fetched records to throw away.
 
 use std::collections::HashMap;
@@ -12,7 +12,7 @@ use super::KafkaSettings;
 use super::dormant::Dormant;
 use super::pace::{Pace, Pacing};
 use super::reader::KafkaReader;
-use super::team::{Share, SharedSeat};
+use super::team::{Assignment, SharedConsumer};
 use super::writer::KafkaWriter;
 use crate::inputs::check_assigned;
 use crate::{
@@ -24,10 +24,10 @@ pub(super) struct KafkaMember {
     reader: KafkaReader,
     pace: Pace,
     writer: Dormant<KafkaWriter>,
-    seat: Arc<SharedSeat>,
+    consumer: Arc<SharedConsumer>,
     team: Team,
     /// Its own part of the team's.
-    share: Share,
+    assignment: Assignment,
     /// Where each input was opened or last committed.
     resume_at: HashMap<InputId, Offset>,
 }
@@ -36,7 +36,7 @@ impl KafkaMember {
     pub fn join(
         settings: &KafkaSettings,
         membership: &Membership,
-        (team, seat): (Team, Arc<SharedSeat>),
+        (team, consumer): (Team, Arc<SharedConsumer>),
         pacing: Arc<Pacing>,
         waker: Waker,
     ) -> Result<KafkaMember> {
@@ -45,9 +45,9 @@ impl KafkaMember {
             pace: Pace::new(pacing, waker),
             // This ends the transaction of an earlier holder of the id, before its offsets can be read.
             writer: Dormant::Awake(KafkaWriter::new(settings, &membership.member_id)?),
-            seat,
+            consumer,
             team,
-            share: Share::default(),
+            assignment: Assignment::default(),
             resume_at: HashMap::new(),
         })
     }
@@ -55,7 +55,7 @@ impl KafkaMember {
 
 impl Reader for KafkaMember {
     fn open_input(&mut self, partition: &TopicPartition, from: Offset) -> Result<InputId> {
-        check_assigned(&self.share.partitions, partition)?;
+        check_assigned(&self.assignment.partitions, partition)?;
         let input = self.reader.add_input(partition, from)?;
         self.pace.note_other_inputs(&mut self.reader)?;
         self.resume_at.insert(input, from);
@@ -105,10 +105,10 @@ impl Writer for KafkaMember {
         }
         let named = offsets.iter().map(|&(input, offset)| Ok((self.reader.inputs.get(input)?.0.clone(), offset)));
         let named = named.collect::<Result<Vec<_>>>()?;
-        if let Some(generation) = self.share.generation.clone().filter(|_| !named.is_empty()) {
+        if let Some(generation) = self.assignment.generation.clone().filter(|_| !named.is_empty()) {
             let sent = self.writer.get()?.send_offsets(&named, generation);
             if let Err(Error::Fenced(_)) = sent {
-                self.seat.doubt(self.share.number);
+                self.consumer.doubt(self.assignment.number);
             }
             sent?;
         }
@@ -124,23 +124,23 @@ impl Writer for KafkaMember {
 
 impl Member for KafkaMember {
     fn poll_assignment(&mut self) -> Result<Option<Vec<TopicPartition>>> {
-        let Some(mut share) = self.seat.poll(self.share.number)? else { return Ok(None) };
-        share.partitions.retain(|at| at.partition.0 as usize % self.team.size == self.team.position);
-        self.share = share;
+        let Some(mut assignment) = self.consumer.poll(self.assignment.number)? else { return Ok(None) };
+        assignment.partitions.retain(|at| at.partition.0 as usize % self.team.size == self.team.position);
+        self.assignment = assignment;
         self.reader.inputs.close_all();
         self.pace.note_other_inputs(&mut self.reader)?;
         self.resume_at.clear();
         self.abort()?;
-        Ok(Some(self.share.partitions.clone()))
+        Ok(Some(self.assignment.partitions.clone()))
     }
 
     fn committed(&mut self, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
-        self.seat.committed(partitions)
+        self.consumer.committed(partitions)
     }
 
-    /// The last of a team gives up its seat.
+    /// The last of a team leaves the group.
     fn leave(mut self: Box<Self>) -> Result<()> {
         self.abort()?;
-        Arc::into_inner(self.seat).map_or(Ok(()), SharedSeat::leave)
+        Arc::into_inner(self.consumer).map_or(Ok(()), SharedConsumer::leave)
     }
 }

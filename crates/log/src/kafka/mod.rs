@@ -7,6 +7,7 @@ mod admission;
 mod dormant;
 mod failure;
 mod heartbeat;
+mod login;
 mod lookout;
 mod member;
 mod native;
@@ -28,11 +29,11 @@ use self::member::KafkaMember;
 use self::pace::Pacing;
 use self::reader::KafkaReader;
 pub use self::settings::{KafkaSettings, Understood};
-use self::team::{SharedSeat, Teams};
+use self::team::{SharedConsumer, Teams};
 use self::writer::{KafkaWriter, Sender};
 use crate::topic_name::check_new_topic;
 use crate::{
-    Bounds, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, Team, TopicInfo,
+    Bounds, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, Team, TopicId, TopicInfo,
     TopicPartition, Waker, Writer,
 };
 
@@ -54,6 +55,7 @@ pub struct KafkaLog {
 
 impl KafkaLog {
     pub fn connect(settings: &KafkaSettings) -> Result<KafkaLog> {
+        let settings = &settings.logged_in()?;
         let admin = Arc::new(Admin::new(settings)?);
         let cluster_id = admin.cluster_id()?;
         Ok(KafkaLog {
@@ -83,6 +85,10 @@ impl Log for KafkaLog {
 
     fn describe_topic(&self, name: &str) -> Result<Option<TopicInfo>> {
         self.admin.describe_topic(name)
+    }
+
+    fn topic_id(&self, name: &str) -> Result<TopicId> {
+        self.admin.topic_id(name)
     }
 
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
@@ -129,13 +135,20 @@ impl Log for KafkaLog {
 
     fn join(&self, membership: &Membership, waker: Waker) -> Result<Box<dyn Member>> {
         let alone = Team { id: membership.member_id.clone(), position: 0, size: 1 };
-        let seat = SharedSeat::take(&self.settings, &self.admin, membership, &alone.id, 0)?.waking(waker.clone());
-        Ok(Box::new(KafkaMember::join(&self.settings, membership, (alone, seat), self.pacing.clone(), waker)?))
+        let consumer =
+            SharedConsumer::join(&self.settings, &self.admin, membership, &alone.id, 0)?.waking(waker.clone());
+        Ok(Box::new(KafkaMember::join(&self.settings, membership, (alone, consumer), self.pacing.clone(), waker)?))
     }
 
     fn join_in_team(&self, membership: &Membership, team: &Team, waker: Waker) -> Result<Box<dyn Member>> {
-        let seat = self.teams.seat(&self.settings, &self.admin, membership, team, waker.clone())?;
-        Ok(Box::new(KafkaMember::join(&self.settings, membership, (team.clone(), seat), self.pacing.clone(), waker)?))
+        let consumer = self.teams.consumer(&self.settings, &self.admin, membership, team, waker.clone())?;
+        Ok(Box::new(KafkaMember::join(
+            &self.settings,
+            membership,
+            (team.clone(), consumer),
+            self.pacing.clone(),
+            waker,
+        )?))
     }
 
     fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {

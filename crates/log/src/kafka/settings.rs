@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
+use super::login::{self, Credentials, Login};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,10 +84,14 @@ const DEFAULTS: &[(&[Role], &str, &str)] = &[
 
 enum Meaning {
     Same,
-    Renamed(&'static str),
+    /// A number, under librdkafka's name. Java allows more than librdkafka's range, whose ends then stand in.
+    Number(&'static str, RangeInclusive<i64>),
     /// Its value is rewritten, by `translate`.
     Translated,
 }
+
+const HOUR: i64 = 3_600_000;
+const INT: i64 = i32::MAX as i64;
 
 const SETTINGS: &[(&str, &[Role], Meaning)] = {
     use Meaning::*;
@@ -93,18 +100,17 @@ const SETTINGS: &[(&str, &[Role], Meaning)] = {
         ("client.id", ALL, Same),
         ("client.rack", ALL, Same),
         ("client.dns.lookup", ALL, Same),
-        ("connections.max.idle.ms", ALL, Same),
-        ("metadata.max.age.ms", ALL, Renamed("topic.metadata.refresh.interval.ms")),
-        ("receive.buffer.bytes", ALL, Translated),
-        ("send.buffer.bytes", ALL, Translated),
-        ("reconnect.backoff.ms", ALL, Same),
-        ("reconnect.backoff.max.ms", ALL, Same),
-        ("retry.backoff.ms", ALL, Same),
-        ("retry.backoff.max.ms", ALL, Same),
-        ("socket.connection.setup.timeout.ms", ALL, Same),
+        // For never, Java has -1 and librdkafka 0.
+        ("connections.max.idle.ms", ALL, Number("connections.max.idle.ms", 0..=INT)),
+        ("metadata.max.age.ms", ALL, Number("topic.metadata.refresh.interval.ms", 1000..=HOUR)),
+        ("receive.buffer.bytes", ALL, Number("socket.receive.buffer.bytes", 0..=100_000_000)),
+        ("send.buffer.bytes", ALL, Number("socket.send.buffer.bytes", 0..=100_000_000)),
+        ("reconnect.backoff.ms", ALL, Number("reconnect.backoff.ms", 0..=HOUR)),
+        ("reconnect.backoff.max.ms", ALL, Number("reconnect.backoff.max.ms", 0..=HOUR)),
+        ("retry.backoff.ms", ALL, Number("retry.backoff.ms", 1..=300_000)),
+        ("retry.backoff.max.ms", ALL, Number("retry.backoff.max.ms", 1..=300_000)),
+        ("socket.connection.setup.timeout.ms", ALL, Number("socket.connection.setup.timeout.ms", 1000..=INT)),
         ("security.protocol", ALL, Same),
-        ("sasl.mechanism", ALL, Same),
-        ("sasl.jaas.config", ALL, Translated),
         ("ssl.endpoint.identification.algorithm", ALL, Translated),
         ("ssl.truststore.location", ALL, Translated),
         ("ssl.truststore.certificates", ALL, Translated),
@@ -113,22 +119,23 @@ const SETTINGS: &[(&str, &[Role], Meaning)] = {
         ("ssl.keystore.certificate.chain", ALL, Translated),
         ("ssl.keystore.key", ALL, Translated),
         ("ssl.key.password", ALL, Same),
-        ("batch.size", PRODUCER, Same),
+        ("batch.size", PRODUCER, Number("batch.size", 1..=INT)),
         ("buffer.memory", PRODUCER, Translated),
         ("compression.type", PRODUCER, Same),
-        ("linger.ms", PRODUCER, Same),
-        ("max.in.flight.requests.per.connection", PRODUCER, Same),
-        ("max.request.size", PRODUCER, Renamed("message.max.bytes")),
-        ("request.timeout.ms", PRODUCER, Same),
-        ("transaction.timeout.ms", PRODUCER, Same),
+        ("linger.ms", PRODUCER, Number("linger.ms", 0..=900_000)),
+        // Idempotence allows no more.
+        ("max.in.flight.requests.per.connection", PRODUCER, Number("max.in.flight", 1..=5)),
+        ("max.request.size", PRODUCER, Number("message.max.bytes", 1000..=1_000_000_000)),
+        ("request.timeout.ms", PRODUCER, Number("request.timeout.ms", 1..=900_000)),
+        ("transaction.timeout.ms", PRODUCER, Number("transaction.timeout.ms", 1000..=INT)),
         ("check.crcs", READER, Same),
-        ("fetch.max.bytes", READER, Same),
-        ("fetch.max.wait.ms", READER, Renamed("fetch.wait.max.ms")),
-        ("fetch.min.bytes", READER, Same),
-        ("max.partition.fetch.bytes", READER, Same),
-        ("heartbeat.interval.ms", GROUP, Same),
-        ("max.poll.interval.ms", GROUP, Same),
-        ("session.timeout.ms", GROUP, Same),
+        ("fetch.max.bytes", READER, Number("fetch.max.bytes", 1000..=INT - 512)),
+        ("fetch.max.wait.ms", READER, Number("fetch.wait.max.ms", 0..=300_000)),
+        ("fetch.min.bytes", READER, Number("fetch.min.bytes", 1..=100_000_000)),
+        ("max.partition.fetch.bytes", READER, Number("max.partition.fetch.bytes", 1..=1_000_000_000)),
+        ("heartbeat.interval.ms", GROUP, Number("heartbeat.interval.ms", 1..=HOUR)),
+        ("max.poll.interval.ms", GROUP, Number("max.poll.interval.ms", 1..=24 * HOUR)),
+        ("session.timeout.ms", GROUP, Number("session.timeout.ms", 1..=HOUR)),
     ]
 };
 
@@ -155,9 +162,6 @@ const NO_EFFECT: &[&str] = &[
     "partition.assignment.strategy",
     "partitioner.class",
     "retries",
-    "sasl.client.callback.handler.class",
-    "sasl.kerberos.service.name",
-    "sasl.login.callback.handler.class",
     "ssl.cipher.suites",
     "ssl.enabled.protocols",
     "ssl.protocol",
@@ -171,7 +175,24 @@ type Native = Vec<(&'static str, String)>;
 #[derive(Clone)]
 pub struct KafkaSettings {
     /// By the name given, prefix included.
-    given: BTreeMap<String, Native>,
+    given: BTreeMap<String, Given>,
+    /// Empty until [`KafkaSettings::logged_in`].
+    logins: Vec<(Role, Login, Arc<Credentials>)>,
+}
+
+#[derive(Clone)]
+struct Given {
+    value: String,
+    roles: &'static [Role],
+    /// Empty for the settings of a login, which mean something only together.
+    native: Native,
+}
+
+/// All that one client is made from.
+#[derive(Clone)]
+pub(super) struct Config {
+    pub native: ClientConfig,
+    pub credentials: Option<Arc<Credentials>>,
 }
 
 fn split_prefix(name: &str) -> (Option<&'static [Role]>, &str) {
@@ -180,76 +201,107 @@ fn split_prefix(name: &str) -> (Option<&'static [Role]>, &str) {
 
 impl KafkaSettings {
     pub fn new(bootstrap_servers: &str) -> KafkaSettings {
-        let servers = vec![("bootstrap.servers", bootstrap_servers.to_owned())];
-        KafkaSettings { given: BTreeMap::from([("bootstrap.servers".to_owned(), servers)]) }
+        let (name, value) = ("bootstrap.servers", bootstrap_servers.to_owned());
+        let servers = Given { native: vec![(name, value.clone())], value, roles: ALL };
+        KafkaSettings { given: BTreeMap::from([(name.to_owned(), servers)]), logins: Vec::new() }
     }
 
     /// A name prefixed with `consumer.`, `producer.` or `admin.` applies to those clients only, and wins there.
     pub fn set(&mut self, java_name: &str, value: &str) -> Result<Understood> {
         let (scope, name) = split_prefix(java_name);
-        let Some((name, roles, meaning)) = SETTINGS.iter().find(|setting| setting.0 == name) else {
-            return Ok(match name {
-                _ if IMPLIED.contains(&name) => Understood::Applied,
-                _ if NO_EFFECT.contains(&name) => Understood::NoEffect,
-                _ => Understood::Unknown,
-            });
+        let (roles, native) = match SETTINGS.iter().find(|setting| setting.0 == name) {
+            Some((_, roles, _)) if scope.is_some_and(|scope| !scope.iter().any(|role| roles.contains(role))) => {
+                return Ok(Understood::NoEffect);
+            }
+            Some((name, roles, meaning)) => (*roles, meaning.native(name, value)),
+            None if login::SETTINGS.contains(&name) => (ALL, login::check(name, value).map(|()| Vec::new())),
+            None if IMPLIED.contains(&name) => return Ok(Understood::Applied),
+            None if NO_EFFECT.contains(&name) => return Ok(Understood::NoEffect),
+            None => return Ok(Understood::Unknown),
         };
-        if scope.is_some_and(|scope| !scope.iter().any(|role| roles.contains(role))) {
-            return Ok(Understood::NoEffect);
-        }
         let invalid = |reason| Error::InvalidSetting { name: java_name.into(), reason };
-        let native = match meaning {
-            Meaning::Same => vec![(*name, value.to_owned())],
-            Meaning::Renamed(native_name) => vec![(*native_name, value.to_owned())],
-            Meaning::Translated => translate(name, value).map_err(invalid)?,
-        };
+        let native = native.map_err(invalid)?;
         let config: ClientConfig = native.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
         config.create_native_config().map_err(|error| invalid(reason_of(error)))?;
-        self.given.insert(java_name.into(), native);
+        self.given.insert(java_name.into(), Given { value: value.to_owned(), roles, native });
         Ok(Understood::Applied)
     }
 
     /// Every name that [`KafkaSettings::set`] knows, with no prefix.
     pub fn names() -> Vec<&'static str> {
         let applied = SETTINGS.iter().map(|setting| setting.0);
-        let mut names: Vec<_> = applied.chain(IMPLIED.iter().chain(NO_EFFECT).copied()).collect();
+        let mut names: Vec<_> = applied.chain([login::SETTINGS, IMPLIED, NO_EFFECT].concat()).collect();
         names.sort_unstable();
         names
     }
 
-    pub(super) fn config(&self, role: Role) -> Result<ClientConfig> {
-        let mut config = ClientConfig::new();
+    /// By their names with no prefix.
+    fn given_for(&self, role: Role) -> BTreeMap<&str, &Given> {
+        let mut all: Vec<_> = self.given.iter().map(|(name, given)| (split_prefix(name), given)).collect();
+        all.retain(|((scope, _), given)| given.roles.contains(&role) && scope.unwrap_or(ALL).contains(&role));
+        all.sort_by_key(|((scope, _), _)| scope.is_some());
+        all.into_iter().map(|((_, name), given)| (name, given)).collect()
+    }
+
+    /// These settings, with a first token or ticket for each login that they describe.
+    pub(super) fn logged_in(&self) -> Result<KafkaSettings> {
+        let (failed, mut logins) = (|cause| Error::Kafka { action: "log in to Kafka".into(), cause }, Vec::new());
+        for &role in ALL {
+            let given = self.given_for(role).into_iter().map(|(name, given)| (name, given.value.as_str())).collect();
+            let Some(login) = Login::of(&given).map_err(failed)? else { continue };
+            let credentials = match logins.iter().find(|(_, known, _)| *known == login) {
+                Some((.., credentials)) => Arc::clone(credentials),
+                None => Arc::new(login.clone().make().map_err(failed)?),
+            };
+            logins.push((role, login, credentials));
+        }
+        Ok(KafkaSettings { given: self.given.clone(), logins })
+    }
+
+    pub(super) fn config(&self, role: Role) -> Result<Config> {
+        let credentials = self.logins.iter().find(|(of, ..)| *of == role).map(|(.., credentials)| credentials.clone());
+        let mut native = ClientConfig::new();
         for (_, name, value) in DEFAULTS.iter().filter(|default| default.0.contains(&role)) {
-            config.set(*name, *value);
+            native.set(*name, *value);
         }
-        for prefixed in [false, true] {
-            for (java_name, native) in &self.given {
-                let (scope, name) = split_prefix(java_name);
-                let applies = SETTINGS.iter().any(|setting| setting.0 == name && setting.1.contains(&role));
-                if applies && scope.is_some() == prefixed && scope.unwrap_or(ALL).contains(&role) {
-                    config.extend(native.iter().map(|(name, value)| (name.to_string(), value.clone())));
-                }
-            }
+        let given = self.given_for(role).into_values().flat_map(|given| &given.native);
+        for (name, value) in given.chain(credentials.iter().flat_map(|credentials| &credentials.native)) {
+            native.set(*name, value);
         }
-        let number = |name| config.get(name).and_then(|text| text.trim().parse::<u64>().ok());
-        // The largest record that may be sent must fit in the queue.
-        if let Some((queue, record)) = number("queue.buffering.max.kbytes").zip(number("message.max.bytes")) {
-            config.set("queue.buffering.max.kbytes", queue.max(record.div_ceil(1024)).to_string());
-        }
-        if config.get("bootstrap.servers").is_none_or(|servers| servers.trim().is_empty()) {
+        reconcile(&mut native);
+        if native.get("bootstrap.servers").is_none_or(|servers| servers.trim().is_empty()) {
             let reason = "it is empty; write host:port".into();
             return Err(Error::InvalidSetting { name: "bootstrap.servers".into(), reason });
         }
-        Ok(config)
+        Ok(Config { native, credentials })
     }
 
     pub(super) fn duration(&self, role: Role, name: &str) -> Result<Option<Duration>> {
-        Ok(self.config(role)?.get(name).and_then(|millis| millis.trim().parse().ok()).map(Duration::from_millis))
+        Ok(self.config(role)?.native.get(name).and_then(|millis| millis.trim().parse().ok()).map(Duration::from_millis))
     }
 
     pub(super) fn session_timeout(&self) -> Result<Duration> {
         Ok(self.duration(Role::Group, "session.timeout.ms")?.unwrap_or(super::PATIENCE))
     }
+}
+
+/// librdkafka demands an order of some pairs of settings, where Java takes any.
+fn reconcile(config: &mut ClientConfig) {
+    let mut follow = |name, leader, adjust: fn(Option<u64>, u64) -> u64| {
+        let number = |name| config.get(name).and_then(|text| text.parse().ok());
+        if let Some(value) = number(leader).map(|leader| adjust(number(name), leader)) {
+            config.set(name, value.to_string());
+        }
+    };
+    // The largest record that may be sent must fit in the queue.
+    follow("queue.buffering.max.kbytes", "message.max.bytes", |own, record| {
+        own.unwrap_or(0).max(record.div_ceil(1024))
+    });
+    // A fetch still brings one record that is larger.
+    follow("message.max.bytes", "fetch.max.bytes", |_, fetch| fetch.min(1_000_000));
+    follow("max.poll.interval.ms", "session.timeout.ms", |own, session| own.unwrap_or(300_000).max(session));
+    follow("reconnect.backoff.max.ms", "reconnect.backoff.ms", |own, first| own.unwrap_or(0).max(first));
+    follow("linger.ms", "transaction.timeout.ms", |own, timeout| own.unwrap_or(0).min(timeout / 2));
 }
 
 /// Without the value, which may be a secret.
@@ -260,13 +312,27 @@ pub(super) fn reason_of(error: KafkaError) -> String {
     }
 }
 
+impl Meaning {
+    fn native(&self, name: &'static str, value: &str) -> std::result::Result<Native, String> {
+        match self {
+            Meaning::Same => Ok(vec![(name, value.to_owned())]),
+            Meaning::Number(name, range) => {
+                Ok(vec![(name, number(value)?.clamp(*range.start(), *range.end()).to_string())])
+            }
+            Meaning::Translated => translate(name, value),
+        }
+    }
+}
+
+/// No Java setting takes less than -1.
+fn number(value: &str) -> std::result::Result<i64, String> {
+    value.trim().parse().ok().filter(|&number| number >= -1).ok_or_else(|| "give a whole number, from 0 up".to_owned())
+}
+
 fn translate(name: &str, value: &str) -> std::result::Result<Native, String> {
-    let number = || value.trim().parse::<i64>().map_err(|_| format!("'{value}' is not a whole number"));
     let one = |name, value: &str| Ok(vec![(name, value.to_owned())]);
     match name {
-        "receive.buffer.bytes" => one("socket.receive.buffer.bytes", &number()?.max(0).to_string()),
-        "send.buffer.bytes" => one("socket.send.buffer.bytes", &number()?.max(0).to_string()),
-        "buffer.memory" => one("queue.buffering.max.kbytes", &(number()? / 1024).to_string()),
+        "buffer.memory" => one("queue.buffering.max.kbytes", &(number(value)? / 1024).clamp(1, INT).to_string()),
         "ssl.endpoint.identification.algorithm" => {
             one("ssl.endpoint.identification.algorithm", if value.is_empty() { "none" } else { value })
         }
@@ -285,15 +351,6 @@ fn translate(name: &str, value: &str) -> std::result::Result<Native, String> {
                  keytool -importkeystore -srckeystore {value} -destkeystore keystore.p12 -deststoretype PKCS12"
             )),
         },
-        "sasl.jaas.config" => {
-            let module = value.split_whitespace().next().unwrap_or_default();
-            if !module.ends_with("PlainLoginModule") && !module.ends_with("ScramLoginModule") {
-                return Err("only PlainLoginModule and ScramLoginModule are supported".into());
-            }
-            let mut options = jaas_options(value);
-            let mut option = |name| options.remove(name).ok_or_else(|| format!("it has no {name}=\"...\""));
-            Ok(vec![("sasl.username", option("username")?), ("sasl.password", option("password")?)])
-        }
         _ => unreachable!("{name} is listed as translated"),
     }
 }
@@ -322,34 +379,11 @@ fn restore_pem_lines(pem: &str) -> String {
     parts.collect()
 }
 
-/// The `name="value"` pairs of a JAAS entry. Values may be in either kind of quotes, or in none.
-fn jaas_options(mut entry: &str) -> BTreeMap<&str, String> {
-    let mut options = BTreeMap::new();
-    while let Some((before, after)) = entry.split_once('=') {
-        let mut characters = after.trim_start().chars();
-        let quote = characters.clone().next().filter(|first| matches!(first, '"' | '\''));
-        if quote.is_some() {
-            characters.next();
-        }
-        let mut value = String::new();
-        while let Some(character) = characters.next() {
-            match character {
-                _ if quote.map_or(character == ';' || character.is_whitespace(), |quote| character == quote) => break,
-                '\\' => value.extend(characters.next()),
-                _ => value.push(character),
-            }
-        }
-        options.insert(before.split_whitespace().last().unwrap_or_default(), value);
-        entry = characters.as_str();
-    }
-    options
-}
-
 impl fmt::Debug for KafkaSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = self.given.iter().map(|(name, native)| {
-            let secret = ["password", "jaas.config", "keystore.key"].iter().any(|ending| name.ends_with(ending));
-            (name, if secret { "[hidden]" } else { native[0].1.as_str() })
+        let shown = self.given.iter().map(|(name, given)| {
+            let secret = ["password", "jaas.config", "keystore.key", "secret"].iter().any(|end| name.ends_with(end));
+            (name, if secret { "[hidden]" } else { &given.value })
         });
         f.debug_map().entries(shown).finish()
     }
@@ -358,6 +392,7 @@ impl fmt::Debug for KafkaSettings {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kafka::native::Client;
 
     fn settings(pairs: &[(&str, &str)]) -> KafkaSettings {
         let mut settings = KafkaSettings::new("127.0.0.1:9092");
@@ -371,7 +406,7 @@ mod tests {
     fn a_prefixed_setting_wins_for_its_clients_only() {
         let settings =
             settings(&[("consumer.client.id", "reads"), ("client.id", "any"), ("max.request.size", "2000000")]);
-        let get = |role, name| settings.config(role).unwrap().get(name).map(str::to_owned);
+        let get = |role, name| settings.config(role).unwrap().native.get(name).map(str::to_owned);
         assert_eq!(get(Role::Reader, "client.id").unwrap(), "reads");
         assert_eq!(get(Role::Appender, "message.max.bytes").unwrap(), "2000000");
         assert_eq!(get(Role::Producer, "client.id").unwrap(), "any");
@@ -383,9 +418,13 @@ mod tests {
     fn jaas_gives_credentials_that_are_never_shown() {
         let jaas =
             r#"org.apache.kafka.common.security.scram.ScramLoginModule required username=ann password = "s3=\"c; r";"#;
-        let settings =
-            settings(&[("security.protocol", "SASL_SSL"), ("sasl.jaas.config", jaas), ("ssl.key.password", "s3")]);
-        let config = settings.config(Role::Admin).unwrap();
+        let settings = settings(&[
+            ("security.protocol", "SASL_SSL"),
+            ("sasl.mechanism", "SCRAM-SHA-256"),
+            ("sasl.jaas.config", jaas),
+            ("ssl.key.password", "s3"),
+        ]);
+        let config = settings.logged_in().unwrap().config(Role::Admin).unwrap().native;
         assert_eq!((config.get("sasl.username"), config.get("sasl.password")), (Some("ann"), Some("s3=\"c; r")));
         let shown = format!("{settings:?}");
         assert!(shown.contains("SASL_SSL") && !shown.contains("s3") && !shown.contains("ann"), "{shown}");
@@ -405,13 +444,30 @@ mod tests {
     }
 
     #[test]
+    fn each_number_makes_a_client_at_both_ends_of_javas_range() {
+        let numbers = SETTINGS.iter().filter(|setting| matches!(setting.2, Meaning::Number(..)));
+        for ((name, roles, _), value) in numbers.flat_map(|setting| [(setting, "0"), (setting, "2147483647")]) {
+            for &role in *roles {
+                let mut config = settings(&[(name, value)]).config(role).unwrap();
+                // So that it connects to nothing.
+                config.native.remove("bootstrap.servers");
+                let made = match role {
+                    Role::Reader | Role::Group => Client::consumer(&config),
+                    _ => Client::producer(&config),
+                };
+                assert_eq!(made.err(), None, "{name}={value}");
+            }
+        }
+    }
+
+    #[test]
     fn stores_are_told_by_their_content() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let path = file.path().to_str().unwrap();
         std::fs::write(path, [0xFE, 0xED, 0xFE, 0xED, 0]).unwrap();
         assert!(settings(&[]).set("ssl.keystore.location", path).unwrap_err().to_string().contains("keytool"));
         std::fs::write(path, "-----BEGIN CERTIFICATE-----").unwrap();
-        let config = settings(&[("ssl.truststore.location", path)]).config(Role::Reader).unwrap();
+        let config = settings(&[("ssl.truststore.location", path)]).config(Role::Reader).unwrap().native;
         assert_eq!(config.get("ssl.ca.location"), Some(path));
         assert_eq!(
             restore_pem_lines("-----BEGIN X----- ab cd -----END X-----"),

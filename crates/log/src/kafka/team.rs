@@ -1,6 +1,6 @@
-//! One seat in a consumer group, shared by the members of one process.
+//! One consumer in a consumer group, shared by the members of one process.
 //!
-//! With a seat for each, `range` would give a server with many workers every partition of a small topic.
+//! With a consumer for each, `range` would give a server with many workers every partition of a small topic.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
@@ -11,16 +11,16 @@ use parking_lot::Mutex;
 
 use super::admin::Admin;
 use super::failure::{explain, is_passing, is_unknown_topic, retry};
-use super::native::{Code, Failure, Generation, GroupEvent, Seat};
+use super::native::{Code, Failure, Generation, GroupConsumer, GroupEvent};
 use super::settings::Role;
 use super::writer::is_fenced;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT, heartbeat};
 use crate::{Error, Membership, Result, Team, TopicPartition, Waker};
 
 #[derive(Default)]
-pub(super) struct Teams(Mutex<HashMap<String, Weak<SharedSeat>>>);
+pub(super) struct Teams(Mutex<HashMap<String, Weak<SharedConsumer>>>);
 
-pub(super) struct SharedSeat {
+pub(super) struct SharedConsumer {
     id: String,
     group: String,
     topics: Vec<String>,
@@ -28,19 +28,19 @@ pub(super) struct SharedSeat {
     heartbeat: Duration,
     /// By position in the team.
     wakers: Arc<Mutex<BTreeMap<usize, Waker>>>,
-    state: Mutex<SeatState>,
+    state: Mutex<ConsumerState>,
 }
 
-struct SeatState {
-    seat: Seat,
-    share: Share,
+struct ConsumerState {
+    consumer: GroupConsumer,
+    assignment: Assignment,
     doubted_until: Option<Instant>,
-    /// Why the seat is lost for good.
+    /// Why the consumer is lost for good.
     failure: Option<Error>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Share {
+pub(super) struct Assignment {
     /// Counts the changes.
     pub number: u64,
     pub partitions: Vec<TopicPartition>,
@@ -49,121 +49,139 @@ pub(super) struct Share {
 }
 
 impl Teams {
-    /// The team's seat, which is taken now unless another of its members holds it.
-    pub fn seat(
+    /// The team's consumer, which is made now unless another of its members holds it.
+    pub fn consumer(
         &self,
         settings: &KafkaSettings,
         admin: &Arc<Admin>,
         membership: &Membership,
         team: &Team,
         waker: Waker,
-    ) -> Result<Arc<SharedSeat>> {
+    ) -> Result<Arc<SharedConsumer>> {
         let mut teams = self.0.lock();
-        teams.retain(|_, seat| seat.strong_count() > 0);
-        let held = teams.get(&team.id).and_then(Weak::upgrade).filter(|seat| seat.state.lock().failure.is_none());
-        let seat = held.map_or_else(|| SharedSeat::take(settings, admin, membership, &team.id, teams.len()), Ok)?;
-        seat.wakers.lock().insert(team.position, waker);
-        teams.insert(team.id.clone(), Arc::downgrade(&seat));
-        Ok(seat)
+        teams.retain(|_, consumer| consumer.strong_count() > 0);
+        let held =
+            teams.get(&team.id).and_then(Weak::upgrade).filter(|consumer| consumer.state.lock().failure.is_none());
+        let consumer =
+            held.map_or_else(|| SharedConsumer::join(settings, admin, membership, &team.id, teams.len()), Ok)?;
+        consumer.wakers.lock().insert(team.position, waker);
+        teams.insert(team.id.clone(), Arc::downgrade(&consumer));
+        Ok(consumer)
     }
 }
 
-impl SharedSeat {
-    pub fn take(
+impl SharedConsumer {
+    pub fn join(
         settings: &KafkaSettings,
         admin: &Arc<Admin>,
         membership: &Membership,
         id: &str,
-        other_seats: usize,
-    ) -> Result<Arc<SharedSeat>> {
+        other_consumers: usize,
+    ) -> Result<Arc<SharedConsumer>> {
         let Membership { group, topics, .. } = membership.clone();
         check_topics_exist(admin, &topics)?;
         let mut config = settings.config(Role::Group)?;
-        config.set("group.id", &group).set("group.instance.id", id);
-        let heartbeat = heartbeat::interval(settings, other_seats)?;
-        config.set("heartbeat.interval.ms", heartbeat.as_millis().to_string());
+        config.native.set("group.id", &group).set("group.instance.id", id);
+        let heartbeat = heartbeat::interval(settings, other_consumers)?;
+        config.native.set("heartbeat.interval.ms", heartbeat.as_millis().to_string());
         let wakers = Arc::<Mutex<BTreeMap<usize, Waker>>>::default();
         let to_wake = wakers.clone();
-        let seat = Seat::take(&config, &topics, Arc::new(move || to_wake.lock().values().for_each(|wake| wake())))?;
-        let state = Mutex::new(SeatState { seat, share: Share::default(), doubted_until: None, failure: None });
-        Ok(Arc::new(SharedSeat { id: id.to_owned(), group, topics, admin: admin.clone(), heartbeat, wakers, state }))
+        let consumer =
+            GroupConsumer::join(&config, &topics, Arc::new(move || to_wake.lock().values().for_each(|wake| wake())))?;
+        let state = Mutex::new(ConsumerState {
+            consumer,
+            assignment: Assignment::default(),
+            doubted_until: None,
+            failure: None,
+        });
+        Ok(Arc::new(SharedConsumer {
+            id: id.to_owned(),
+            group,
+            topics,
+            admin: admin.clone(),
+            heartbeat,
+            wakers,
+            state,
+        }))
     }
 
     /// For a team of one.
-    pub fn waking(self: Arc<Self>, waker: Waker) -> Arc<SharedSeat> {
+    pub fn waking(self: Arc<Self>, waker: Waker) -> Arc<SharedConsumer> {
         self.wakers.lock().insert(0, waker);
         self
     }
 
-    /// The team's share, unless it is still the one with the number `known`.
-    pub fn poll(&self, known: u64) -> Result<Option<Share>> {
+    /// The team's assignment, unless it is still the one with the number `known`.
+    pub fn poll(&self, known: u64) -> Result<Option<Assignment>> {
         let state = &mut *self.state.lock();
         while state.failure.is_none()
-            && let Some(event) = state.seat.next_event(Duration::ZERO)
+            && let Some(event) = state.consumer.next_event(Duration::ZERO)
         {
             let (partitions, generation) = match event {
                 GroupEvent::Assigned(partitions, generation) => (partitions, Some(Arc::new(generation))),
                 GroupEvent::Revoked => (Vec::new(), None),
                 GroupEvent::Failed(failure) => {
-                    state.failure = self.tolerate(&state.seat, failure).err();
+                    state.failure = self.tolerate(&state.consumer, failure).err();
                     continue;
                 }
             };
-            (state.share, state.doubted_until) =
-                (Share { number: state.share.number + 1, partitions, generation }, None);
+            (state.assignment, state.doubted_until) =
+                (Assignment { number: state.assignment.number + 1, partitions, generation }, None);
         }
         match &state.failure {
             Some(failure) => Err(failure.clone()),
-            None if state.share.number == known => Ok(None),
-            None => Ok(state.doubted_until.is_none_or(|until| Instant::now() >= until).then(|| state.share.clone())),
+            None if state.assignment.number == known => Ok(None),
+            None => {
+                Ok(state.doubted_until.is_none_or(|until| Instant::now() >= until).then(|| state.assignment.clone()))
+            }
         }
     }
 
     pub fn committed(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
-        let client = self.state.lock().seat.client().clone();
+        let client = self.state.lock().consumer.client().clone();
         let offsets = if partitions.is_empty() {
             Ok(Vec::new())
         } else {
             retry(PATIENCE, is_passing, || client.own_offsets(partitions))
         };
-        // Not through the seat's client, whose events the members are waiting for.
+        // Not through the consumer's client, whose events the members are waiting for.
         offsets
             .map_err(|failure| self.admin.explain(format_args!("read the offsets of group '{}'", self.group), failure))
     }
 
-    /// Keeps members from starting on a share whose commit was refused, until a heartbeat has told whether the
+    /// Keeps members from starting on an assignment whose commit was refused, until a heartbeat has told whether the
     /// group has moved on.
     pub fn doubt(&self, number: u64) {
         let mut state = self.state.lock();
-        if state.share.number == number {
+        if state.assignment.number == number {
             state.doubted_until = Some(Instant::now() + self.heartbeat * 3 / 2);
         }
     }
 
-    /// Closing a static member keeps its seat, but unsubscribing gives it up. A member cannot leave in the middle of a
-    /// rebalance: if one outlasts the wait, the seat is freed by the session timeout instead.
+    /// Closing a static member leaves it in the group, but unsubscribing takes it out. A member cannot leave in the middle of a
+    /// rebalance: if one outlasts the wait, the consumer is removed by the session timeout instead.
     pub fn leave(self) -> Result<()> {
-        let SeatState { seat, share, failure: None, .. } = &*self.state.lock() else { return Ok(()) };
+        let ConsumerState { consumer, assignment, failure: None, .. } = &*self.state.lock() else { return Ok(()) };
         let deadline = Instant::now() + REQUEST_TIMEOUT;
-        let mut joining = share.generation.is_none() && !seat.is_known_to_group();
+        let mut joining = assignment.generation.is_none() && !consumer.is_known_to_group();
         let mut unsubscribed = false;
-        while (joining || seat.is_known_to_group()) && Instant::now() < deadline {
+        while (joining || consumer.is_known_to_group()) && Instant::now() < deadline {
             if !joining && !std::mem::replace(&mut unsubscribed, true) {
-                seat.unsubscribe();
+                consumer.unsubscribe();
             }
-            match seat.next_event(Duration::from_millis(5)) {
-                Some(GroupEvent::Failed(failure)) => self.tolerate(seat, failure)?,
+            match consumer.next_event(Duration::from_millis(5)) {
+                Some(GroupEvent::Failed(failure)) => self.tolerate(consumer, failure)?,
                 Some(_) => joining = false,
                 None => {}
             }
         }
-        seat.close(deadline);
+        consumer.close(deadline);
         Ok(())
     }
 
     /// Fails unless the client will get over `failure` by itself.
-    fn tolerate(&self, seat: &Seat, failure: Failure) -> Result<()> {
-        let (group, client) = (&self.group, seat.client());
+    fn tolerate(&self, consumer: &GroupConsumer, failure: Failure) -> Result<()> {
+        let (group, client) = (&self.group, consumer.client());
         let failure = match client.fatal_failure() {
             Some(fatal) if is_fenced(fatal.code) => return Err(Error::Fenced(self.id.clone())),
             Some(fatal) => fatal,

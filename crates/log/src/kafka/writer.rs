@@ -25,8 +25,8 @@ impl Sender {
     pub fn new(settings: &KafkaSettings, transactional_id: Option<&str>) -> Result<Sender> {
         let mut config = settings.config(if transactional_id.is_some() { Role::Producer } else { Role::Appender })?;
         match transactional_id {
-            Some(id) => config.set("transactional.id", id),
-            None => config.set("message.timeout.ms", PATIENCE.as_millis().to_string()),
+            Some(id) => config.native.set("transactional.id", id),
+            None => config.native.set("message.timeout.ms", PATIENCE.as_millis().to_string()),
         };
         let transactional_id = transactional_id.unwrap_or_default().into();
         Ok(Sender { producer: Producer::new(&config)?, transactional_id, outputs: Vec::new() })

@@ -131,15 +131,15 @@ pub fn fetch_error(reader: &mut dyn Reader, input: InputId) -> Error {
     })
 }
 
-/// Polls until every member has been given a share of `size` partitions.
-pub fn shares<const N: usize>(mut members: [&mut dyn Member; N], size: usize) -> [Vec<TopicPartition>; N] {
-    let mut shares = [const { Vec::new() }; N];
+/// Polls until every member has been given an assignment of `size` partitions.
+pub fn assignments<const N: usize>(mut members: [&mut dyn Member; N], size: usize) -> [Vec<TopicPartition>; N] {
+    let mut assignments = [const { Vec::new() }; N];
     wait_for("the group to settle", || {
-        for (member, share) in members.iter_mut().zip(&mut shares) {
+        for (member, assignment) in members.iter_mut().zip(&mut assignments) {
             if let Some(new) = member.poll_assignment().unwrap() {
-                *share = new;
+                *assignment = new;
             }
         }
-        shares.iter().all(|share| share.len() == size).then(|| shares.clone())
+        assignments.iter().all(|assignment| assignment.len() == size).then(|| assignments.clone())
     })
 }

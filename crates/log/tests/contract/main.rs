@@ -49,7 +49,7 @@ on_both_logs! {
         offsets_commit_with_the_records,
         members_share_partitions_alike_and_take_over,
         a_member_that_lost_its_partitions_cannot_commit,
-        a_restarted_member_takes_its_own_seat,
+        a_restarted_member_keeps_its_assignment,
         only_an_empty_group_is_changed_or_deleted,
         members_can_leave_one_after_another,
     ]

@@ -31,7 +31,7 @@ fn stay_idle(members: &mut [(Box<dyn Member>, [InputId; 2])]) {
 
 fn lone_member(log: &Fixture, name: &str, topics: &[&TopicPartition], waker: Waker) -> Box<dyn Member> {
     let mut member = log.join(&Membership { group: log.name(name), ..log.membership(name, topics) }, waker).unwrap();
-    shares([&mut *member], topics.len());
+    assignments([&mut *member], topics.len());
     member
 }
 

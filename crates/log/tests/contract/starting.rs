@@ -41,11 +41,12 @@ fn embedded_log_of_a_newer_version_is_left_untouched() {
 }
 
 #[test]
-fn embedded_log_of_an_older_version_is_marked_so_that_its_writer_refuses_it() {
+fn embedded_log_of_a_version_that_was_never_released_is_refused_and_left_alone() {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("FORMAT"), "freshet log format 2\n").unwrap();
-    EmbeddedLog::open(dir.path()).unwrap();
-    assert_eq!(fs::read_to_string(dir.path().join("FORMAT")).unwrap(), "freshet log format 3\n");
+    let error = EmbeddedLog::open(dir.path()).err().unwrap().to_string();
+    assert!(error.contains("was not written by a release of Freshet"), "{error}");
+    assert_eq!(fs::read_to_string(dir.path().join("FORMAT")).unwrap(), "freshet log format 2\n");
 }
 
 #[test]

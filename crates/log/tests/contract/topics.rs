@@ -50,10 +50,15 @@ pub fn a_deleted_topic_fails_its_readers_and_frees_its_name(log: &Fixture) {
     let (mut reader, input) = log.open(&at, 0);
     read_until(&mut *reader, input, Offset(2));
 
+    let id = log.topic_id(&at.topic).unwrap();
+    assert_eq!(log.topic_id(&at.topic), Ok(id));
+
     log.delete_topic(&at.topic).unwrap();
+    assert_eq!(log.topic_id(&at.topic), Err(Error::UnknownTopic(at.topic.clone())));
     assert_eq!(log.describe_topic(&at.topic), Ok(None));
     assert_eq!(fetch_error(&mut *reader, input), Error::UnknownTopic(at.topic.clone()));
 
     log.write(&log.topic("t", 2), &["new"]);
     assert_eq!(log.values(&at), ["new"]);
+    assert_ne!(log.topic_id(&at.topic).unwrap(), id);
 }

@@ -1,15 +1,17 @@
 //! The aggregate functions of a query. A group's state is one value for each.
 
-use freshet_expr::{Aggregate, Compiled, compile, compile_aggregate_with};
-use freshet_plan::CollectLimits;
+use freshet_expr::{Aggregate, AggregateOptions, Compiled, EvalError, Replay, RunsOn, compile, compile_aggregate_with};
+use freshet_plan::{CollectLimits, Kind, Operation, QueryPlan, StepId, TallyOf};
 use freshet_sql::{Expr, ExprKind, Literal};
-use freshet_state::{Layout, OrderedId, RegisterId};
+use freshet_state::{OrderedId, RegisterId};
 use freshet_types::codec::Corrupt;
-use freshet_types::{Arena, Field, Timestamp, Value, Window};
+use freshet_types::{Arena, Field, SqlType, Timestamp, Value, Window};
 
-use super::tally::{Tally, TallyOf};
+use super::tally::Tally;
+use crate::ledger::Ledger;
 use crate::operator::Previous;
 use crate::row::joined;
+use crate::step_state::StepState;
 use crate::{Result, Row, Task};
 
 pub(crate) struct Calls {
@@ -17,6 +19,12 @@ pub(crate) struct Calls {
     arrivals: RegisterId,
     pub(super) tallies: Option<OrderedId>,
     previous: Previous,
+    /// Names a group whose result has failed.
+    key_fields: Vec<Field>,
+    /// For a table: the arguments of each function.
+    replays: Vec<Replay>,
+    /// Where those are not exact: for each row, a struct of the arguments of each function that took it.
+    ledger: Option<Ledger>,
 }
 
 enum Function {
@@ -55,12 +63,14 @@ pub(super) struct Group<'a> {
 impl Calls {
     pub fn new(
         calls: &[Expr],
-        columns: &[Field],
         limits: CollectLimits,
         usage: Usage,
         previous: Previous,
-        layout: &mut Layout,
+        state: &mut StepState,
     ) -> freshet_sql::Result<Calls> {
+        let (plan, id) = (state.plan, state.step);
+        let columns = &plan.shape(plan.steps[id].inputs[0]).columns;
+        let runs_on = if usage == Usage::AddsAndRetracts { RunsOn::Table } else { RunsOn::Stream };
         let (mut functions, mut tallies) = (Vec::new(), None);
         for (number, call) in calls.iter().enumerate() {
             if let ExprKind::Call { name, args } = &call.kind
@@ -70,16 +80,40 @@ impl Calls {
                 functions.push(Function::Lag { value: compile(value, columns)?, rows_back: *count as usize });
                 continue;
             }
-            let aggregate = compile_aggregate_with(call, columns, limits)?;
-            functions.push(match TallyOf::needed_by(call, usage) {
+            let aggregate =
+                compile_aggregate_with(call, columns, AggregateOptions { runs_on, limits, rules: plan.rules })?;
+            let tally = TallyOf::needed_by(call, runs_on == RunsOn::Table).filter(|_| usage != Usage::AddsAndMerges);
+            functions.push(match tally {
                 None => Function::Plain(aggregate),
                 Some(of) => {
-                    let store = *tallies.get_or_insert_with(|| layout.add_ordered());
+                    let store = *tallies.get_or_insert_with(|| state.ordered("tallies"));
                     Function::Tallied(aggregate, Tally { of, usage, store, number: number as u32 })
                 }
             });
         }
-        Ok(Calls { functions, arrivals: layout.add_register(), tallies, previous })
+        let replays = Calls::replays(plan, id)?;
+        let ledger = Ledger::unless(replays.iter().all(Replay::is_exact), state);
+        let key_fields = match &plan.steps[id].operation {
+            Operation::Running { partition_by, .. } => {
+                let field = |expr: &Expr| {
+                    Ok(Field::new(expr.to_string(), compile(expr, columns)?.ty().cloned().unwrap_or(SqlType::String)))
+                };
+                partition_by.iter().map(field).collect::<freshet_sql::Result<_>>()?
+            }
+            _ => plan.shape(id).key.clone(),
+        };
+        Ok(Calls { functions, arrivals: state.register("arrivals"), tallies, previous, key_fields, replays, ledger })
+    }
+
+    /// Empty unless the step aggregates a table.
+    pub fn replays(plan: &QueryPlan, id: StepId) -> freshet_sql::Result<Vec<Replay>> {
+        let (step, input) = (&plan.steps[id], plan.shape(plan.steps[id].inputs[0]));
+        match &step.operation {
+            Operation::Aggregate { calls, .. } if input.kind == Kind::Table => {
+                calls.iter().map(|call| Replay::of_arguments(call, &input.columns, plan.rules)).collect()
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     #[inline]
@@ -110,37 +144,91 @@ impl Calls {
         arena: &'a Arena,
         task: &mut Task,
     ) -> Result<()> {
-        for ((function, state), arguments) in self.functions.iter().zip(states).zip(input.arguments) {
-            *state = match (function, *state) {
-                (Function::Plain(aggregate), state) => {
-                    task.or_pass_over(aggregate.add(state, arguments, input.arrival, arena), state)?
-                }
-                (Function::Tallied(_, tally), state) => tally.add(group, state, arguments[0], arena, task)?,
-                (Function::Lag { rows_back, .. }, Value::Array(last)) => {
-                    Value::Array(joined(&last[last.len().saturating_sub(*rows_back)..], arguments, arena))
-                }
-                (Function::Lag { .. }, _) => return Err(Corrupt.into()),
-            };
-        }
-        Ok(())
+        self.add_noting(group, states, input, |_| {}, arena, task)
     }
 
-    pub(super) fn retract<'a>(
+    /// Tells `passed_over` the position of each function that did not take the row.
+    #[inline]
+    fn add_noting<'a>(
         &'a self,
         group: &[u8],
         states: &mut [Value<'a>],
         input: &Input<'a>,
+        mut passed_over: impl FnMut(usize),
         arena: &'a Arena,
         task: &mut Task,
     ) -> Result<()> {
-        for ((function, state), arguments) in self.functions.iter().zip(states).zip(input.arguments) {
-            *state = match function {
-                Function::Plain(aggregate) => task.or_pass_over(aggregate.retract(*state, arguments, arena), *state)?,
-                Function::Tallied(_, tally) => tally.retract(group, *state, arguments[0], arena, task)?,
-                Function::Lag { .. } => unreachable!("only OVER has LAG, and only over a stream"),
-            };
+        for (position, ((function, state), arguments)) in
+            self.functions.iter().zip(states).zip(input.arguments).enumerate()
+        {
+            match (function, *state) {
+                (Function::Plain(aggregate), before) => {
+                    if !task.or_pass_over(state, aggregate.add(before, arguments, input.arrival, arena))? {
+                        passed_over(position);
+                    }
+                }
+                (Function::Tallied(_, tally), before) => {
+                    *state = tally.add(group, before, arguments[0], arena, task)?
+                }
+                (Function::Lag { rows_back, .. }, Value::Array(last)) => {
+                    *state = Value::Array(joined(&last[last.len().saturating_sub(*rows_back)..], arguments, arena));
+                }
+                (Function::Lag { .. }, _) => return Err(Corrupt.into()),
+            }
         }
         Ok(())
+    }
+
+    /// As [`add`](Self::add), for a `row` that may be taken back. `input` is that of its values.
+    #[inline]
+    pub(super) fn accumulate<'a>(
+        &'a self,
+        group: &[u8],
+        states: &mut [Value<'a>],
+        row: &Row,
+        input: &Input<'a>,
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<()> {
+        let Some((ledger, values)) = self.ledger.as_ref().zip(row.values) else {
+            return self.add(group, states, input, arena, task);
+        };
+        let taken = arena.alloc_slice_fill_iter(input.arguments.iter().map(|arguments| Value::Struct(arguments)));
+        self.add_noting(group, states, input, |position| taken[position] = Value::Null, arena, task)?;
+        ledger.push(group, row, values, taken, arena, task)
+    }
+
+    /// Takes back what the row that `row` replaces has brought, if there was one.
+    #[inline]
+    pub(super) fn retract<'a>(
+        &'a self,
+        group: &[u8],
+        states: &mut [Value<'a>],
+        row: &Row<'a>,
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<()> {
+        let Some(replaced) = row.previous else { return Ok(()) };
+        let noted = self.ledger.as_ref().map_or(Ok(None), |ledger| ledger.pop(group, row, replaced, arena, task))?;
+        for (position, (function, state)) in self.functions.iter().zip(states).enumerate() {
+            let arguments = match noted.map(|noted| noted.get(position)) {
+                None => self.replays[position].eval(replaced, arena),
+                Some(Some(Value::Struct(arguments))) => arguments,
+                Some(_) => continue,
+            };
+            match function {
+                Function::Plain(aggregate) => {
+                    task.or_pass_over(state, aggregate.retract(*state, arguments, arena))?;
+                }
+                Function::Tallied(_, tally) => *state = tally.retract(group, *state, arguments[0], arena, task)?,
+                Function::Lag { .. } => unreachable!("only OVER has LAG, and only over a stream"),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
+        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.purge(limit, task))
     }
 
     pub(super) fn merge<'a>(&'a self, states: &mut [Value<'a>], others: &[Value<'a>], arena: &'a Arena) -> Result<()> {
@@ -151,22 +239,26 @@ impl Calls {
         Ok(())
     }
 
-    /// Deletes what is stored for `group` beside its states.
-    pub(super) fn forget(&self, group: &[u8], arena: &Arena, task: &mut Task) -> Result<()> {
-        self.functions.iter().try_for_each(|function| match function {
-            Function::Tallied(_, tally) => tally.forget(group, arena, task),
-            _ => Ok(()),
-        })
+    /// Deletes what is stored for `group` beside its states. False if the task had no room for all of it.
+    pub(super) fn forget(&self, group: &[u8], arena: &Arena, task: &mut Task) -> Result<bool> {
+        for function in &self.functions {
+            if let Function::Tallied(_, tally) = function
+                && !tally.forget(group, arena, task)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
-    /// The `leading` values, and each function's result.
+    /// The `leading` values, and each function's result. One that fails is NULL, and goes to `failed`.
     #[inline]
-    pub(super) fn results_after<'a>(
+    fn results<'a>(
         &'a self,
         leading: [&[Value<'a>]; 2],
         states: &[Value<'a>],
+        mut failed: impl FnMut(EvalError),
         arena: &'a Arena,
-        task: &mut Task,
     ) -> &'a [Value<'a>] {
         let (second_at, results_at) = (leading[0].len(), leading[0].len() + leading[1].len());
         let values = arena.alloc_slice_fill_copy(results_at + states.len(), Value::Null);
@@ -174,7 +266,9 @@ impl Calls {
         values[second_at..results_at].copy_from_slice(leading[1]);
         for ((result, function), &state) in values[results_at..].iter_mut().zip(&self.functions).zip(states) {
             *result = match (function, state) {
-                (Function::Plain(aggregate), _) => task.or_report(aggregate.result(state, arena), Value::Null),
+                (Function::Plain(aggregate), _) => {
+                    aggregate.result(state, arena).map_err(&mut failed).unwrap_or_default()
+                }
                 (Function::Tallied(..), _) => state,
                 (Function::Lag { rows_back, .. }, Value::Array(last)) if last.len() > *rows_back => last[0],
                 (Function::Lag { .. }, _) => Value::Null,
@@ -183,31 +277,32 @@ impl Calls {
         values
     }
 
-    /// The key, the window's bounds, and each function's result.
+    /// The `leading` values, and each function's result for the group with `key`.
     #[inline]
-    fn results<'a>(
+    pub(super) fn results_after<'a>(
         &'a self,
-        group: Group<'a>,
+        leading: [&[Value<'a>]; 2],
+        key: &[Value],
         states: &[Value<'a>],
         arena: &'a Arena,
         task: &mut Task,
     ) -> &'a [Value<'a>] {
-        let bounds = group.window.map(|Window { start, end }| [Value::BigInt(start.0), Value::BigInt(end.0)]);
-        self.results_after([group.key, bounds.as_ref().map_or(&[], |bounds| bounds)], states, arena, task)
+        self.results(leading, states, |error| task.report(error.for_key(key, &self.key_fields)), arena)
     }
 
-    /// The results before a change, if they are needed.
+    /// The results before a change, if they are needed. A failure among them has been reported.
     #[inline]
     pub(super) fn previous<'a>(
         &'a self,
         group: Group<'a>,
         states: &[Value<'a>],
         arena: &'a Arena,
-        task: &mut Task,
     ) -> Option<&'a [Value<'a>]> {
-        (self.previous == Previous::Needed).then(|| self.results(group, states, arena, task))
+        (self.previous == Previous::Needed)
+            .then(|| self.results([group.key, group.bounds().as_slice().as_flattened()], states, drop, arena))
     }
 
+    /// Its values are the key, the window's bounds, and each function's result.
     #[inline]
     pub(super) fn row<'a>(
         &'a self,
@@ -217,7 +312,20 @@ impl Calls {
         arena: &'a Arena,
         task: &mut Task,
     ) -> Row<'a> {
-        let values = Some(self.results(group, states, arena, task));
+        let values = Some(self.results_after(
+            [group.key, group.bounds().as_slice().as_flattened()],
+            group.key,
+            states,
+            arena,
+            task,
+        ));
         Row { key: Some(group.key), window: group.window, time, values, previous: None }
+    }
+}
+
+impl Group<'_> {
+    #[inline]
+    fn bounds(&self) -> Option<[Value<'static>; 2]> {
+        self.window.map(|Window { start, end }| [Value::BigInt(start.0), Value::BigInt(end.0)])
     }
 }

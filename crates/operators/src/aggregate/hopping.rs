@@ -1,13 +1,14 @@
 //! Hopping, tumbling and calendar windows.
 
 use freshet_plan::{Emit, Lookup, Windowing};
-use freshet_state::{KeyedId, Layout};
+use freshet_state::KeyedId;
 use freshet_types::{Millis, Timestamp};
 
 use super::{Calls, Group};
-use crate::operator::{Next, Operator, Side};
+use crate::operator::{Next, Operator, Side, numeric_cursor};
 use crate::row::Timed;
 use crate::segments::Segments;
+use crate::step_state::StepState;
 use crate::stream_time::StreamTime;
 use crate::tiling::Tiling;
 use crate::timers::Timers;
@@ -29,10 +30,11 @@ pub(super) struct Hopping {
 }
 
 impl Hopping {
-    pub fn new(calls: Calls, tiling: Tiling, window: Windowing, layout: &mut Layout) -> Hopping {
+    pub fn new(calls: Calls, tiling: Tiling, window: Windowing, state: &mut StepState) -> Hopping {
         let Windowing { grace, retention, emit, .. } = window;
-        let (windows, segments, stream_time) = (layout.add_keyed(), Segments::new(retention), StreamTime::new(layout));
-        let closing = (emit == Emit::Final).then(|| Timers::new(layout));
+        let (windows, segments, stream_time) =
+            (state.keyed("windows"), Segments::new(retention), StreamTime::new("time", state));
+        let closing = (emit == Emit::Final).then(|| Timers::new("closing", state));
         Hopping {
             calls,
             tiling,
@@ -60,53 +62,74 @@ impl Hopping {
     #[inline]
     fn close(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
         let Some(closing) = &self.closing else { return Ok(None) };
-        closing.fire_due(until, task, |timer, arena, task| {
+        closing.fire_due(until, next, task, |timer, arena, task| {
             let windows = task.state.keyed(self.windows);
             let slot = windows.load(timer.id)?;
             let stored = windows.value(slot).map(|stored| arena.alloc_slice_copy(stored));
             stored.map_or(Ok(()), |stored| self.emit_entry(timer.id, stored, next.using(arena), task))
         })
     }
-}
 
-impl Operator for Hopping {
-    /// Adds the row to each of its windows that is still open: one whose end and grace stream time has not reached.
-    /// A windowed table's row counts at its window's start, and the row that it replaces is taken back.
-    fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
+    /// Adds the row to each of its windows from `first_start` on that is still open: one whose end and grace stream
+    /// time has not reached. A windowed table's row counts in the windows that hold its own window's start, and the
+    /// row that it replaces is taken back.
+    #[inline]
+    fn add<'a>(&'a self, row: Row<'a>, first_start: Timestamp, next: Next<'a>, task: &mut Task) -> Result<()> {
         let (Some(key), arena) = (row.key, next.arena) else { return Ok(()) };
         let (now, key_bytes) = (self.stream_time.observe(row.time, task), task.key_bytes(key, arena));
-        let [replaced, added] = [row.previous, row.values].map(|side| Some(self.calls.input(side?, arena, task)));
+        let added = row.values.map(|values| self.calls.input(values, arena, task));
         let windows = self.tiling.windows_of(row.window.map_or(row.time, |window| window.start));
+        let open = windows.filter(|window| window.start >= first_start && window.end + self.grace > now);
         let mut is_late = true;
-        for window in windows.filter(|window| window.end + self.grace > now) {
-            is_late = false;
-            let group = Group { key, window: Some(window) };
-            let store_key = &*arena.alloc_slice_copy(self.segments.key(key_bytes, window.start, &mut task.buffers.key));
-            let (slot, stored) = task.load(self.windows, store_key, arena)?;
-            let (time, previous, states) = match stored {
-                Some(stored) => {
-                    let previous = self.calls.previous(group, stored.values, arena, task);
-                    replaced
-                        .iter()
-                        .try_for_each(|input| self.calls.retract(store_key, stored.values, input, arena, task))?;
-                    (stored.time.max(row.time), previous, stored.values)
+        next.fan_out(
+            row,
+            open,
+            |window| window.start.0,
+            task,
+            |window, task| {
+                is_late = false;
+                let group = Group { key, window: Some(window) };
+                let store_key =
+                    &*arena.alloc_slice_copy(self.segments.key(key_bytes, window.start, &mut task.buffers.key));
+                let (slot, stored) = task.load(self.windows, store_key, arena)?;
+                let (time, previous, states) = match stored {
+                    Some(stored) => {
+                        let previous = self.calls.previous(group, stored.values, arena);
+                        self.calls.retract(store_key, stored.values, &row, arena, task)?;
+                        (stored.time.max(row.time), previous, stored.values)
+                    }
+                    None if added.is_none() => return Ok(()),
+                    None => {
+                        self.closing
+                            .iter()
+                            .for_each(|timers| timers.set(window.end + self.grace, store_key, b"", task));
+                        (row.time, None, self.calls.initial(arena))
+                    }
+                };
+                added
+                    .iter()
+                    .try_for_each(|input| self.calls.accumulate(store_key, states, &row, input, arena, task))?;
+                task.save(self.windows, slot, time, Some(states));
+                match self.closing {
+                    None => next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task),
+                    Some(_) => Ok(()),
                 }
-                None if added.is_none() => continue,
-                None => {
-                    self.closing.iter().for_each(|timers| timers.set(window.end + self.grace, store_key, b"", task));
-                    (row.time, None, self.calls.initial(arena))
-                }
-            };
-            added.iter().try_for_each(|input| self.calls.add(store_key, states, input, arena, task))?;
-            task.save(self.windows, slot, time, Some(states));
-            if self.closing.is_none() {
-                next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task)?;
-            }
-        }
+            },
+        )?;
         if is_late {
             task.drop_row(Notice::Late)?;
         }
         self.close(now, next, task).map(drop)
+    }
+}
+
+impl Operator for Hopping {
+    fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
+        self.add(row, Timestamp::MIN, next, task)
+    }
+
+    fn resume<'a>(&'a self, row: Row<'a>, _: Side, cursor: &[u8], next: Next<'a>, task: &mut Task) -> Result<()> {
+        self.add(row, Timestamp(numeric_cursor(cursor)?), next, task)
     }
 
     fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
@@ -122,6 +145,7 @@ impl Operator for Hopping {
     }
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
+        self.calls.purge(limit, task)?;
         let until = self.segments.older_than(self.oldest_kept(task), &mut task.buffers.key);
         self.calls.tallies.iter().try_for_each(|&tallies| task.state.ordered(tallies).purge(until, limit))?;
         Ok(task.state.keyed(self.windows).purge(until, limit)?)

@@ -9,25 +9,25 @@ mod tally;
 mod unwindowed;
 
 use freshet_plan::{WindowShape, Windowing};
-use freshet_state::Layout;
 use freshet_types::Millis;
 
 pub(crate) use self::calls::{Calls, Usage};
 use self::calls::{Group, Input};
 pub(crate) use self::running::Running;
 use crate::operator::Operator;
+use crate::step_state::StepState;
 use crate::tiling::Tiling;
 
 pub(crate) fn build(
     calls: Calls,
     window: Option<Windowing>,
     ttl: Option<Millis>,
-    layout: &mut Layout,
+    state: &mut StepState,
 ) -> freshet_sql::Result<Box<dyn Operator>> {
-    let Some(window) = window else { return Ok(Box::new(unwindowed::Unwindowed::new(calls, ttl, layout))) };
+    let Some(window) = window else { return Ok(Box::new(unwindowed::Unwindowed::new(calls, ttl, state))) };
     Ok(match window.shape {
-        WindowShape::Session { gap } => Box::new(session::Session::new(calls, gap, window, layout)),
-        WindowShape::Sliding { size } => Box::new(sliding::Sliding::new(calls, size, window, layout)),
-        shape => Box::new(hopping::Hopping::new(calls, Tiling::of(shape)?, window, layout)),
+        WindowShape::Session { gap } => Box::new(session::SessionWindows::new(calls, gap, window, state)),
+        WindowShape::Sliding { size } => Box::new(sliding::Sliding::new(calls, size, window, state)),
+        shape => Box::new(hopping::Hopping::new(calls, Tiling::of(shape)?, window, state)),
     })
 }

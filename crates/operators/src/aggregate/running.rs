@@ -16,12 +16,15 @@ pub(crate) struct Running {
 impl Operator for Running {
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
         let (Some(values), arena) = (row.values, next.arena) else { return next.emit(row, task) };
-        let key = task.eval_all(&self.partition_by, values, arena);
-        let key = task.key_bytes(key, arena);
+        let partition = task.eval_all(&self.partition_by, values, arena);
+        let key = task.key_bytes(partition, arena);
         let (slot, stored) = task.load(self.partitions, key, arena)?;
         let states = stored.map_or_else(|| self.calls.initial(arena), |stored| stored.values);
         self.calls.add(key, states, &self.calls.input(values, arena, task), arena, task)?;
         task.save(self.partitions, slot, row.time, Some(states));
-        next.emit(Row { values: Some(self.calls.results_after([values, &[]], states, arena, task)), ..row }, task)
+        next.emit(
+            Row { values: Some(self.calls.results_after([values, &[]], partition, states, arena, task)), ..row },
+            task,
+        )
     }
 }

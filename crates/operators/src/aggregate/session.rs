@@ -3,7 +3,6 @@
 use std::ops::ControlFlow;
 
 use freshet_plan::{Emit, Lookup, Windowing};
-use freshet_state::Layout;
 use freshet_types::codec::Corrupt;
 use freshet_types::key_codec::{read_i64, time_key};
 use freshet_types::{Arena, ArenaVec, Millis, Timestamp, Value, Window};
@@ -11,12 +10,13 @@ use freshet_types::{Arena, ArenaVec, Millis, Timestamp, Value, Window};
 use super::{Calls, Group};
 use crate::operator::{Next, Operator, Side};
 use crate::row::{Timed, joined};
+use crate::step_state::StepState;
 use crate::stream_time::StreamTime;
 use crate::timelines::Timelines;
 use crate::timers::Timers;
 use crate::{Notice, Result, Row, Task, Waiting};
 
-pub(super) struct Session {
+pub(super) struct SessionWindows {
     calls: Calls,
     gap: Millis,
     grace: Millis,
@@ -27,12 +27,12 @@ pub(super) struct Session {
     closing: Option<Timers>,
 }
 
-impl Session {
-    pub fn new(calls: Calls, gap: Millis, window: Windowing, layout: &mut Layout) -> Session {
+impl SessionWindows {
+    pub fn new(calls: Calls, gap: Millis, window: Windowing, state: &mut StepState) -> SessionWindows {
         let Windowing { grace, retention, emit, .. } = window;
-        let (sessions, stream_time) = (Timelines::new(retention, layout), StreamTime::new(layout));
-        let closing = (emit == Emit::Final).then(|| Timers::new(layout));
-        Session { calls, gap, grace, sessions, stream_time, closing }
+        let (sessions, stream_time) = (Timelines::new(retention, "sessions", state), StreamTime::new("time", state));
+        let closing = (emit == Emit::Final).then(|| Timers::new("closing", state));
+        SessionWindows { calls, gap, grace, sessions, stream_time, closing }
     }
 
     fn closes_at(&self, end: Timestamp) -> Timestamp {
@@ -88,7 +88,7 @@ impl Session {
     }
 }
 
-impl Operator for Session {
+impl Operator for SessionWindows {
     /// Merges the row and the sessions that it touches into one. Each of those is deleted with a tombstone.
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
         let (Some(key), Some(values), arena) = (row.key, row.values, next.arena) else { return Ok(()) };
@@ -111,7 +111,7 @@ impl Operator for Session {
         for &(window, old_states) in &touching {
             self.calls.merge(states, old_states, arena)?;
             task.state.ordered(self.sessions.store).group(key_bytes).delete(&time_key(window.end));
-            let previous = self.calls.previous(Group { key, window: Some(window) }, old_states, arena, task);
+            let previous = self.calls.previous(Group { key, window: Some(window) }, old_states, arena);
             match &self.closing {
                 Some(timers) => timers.cancel(self.closes_at(window.end), timer_id(window.end), task),
                 // As in ksqlDB, only a session of one instant is updated in place, even when the bounds stay.

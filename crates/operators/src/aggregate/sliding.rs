@@ -2,7 +2,6 @@
 //! falls into that. Both bounds are inclusive, and no window starts before 1970.
 
 use freshet_plan::{Emit, Lookup, Windowing};
-use freshet_state::Layout;
 use freshet_types::codec::{Corrupt, read_row, write_row};
 use freshet_types::key_codec::{read_i64, time_key};
 use freshet_types::{Arena, ArenaVec, Millis, Timestamp, Value, Window};
@@ -10,6 +9,7 @@ use freshet_types::{Arena, ArenaVec, Millis, Timestamp, Value, Window};
 use super::{Calls, Group, Input};
 use crate::operator::{Next, Operator, Side};
 use crate::row::{Timed, joined};
+use crate::step_state::StepState;
 use crate::stream_time::StreamTime;
 use crate::timelines::{Timelines, numbered};
 use crate::timers::Timers;
@@ -34,10 +34,12 @@ pub(super) struct Sliding {
 type Key<'a> = (&'a [Value<'a>], &'a [u8]);
 
 impl Sliding {
-    pub fn new(calls: Calls, size: Millis, window: Windowing, layout: &mut Layout) -> Sliding {
+    pub fn new(calls: Calls, size: Millis, window: Windowing, state: &mut StepState) -> Sliding {
         let Windowing { grace, retention, emit, .. } = window;
-        let (rows, windows) = (Timelines::new(size + grace + TICK, layout), Timelines::new(retention, layout));
-        let (stream_time, closing) = (StreamTime::new(layout), (emit == Emit::Final).then(|| Timers::new(layout)));
+        let (rows, windows) =
+            (Timelines::new(size + grace + TICK, "rows", state), Timelines::new(retention, "windows", state));
+        let (stream_time, closing) =
+            (StreamTime::new("time", state), (emit == Emit::Final).then(|| Timers::new("closing", state)));
         Sliding { calls, size, grace, rows, windows, stream_time, closing }
     }
 
@@ -124,7 +126,7 @@ impl Operator for Sliding {
         let holding = self.windows.within(key.1, own_start.max(first_open)..=row.time, arena, task)?;
         for (start, stored) in holding.iter_mut().rev() {
             let (start, stored) = (Timestamp(read_i64(start)?), Timed::read(stored, arena)?);
-            let previous = self.calls.previous(self.group(key.0, start), stored.values, arena, task);
+            let previous = self.calls.previous(self.group(key.0, start), stored.values, arena);
             self.calls.add(key.1, stored.values, &input, arena, task)?;
             self.save(key, start, Timed { time: stored.time.max(row.time), ..stored }, previous, next, task)?;
         }

@@ -1,8 +1,7 @@
 //! Aggregates that need every value of their group: `COUNT(DISTINCT x)`, and `MIN` and `MAX` where rows are taken
 //! back. The values are entries of a store, so a row costs the same however many there are.
 
-use freshet_expr::distinct_argument;
-use freshet_sql::{Expr, ExprKind};
+use freshet_plan::TallyOf;
 use freshet_state::OrderedId;
 use freshet_types::codec::{Corrupt, read_row, read_unsigned, write_row, write_unsigned};
 use freshet_types::key_codec::write_sorted;
@@ -13,13 +12,6 @@ use crate::paging::Entries;
 use crate::row::joined;
 use crate::{Result, Task};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum TallyOf {
-    Distinct,
-    Min,
-    Max,
-}
-
 /// An entry's key sorts the wanted value first. It holds how many rows have the value, and for an extreme the value.
 pub(super) struct Tally {
     pub of: TallyOf,
@@ -27,18 +19,6 @@ pub(super) struct Tally {
     pub store: OrderedId,
     /// Among the query's calls.
     pub number: u32,
-}
-
-impl TallyOf {
-    pub fn needed_by(call: &Expr, usage: Usage) -> Option<TallyOf> {
-        let ExprKind::Call { name, .. } = &call.kind else { return None };
-        match (name.name.to_uppercase().as_str(), usage) {
-            (_, Usage::AddsAndMerges) => None,
-            ("MIN", Usage::AddsAndRetracts) => Some(TallyOf::Min),
-            ("MAX", Usage::AddsAndRetracts) => Some(TallyOf::Max),
-            _ => distinct_argument(call).map(|_| TallyOf::Distinct),
-        }
-    }
 }
 
 impl Tally {
@@ -90,8 +70,14 @@ impl Tally {
         }
     }
 
-    pub fn forget(&self, group: &[u8], arena: &Arena, task: &mut Task) -> Result<()> {
-        Entries::all(self.store, self.prefix(group, arena)).delete(arena, task)
+    /// False if the task had no room to delete every value.
+    pub fn forget(&self, group: &[u8], arena: &Arena, task: &mut Task) -> Result<bool> {
+        let prefix = self.prefix(group, arena);
+        let rest = Entries::all(self.store, prefix).for_each(arena, task, |key, _, _, task| {
+            task.state.ordered(self.store).group(prefix).delete(key);
+            Ok(())
+        });
+        rest.map(|rest| rest.is_none())
     }
 
     /// Changes the number of rows with `value`, and returns what it was.

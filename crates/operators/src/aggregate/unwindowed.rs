@@ -1,14 +1,16 @@
 //! `GROUP BY` with no window, over a stream or a table.
 
 use freshet_plan::Lookup;
-use freshet_state::{KeyedId, Layout};
+use freshet_state::KeyedId;
 use freshet_types::Millis;
 use freshet_types::key_codec::read_key;
 
 use super::{Calls, Group};
+use crate::backlog::Job;
 use crate::expiry::Expiry;
 use crate::materialize::for_each_stored;
 use crate::operator::{Next, Operator, Side};
+use crate::step_state::StepState;
 use crate::{Result, Row, Task};
 
 pub(super) struct Unwindowed {
@@ -18,9 +20,17 @@ pub(super) struct Unwindowed {
 }
 
 impl Unwindowed {
-    pub fn new(calls: Calls, ttl: Option<Millis>, layout: &mut Layout) -> Unwindowed {
-        let groups = layout.add_keyed();
-        Unwindowed { calls, groups, ttl: ttl.map(|ttl| Expiry::new(groups, ttl, layout)) }
+    pub fn new(calls: Calls, ttl: Option<Millis>, state: &mut StepState) -> Unwindowed {
+        let groups = state.keyed("groups");
+        Unwindowed { calls, groups, ttl: ttl.map(|ttl| Expiry::new(groups, ttl, state)) }
+    }
+
+    /// Deletes what is stored for an expired group beside its states.
+    fn forget(&self, group: &[u8], next: Next, task: &mut Task) -> Result<()> {
+        match self.calls.forget(group, next.arena, task)? {
+            true => Ok(()),
+            false => next.put_off(Job::Resume(Row::NONE, Side::Left, group), task),
+        }
     }
 }
 
@@ -31,22 +41,17 @@ impl Operator for Unwindowed {
         if let Some(ttl) = &self.ttl {
             ttl.stream_time.observe(row.time, task);
             self.advance(next, task)?;
+            if task.is_suspended() {
+                return next.put_off(Job::Process(row, Side::Left), task);
+            }
         }
         let group = Group { key, window: None };
         let key_bytes = task.key_bytes(key, arena);
         let (slot, stored) = task.load(self.groups, key_bytes, arena)?;
         let (time, states, previous) = match stored {
             Some(stored) => {
-                let previous = self.calls.previous(group, stored.values, arena, task);
-                if let Some(replaced) = row.previous {
-                    self.calls.retract(
-                        key_bytes,
-                        stored.values,
-                        &self.calls.input(replaced, arena, task),
-                        arena,
-                        task,
-                    )?;
-                }
+                let previous = self.calls.previous(group, stored.values, arena);
+                self.calls.retract(key_bytes, stored.values, &row, arena, task)?;
                 (stored.time.max(row.time), stored.values, previous)
             }
             None if row.values.is_none() => return Ok(()),
@@ -56,22 +61,30 @@ impl Operator for Unwindowed {
             }
         };
         if let Some(values) = row.values {
-            self.calls.add(key_bytes, states, &self.calls.input(values, arena, task), arena, task)?;
+            self.calls.accumulate(key_bytes, states, &row, &self.calls.input(values, arena, task), arena, task)?;
         }
         task.save(self.groups, slot, time, Some(states));
         next.emit(Row { previous, ..self.calls.row(group, time, states, arena, task) }, task)?;
         self.advance(next, task)
     }
 
+    fn resume<'a>(&'a self, _: Row<'a>, _: Side, group: &[u8], next: Next<'a>, task: &mut Task) -> Result<()> {
+        self.forget(group, next, task)
+    }
+
     #[inline]
     fn advance(&self, next: Next, task: &mut Task) -> Result<()> {
         let Some(ttl) = &self.ttl else { return Ok(()) };
-        ttl.remove(usize::MAX, task, |key_bytes, expired, arena, task| {
-            self.calls.forget(key_bytes, arena, task)?;
+        ttl.remove(next, task, |key_bytes, expired, arena, task| {
+            self.forget(key_bytes, next.using(arena), task)?;
             let key = read_key(&mut &*key_bytes, arena)?;
-            let previous = self.calls.previous(Group { key, window: None }, expired.values, arena, task);
+            let previous = self.calls.previous(Group { key, window: None }, expired.values, arena);
             next.using(arena).emit(Row { previous, ..Row::new(Some(key), expired.time, None) }, task)
         })
+    }
+
+    fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
+        self.calls.purge(limit, task)
     }
 
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {

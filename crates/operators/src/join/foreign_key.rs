@@ -14,6 +14,7 @@ use freshet_types::codec::{Corrupt, read_row, write_row};
 use freshet_types::{Arena, Value};
 
 use super::{JoinShape, Values, can_match};
+use crate::backlog::Job;
 use crate::operator::{Next, Operator, Side};
 use crate::paging::Entries;
 use crate::row::Timed;
@@ -119,10 +120,16 @@ impl Join {
         let prefix = task.key_bytes(key, next.arena);
         let stored = row.values.map(|values| Timed::write(row.time, values, &mut task.buffers.value));
         task.state.keyed(self.right_rows).put(prefix, stored);
+        self.answer_all(row, prefix, b"", next, task)
+    }
 
-        Entries::all(self.subscriptions, prefix).for_each(next.arena, task, |_, mut stored, arena, task| {
-            self.answer(Subscription::from_values(Some(read_row(&mut stored, arena)?))?, row, next.using(arena), task)
-        })
+    /// Gives the `right` row to its subscribers whose keys are `from` or later. `prefix` is its key's bytes.
+    fn answer_all(&self, right: Row, prefix: &[u8], from: &[u8], next: Next, task: &mut Task) -> Result<()> {
+        let subscribers = Entries { from, ..Entries::all(self.subscriptions, prefix) };
+        let rest = subscribers.for_each(next.arena, task, |_, mut stored, arena, task| {
+            self.answer(Subscription::from_values(Some(read_row(&mut stored, arena)?))?, right, next.using(arena), task)
+        })?;
+        rest.map_or(Ok(()), |rest| next.put_off(Job::Resume(right, Side::Right, &rest), task))
     }
 
     fn answer<'a>(
@@ -145,6 +152,11 @@ impl Operator for Join {
             Side::Left => self.on_subscription(row, next, task),
             Side::Right => self.on_right_row(row, next, task),
         }
+    }
+
+    fn resume<'a>(&'a self, right: Row<'a>, _: Side, cursor: &[u8], next: Next<'a>, task: &mut Task) -> Result<()> {
+        let prefix = task.key_bytes(right.key.ok_or(Corrupt)?, next.arena);
+        self.answer_all(right, prefix, cursor, next, task)
     }
 }
 

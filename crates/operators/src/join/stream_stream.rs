@@ -3,16 +3,18 @@
 use std::ops::RangeInclusive;
 
 use freshet_expr::Compiled;
-use freshet_state::{Layout, OrderedId, RegisterId};
+use freshet_state::{OrderedId, RegisterId};
 use freshet_types::codec::{read_byte, read_row, write_row};
 use freshet_types::key_codec::{read_i64, time_key};
 use freshet_types::{Arena, Millis, Timestamp, Value};
 
 use super::{JoinShape, can_match, identity};
+use crate::backlog::Job;
 use crate::operator::{Next, Operator, Side};
 use crate::paging::Entries;
 use crate::row::joined;
 use crate::segments::Segments;
+use crate::step_state::StepState;
 use crate::stream_time::StreamTime;
 use crate::timelines::{after_time, numbered};
 use crate::timers::Timers;
@@ -43,6 +45,9 @@ struct Buffer {
     stream_time: StreamTime,
 }
 
+/// A row, its side, and the key that it is buffered under.
+type Arrival<'a> = (Row<'a>, Side, &'a [u8]);
+
 impl StreamStreamJoin {
     pub fn new(
         shape: JoinShape,
@@ -50,11 +55,12 @@ impl StreamStreamJoin {
         before: Millis,
         after: Millis,
         grace: Option<Millis>,
-        layout: &mut Layout,
+        state: &mut StepState,
     ) -> Self {
-        let buffers = [(); 2].map(|()| Buffer { rows: layout.add_ordered(), stream_time: StreamTime::new(layout) });
+        let buffers = ["left", "right"]
+            .map(|side| Buffer { rows: state.ordered(side), stream_time: StreamTime::new(side, state) });
         let is_outer = shape.keeps(Side::Left) || shape.keeps(Side::Right);
-        let unmatched = (is_outer && grace.is_some()).then(|| Timers::new(layout));
+        let unmatched = (is_outer && grace.is_some()).then(|| Timers::new("unmatched", state));
         // ksqlDB's default keeps a row for a day.
         let grace = grace.unwrap_or(Millis((Millis::DAY.0 - (before + after).0).max(0)));
         let segments = Segments::new(before + after + grace);
@@ -65,7 +71,7 @@ impl StreamStreamJoin {
             grace,
             buffers,
             segments,
-            arrivals: layout.add_register(),
+            arrivals: state.register("arrivals"),
             unmatched,
         }
     }
@@ -98,26 +104,26 @@ impl StreamStreamJoin {
         }
     }
 
-    /// Emits a result for each partner of `row`, and says whether there was one.
+    /// Emits a result for each partner of `row` from the buffer's entry `from` on, and sets `matched` if there is one.
+    /// Returns the entry to go on from, if the task has no room for all.
     fn emit_matches<'a>(
         &'a self,
-        row: Row<'a>,
-        side: Side,
-        key: &[u8],
+        (row, side, key): Arrival<'a>,
+        from: Option<&[u8]>,
+        matched: &mut bool,
         next: Next<'a>,
         task: &mut Task,
-    ) -> Result<bool> {
-        let (arena, other, own) = (next.arena, side.other(), row.values.unwrap_or_default());
+    ) -> Result<Option<Vec<u8>>> {
+        let (other, own) = (side.other(), row.values.unwrap_or_default());
         let (store, times) = (self.buffers[other as usize].rows, self.partner_times(side, row.time, task));
-        let (from, until, mut matched) = (time_key(*times.start()), after_time(*times.end()), false);
+        let (first, until) = (time_key(*times.start()), after_time(*times.end()));
         for segment in self.segments.covering(times) {
-            let prefix = joined(&segment, key, arena);
-            for &mut (entry, mut stored) in
-                (Entries { store, prefix, from: &from, until: &until }).first(usize::MAX, arena, task)?
-            {
+            let prefix = joined(&segment, key, next.arena);
+            let partners = Entries { store, prefix, from: from.unwrap_or(&first), until: &until };
+            let rest = partners.for_each(next.arena, task, |entry, mut stored, arena, task| {
                 let (status, partner) = (read_byte(&mut stored)?, &*read_row(&mut stored, arena)?);
                 let values @ Some(_) = self.shape.matched(row.key, side.arrange(own, partner), arena, task) else {
-                    continue;
+                    return Ok(());
                 };
                 let time = Timestamp(read_i64(&mut &*entry)?);
                 if let Some(timers) = self.unmatched.as_ref().filter(|_| status == AWAITING_PARTNER) {
@@ -127,38 +133,30 @@ impl StreamStreamJoin {
                         .group(prefix)
                         .put(entry, buffered(SETTLED, partner, &mut task.buffers.value));
                 }
-                matched = true;
-                next.emit(Row { values, time: row.time.max(time), ..row }, task)?;
+                *matched = true;
+                next.using(arena).emit(Row { values, time: row.time.max(time), ..row }, task)
+            })?;
+            if rest.is_some() {
+                return Ok(rest);
             }
         }
-        Ok(matched)
+        Ok(None)
     }
 
-    fn without_partner<'a>(&self, row: Row<'a>, side: Side, arena: &'a Arena) -> Row<'a> {
-        Row { values: self.shape.alone(row.key, side, row.values, arena), ..row }
-    }
-
-    #[inline]
-    fn give_up(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
-        let Some(unmatched) = &self.unmatched else { return Ok(None) };
-        unmatched
-            .fire_due(until, task, |timer, arena, task| next.using(arena).emit(Row::read(timer.payload, arena)?, task))
-    }
-}
-
-impl Operator for StreamStreamJoin {
-    fn process<'a>(&'a self, row: Row<'a>, side: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
-        let (Some(values), arena) = (row.values, next.arena) else { return Ok(()) };
-        let Some(key) = self.buffer_key(row, side, arena, task) else {
-            return match self.shape.keeps(side) {
-                true => next.emit(self.without_partner(row, side, arena), task),
-                false => task.drop_row(Notice::NullKey),
-            };
-        };
-        let own = &self.buffers[side as usize];
-        own.stream_time.observe(row.time, task);
-        self.advance(next, task)?;
-        let matched = self.emit_matches(row, side, key, next, task)?;
+    /// Joins a row and buffers it. A cursor is whether it has matched so far, and the entry of its next partner.
+    fn join<'a>(
+        &'a self,
+        arrival: Arrival<'a>,
+        cursor: Option<(&u8, &[u8])>,
+        next: Next<'a>,
+        task: &mut Task,
+    ) -> Result<()> {
+        let ((row, side, key), arena) = (arrival, next.arena);
+        let (own, values) = (&self.buffers[side as usize], row.values.unwrap_or_default());
+        let mut matched = cursor.is_some_and(|(&matched, _)| matched != 0);
+        if let Some(rest) = self.emit_matches(arrival, cursor.map(|(_, from)| from), &mut matched, next, task)? {
+            return next.put_off(Job::Resume(row, side, joined(&[matched.into()], &rest, arena)), task);
+        }
 
         let entry = numbered(row.time, task.next_number(self.arrivals));
         let mut status = SETTLED;
@@ -180,6 +178,42 @@ impl Operator for StreamStreamJoin {
         let prefix = joined(&self.segments.of(row.time), key, arena);
         task.state.ordered(own.rows).group(prefix).insert(&entry, buffered(status, values, &mut task.buffers.value));
         Ok(())
+    }
+
+    fn without_partner<'a>(&self, row: Row<'a>, side: Side, arena: &'a Arena) -> Row<'a> {
+        Row { values: self.shape.alone(row.key, side, row.values, arena), ..row }
+    }
+
+    #[inline]
+    fn give_up(&self, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
+        let Some(unmatched) = &self.unmatched else { return Ok(None) };
+        unmatched.fire_due(until, next, task, |timer, arena, task| {
+            next.using(arena).emit(Row::read(timer.payload, arena)?, task)
+        })
+    }
+}
+
+impl Operator for StreamStreamJoin {
+    fn process<'a>(&'a self, row: Row<'a>, side: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
+        let (Some(_), arena) = (row.values, next.arena) else { return Ok(()) };
+        let Some(key) = self.buffer_key(row, side, arena, task) else {
+            return match self.shape.keeps(side) {
+                true => next.emit(self.without_partner(row, side, arena), task),
+                false => task.drop_row(Notice::NullKey),
+            };
+        };
+        self.buffers[side as usize].stream_time.observe(row.time, task);
+        self.advance(next, task)?;
+        match task.is_suspended() {
+            true => next.put_off(Job::Process(row, side), task),
+            false => self.join((row, side, key), None, next, task),
+        }
+    }
+
+    fn resume<'a>(&'a self, row: Row<'a>, side: Side, cursor: &[u8], next: Next<'a>, task: &mut Task) -> Result<()> {
+        // A volatile key may match nothing any more.
+        let key = self.buffer_key(row, side, next.arena, task);
+        key.map_or(Ok(()), |key| self.join((row, side, key), cursor.split_first(), next, task))
     }
 
     fn advance(&self, next: Next, task: &mut Task) -> Result<()> {

@@ -1,12 +1,13 @@
 //! When a ranking's boards close, and when they are forgotten.
 
 use freshet_plan::Emit;
-use freshet_state::{KeyedId, Layout};
+use freshet_state::KeyedId;
 use freshet_types::{Millis, Timestamp};
 
 use super::{Board, TopN};
 use crate::expiry::Expiry;
 use crate::operator::Next;
+use crate::step_state::StepState;
 use crate::stream_time::StreamTime;
 use crate::timers::Timers;
 use crate::{Result, Row, Task, Waiting};
@@ -28,20 +29,27 @@ pub(super) struct Windows {
     closing: Option<Timers>,
 }
 
+pub(super) enum Admission {
+    Open,
+    Closed,
+    /// Boards that have expired must go first, and the task has no room for them all.
+    Later,
+}
+
 impl Lifetime {
-    pub fn new(planned: freshet_plan::Lifetime, layout: &mut Layout) -> Lifetime {
+    pub fn new(planned: freshet_plan::Lifetime, state: &mut StepState) -> Lifetime {
         match planned {
             freshet_plan::Lifetime::Endless => Lifetime::Endless,
             freshet_plan::Lifetime::Ttl(ttl) => {
-                let updated = layout.add_keyed();
-                Lifetime::Ttl(updated, Expiry::new(updated, ttl, layout))
+                let updated = state.keyed("updated");
+                Lifetime::Ttl(updated, Expiry::new(updated, ttl, state))
             }
             freshet_plan::Lifetime::Window { open_for, kept_for, emit } => Lifetime::Window(Windows {
                 open_for,
                 kept_for,
-                stream_time: StreamTime::new(layout),
-                forgetting: Timers::new(layout),
-                closing: (emit == Emit::Final).then(|| Timers::new(layout)),
+                stream_time: StreamTime::new("time", state),
+                forgetting: Timers::new("forgetting", state),
+                closing: (emit == Emit::Final).then(|| Timers::new("closing", state)),
             }),
         }
     }
@@ -56,13 +64,16 @@ impl Lifetime {
 }
 
 impl TopN {
-    /// Notes a row at `time` for `board`. False if the board has closed.
+    /// Notes a row at `time` for `board`.
     #[inline]
-    pub(super) fn admit(&self, board: Board, time: Timestamp, next: Next, task: &mut Task) -> Result<bool> {
+    pub(super) fn admit(&self, board: Board, time: Timestamp, next: Next, task: &mut Task) -> Result<Admission> {
         match (&self.lifetime, board.window) {
             (Lifetime::Ttl(updated, expiry), _) => {
                 expiry.stream_time.observe(time, task);
                 self.end_due_boards(next, task)?;
+                if task.is_suspended() {
+                    return Ok(Admission::Later);
+                }
                 let (slot, last) = task.load(*updated, board.prefix, next.arena)?;
                 if last.is_none() {
                     expiry.watch(board.prefix, time, task);
@@ -71,7 +82,7 @@ impl TopN {
             }
             (Lifetime::Window(windows), Some(window)) => {
                 if window.end + windows.open_for <= windows.stream_time.observe(time, task) {
-                    return self.end_due_boards(next, task).map(|()| false);
+                    return self.end_due_boards(next, task).map(|()| Admission::Closed);
                 }
                 if task.state.ordered(self.boards).group(board.prefix).is_empty()? {
                     windows.forgetting.ensure(window.end + windows.kept_for, board.prefix, task);
@@ -83,7 +94,7 @@ impl TopN {
             }
             _ => {}
         }
-        Ok(true)
+        Ok(Admission::Open)
     }
 
     /// Emits the ranks of windows that have closed, or tombstones for those whose time to live is over.
@@ -92,13 +103,13 @@ impl TopN {
         match &self.lifetime {
             Lifetime::Endless => Ok(()),
             Lifetime::Window(windows) => self.close(windows, windows.stream_time.now(task), next, task).map(drop),
-            Lifetime::Ttl(_, expiry) => expiry.remove(usize::MAX, task, |prefix, expired, arena, task| {
+            Lifetime::Ttl(_, expiry) => expiry.remove(next, task, |prefix, expired, arena, task| {
                 let board = self.read_board(prefix, arena)?;
                 for (position, stored) in self.ranked(board, arena, task)? {
                     let tombstone = self.rank_row(board, position, Some(stored), None, arena)?;
                     next.using(arena).emit(Row { time: expired.time, ..tombstone }, task)?;
                 }
-                self.forget(board, arena, task)
+                self.forget(board, self.limit, arena, task).map(drop)
             }),
         }
     }
@@ -115,10 +126,13 @@ impl TopN {
 
     pub(super) fn forget_old_windows(&self, limit: usize, task: &mut Task) -> Result<()> {
         let Lifetime::Window(windows) = &self.lifetime else { return Ok(()) };
-        let fired = windows.forgetting.fire_some(windows.stream_time.now(task), limit, task, |timer, arena, task| {
-            self.forget(self.read_board(timer.id, arena)?, arena, task)
-        });
-        fired.map(drop)
+        windows.forgetting.fire_some(windows.stream_time.now(task), limit, task, |timer, limit, arena, task| {
+            let deleted = self.forget(self.read_board(timer.id, arena)?, limit, arena, task)?;
+            if deleted == limit {
+                windows.forgetting.ensure(timer.due, timer.id, task);
+            }
+            Ok(deleted)
+        })
     }
 
     /// Windows that end before this are no longer kept.
@@ -130,7 +144,7 @@ impl TopN {
     #[inline]
     fn close(&self, windows: &Windows, until: Timestamp, next: Next, task: &mut Task) -> Result<Option<Timestamp>> {
         let Some(closing) = &windows.closing else { return Ok(None) };
-        closing.fire_due(until, task, |timer, arena, task| {
+        closing.fire_due(until, next, task, |timer, arena, task| {
             let board = self.read_board(timer.id, arena)?;
             self.ranked(board, arena, task)?.try_for_each(|(position, stored)| {
                 next.using(arena).emit(self.rank_row(board, position, None, Some(stored), arena)?, task)

@@ -7,15 +7,17 @@ use std::ops::ControlFlow;
 
 use freshet_expr::{Compiled, compile};
 use freshet_plan::{Lookup, Ranking, Shape};
-use freshet_state::{KeyedId, Layout, OrderedId, RegisterId};
+use freshet_state::{KeyedId, OrderedId, RegisterId};
 use freshet_types::codec::Corrupt;
 use freshet_types::key_codec::{read_i64, read_key, write_i64, write_key, write_sorted};
 use freshet_types::{Arena, ArenaVec, Timestamp, Value, Window};
 
-use self::lifetime::Lifetime;
+use self::lifetime::{Admission, Lifetime};
+use crate::backlog::Job;
 use crate::operator::{Next, Operator, Side, compile_all};
 use crate::paging::Entries;
 use crate::row::{Timed, joined};
+use crate::step_state::StepState;
 use crate::{Notice, Result, Row, Task, Waiting};
 
 /// A row's key in its board, and the row with its time.
@@ -51,7 +53,7 @@ struct Board<'a> {
 }
 
 impl TopN {
-    pub fn new(ranking: &Ranking, input: &Shape, output: &Shape, layout: &mut Layout) -> freshet_sql::Result<TopN> {
+    pub fn new(ranking: &Ranking, input: &Shape, output: &Shape, state: &mut StepState) -> freshet_sql::Result<TopN> {
         let order = ranking.order.iter().map(|(expr, descends)| Ok((compile(expr, &input.columns)?, *descends)));
         let identity = ranking.identity.as_ref().map(|identity| compile_all(identity, &input.columns)).transpose()?;
         Ok(TopN {
@@ -59,10 +61,10 @@ impl TopN {
             limit: ranking.limit,
             key_width: input.key.len(),
             is_keyed_by_rank: output.key.len() > input.key.len(),
-            boards: layout.add_ordered(),
-            arrivals: layout.add_register(),
-            table: identity.map(|identity| TableRows { identity, entries: layout.add_keyed() }),
-            lifetime: Lifetime::new(ranking.lifetime, layout),
+            boards: state.ordered("boards"),
+            arrivals: state.register("arrivals"),
+            table: identity.map(|identity| TableRows { identity, entries: state.keyed("entries") }),
+            lifetime: Lifetime::new(ranking.lifetime, state),
         })
     }
 
@@ -182,15 +184,17 @@ impl TopN {
             .enumerate())
     }
 
-    fn forget(&self, board: Board, arena: &Arena, task: &mut Task) -> Result<()> {
-        Entries::all(self.boards, board.prefix).for_each(arena, task, |key, stored, arena, task| {
+    /// Deletes up to `limit` of its rows, and returns their number.
+    fn forget(&self, board: Board, limit: usize, arena: &Arena, task: &mut Task) -> Result<usize> {
+        let rows = Entries::all(self.boards, board.prefix).first(limit, arena, task)?;
+        for (key, stored) in &*rows {
             task.state.ordered(self.boards).group(board.prefix).delete(key);
             if let Some(table) = &self.table {
                 let key = table.key_of(board.prefix, Timed::read(stored, arena)?.values, arena, task);
                 task.state.keyed(table.entries).put(key, None);
             }
-            Ok(())
-        })
+        }
+        Ok(rows.len())
     }
 
     /// The board that `stored_key` begins with.
@@ -222,8 +226,10 @@ impl Operator for TopN {
             .flat_map(|window| [window.start, window.end])
             .for_each(|time| write_i64(time.0, &mut task.buffers.key));
         let board = Board { key, window: row.window, prefix: arena.alloc_slice_copy(&task.buffers.key) };
-        if !self.admit(board, row.time, next, task)? {
-            return task.drop_row(Notice::Late);
+        match self.admit(board, row.time, next, task)? {
+            Admission::Open => {}
+            Admission::Closed => return task.drop_row(Notice::Late),
+            Admission::Later => return next.put_off(Job::Process(row, Side::Left), task),
         }
         let (mut old, mut listing) = (None, None);
         if let Some(table) = &self.table {

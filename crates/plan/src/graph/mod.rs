@@ -11,7 +11,7 @@ use freshet_types::{Field, QueryId};
 use serde::Serialize;
 
 pub use self::query::Stages;
-use crate::{Shape, Source, StepId, WindowType};
+use crate::{Catalog, Shape, Source, StepId, WindowType};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Graph {
@@ -98,6 +98,10 @@ pub struct RowTypes {
 }
 
 impl Graph {
+    pub fn of_service(catalog: &Catalog) -> Graph {
+        service::of_service(catalog)
+    }
+
     fn add(&mut self, kind: NodeKind, name: &str, detail: String) -> NodeId {
         let (name, health) = (name.to_owned(), Health::default());
         self.nodes.push(Node { kind, name, detail, stage: None, key_columns: None, step: None, health });

@@ -3,51 +3,49 @@
 use super::{EdgeKind, Graph, NodeKind, RowTypes};
 use crate::{Catalog, Operation, Origin, PersistentQuery, QueryKind, Source};
 
-impl Graph {
-    /// Topics lead to streams and tables, those to queries, and queries through their results back to topics.
-    pub fn of_service(catalog: &Catalog) -> Graph {
-        let mut graph = Graph::default();
-        for source in catalog.sources() {
-            let (node, topic, types) = (graph.source(source), graph.topic(&source.topic), RowTypes::of_source(source));
-            let writes: Vec<_> = catalog.queries().flat_map(|query| counters(query, source, Use::Write)).collect();
-            if source.origin == Origin::Derived || !writes.is_empty() {
-                graph.carry(node, topic, types.clone(), writes);
-            }
-            if source.origin != Origin::Derived {
-                // Every reader sees the same records, so one count stands for all.
-                let mut readers = catalog.queries().filter(|query| !query.paused);
-                let read = readers.find_map(|query| counters(query, source, Use::Read).next());
-                graph.carry(topic, node, types, read.into_iter().collect());
-            }
+/// Topics lead to streams and tables, those to queries, and queries through their results back to topics.
+pub(super) fn of_service(catalog: &Catalog) -> Graph {
+    let mut graph = Graph::default();
+    for source in catalog.sources() {
+        let (node, topic, types) = (graph.source(source), graph.topic(&source.topic), RowTypes::of_source(source));
+        let writes: Vec<_> = catalog.queries().flat_map(|query| counters(query, source, Use::Write)).collect();
+        if source.origin == Origin::Derived || !writes.is_empty() {
+            graph.carry(node, topic, types.clone(), writes);
         }
-        catalog.queries().for_each(|query| graph.add_query(query));
-        graph
+        if source.origin != Origin::Derived {
+            // Every reader sees the same records, so one count stands for all.
+            let mut readers = catalog.queries().filter(|query| !query.paused);
+            let read = readers.find_map(|query| counters(query, source, Use::Read).next());
+            graph.carry(topic, node, types, read.into_iter().collect());
+        }
     }
+    catalog.queries().for_each(|query| add_query(&mut graph, query));
+    graph
+}
 
-    fn add_query(&mut self, query: &PersistentQuery) {
-        let detail = match query.kind {
-            QueryKind::CreateAs => "CREATE AS",
-            QueryKind::InsertInto => "INSERT INTO",
-            QueryKind::SourceTable => "keeps a table",
-        };
-        let node = self.add(NodeKind::Query, &query.id.0, detail.to_owned());
-        for (id, step) in query.plan.steps.iter().enumerate() {
-            let counted_at = vec![(query.id.clone(), query.plan.counted_at(id))];
-            match &step.operation {
-                Operation::Read { source, .. } => {
-                    let from = self.source(source);
-                    self.carry(from, node, RowTypes::of_source(source), counted_at);
-                }
-                Operation::GlobalJoin { table, .. } => {
-                    let from = self.source(table);
-                    self.access(from, node, EdgeKind::Reads, Some(RowTypes::of_source(table)));
-                }
-                Operation::Write { target } => {
-                    let to = self.source(target);
-                    self.carry(node, to, RowTypes::of_source(target), counted_at);
-                }
-                _ => {}
+fn add_query(graph: &mut Graph, query: &PersistentQuery) {
+    let detail = match query.kind {
+        QueryKind::CreateAs => "CREATE AS",
+        QueryKind::InsertInto => "INSERT INTO",
+        QueryKind::SourceTable => "keeps a table",
+    };
+    let node = graph.add(NodeKind::Query, &query.id.0, detail.to_owned());
+    for (id, step) in query.plan.steps.iter().enumerate() {
+        let counted_at = vec![(query.id.clone(), query.plan.counted_at(id))];
+        match &step.operation {
+            Operation::Read { source, .. } => {
+                let from = graph.source(source);
+                graph.carry(from, node, RowTypes::of_source(source), counted_at);
             }
+            Operation::GlobalJoin { table, .. } => {
+                let from = graph.source(table);
+                graph.access(from, node, EdgeKind::Reads, Some(RowTypes::of_source(table)));
+            }
+            Operation::Write { target } => {
+                let to = graph.source(target);
+                graph.carry(node, to, RowTypes::of_source(target), counted_at);
+            }
+            _ => {}
         }
     }
 }

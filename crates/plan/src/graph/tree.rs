@@ -14,13 +14,13 @@ impl fmt::Display for QueryPlan {
         let results: Vec<NodeId> =
             (0..graph.nodes.len()).filter(|&id| graph.edges.iter().all(|edge| edge.from != id)).collect();
         for &result in &results {
-            writeln!(f, "{}", graph.title(result))?;
+            writeln!(f, "{}", title(&graph, result))?;
         }
         // The targets of a branch share their input.
-        let mut pending = results.last().map(|&last| graph.inputs(last, "")).unwrap_or_default();
+        let mut pending = results.last().map(|&last| inputs(&graph, last, "")).unwrap_or_default();
         while let Some((edge, first, rest)) = pending.pop() {
-            writeln!(f, "{first}{}", graph.title(edge.from))?;
-            let inputs = graph.inputs(edge.from, &rest);
+            writeln!(f, "{first}{}", title(&graph, edge.from))?;
+            let inputs = inputs(&graph, edge.from, &rest);
             for line in edge.types.iter().flat_map(|types| types.lines()) {
                 writeln!(f, "{rest}{}  {}", if inputs.is_empty() { ' ' } else { '│' }, one_line(&line))?;
             }
@@ -30,18 +30,16 @@ impl fmt::Display for QueryPlan {
     }
 }
 
-impl Graph {
-    fn title(&self, id: NodeId) -> String {
-        one_line(format!("{} {}", self.nodes[id].name, self.nodes[id].detail).trim_end())
-    }
+fn title(graph: &Graph, id: NodeId) -> String {
+    one_line(format!("{} {}", graph.nodes[id].name, graph.nodes[id].detail).trim_end())
+}
 
-    /// The last first, each with what begins its first line and its other lines.
-    fn inputs(&self, id: NodeId, indent: &str) -> Vec<(&Edge, String, String)> {
-        let edges = self.edges.iter().rev().filter(|edge| edge.to == id).enumerate();
-        let indented = |(from_last, edge)| {
-            let (first, rest) = if from_last == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            (edge, format!("{indent}{first}"), format!("{indent}{rest}"))
-        };
-        edges.map(indented).collect()
-    }
+/// The last first, each with what begins its first line and its other lines.
+fn inputs<'g>(graph: &'g Graph, id: NodeId, indent: &str) -> Vec<(&'g Edge, String, String)> {
+    let edges = graph.edges.iter().rev().filter(|edge| edge.to == id).enumerate();
+    let indented = |(from_last, edge)| {
+        let (first, rest) = if from_last == 0 { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        (edge, format!("{indent}{first}"), format!("{indent}{rest}"))
+    };
+    edges.map(indented).collect()
 }

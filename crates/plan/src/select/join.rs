@@ -31,164 +31,169 @@ impl Side {
     }
 }
 
-impl Select<'_> {
-    /// Reads every source, and joins them from left to right.
-    pub(super) fn join_all(&mut self) -> Result<Rows> {
-        let joins = &self.query.joins;
-        if let Some(excess) = joins.get(MAX_JOINS) {
-            return Err(Error::at(excess.span, format!("a query can have at most {MAX_JOINS} joins")));
+/// Reads every source, and joins them from left to right.
+pub(super) fn join_all(select: &mut Select) -> Result<Rows> {
+    let joins = &select.query.joins;
+    if let Some(excess) = joins.get(MAX_JOINS) {
+        return Err(Error::at(excess.span, format!("a query can have at most {MAX_JOINS} joins")));
+    }
+    let mut left = read_side(select, 0)?;
+    for (position, clause) in joins.iter().enumerate() {
+        left = join(select, left, position + 1, clause)?;
+    }
+    let is_column = |expr: &Expr| column_name(expr).is_some();
+    let mut key_names: Vec<Vec<Expr>> =
+        left.key.into_iter().map(|all| all.into_iter().filter(is_column).collect()).collect();
+    if key_names.iter().any(Vec::is_empty) {
+        let (mut generated, output) = (GeneratedNames::new(&select.scope), &mut select.plan.steps[left.step].output);
+        for (field, names) in output.key.iter().zip(&mut key_names) {
+            let name = generated.unique("ROWKEY");
+            output.columns.push(Field::new(&name, field.ty.clone()));
+            names.push(Expr::column(&name));
+            select.scope.synthetic_key.push(name);
         }
-        let mut left = self.read_side(0)?;
-        for (position, join) in joins.iter().enumerate() {
-            left = self.join(left, position + 1, join)?;
-        }
-        let is_column = |expr: &Expr| column_name(expr).is_some();
-        let mut key_names: Vec<Vec<Expr>> =
-            left.key.into_iter().map(|all| all.into_iter().filter(is_column).collect()).collect();
-        if key_names.iter().any(Vec::is_empty) {
-            let (mut generated, output) = (GeneratedNames::new(&self.scope), &mut self.plan.steps[left.step].output);
-            for (field, names) in output.key.iter().zip(&mut key_names) {
-                let name = generated.unique("ROWKEY");
-                output.columns.push(Field::new(&name, field.ty.clone()));
-                names.push(Expr::column(&name));
-                self.scope.synthetic_key.push(name);
-            }
-        }
-        Ok(Rows { step: left.step, key_names, spread: if left.is_together { Spread::ByKey } else { Spread::Unknown } })
+    }
+    Ok(Rows { step: left.step, key_names, spread: if left.is_together { Spread::ByKey } else { Spread::Unknown } })
+}
+
+fn read_side(select: &mut Select, position: usize) -> Result<Side> {
+    let (step, key) = (select.read(position)?, key_of(select, position));
+    let relation = &select.scope.relations[position];
+    let (source, is_together) = match &relation.feed {
+        Feed::Subquery(subquery) => (subquery.source_in_place(), subquery.is_together),
+        Feed::Topic | Feed::Changes(_) => (Some(&*relation.source), true),
+    };
+    Ok(Side { step, key, placement: source.and_then(|source| placement_of(select, source)), is_together })
+}
+
+/// How its topic is partitioned, if other rows can be sent to meet it there.
+fn placement_of(select: &Select, source: &Source) -> Option<Placement> {
+    // A topic is read once, by one stage. Repartitioning each use of it keeps that stage out of the joins.
+    let read_twice = select.context.shared_topics.contains(&source.topic);
+    // Equal keys of two topics hash apart if their bytes hold a schema id, or the names of their columns.
+    let encoding = &source.key_encoding;
+    let says_more = encoding.format.uses_registry() || (encoding.format.plain() == Format::Json && !encoding.unwrapped);
+    (!read_twice && !says_more).then(|| Placement::Encoded(encoding.clone()))
+}
+
+fn key_of(select: &Select, position: usize) -> Vec<Vec<Expr>> {
+    let relation = &select.scope.relations[position];
+    let fields = &relation.planned[relation.source.system_column_count()..][..relation.source.key_fields().len()];
+    fields.iter().map(|field| vec![Expr::column(&field.name)]).collect()
+}
+
+fn join(select: &mut Select, left: Side, position: usize, join: &Join) -> Result<Side> {
+    let (relation, left_shape) = (&select.scope.relations[position], select.plan.shape(left.step).clone());
+    let (source, columns) = (relation.source.clone(), [&left_shape.columns[..], &relation.planned].concat());
+    let mut condition = JoinCondition::new(&select.scope, join, position, &columns)?;
+    let key = join_key(select, &left, position, join, &mut condition)?;
+    let [left_key, right_key] = [0, 1].map(|side| Vec::from_iter(key.iter().map(|pair| pair[side].clone())));
+    let operation = join_operation(join, left_shape.kind, source.kind, condition)?;
+
+    if let (Origin::Global, Operation::StreamTableJoin { kind, condition }) = (source.origin, &operation) {
+        let join = Operation::GlobalJoin { kind: *kind, table: source, key: left_key, condition: condition.clone() };
+        return Ok(Side { step: select.plan.then(left.step, join, |shape| shape.columns = columns), ..left });
+    }
+    let right = read_side(select, position)?;
+    check_windows(join, left_shape.window, source.window)?;
+    if left_shape.window.is_some() && !(left.is_keyed_by(&left_key) && right.is_keyed_by(&right_key)) {
+        return Err(Error::at(join.on.span, "windowed sources can be joined only on their keys"));
+    }
+    if let Operation::TableTableJoin { kind, condition } = &operation
+        && !left.is_keyed_by(&left_key)
+    {
+        check_foreign_key_join(join, position)?;
+        let operation = Operation::ForeignKeyJoin { kind: *kind, condition: condition.clone() };
+        return Ok(foreign_key_join(select, left, right, left_key, operation));
     }
 
-    fn read_side(&mut self, position: usize) -> Result<Side> {
-        let (step, key) = (self.read(position)?, self.key_of(position));
-        let relation = &self.scope.relations[position];
-        let (source, is_together) = match &relation.feed {
-            Feed::Subquery(subquery) => (subquery.source_in_place(), subquery.is_together),
-            Feed::Topic | Feed::Changes(_) => (Some(&*relation.source), true),
-        };
-        Ok(Side { step, key, placement: source.and_then(|source| self.placement_of(source)), is_together })
+    let stays = left.is_keyed_by(&left_key);
+    let equal_to = |(column, [left_expr, right_expr]): (usize, Equality)| match join.kind {
+        freshet_sql::JoinKind::Full => Vec::new(),
+        _ if stays => [&left.key[column][..], &[right_expr]].concat(),
+        _ => vec![left_expr, right_expr],
+    };
+    let key = key.into_iter().enumerate().map(equal_to).collect();
+    // After an outer join a join column may be null while the key is not, so it no longer says where a row is.
+    let is_together = join.kind == freshet_sql::JoinKind::Inner && (left.is_together || !stays);
+    let ([left, right], placement) = bring_together(select, [(left, left_key), (right, right_key)])?;
+    Ok(Side { step: push_join(select, left, right, operation), key, placement: Some(placement), is_together })
+}
+
+/// The equalities that rows meet by: those of a table's key, or else those that leave a stream where it is.
+fn join_key(
+    select: &Select,
+    left: &Side,
+    position: usize,
+    join: &Join,
+    on: &mut JoinCondition,
+) -> Result<Vec<Equality>> {
+    let (relation, right_key) = (&select.scope.relations[position], key_of(select, position));
+    if relation.source.kind == Kind::Stream {
+        return Ok(on.take_for_key(0, &left.key).unwrap_or_else(|| vec![on.equalities.remove(0)]));
     }
-
-    /// How its topic is partitioned, if other rows can be sent to meet it there.
-    fn placement_of(&self, source: &Source) -> Option<Placement> {
-        // A topic is read once, by one stage. Repartitioning each use of it keeps that stage out of the joins.
-        let read_twice = self.context.shared_topics.contains(&source.topic);
-        // Equal keys of two topics hash apart if their bytes hold a schema id, or the names of their columns.
-        let encoding = &source.key_encoding;
-        let says_more = encoding.format.uses_registry() || (encoding.format == Format::Json && !encoding.unwrapped);
-        (!read_twice && !says_more).then(|| Placement::Encoded(encoding.clone()))
-    }
-
-    fn key_of(&self, position: usize) -> Vec<Vec<Expr>> {
-        let relation = &self.scope.relations[position];
-        let fields = &relation.planned[relation.source.system_column_count()..][..relation.source.key_fields().len()];
-        fields.iter().map(|field| vec![Expr::column(&field.name)]).collect()
-    }
-
-    fn join(&mut self, left: Side, position: usize, join: &Join) -> Result<Side> {
-        let (relation, left_shape) = (&self.scope.relations[position], self.plan.shape(left.step).clone());
-        let (source, columns) = (relation.source.clone(), [&left_shape.columns[..], &relation.planned].concat());
-        let mut condition = JoinCondition::new(&self.scope, join, position, &columns)?;
-        let key = self.join_key(&left, position, join, &mut condition)?;
-        let [left_key, right_key] = [0, 1].map(|side| Vec::from_iter(key.iter().map(|pair| pair[side].clone())));
-        let operation = join_operation(join, left_shape.kind, source.kind, condition)?;
-
-        if let (Origin::Global, Operation::StreamTableJoin { kind, condition }) = (source.origin, &operation) {
-            let join =
-                Operation::GlobalJoin { kind: *kind, table: source, key: left_key, condition: condition.clone() };
-            return Ok(Side { step: self.plan.then(left.step, join, |shape| shape.columns = columns), ..left });
-        }
-        let right = self.read_side(position)?;
-        check_windows(join, left_shape.window, source.window)?;
-        if left_shape.window.is_some() && !(left.is_keyed_by(&left_key) && right.is_keyed_by(&right_key)) {
-            return Err(Error::at(join.on.span, "windowed sources can be joined only on their keys"));
-        }
-        if let Operation::TableTableJoin { kind, condition } = &operation
-            && !left.is_keyed_by(&left_key)
-        {
-            check_foreign_key_join(join, position)?;
-            let operation = Operation::ForeignKeyJoin { kind: *kind, condition: condition.clone() };
-            return Ok(self.foreign_key_join(left, right, left_key, operation));
-        }
-
-        let stays = left.is_keyed_by(&left_key);
-        let equal_to = |(column, [left_expr, right_expr]): (usize, Equality)| match join.kind {
-            freshet_sql::JoinKind::Full => Vec::new(),
-            _ if stays => [&left.key[column][..], &[right_expr]].concat(),
-            _ => vec![left_expr, right_expr],
-        };
-        let key = key.into_iter().enumerate().map(equal_to).collect();
-        // After an outer join a join column may be null while the key is not, so it no longer says where a row is.
-        let is_together = join.kind == freshet_sql::JoinKind::Inner && (left.is_together || !stays);
-        let ([left, right], placement) = self.bring_together([(left, left_key), (right, right_key)])?;
-        Ok(Side { step: self.push_join(left, right, operation), key, placement: Some(placement), is_together })
-    }
-
-    /// The equalities that rows meet by: those of a table's key, or else those that leave a stream where it is.
-    fn join_key(&self, left: &Side, position: usize, join: &Join, on: &mut JoinCondition) -> Result<Vec<Equality>> {
-        let (relation, right_key) = (&self.scope.relations[position], self.key_of(position));
-        if relation.source.kind == Kind::Stream {
-            return Ok(on.take_for_key(0, &left.key).unwrap_or_else(|| vec![on.equalities.remove(0)]));
-        }
-        on.take_for_key(1, &right_key).ok_or_else(|| {
-            let names =
-                relation.source.key_fields().into_iter().map(|field| format!("{}.{}", relation.alias, field.name));
-            Error::at(
-                join.on.span,
-                format!("a join must use the whole primary key of the table {}", relation.source.name),
-            )
+    on.take_for_key(1, &right_key).ok_or_else(|| {
+        let names = relation.source.key_fields().into_iter().map(|field| format!("{}.{}", relation.alias, field.name));
+        Error::at(join.on.span, format!("a join must use the whole primary key of the table {}", relation.source.name))
             .hint(format!("join on {}", Vec::from_iter(names).join(" and ")))
-        })
-    }
+    })
+}
 
-    /// Keys both sides by their join expression, and moves those that are not where the other is.
-    fn bring_together(&mut self, sides: [(Side, Vec<Expr>); 2]) -> Result<([StepId; 2], Placement)> {
-        // The runtime's progress reports need each stage to have at least the partitions of those before it, and a
-        // side that stays in place to have as many as the other.
-        let [left_count, right_count] = [0, 1].map(|side| self.plan.shape(sides[side].0.step).partitions);
-        let partitions = left_count.max(right_count);
-        let usable = |(side, key): &(Side, Vec<Expr>)| {
-            side.placement.clone().filter(|_| side.is_keyed_by(key) && left_count == right_count)
-        };
-        let present = [usable(&sides[0]), usable(&sides[1])];
-        let table_first = if self.plan.shape(sides[1].0.step).kind == Kind::Table { [1, 0] } else { [0, 1] };
-        let placement = table_first.into_iter().find_map(|side| present[side].clone()).unwrap_or(Placement::Internal);
+/// Keys both sides by their join expression, and moves those that are not where the other is.
+fn bring_together(select: &mut Select, sides: [(Side, Vec<Expr>); 2]) -> Result<([StepId; 2], Placement)> {
+    // The runtime's watermarks need each stage to have at least the partitions of those before it, and a
+    // side that stays in place to have as many as the other.
+    let [left_count, right_count] = [0, 1].map(|side| select.plan.shape(sides[side].0.step).partitions);
+    let partitions = left_count.max(right_count);
+    let usable = |(side, key): &(Side, Vec<Expr>)| {
+        side.placement.clone().filter(|_| side.is_keyed_by(key) && left_count == right_count)
+    };
+    let present = [usable(&sides[0]), usable(&sides[1])];
+    let table_first = if select.plan.shape(sides[1].0.step).kind == Kind::Table { [1, 0] } else { [0, 1] };
+    let placement = table_first.into_iter().find_map(|side| present[side].clone()).unwrap_or(Placement::Internal);
 
-        let mut steps = [0; 2];
-        for (((side, key), present), step) in sides.into_iter().zip(present).zip(&mut steps) {
-            *step = if side.is_keyed_by(&key) { side.step } else { self.rekey(side.step, key)? };
-            if present.as_ref() != Some(&placement) {
-                *step = self.repartition(*step, placement.clone(), partitions);
-            }
+    let mut steps = [0; 2];
+    for (((side, key), present), step) in sides.into_iter().zip(present).zip(&mut steps) {
+        *step = if side.is_keyed_by(&key) { side.step } else { select.rekey(side.step, key)? };
+        if present.as_ref() != Some(&placement) {
+            *step = repartition(select, *step, placement.clone(), partitions);
         }
-        Ok((steps, placement))
     }
+    Ok((steps, placement))
+}
 
-    fn repartition(&mut self, input: StepId, placement: Placement, partitions: u32) -> StepId {
-        self.plan.then(input, Operation::Repartition { placement }, |shape| shape.partitions = partitions)
-    }
+fn repartition(select: &mut Select, input: StepId, placement: Placement, partitions: u32) -> StepId {
+    select.plan.then(input, Operation::Repartition { placement }, |shape| shape.partitions = partitions)
+}
 
-    fn push_join(&mut self, left: StepId, right: StepId, operation: Operation) -> StepId {
-        let mut output = self.plan.shape(left).clone();
-        output.columns.extend_from_slice(&self.plan.shape(right).columns);
-        self.plan.push(&[left, right], operation, output)
-    }
+fn push_join(select: &mut Select, left: StepId, right: StepId, operation: Operation) -> StepId {
+    let mut output = select.plan.shape(left).clone();
+    output.columns.extend_from_slice(&select.plan.shape(right).columns);
+    select.plan.push(&[left, right], operation, output)
+}
 
-    fn foreign_key_join(&mut self, left: Side, right: Side, foreign_key: Vec<Expr>, operation: Operation) -> Side {
-        let (left_shape, right_shape) = (self.plan.shape(left.step).clone(), self.plan.shape(right.step).clone());
-        let partitions = right_shape.partitions;
-        let (right_step, placement) = match right.placement {
-            Some(placement) => (right.step, placement),
-            None => (self.repartition(right.step, Placement::Internal, partitions), Placement::Internal),
-        };
-        let step = self
-            .plan
-            .then(left.step, Operation::ForeignKeySubscribe { foreign_key }, |shape| shape.key = right_shape.key);
-        let step = self.repartition(step, placement, partitions);
-        let step = self.push_join(step, right_step, operation);
-        self.plan.steps[step].output.key = left_shape.key;
-        let step = self.repartition(step, Placement::Internal, left_shape.partitions.max(partitions));
-        let step = self.plan.then(step, Operation::ForeignKeyResolve, |_| {});
-        Side { step, key: left.key, placement: Some(Placement::Internal), is_together: true }
-    }
+fn foreign_key_join(
+    select: &mut Select,
+    left: Side,
+    right: Side,
+    foreign_key: Vec<Expr>,
+    operation: Operation,
+) -> Side {
+    let (left_shape, right_shape) = (select.plan.shape(left.step).clone(), select.plan.shape(right.step).clone());
+    let partitions = right_shape.partitions;
+    let (right_step, placement) = match right.placement {
+        Some(placement) => (right.step, placement),
+        None => (repartition(select, right.step, Placement::Internal, partitions), Placement::Internal),
+    };
+    let step = select
+        .plan
+        .then(left.step, Operation::ForeignKeySubscribe { foreign_key }, |shape| shape.key = right_shape.key);
+    let step = repartition(select, step, placement, partitions);
+    let step = push_join(select, step, right_step, operation);
+    select.plan.steps[step].output.key = left_shape.key;
+    let step = repartition(select, step, Placement::Internal, left_shape.partitions.max(partitions));
+    let step = select.plan.then(step, Operation::ForeignKeyResolve, |_| {});
+    Side { step, key: left.key, placement: Some(Placement::Internal), is_together: true }
 }
 
 fn join_operation(join: &Join, left: Kind, right: Kind, mut on: JoinCondition) -> Result<Operation> {

@@ -9,7 +9,7 @@ mod output;
 mod projection;
 mod ranking;
 mod running;
-mod scope;
+pub(crate) mod scope;
 mod subquery;
 mod window;
 
@@ -25,7 +25,8 @@ use self::projection::{Outputs, Projection};
 use self::scope::{Bounds, Feed, Scope};
 use self::subquery::Subquery;
 use crate::query_plan::column_name;
-use crate::{Kind, Operation, Planner, QueryPlan, Shape, Start, StepId};
+use crate::statement::topic;
+use crate::{FilterHistory, Kind, Operation, Planner, QueryPlan, Shape, Start, StepId};
 
 /// Each use of a `WITH` query copies its steps, so a short statement could otherwise make a plan of any size.
 const MAX_STEPS: usize = 1000;
@@ -77,17 +78,17 @@ enum Spread {
 
 impl Planner<'_> {
     pub(crate) fn persistent_select(&self, query: &Query, storage: Storage) -> Result<Persistent> {
-        let plan = |select: Select| select.for_storage(storage);
+        let plan = |select: Select| output::for_storage(select, storage);
         self.select(query, Purpose::Persistent, self.defaults.start, plan, |result| &result.plan)
     }
 
     /// Plans a `SELECT ... EMIT CHANGES`.
     pub fn push(&self, query: &Query) -> Result<QueryPlan> {
-        self.select(query, Purpose::Push, self.defaults.start, |select| select.for_client(), |plan| plan)
+        self.select(query, Purpose::Push, self.defaults.start, output::for_client, |plan| plan)
     }
 
     pub(crate) fn pull_select(&self, query: &Query, start: Start) -> Result<QueryPlan> {
-        self.select(query, Purpose::Pull, Some(start), |select| select.for_client(), |plan| plan)
+        self.select(query, Purpose::Pull, Some(start), output::for_client, |plan| plan)
     }
 
     /// Only a whole plan shows which topics it reads twice, so such a query is planned again.
@@ -117,34 +118,34 @@ impl<'a> Select<'a> {
     fn new(mut context: Context<'a>, query: &'a Query) -> Result<Select<'a>> {
         context.name_queries(&query.with)?;
         let select = Select { scope: Scope::new(&context, query)?, context, query, plan: QueryPlan::default() };
-        select.check_clauses()?;
+        clauses::check_clauses(&select)?;
         Ok(select)
     }
 
     /// Every step before the projection, and what to compute from the last of them. `conditions` are a branch's.
     fn up_to_projection(&mut self, conditions: &[Expr]) -> Result<(Rows, Outputs)> {
-        let mut rows = self.join_all()?;
+        let mut rows = join::join_all(self)?;
         let (query, Context { purpose, is_nested, .. }) = (self.query, &self.context);
         let can_be_pulled = *purpose == Purpose::Persistent && !is_nested;
-        let needs_previous_rows = query.filter.is_some() || query.qualify.is_some() || self.aggregates();
+        let needs_previous_rows = query.filter.is_some() || query.qualify.is_some() || clauses::aggregates(self);
         let keeps_rows = can_be_pulled || (*purpose != Purpose::Pull && needs_previous_rows);
         let is_stored = *purpose == Purpose::Persistent || *is_nested;
-        let ranks_final_rows = self.ranks() && !self.aggregates() && self.plan.is_final(rows.step);
+        let ranks_final_rows = clauses::ranks(self) && !clauses::aggregates(self) && self.plan.is_final(rows.step);
         if self.plan.shape(rows.step).kind == Kind::Table && keeps_rows && !ranks_final_rows {
             rows.step = self.plan.materialize(rows.step);
         }
         if let Some(condition) = &query.filter {
             rows.step = self.filter(rows.step, self.scope.resolve(condition, Bounds::OfSource)?, "WHERE")?;
         }
-        self.deduplicate(&mut rows)?;
+        running::deduplicate(self, &mut rows)?;
         let new_key = self.partition_by(&mut rows)?;
         let columns = &self.plan.shape(rows.step).columns;
         let projection = Projection { scope: &self.scope, is_stored, new_key: new_key.as_deref(), columns };
         let mut outputs = projection.outputs(query, conditions)?;
         rows.step = self.explode(rows.step, &mut outputs)?;
-        rows = self.group_by(rows, &mut outputs)?;
-        self.running_values(&mut rows, &mut outputs)?;
-        Ok((self.qualify(rows, &mut outputs)?, outputs))
+        rows = aggregate::group_by(self, rows, &mut outputs)?;
+        running::running_values(self, &mut rows, &mut outputs)?;
+        Ok((ranking::qualify(self, rows, &mut outputs)?, outputs))
     }
 
     fn read(&mut self, position: usize) -> Result<StepId> {
@@ -165,7 +166,7 @@ impl<'a> Select<'a> {
         };
         // A pull query on a table reads state, and so does not wait for the broker.
         let reads_state = self.context.purpose == Purpose::Pull && source.kind == Kind::Table;
-        let partitions = if reads_state { 1 } else { planner.topic_size(&source)?.partitions };
+        let partitions = if reads_state { 1 } else { topic::topic_size(planner, &source)?.partitions };
         let open_for = planner.catalog.creator_of(&source.name).and_then(|query| query.plan.result().output.open_for);
         let (shape, kind) = (shape(partitions, open_for), source.kind);
         let start =
@@ -176,7 +177,7 @@ impl<'a> Select<'a> {
 
     fn filter(&mut self, input: StepId, condition: Expr, clause: &str) -> Result<StepId> {
         check_condition(&condition, &self.plan.shape(input).columns, clause)?;
-        Ok(self.plan.then(input, Operation::Filter { condition }, |_| {}))
+        Ok(self.plan.then(input, Operation::Filter { condition, history: FilterHistory::Unchanged }, |_| {}))
     }
 
     /// The new key, unless there is no `PARTITION BY` or it names the key that the rows have.
@@ -232,7 +233,7 @@ impl<'a> Select<'a> {
         outputs.expressions_mut().for_each(|expr| extract_calls(expr, FunctionKind::Table, &mut calls));
         let Some(first) = calls.first() else { return Ok(input) };
         let shape = self.plan.shape(input);
-        if self.aggregates() {
+        if clauses::aggregates(self) {
             return Err(Error::at(first.span, "a table function cannot be used in an aggregation"));
         }
         if shape.kind == Kind::Table {

@@ -23,122 +23,119 @@ pub(crate) struct Storage<'a> {
     pub ttl: Option<Millis>,
 }
 
-impl Select<'_> {
-    pub(super) fn for_storage(mut self, storage: Storage) -> Result<Persistent> {
-        let (mut rows, mut outputs) = self.up_to_projection(storage.conditions)?;
-        outputs.add_implied();
-        let mut items = outputs.items;
-        let shape = self.plan.shape(rows.step);
-        let names_key = |item: &Item| rows.key_names.iter().flatten().any(|name| *name == item.expr);
-        if self.context.planner.defaults.key_is_optional && shape.kind == Kind::Stream && !items.iter().any(names_key) {
-            (rows.step, rows.key_names) = (self.rekey(rows.step, Vec::new())?, Vec::new());
-        }
-        let fields = self.fields(rows.step, &items)?;
-        let mut columns = Vec::new();
-        for (position, field) in self.plan.shape(rows.step).key.iter().enumerate() {
-            let name = self.take_key_item(&rows, position, &mut items)?.name;
-            columns.push(Column { field: Field::new(name, field.ty.clone()), role: Role::Key });
-        }
-        items.iter().try_for_each(Item::check_name)?;
-        if items.is_empty() {
-            let error = Error::at(self.query.span, "the SELECT list has only key columns, and needs a value column");
-            return Err(error.hint("AS_VALUE(key) copies a key column into the value"));
-        }
-        let values = fields.into_iter().filter(|field| items.iter().any(|item| item.name == field.name));
-        columns.extend(values.map(|field| Column { field, role: Role::Value }));
-        for expr in outputs.conditions {
-            check_condition(&expr, &self.plan.shape(rows.step).columns, "WHEN")?;
-            items.push(Item { name: GeneratedNames::beside(&items).unique("WHEN"), expr });
-        }
-        let mut step = self.project(rows.step, items)?;
-        if let Some(ttl) = storage.ttl.filter(|_| self.plan.shape(step).kind == Kind::Table) {
-            step = self.expire(step, ttl);
-        }
-        self.throttle(step)?;
-        Ok(Persistent { plan: self.plan, columns })
+pub(super) fn for_storage(mut select: Select, storage: Storage) -> Result<Persistent> {
+    let (mut rows, mut outputs) = select.up_to_projection(storage.conditions)?;
+    outputs.add_implied();
+    let mut items = outputs.items;
+    let shape = select.plan.shape(rows.step);
+    let names_key = |item: &Item| rows.key_names.iter().flatten().any(|name| *name == item.expr);
+    if select.context.planner.defaults.key_is_optional && shape.kind == Kind::Stream && !items.iter().any(names_key) {
+        (rows.step, rows.key_names) = (select.rekey(rows.step, Vec::new())?, Vec::new());
     }
+    let fields = fields(&select, rows.step, &items)?;
+    let mut columns = Vec::new();
+    for (position, field) in select.plan.shape(rows.step).key.iter().enumerate() {
+        let name = take_key_item(&select, &rows, position, &mut items)?.name;
+        columns.push(Column { field: Field::new(name, field.ty.clone()), role: Role::Key });
+    }
+    items.iter().try_for_each(Item::check_name)?;
+    if items.is_empty() {
+        let error = Error::at(select.query.span, "the SELECT list has only key columns, and needs a value column");
+        return Err(error.hint("AS_VALUE(key) copies a key column into the value"));
+    }
+    let values = fields.into_iter().filter(|field| items.iter().any(|item| item.name == field.name));
+    columns.extend(values.map(|field| Column { field, role: Role::Value }));
+    for expr in outputs.conditions {
+        check_condition(&expr, &select.plan.shape(rows.step).columns, "WHEN")?;
+        items.push(Item { name: GeneratedNames::beside(&items).unique("WHEN"), expr });
+    }
+    let mut step = project(&mut select, rows.step, items)?;
+    if let Some(ttl) = storage.ttl.filter(|_| select.plan.shape(step).kind == Kind::Table) {
+        step = expire(&mut select, step, ttl);
+    }
+    throttle(&mut select, step)?;
+    Ok(Persistent { plan: select.plan, columns })
+}
 
-    /// Has the step that holds the table forget its keys. One that follows another table must go on remembering, or
-    /// it could not take that table's rows back; a copy of its results then expires instead.
-    fn expire(&mut self, result: StepId, after: Millis) -> StepId {
-        let holder = self.plan.steps.iter().rposition(|step| step.operation.holds_table()).unwrap_or(result);
-        let follows_stream = self.plan.shape(self.plan.steps[holder].inputs[0]).kind == Kind::Stream;
-        match &mut self.plan.steps[holder].operation {
-            Operation::Materialize { ttl } => *ttl = Some(after),
-            Operation::Aggregate { ttl, .. } if follows_stream => *ttl = Some(after),
-            Operation::TopN(ranking) if follows_stream => ranking.lifetime = Lifetime::Ttl(after),
-            _ => return self.plan.then(result, Operation::Materialize { ttl: Some(after) }, |_| {}),
+/// Has the step that holds the table forget its keys. One that follows another table must go on remembering, or
+/// it could not take that table's rows back; a copy of its results then expires instead.
+fn expire(select: &mut Select, result: StepId, after: Millis) -> StepId {
+    let holder = select.plan.steps.iter().rposition(|step| step.operation.holds_table()).unwrap_or(result);
+    let follows_stream = select.plan.shape(select.plan.steps[holder].inputs[0]).kind == Kind::Stream;
+    match &mut select.plan.steps[holder].operation {
+        Operation::Materialize { ttl } => *ttl = Some(after),
+        Operation::Aggregate { ttl, .. } if follows_stream => *ttl = Some(after),
+        Operation::TopN(ranking) if follows_stream => ranking.lifetime = Lifetime::Ttl(after),
+        _ => return select.plan.then(result, Operation::Materialize { ttl: Some(after) }, |_| {}),
+    }
+    result
+}
+
+pub(super) fn throttle(select: &mut Select, input: StepId) -> Result<StepId> {
+    let Some(Emit::ChangesEvery(every)) = select.query.emit else { return Ok(input) };
+    let problem = match select.plan.shape(input).kind {
+        Kind::Stream => {
+            "EMIT CHANGES EVERY keeps the latest row of each key, so it needs a table, and this is a stream"
         }
-        result
-    }
+        Kind::Table if every.0 <= 0 => "the interval of EMIT CHANGES EVERY must be above zero",
+        Kind::Table => return Ok(select.plan.then(input, Operation::Throttle { every }, |_| {})),
+    };
+    Err(Error::at(select.query.span, problem))
+}
 
-    pub(super) fn throttle(&mut self, input: StepId) -> Result<StepId> {
-        let Some(Emit::ChangesEvery(every)) = self.query.emit else { return Ok(input) };
-        let problem = match self.plan.shape(input).kind {
-            Kind::Stream => {
-                "EMIT CHANGES EVERY keeps the latest row of each key, so it needs a table, and this is a stream"
-            }
-            Kind::Table if every.0 <= 0 => "the interval of EMIT CHANGES EVERY must be above zero",
-            Kind::Table => return Ok(self.plan.then(input, Operation::Throttle { every }, |_| {})),
-        };
-        Err(Error::at(self.query.span, problem))
-    }
-
-    /// Removes the item that names one column of the key.
-    fn take_key_item(&self, rows: &Rows, key_position: usize, items: &mut Vec<Item>) -> Result<Item> {
-        let candidates = &rows.key_names[key_position];
-        let Some(position) = candidates.iter().find_map(|expr| items.iter().position(|item| item.expr == *expr)) else {
-            let written: Vec<String> =
-                candidates.iter().filter_map(column_name).map(|name| self.as_written(name)).collect();
-            let key = if written.is_empty() { candidates[0].to_string() } else { written.join(" or ") };
-            return Err(Error::at(self.query.span, format!("the SELECT list must include the result's key: {key}")));
-        };
-        let item = items.remove(position);
-        match items.iter().find(|other| other.expr == item.expr) {
-            Some(other) => Err(Error::at(
-                other.expr.span,
-                format!("the key column {} is selected again as {}", item.name, other.name),
-            )
-            .hint("AS_VALUE(key) copies a key column into the value")),
-            None => Ok(item),
+/// Removes the item that names one column of the key.
+fn take_key_item(select: &Select, rows: &Rows, key_position: usize, items: &mut Vec<Item>) -> Result<Item> {
+    let candidates = &rows.key_names[key_position];
+    let Some(position) = candidates.iter().find_map(|expr| items.iter().position(|item| item.expr == *expr)) else {
+        let written: Vec<String> =
+            candidates.iter().filter_map(column_name).map(|name| as_written(select, name)).collect();
+        let key = if written.is_empty() { candidates[0].to_string() } else { written.join(" or ") };
+        return Err(Error::at(select.query.span, format!("the SELECT list must include the result's key: {key}")));
+    };
+    let item = items.remove(position);
+    match items.iter().find(|other| other.expr == item.expr) {
+        Some(other) => {
+            Err(Error::at(other.expr.span, format!("the key column {} is selected again as {}", item.name, other.name))
+                .hint("AS_VALUE(key) copies a key column into the value"))
         }
+        None => Ok(item),
     }
+}
 
-    fn as_written(&self, planned: &str) -> String {
-        let relations = self.scope.relations.iter().filter(|_| self.scope.is_join());
-        let mut columns = relations.flat_map(|r| r.planned.iter().zip(&r.declared).map(move |pair| (&r.alias, pair)));
-        let found = columns.find(|(_, (field, _))| field.name == planned);
-        found.map_or(planned.to_owned(), |(alias, (_, declared))| format!("{alias}.{}", declared.name))
-    }
+fn as_written(select: &Select, planned: &str) -> String {
+    let relations = select.scope.relations.iter().filter(|_| select.scope.is_join());
+    let mut columns = relations.flat_map(|r| r.planned.iter().zip(&r.declared).map(move |pair| (&r.alias, pair)));
+    let found = columns.find(|(_, (field, _))| field.name == planned);
+    found.map_or(planned.to_owned(), |(alias, (_, declared))| format!("{alias}.{}", declared.name))
+}
 
-    pub(super) fn for_client(mut self) -> Result<QueryPlan> {
-        let (rows, Outputs { items, .. }) = self.up_to_projection(&[])?;
-        let key_part = |item: &Item| match column_name(&item.expr) {
-            Some(WINDOWSTART) => Some(KeyPart::WindowStart),
-            Some(WINDOWEND) => Some(KeyPart::WindowEnd),
-            _ => rows.key_names.iter().position(|names| names.contains(&item.expr)).map(KeyPart::Column),
-        };
-        let from_key = items.iter().map(key_part).collect();
-        let result = self.project(rows.step, items).and_then(|projected| self.throttle(projected))?;
-        self.plan.then(result, Operation::Deliver { from_key }, |_| {});
-        Ok(self.plan)
-    }
+pub(super) fn for_client(mut select: Select) -> Result<QueryPlan> {
+    let (rows, Outputs { items, .. }) = select.up_to_projection(&[])?;
+    let key_part = |item: &Item| match column_name(&item.expr) {
+        Some(WINDOWSTART) => Some(KeyPart::WindowStart),
+        Some(WINDOWEND) => Some(KeyPart::WindowEnd),
+        _ => rows.key_names.iter().position(|names| names.contains(&item.expr)).map(KeyPart::Column),
+    };
+    let from_key = items.iter().map(key_part).collect();
+    let result = project(&mut select, rows.step, items).and_then(|projected| throttle(&mut select, projected))?;
+    select.plan.then(result, Operation::Deliver { from_key }, |_| {});
+    Ok(select.plan)
+}
 
-    pub(super) fn project(&mut self, input: StepId, items: Vec<Item>) -> Result<StepId> {
-        let columns = self.fields(input, &items)?;
-        let expressions = items.into_iter().map(|item| item.expr).collect();
-        Ok(self.plan.then(input, Operation::Project { expressions }, |shape| shape.columns = columns))
-    }
+pub(super) fn project(select: &mut Select, input: StepId, items: Vec<Item>) -> Result<StepId> {
+    let columns = fields(select, input, &items)?;
+    let expressions = items.into_iter().map(|item| item.expr).collect();
+    Ok(select.plan.then(input, Operation::Project { expressions }, |shape| shape.columns = columns))
+}
 
-    pub(super) fn fields(&self, input: StepId, items: &[Item]) -> Result<Vec<Field>> {
-        let mut fields: Vec<Field> = Vec::new();
-        for Item { name, expr } in items {
-            if fields.iter().any(|field| field.name == *name) {
-                let error = Error::at(expr.span, format!("the result has two columns named {name}"));
-                return Err(error.hint("rename one with AS"));
-            }
-            fields.push(Field::new(name, type_of(expr, &self.plan.shape(input).columns)?));
+pub(super) fn fields(select: &Select, input: StepId, items: &[Item]) -> Result<Vec<Field>> {
+    let mut fields: Vec<Field> = Vec::new();
+    for Item { name, expr } in items {
+        if fields.iter().any(|field| field.name == *name) {
+            let error = Error::at(expr.span, format!("the result has two columns named {name}"));
+            return Err(error.hint("rename one with AS"));
         }
-        Ok(fields)
+        fields.push(Field::new(name, type_of(expr, &select.plan.shape(input).columns)?));
     }
+    Ok(fields)
 }

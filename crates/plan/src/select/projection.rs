@@ -6,7 +6,7 @@ use freshet_expr::FunctionKind;
 use freshet_sql::{Error, Expr, ExprKind, Ident, Query, Result, SelectItem, Span};
 use freshet_types::{Field, SqlType};
 
-use super::scope::{Bounds, Relation, Scope};
+use super::scope::{Bounds, Relation, Scope, resolve_names};
 use super::{is_call_of, type_of};
 use crate::query_plan::column_name;
 use crate::{Role, SYSTEM_COLUMNS};
@@ -91,7 +91,7 @@ impl Projection<'_> {
             };
             Ok(())
         }
-        self.scope.planner.resolve_names(expr)?;
+        resolve_names(self.scope.planner, expr)?;
         resolve(self, items, expr, bounds, false)
     }
 

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use freshet_sql::{CompareOp, Error, Expr, ExprKind, Literal, Result};
 use freshet_types::{Millis, SqlType};
 
+use super::clauses;
 use super::projection::{Item, Outputs};
+use super::window;
 use super::window::bound_fields;
 use super::{Rows, Select, Spread, all_of, computed_field, extract, key_fields, type_of};
 use crate::query_plan::{column_name, conjuncts};
@@ -25,112 +27,107 @@ enum Bound {
     Exactly(i64),
 }
 
-impl Select<'_> {
-    pub(super) fn qualify(&mut self, mut rows: Rows, outputs: &mut Outputs) -> Result<Rows> {
-        if self.ranks() {
-            rows = self.rank(rows, outputs)?;
-        }
-        if let Some(condition) = outputs.qualify.take() {
-            rows.step = self.filter(rows.step, condition, "QUALIFY")?;
-        }
-        Ok(rows)
+pub(super) fn qualify(select: &mut Select, mut rows: Rows, outputs: &mut Outputs) -> Result<Rows> {
+    if clauses::ranks(select) {
+        rows = rank(select, rows, outputs)?;
     }
+    if let Some(condition) = outputs.qualify.take() {
+        rows.step = select.filter(rows.step, condition, "QUALIFY")?;
+    }
+    Ok(rows)
+}
 
-    fn rank(&mut self, mut rows: Rows, outputs: &mut Outputs) -> Result<Rows> {
-        let mut found = Vec::new();
-        outputs.expressions_mut().for_each(|expr| extract(expr, &is_rank, &mut found));
-        let [over @ Expr { kind: ExprKind::Over { partition_by, order_by, .. }, .. }] = &found[..] else {
-            return Err(Error::at(
-                found.last().map_or(self.query.span, |last| last.span),
-                "a query can rank its rows in only one way",
-            ));
-        };
-        let rank = computed_field(over, SqlType::BigInt);
-        let bound = take_bound(&mut outputs.qualify, &rank.name, over)?;
-        let (Bound::AtMost(limit) | Bound::Exactly(limit)) = bound;
+fn rank(select: &mut Select, mut rows: Rows, outputs: &mut Outputs) -> Result<Rows> {
+    let mut found = Vec::new();
+    outputs.expressions_mut().for_each(|expr| extract(expr, &is_rank, &mut found));
+    let [over @ Expr { kind: ExprKind::Over { partition_by, order_by, .. }, .. }] = &found[..] else {
+        return Err(Error::at(
+            found.last().map_or(select.query.span, |last| last.span),
+            "a query can rank its rows in only one way",
+        ));
+    };
+    let rank = computed_field(over, SqlType::BigInt);
+    let bound = take_bound(&mut outputs.qualify, &rank.name, over)?;
+    let (Bound::AtMost(limit) | Bound::Exactly(limit)) = bound;
 
-        let lifetime = self.assign_windows(&mut rows)?;
-        let input = self.plan.shape(rows.step).clone();
-        // Ranks are for each window anyway.
-        let is_bound =
-            |expr: &&Expr| input.window.is_some() && matches!(column_name(expr), Some(WINDOWSTART | WINDOWEND));
-        let key: Vec<Expr> = partition_by.iter().filter(|expr| !is_bound(expr)).cloned().collect();
-        let order: Vec<(Expr, bool)> = order_by.iter().map(|key| (key.expr.clone(), key.descending)).collect();
-        for (expr, _) in &order {
-            if type_of(expr, &input.columns)?.contains_map() {
-                return Err(Error::at(expr.span, "maps have no order"));
-            }
+    let lifetime = assign_windows(select, &mut rows)?;
+    let input = select.plan.shape(rows.step).clone();
+    // Ranks are for each window anyway.
+    let is_bound = |expr: &&Expr| input.window.is_some() && matches!(column_name(expr), Some(WINDOWSTART | WINDOWEND));
+    let key: Vec<Expr> = partition_by.iter().filter(|expr| !is_bound(expr)).cloned().collect();
+    let order: Vec<(Expr, bool)> = order_by.iter().map(|key| (key.expr.clone(), key.descending)).collect();
+    for (expr, _) in &order {
+        if type_of(expr, &input.columns)?.contains_map() {
+            return Err(Error::at(expr.span, "maps have no order"));
         }
-        // A row that never changes need not be found again, and once it has no rank it never will.
-        let may_change = input.kind == Kind::Table && !self.plan.is_final(rows.step);
-        let identity: Option<Vec<Expr>> =
-            may_change.then(|| rows.key_names.iter().map(|names| names[0].clone()).collect());
+    }
+    // A row that never changes need not be found again, and once it has no rank it never will.
+    let may_change = input.kind == Kind::Table && !select.plan.is_final(rows.step);
+    let identity: Option<Vec<Expr>> = may_change.then(|| rows.key_names.iter().map(|names| names[0].clone()).collect());
 
-        let ranked_by = order.iter().map(|(expr, _)| expr).chain(identity.iter().flatten());
-        let computed = outputs.expressions_mut().map(|expr| &*expr);
-        let used: BTreeSet<&str> =
-            computed.chain(ranked_by).flat_map(Expr::descendants).filter_map(column_name).collect();
-        let kept: Vec<_> = input.columns.iter().filter(|column| used.contains(column.name.as_str())).cloned().collect();
-        let expressions = kept.iter().map(|column| Expr::column(&column.name)).collect();
+    let ranked_by = order.iter().map(|(expr, _)| expr).chain(identity.iter().flatten());
+    let computed = outputs.expressions_mut().map(|expr| &*expr);
+    let used: BTreeSet<&str> = computed.chain(ranked_by).flat_map(Expr::descendants).filter_map(column_name).collect();
+    let kept: Vec<_> = input.columns.iter().filter(|column| used.contains(column.name.as_str())).cloned().collect();
+    let expressions = kept.iter().map(|column| Expr::column(&column.name)).collect();
 
-        let stays_in_place = rows.are_spread_by_part_of(&key);
-        let (fields, mut key_names) =
-            (key_fields(&key, &input.columns)?, Vec::from_iter(key.iter().map(|e| vec![e.clone()])));
-        let is_keyed_by_rank = key.is_empty() || !matches!(bound, Bound::Exactly(1));
-        let mut step = self.plan.then(rows.step, Operation::GroupBy { key }, |shape| shape.key = fields);
-        step = self.plan.then(step, Operation::Project { expressions }, |shape| shape.columns = kept);
-        if !stays_in_place {
-            step = self.plan.then(step, Operation::Repartition { placement: Placement::Internal }, |_| {});
+    let stays_in_place = rows.are_spread_by_part_of(&key);
+    let (fields, mut key_names) =
+        (key_fields(&key, &input.columns)?, Vec::from_iter(key.iter().map(|e| vec![e.clone()])));
+    let is_keyed_by_rank = key.is_empty() || !matches!(bound, Bound::Exactly(1));
+    let mut step = select.plan.then(rows.step, Operation::GroupBy { key }, |shape| shape.key = fields);
+    step = select.plan.then(step, Operation::Project { expressions }, |shape| shape.columns = kept);
+    if !stays_in_place {
+        step = select.plan.then(step, Operation::Repartition { placement: Placement::Internal }, |_| {});
+    }
+    outputs.implied.clear();
+    if is_keyed_by_rank {
+        key_names.push(vec![Expr::column(&rank.name)]);
+        outputs.implied.push(Item { name: "RANK".to_owned(), expr: Expr::column(&rank.name) });
+    }
+    let ranking = Ranking { order, limit: limit as usize, identity, lifetime };
+    step = select.plan.then(step, Operation::TopN(ranking), |shape| {
+        shape.kind = Kind::Table;
+        shape.key.extend(is_keyed_by_rank.then(|| rank.clone()));
+        shape.columns.push(rank);
+        if let Lifetime::Window { open_for, emit: Emit::Final, .. } = lifetime {
+            shape.open_for = Some(open_for);
         }
-        outputs.implied.clear();
-        if is_keyed_by_rank {
-            key_names.push(vec![Expr::column(&rank.name)]);
-            outputs.implied.push(Item { name: "RANK".to_owned(), expr: Expr::column(&rank.name) });
-        }
-        let ranking = Ranking { order, limit: limit as usize, identity, lifetime };
-        step = self.plan.then(step, Operation::TopN(ranking), |shape| {
-            shape.kind = Kind::Table;
-            shape.key.extend(is_keyed_by_rank.then(|| rank.clone()));
-            shape.columns.push(rank);
-            if let Lifetime::Window { open_for, emit: Emit::Final, .. } = lifetime {
-                shape.open_for = Some(open_for);
-            }
+    });
+    Ok(Rows { step, key_names, spread: Spread::ByKey })
+}
+
+/// Puts the rows in the query's windows, unless an aggregation has, and says how long each window's ranks last.
+fn assign_windows(select: &mut Select, rows: &mut Rows) -> Result<Lifetime> {
+    let (input, emit) = (select.plan.shape(rows.step).clone(), window::emit(select));
+    if !clauses::aggregates(select) {
+        window::check_can_be_windowed(select, &input)?;
+    }
+    let Some((window, clause)) = window::windowing(select)?.zip(select.query.window.as_ref()) else {
+        let kept_for = input.windows_kept_for();
+        let open_for = if emit == Emit::Final { input.open_for.unwrap_or_default() } else { kept_for };
+        return Ok(if input.window.is_some() {
+            Lifetime::Window { open_for, kept_for, emit }
+        } else {
+            Lifetime::Endless
         });
-        Ok(Rows { step, key_names, spread: Spread::ByKey })
+    };
+    let lifetime = Lifetime::Window { open_for: window.open_for(), kept_for: window.retention + Millis(1), emit };
+    if clauses::aggregates(select) {
+        return Ok(lifetime);
     }
-
-    /// Puts the rows in the query's windows, unless an aggregation has, and says how long each window's ranks last.
-    fn assign_windows(&mut self, rows: &mut Rows) -> Result<Lifetime> {
-        let (input, emit) = (self.plan.shape(rows.step).clone(), self.emit());
-        if !self.aggregates() {
-            self.check_can_be_windowed(&input)?;
-        }
-        let Some((window, clause)) = self.windowing()?.zip(self.query.window.as_ref()) else {
-            let kept_for = input.windows_kept_for();
-            let open_for = if emit == Emit::Final { input.open_for.unwrap_or_default() } else { kept_for };
-            return Ok(if input.window.is_some() {
-                Lifetime::Window { open_for, kept_for, emit }
-            } else {
-                Lifetime::Endless
-            });
-        };
-        let lifetime = Lifetime::Window { open_for: window.open_for(), kept_for: window.retention + Millis(1), emit };
-        if self.aggregates() {
-            return Ok(lifetime);
-        }
-        if input.window.is_some() {
-            return Err(Error::at(clause.span, "these rows have windows already, and are ranked in those"));
-        }
-        if matches!(window.shape, WindowShape::Session { .. } | WindowShape::Sliding { .. }) {
-            return Err(Error::at(clause.span, "rows can be ranked only in TUMBLING or HOPPING windows")
-                .hint("aggregate them with GROUP BY, and rank the results"));
-        }
-        let mut output = input;
-        output.columns.extend(bound_fields());
-        self.apply_window(Some(window), &mut output);
-        rows.step = self.plan.push(&[rows.step], Operation::AssignWindows { shape: window.shape }, output);
-        Ok(lifetime)
+    if input.window.is_some() {
+        return Err(Error::at(clause.span, "these rows have windows already, and are ranked in those"));
     }
+    if matches!(window.shape, WindowShape::Session { .. } | WindowShape::Sliding { .. }) {
+        return Err(Error::at(clause.span, "rows can be ranked only in TUMBLING or HOPPING windows")
+            .hint("aggregate them with GROUP BY, and rank the results"));
+    }
+    let mut output = input;
+    output.columns.extend(bound_fields());
+    window::apply_window(select, Some(window), &mut output);
+    rows.step = select.plan.push(&[rows.step], Operation::AssignWindows { shape: window.shape }, output);
+    Ok(lifetime)
 }
 
 /// Finds the tightest bound on `rank` in `condition`, and removes the terms that the ranking then fulfils.

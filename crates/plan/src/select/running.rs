@@ -4,6 +4,7 @@ use freshet_expr::compile_aggregate;
 use freshet_sql::{Callee, Error, Expr, ExprKind, Literal, Result};
 use freshet_types::{Field, SqlType};
 
+use super::clauses;
 use super::projection::Outputs;
 use super::ranking::is_rank;
 use super::{Rows, Select, Spread, computed_field, extract, type_of};
@@ -12,56 +13,54 @@ use crate::{Kind, Operation, Placement};
 /// A partition's state holds this many values, and is written with each row.
 const MAX_LAG: i32 = 1000;
 
-impl Select<'_> {
-    pub(super) fn deduplicate(&mut self, rows: &mut Rows) -> Result<()> {
-        let Some(clause) = &self.query.deduplicate else { return Ok(()) };
-        let by = self.resolve_key(&clause.by, "DEDUPLICATE BY")?;
-        self.check_is_stream(rows, &by[0], "DEDUPLICATE BY")?;
-        self.bring_together_by(rows, &by)?;
-        let (within, grace) = (clause.within, clause.grace.unwrap_or(clause.within));
-        rows.step = self.plan.then(rows.step, Operation::Deduplicate { by, within, grace }, |_| {});
-        Ok(())
-    }
+pub(super) fn deduplicate(select: &mut Select, rows: &mut Rows) -> Result<()> {
+    let Some(clause) = &select.query.deduplicate else { return Ok(()) };
+    let by = select.resolve_key(&clause.by, "DEDUPLICATE BY")?;
+    check_is_stream(select, rows, &by[0], "DEDUPLICATE BY")?;
+    bring_together_by(select, rows, &by)?;
+    let (within, grace) = (clause.within, clause.grace.unwrap_or(clause.within));
+    rows.step = select.plan.then(rows.step, Operation::Deduplicate { by, within, grace }, |_| {});
+    Ok(())
+}
 
-    /// Adds a step for each partitioning that `OVER` names, and rewrites `outputs` to read the results.
-    pub(super) fn running_values(&mut self, rows: &mut Rows, outputs: &mut Outputs) -> Result<()> {
-        let (mut pending, ranks) = (Vec::new(), self.ranks());
-        let is_running = |expr: &Expr| matches!(expr.kind, ExprKind::Over { .. }) && !(ranks && is_rank(expr));
-        outputs.expressions_mut().for_each(|expr| extract(expr, &is_running, &mut pending));
-        while let Some(first) = pending.first() {
-            let partition_by = partitioning(first).to_vec();
-            let (mut calls, mut added) = (Vec::new(), Vec::new());
-            for over in pending.extract_if(.., |over| partitioning(over) == partition_by) {
-                let (call, ty) = running_call(&over, &self.plan.shape(rows.step).columns)?;
-                self.check_is_stream(rows, &over, "OVER")?;
-                calls.push(call);
-                added.push(computed_field(&over, ty));
-            }
-            self.bring_together_by(rows, &partition_by)?;
-            let running =
-                Operation::Running { partition_by, calls, limits: self.context.planner.defaults.collect_limits };
-            rows.step = self.plan.then(rows.step, running, |shape| shape.columns.extend(added));
+/// Adds a step for each partitioning that `OVER` names, and rewrites `outputs` to read the results.
+pub(super) fn running_values(select: &mut Select, rows: &mut Rows, outputs: &mut Outputs) -> Result<()> {
+    let (mut pending, ranks) = (Vec::new(), clauses::ranks(select));
+    let is_running = |expr: &Expr| matches!(expr.kind, ExprKind::Over { .. }) && !(ranks && is_rank(expr));
+    outputs.expressions_mut().for_each(|expr| extract(expr, &is_running, &mut pending));
+    while let Some(first) = pending.first() {
+        let partition_by = partitioning(first).to_vec();
+        let (mut calls, mut added) = (Vec::new(), Vec::new());
+        for over in pending.extract_if(.., |over| partitioning(over) == partition_by) {
+            let (call, ty) = running_call(&over, &select.plan.shape(rows.step).columns)?;
+            check_is_stream(select, rows, &over, "OVER")?;
+            calls.push(call);
+            added.push(computed_field(&over, ty));
         }
-        Ok(())
+        bring_together_by(select, rows, &partition_by)?;
+        let running =
+            Operation::Running { partition_by, calls, limits: select.context.planner.defaults.collect_limits };
+        rows.step = select.plan.then(rows.step, running, |shape| shape.columns.extend(added));
     }
+    Ok(())
+}
 
-    fn check_is_stream(&self, rows: &Rows, place: &Expr, clause: &str) -> Result<()> {
-        match self.plan.shape(rows.step).kind {
-            Kind::Stream => Ok(()),
-            Kind::Table => Err(Error::at(place.span, format!("{clause} needs a stream, and these rows are a table's"))
-                .hint("CHANGES(table) is a stream")),
-        }
+fn check_is_stream(select: &Select, rows: &Rows, place: &Expr, clause: &str) -> Result<()> {
+    match select.plan.shape(rows.step).kind {
+        Kind::Stream => Ok(()),
+        Kind::Table => Err(Error::at(place.span, format!("{clause} needs a stream, and these rows are a table's"))
+            .hint("CHANGES(table) is a stream")),
     }
+}
 
-    fn bring_together_by(&mut self, rows: &mut Rows, values: &[Expr]) -> Result<()> {
-        values.iter().try_for_each(|expr| type_of(expr, &self.plan.shape(rows.step).columns).map(drop))?;
-        if !rows.are_together_by(values) {
-            let placement = Placement::By(values.to_vec());
-            rows.step = self.plan.then(rows.step, Operation::Repartition { placement }, |_| {});
-            rows.spread = Spread::By(values.to_vec());
-        }
-        Ok(())
+fn bring_together_by(select: &mut Select, rows: &mut Rows, values: &[Expr]) -> Result<()> {
+    values.iter().try_for_each(|expr| type_of(expr, &select.plan.shape(rows.step).columns).map(drop))?;
+    if !rows.are_together_by(values) {
+        let placement = Placement::By(values.to_vec());
+        rows.step = select.plan.then(rows.step, Operation::Repartition { placement }, |_| {});
+        rows.spread = Spread::By(values.to_vec());
     }
+    Ok(())
 }
 
 fn partitioning(over: &Expr) -> &[Expr] {

@@ -79,7 +79,9 @@ impl<'a> Scope<'a> {
                 None if self.relations_with_column(&alias.name).next().is_some() => {
                     error.hint("use -> to reach a field of a struct")
                 }
-                None => error.suggest(&alias.name, self.relations.iter().map(|relation| relation.alias.as_str())),
+                None => {
+                    error.suggest_identifier(&alias.name, self.relations.iter().map(|relation| relation.alias.as_str()))
+                }
             }
         })
     }
@@ -96,7 +98,7 @@ impl<'a> Scope<'a> {
     /// `expr` with each column under its planned name, and each custom type spelled out.
     pub fn resolve(&self, expr: &Expr, bounds: Bounds) -> Result<Expr> {
         let mut expr = expr.clone();
-        self.planner.resolve_names(&mut expr)?;
+        resolve_names(self.planner, &mut expr)?;
         self.resolve_columns(&mut expr, bounds)?;
         Ok(expr)
     }
@@ -129,7 +131,8 @@ impl<'a> Scope<'a> {
                     WINDOWSTART | WINDOWEND => error.hint(
                         "window bounds exist in windowed sources, and in the SELECT list of a query with a WINDOW",
                     ),
-                    _ => error.suggest(name, searched.iter().flat_map(|r| &r.declared).map(|f| f.name.as_str())),
+                    _ => error
+                        .suggest_identifier(name, searched.iter().flat_map(|r| &r.declared).map(|f| f.name.as_str())),
                 })
             }
         }
@@ -165,38 +168,36 @@ impl Relation {
     }
 }
 
-impl Planner<'_> {
-    /// Links users' functions, and spells out custom types, so that a stored plan does not depend on those.
-    pub(crate) fn resolve_names(&self, expr: &mut Expr) -> Result<()> {
-        self.catalog.link(expr);
-        self.check_for_misspelt_functions(expr)?;
-        self.resolve_casts(expr)
-    }
+/// Links users' functions, and spells out custom types, so that a stored plan does not depend on those.
+pub(crate) fn resolve_names(planner: &Planner, expr: &mut Expr) -> Result<()> {
+    planner.catalog.link(expr);
+    check_for_misspelt_functions(planner, expr)?;
+    resolve_casts(planner, expr)
+}
 
-    /// The compiler knows only the built-in names, so it could not suggest a user's.
-    fn check_for_misspelt_functions(&self, expr: &Expr) -> Result<()> {
-        if let ExprKind::Call { name, .. } = &expr.kind
-            && function_kind(name).is_none()
-            && let Some(nearest) =
-                nearest_name(&name.name, self.catalog.functions().map(|function| function.name.as_str()))
-        {
-            return Err(Error::at(name.span, format!("there is no function {}", name.name))
-                .hint(format!("did you mean {nearest}?")));
-        }
-        expr.children().try_for_each(|child| self.check_for_misspelt_functions(child))
+/// The compiler knows only the built-in names, so it could not suggest a user's.
+fn check_for_misspelt_functions(planner: &Planner, expr: &Expr) -> Result<()> {
+    if let ExprKind::Call { name, .. } = &expr.kind
+        && function_kind(name).is_none()
+        && let Some(nearest) =
+            nearest_name(&name.name, planner.catalog.functions().map(|function| function.name.as_str()))
+    {
+        return Err(Error::at(name.span, format!("there is no function {}", name.name))
+            .hint(format!("did you mean {nearest}?")));
     }
+    expr.children().try_for_each(|child| check_for_misspelt_functions(planner, child))
+}
 
-    fn resolve_casts(&self, expr: &mut Expr) -> Result<()> {
-        if let ExprKind::Cast { ty, .. } = &mut expr.kind {
-            *ty = TypeName::from(&self.resolve_type(ty)?);
-        }
-        expr.children_mut().try_for_each(|child| self.resolve_casts(child))
+fn resolve_casts(planner: &Planner, expr: &mut Expr) -> Result<()> {
+    if let ExprKind::Cast { ty, .. } = &mut expr.kind {
+        *ty = TypeName::from(&planner.resolve_type(ty)?);
     }
+    expr.children_mut().try_for_each(|child| resolve_casts(planner, child))
+}
 
-    /// Whether `expr`, which need not be resolved, is a call of an aggregate function.
-    pub(crate) fn is_aggregate(&self, expr: &Expr) -> bool {
-        let ExprKind::Call { name, .. } = &expr.kind else { return false };
-        let of_user = self.catalog.find_function(&name.name).map(|function| function.kind);
-        of_user.or_else(|| function_kind(name)) == Some(FunctionKind::Aggregate)
-    }
+/// Whether `expr`, which need not be resolved, is a call of an aggregate function.
+pub(crate) fn is_aggregate(planner: &Planner, expr: &Expr) -> bool {
+    let ExprKind::Call { name, .. } = &expr.kind else { return false };
+    let of_user = planner.catalog.find_function(&name.name).map(|function| function.kind);
+    of_user.or_else(|| function_kind(name)) == Some(FunctionKind::Aggregate)
 }

@@ -8,7 +8,7 @@ use freshet_sql::{Error, Expr, ExprKind, Ident, NamedQuery, Query, Result};
 use freshet_types::Field;
 
 use super::projection::{GeneratedNames, Item};
-use super::{Context, Rows, Select, Spread, check_size};
+use super::{Context, Rows, Select, Spread, check_size, output};
 use crate::query_plan::column_name;
 use crate::*;
 
@@ -139,7 +139,7 @@ impl<'a> Branch<'a> {
 
     /// With no `key_items`, the rows lose their key.
     fn finish(mut self, key_items: Option<&[usize]>) -> Result<(QueryPlan, Vec<Column>)> {
-        let fields = self.select.fields(self.rows.step, &self.items)?;
+        let fields = output::fields(&self.select, self.rows.step, &self.items)?;
         if key_items.is_none() {
             self.rows.step = self.select.rekey(self.rows.step, Vec::new())?;
         }
@@ -161,7 +161,8 @@ impl<'a> Branch<'a> {
                 }
             }
         }
-        self.select.project(self.rows.step, values).and_then(|projected| self.select.throttle(projected))?;
+        let projected = output::project(&mut self.select, self.rows.step, values)?;
+        output::throttle(&mut self.select, projected)?;
         Ok((self.select.plan, columns))
     }
 }

@@ -5,111 +5,110 @@ use std::sync::Arc;
 use freshet_formats::{Encoding, Format, Side};
 use freshet_sql::{CreateAs, Error, Ident, Result};
 
+use super::create_source;
 use super::properties::Properties;
-use super::replace::{check_plan_replacement, check_source_replacement};
+use super::replace::{check_source_replacement, replacement};
+use super::topic;
 use crate::select::{Persistent, Storage};
 use crate::*;
 
-impl Planner<'_> {
-    pub(crate) fn create_as(&self, create: &CreateAs, text: &str) -> Result<Outcome> {
-        let (kind, name) = (Kind::from(create.kind), &create.name);
-        let properties = Properties::of_derived_source(&create.properties)?;
-        if let Some(nothing_to_do) = self.check_name_is_free(name, create.or_replace, create.if_not_exists)? {
-            return Ok(nothing_to_do);
-        }
-        let ttl = properties.duration("STATE_TTL")?;
-        let mut result = self.persistent_select(&create.query, Storage { conditions: &[], ttl })?;
-        let shape = &result.plan.result().output;
-        if ttl.is_some() && (shape.kind == Kind::Stream || shape.window.is_some()) {
-            return Err(properties.error("STATE_TTL", "STATE_TTL applies only to a table with no windows"));
-        }
-        if shape.kind != kind {
-            let message = format!("the result of this query is a {}, not a {}", shape.kind.noun(), kind.noun());
-            return Err(Error::at(name.span, message).hint(format!("use CREATE {} ... AS SELECT", shape.kind)));
-        }
-        if result.plan.sources().any(|source| source.name == name.name) {
-            return Err(Error::at(name.span, format!("{} cannot be defined by a query that reads it", name.name)));
-        }
-        let target = Arc::new(self.derived_source(name, &result, &properties, text)?);
-        let replaced = self.catalog.creator_of(&name.name);
-        if let Some(existing) = self.catalog.find_source(&name.name) {
-            check_source_replacement(existing, &target).map_err(|error| error.or_at(name.span))?;
-        }
-
-        let first_source = result.plan.sources().next().expect("a query reads at least one source");
-        let (partitions, mut create_topic) =
-            self.topic_of(&target, &properties, Some(self.topic_size(first_source)?))?;
-        if let (Some(topic), Some(retention)) =
-            (&mut create_topic, create.query.window.as_ref().and_then(|w| w.retention))
-        {
-            topic.settings.entry("retention.ms".to_owned()).or_insert(retention.0.to_string());
-        }
-        let last = result.plan.steps.len() - 1;
-        add_write(&mut result.plan, last, &target, partitions);
-        let plan = result.plan;
-        if let Some(replaced) = replaced {
-            check_plan_replacement(&replaced.plan, &plan).map_err(|error| error.or_at(name.span))?;
-        }
-        let prefix = format!("C{}AS_{}", if kind == Kind::Stream { 'S' } else { 'T' }, name.name);
-        let query = PersistentQuery {
-            id: replaced.map_or_else(|| self.catalog.next_query_id(&prefix), |replaced| replaced.id.clone()),
-            kind: QueryKind::CreateAs,
-            target: name.name.clone(),
-            statement: text.to_owned(),
-            plan,
-            paused: replaced.is_some_and(|replaced| replaced.paused),
-        };
-        Ok(Outcome { create_topic, ..started(Some(target), query) })
+pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Result<Outcome> {
+    let (kind, name) = (Kind::from(create.kind), &create.name);
+    let properties = Properties::of_derived_source(&create.properties)?;
+    if let Some(nothing_to_do) =
+        create_source::check_name_is_free(planner, name, create.or_replace, create.if_not_exists)?
+    {
+        return Ok(nothing_to_do);
+    }
+    let ttl = properties.duration("STATE_TTL")?;
+    let mut result = planner.persistent_select(&create.query, Storage { conditions: &[], ttl })?;
+    let shape = &result.plan.result().output;
+    if ttl.is_some() && (shape.kind == Kind::Stream || shape.window.is_some()) {
+        return Err(properties.error("STATE_TTL", "STATE_TTL applies only to a table with no windows"));
+    }
+    if shape.kind != kind {
+        let message = format!("the result of this query is a {}, not a {}", shape.kind.noun(), kind.noun());
+        return Err(Error::at(name.span, message).hint(format!("use CREATE {} ... AS SELECT", shape.kind)));
+    }
+    if result.plan.sources().any(|source| source.name == name.name) {
+        return Err(Error::at(name.span, format!("{} cannot be defined by a query that reads it", name.name)));
+    }
+    let target = Arc::new(derived_source(planner, name, &result, &properties, text)?);
+    let replaced = planner.catalog.creator_of(&name.name);
+    if let Some(existing) = planner.catalog.find_source(&name.name) {
+        check_source_replacement(existing, &target).map_err(|error| error.or_at(name.span))?;
     }
 
-    fn derived_source(&self, name: &Ident, result: &Persistent, properties: &Properties, text: &str) -> Result<Source> {
-        let shape = &result.plan.result().output;
-        let first_source = result.plan.sources().next().expect("a query reads at least one source");
-        let key_encoding = if shape.key.is_empty() {
-            if properties.has("KEY_FORMAT") && properties.format(Side::Key)? != Some(Format::None) {
-                return Err(properties.error("KEY_FORMAT", "KEY_FORMAT is given, but the result has no key columns"));
-            }
-            let had_no_key = first_source.key_fields().is_empty();
-            if had_no_key { first_source.key_encoding.clone() } else { Encoding::new(Format::None) }
-        } else {
-            let mut encodings = result.plan.sources().map(|source| &source.key_encoding);
-            let inherited = encodings.find(|encoding| encoding.format != Format::None).cloned();
-            let inherited = inherited.unwrap_or(Encoding::new(self.defaults.key_format));
-            // KAFKA holds one column. ksqlDB refuses more, but has neither of these steps.
-            let widens_key = |step: &Step| {
-                matches!(step.operation, Operation::TopN(_)) || (step.inputs.len() == 2 && step.output.key.len() > 1)
-            };
-            let needs_json = shape.key.len() > 1 && result.plan.steps.iter().any(widens_key);
-            if needs_json && inherited.format == Format::Kafka { Encoding::new(Format::Json) } else { inherited }
-        };
-        let default_topic = || format!("{}{}", self.defaults.output_topic_prefix, name.name);
-        let mut source = Source {
-            name: name.name.clone(),
-            kind: shape.kind,
-            columns: result.columns.clone(),
-            topic: properties.text("KAFKA_TOPIC")?.unwrap_or_else(default_topic),
-            key_encoding,
-            value_encoding: first_source.value_encoding.clone(),
-            window: shape.window,
-            timestamp: properties.timestamp(&result.columns)?,
-            max_ahead: properties.duration("TIMESTAMP_MAX_AHEAD")?,
-            dead_letter_topic: None,
-            origin: Origin::Derived,
-            statement: text.to_owned(),
-        };
-        let used_topics = result.plan.sources().map(|read| &read.topic).chain([&source.topic]);
-        source.dead_letter_topic = self.dead_letter_topic(properties, used_topics)?;
-        self.choose_encodings(&mut source, properties).map_err(|error| error.or_at(name.span))?;
-        Ok(source)
+    let first_source = result.plan.sources().next().expect("a query reads at least one source");
+    let (partitions, mut create_topic) =
+        topic::topic_of(planner, &target, &properties, Some(topic::topic_size(planner, first_source)?))?;
+    if let (Some(topic), Some(retention)) = (&mut create_topic, create.query.window.as_ref().and_then(|w| w.retention))
+    {
+        topic.settings.entry("retention.ms".to_owned()).or_insert(retention.0.to_string());
     }
+    let last = result.plan.steps.len() - 1;
+    add_write(&mut result.plan, last, &target, partitions);
+    let mut plan = result.plan;
+    if let Some(replaced) = replaced {
+        plan = replacement(&replaced.plan, plan).map_err(|error| error.or_at(name.span))?;
+    }
+    let prefix = format!("C{}AS_{}", if kind == Kind::Stream { 'S' } else { 'T' }, name.name);
+    let query = PersistentQuery {
+        id: replaced.map_or_else(|| planner.catalog.next_query_id(&prefix), |replaced| replaced.id.clone()),
+        kind: QueryKind::CreateAs,
+        target: name.name.clone(),
+        statement: text.to_owned(),
+        plan,
+        paused: replaced.is_some_and(|replaced| replaced.paused),
+    };
+    Ok(Outcome { create_topic, ..started(Some(target), query) })
+}
 
-    pub fn writable_source(&self, name: &Ident) -> Result<&Arc<Source>> {
-        let source = self.catalog.source(name)?;
-        if source.origin == Origin::ReadOnly {
-            return Err(Error::at(name.span, format!("{} is a read-only SOURCE {}", name.name, source.kind.noun())));
+fn derived_source(
+    planner: &Planner,
+    name: &Ident,
+    result: &Persistent,
+    properties: &Properties,
+    text: &str,
+) -> Result<Source> {
+    let shape = &result.plan.result().output;
+    let first_source = result.plan.sources().next().expect("a query reads at least one source");
+    let key_encoding = if shape.key.is_empty() {
+        if properties.has("KEY_FORMAT") && properties.format(Side::Key)? != Some(Format::None) {
+            return Err(properties.error("KEY_FORMAT", "KEY_FORMAT is given, but the result has no key columns"));
         }
-        Ok(source)
-    }
+        let had_no_key = first_source.key_fields().is_empty();
+        if had_no_key { first_source.key_encoding.clone() } else { Encoding::new(Format::None) }
+    } else {
+        let mut encodings = result.plan.sources().map(|source| &source.key_encoding);
+        let inherited = encodings.find(|encoding| encoding.format != Format::None).cloned();
+        let inherited = inherited.unwrap_or(Encoding::new(planner.defaults.key_format));
+        // KAFKA holds one column. ksqlDB refuses more, but has neither of these steps.
+        let widens_key = |step: &Step| {
+            matches!(step.operation, Operation::TopN(_)) || (step.inputs.len() == 2 && step.output.key.len() > 1)
+        };
+        let needs_json = shape.key.len() > 1 && result.plan.steps.iter().any(widens_key);
+        if needs_json && inherited.format == Format::Kafka { Encoding::new(Format::Json) } else { inherited }
+    };
+    let default_topic = || format!("{}{}", planner.defaults.output_topic_prefix, name.name);
+    let mut source = Source {
+        name: name.name.clone(),
+        kind: shape.kind,
+        columns: result.columns.clone(),
+        topic: properties.text("KAFKA_TOPIC")?.unwrap_or_else(default_topic),
+        key_encoding,
+        value_encoding: first_source.value_encoding.clone(),
+        window: shape.window,
+        timestamp: properties.timestamp(&result.columns)?,
+        max_ahead: properties.duration("TIMESTAMP_MAX_AHEAD")?,
+        dead_letter_topic: None,
+        origin: Origin::Derived,
+        statement: text.to_owned(),
+    };
+    let used_topics = result.plan.sources().map(|read| &read.topic).chain([&source.topic]);
+    source.dead_letter_topic = topic::dead_letter_topic(planner, properties, used_topics)?;
+    create_source::choose_encodings(planner, &mut source, properties).map_err(|error| error.or_at(name.span))?;
+    Ok(source)
 }
 
 pub(super) fn add_write(plan: &mut QueryPlan, input: StepId, target: &Arc<Source>, partitions: u32) {
@@ -118,5 +117,5 @@ pub(super) fn add_write(plan: &mut QueryPlan, input: StepId, target: &Arc<Source
 
 pub(super) fn started(target: Option<Arc<Source>>, query: PersistentQuery) -> Outcome {
     let message = format!("Created query with ID {}", query.id);
-    Outcome::new(message, target.map(Change::PutSource).into_iter().chain([Change::PutQuery(Arc::new(query))]))
+    Outcome::new(message, target.map(Change::PutSource).into_iter().chain([Change::put_query(query)]))
 }

@@ -4,25 +4,23 @@ use freshet_sql::{Error, Ident, Result, TypeName};
 
 use crate::{Change, Outcome, Planner};
 
-impl Planner<'_> {
-    pub(crate) fn create_type(&self, name: &Ident, ty: &TypeName, if_not_exists: bool) -> Result<Outcome> {
-        let (ty, Ident { name, span }) = (self.resolve_type(ty)?, name);
-        match self.catalog.types().get(name) {
-            None => {
-                let message = format!("Registered custom type with name '{name}' and SQL type {ty}");
-                Ok(Outcome::new(message, [Change::PutType(name.clone(), ty)]))
-            }
-            Some(_) if if_not_exists => Ok(Outcome::new(format!("Nothing to do: the type {name} exists already"), [])),
-            Some(existing) => Err(Error::at(*span, format!("the type {name} exists already, as {existing}"))),
+pub(crate) fn create_type(planner: &Planner, name: &Ident, ty: &TypeName, if_not_exists: bool) -> Result<Outcome> {
+    let (ty, Ident { name, span }) = (planner.resolve_type(ty)?, name);
+    match planner.catalog.types().get(name) {
+        None => {
+            let message = format!("Registered custom type with name '{name}' and SQL type {ty}");
+            Ok(Outcome::new(message, [Change::PutType(name.clone(), ty)]))
         }
+        Some(_) if if_not_exists => Ok(Outcome::new(format!("Nothing to do: the type {name} exists already"), [])),
+        Some(existing) => Err(Error::at(*span, format!("the type {name} exists already, as {existing}"))),
     }
+}
 
-    pub(crate) fn drop_type(&self, Ident { name, span }: &Ident, if_exists: bool) -> Result<Outcome> {
-        match self.catalog.types().contains_key(name) {
-            true => Ok(Outcome::new(format!("Dropped type '{name}'"), [Change::RemoveType(name.clone())])),
-            false if if_exists => Ok(Outcome::new(format!("Type '{name}' does not exist"), [])),
-            false => Err(Error::at(*span, format!("there is no type named {name}"))
-                .suggest(name, self.catalog.types().keys().map(String::as_str))),
-        }
+pub(crate) fn drop_type(planner: &Planner, Ident { name, span }: &Ident, if_exists: bool) -> Result<Outcome> {
+    match planner.catalog.types().contains_key(name) {
+        true => Ok(Outcome::new(format!("Dropped type '{name}'"), [Change::RemoveType(name.clone())])),
+        false if if_exists => Ok(Outcome::new(format!("Type '{name}' does not exist"), [])),
+        false => Err(Error::at(*span, format!("there is no type named {name}"))
+            .suggest_identifier(name, planner.catalog.types().keys().map(String::as_str))),
     }
 }

@@ -7,80 +7,80 @@ use freshet_types::{QueryId, SqlType};
 
 use super::create_as::{add_write, started};
 use super::properties::Properties;
+use super::row_literal;
+use super::topic;
 use crate::select::{Persistent, Storage};
 use crate::*;
 
-impl Planner<'_> {
-    pub(crate) fn insert_select(&self, insert: &InsertSelect, text: &str) -> Result<Outcome> {
-        let properties = Properties::new(&insert.properties, &["QUERY_ID"])?;
-        let target = self.insertable_stream(&insert.target)?;
-        let query = self.with_decimal_literals_fitted(&insert.query, target);
-        let mut result = self.persistent_select(&query, Storage::default())?;
-        check_fits(&result, target, &insert.target)?;
-        let id = match properties.text("QUERY_ID")? {
-            Some(id) => self.custom_query_id(&id).map_err(|problem| properties.error("QUERY_ID", problem))?,
-            None => self.catalog.next_query_id("INSERTQUERY"),
-        };
-        let last = result.plan.steps.len() - 1;
-        add_write(&mut result.plan, last, target, self.topic_size(target)?.partitions);
-        Ok(inserting(id, result.plan, text))
+pub(crate) fn insert_select(planner: &Planner, insert: &InsertSelect, text: &str) -> Result<Outcome> {
+    let properties = Properties::new(&insert.properties, &["QUERY_ID"])?;
+    let target = insertable_stream(planner, &insert.target)?;
+    let query = with_decimal_literals_fitted(planner, &insert.query, target);
+    let mut result = planner.persistent_select(&query, Storage::default())?;
+    check_fits(&result, target, &insert.target)?;
+    let id = match properties.text("QUERY_ID")? {
+        Some(id) => custom_query_id(planner, &id).map_err(|problem| properties.error("QUERY_ID", problem))?,
+        None => planner.catalog.next_query_id("INSERTQUERY"),
+    };
+    let last = result.plan.steps.len() - 1;
+    add_write(&mut result.plan, last, target, topic::topic_size(planner, target)?.partitions);
+    Ok(inserting(id, result.plan, text))
+}
+
+pub(crate) fn insert_branches(planner: &Planner, insert: &InsertBranches, text: &str) -> Result<Outcome> {
+    let (conditions, mut names): (Vec<Expr>, Vec<Ident>) = insert.branches.iter().cloned().unzip();
+    names.extend(insert.otherwise.clone());
+    let targets = names.iter().map(|name| insertable_stream(planner, name)).collect::<Result<Vec<_>>>()?;
+    let query = with_decimal_literals_fitted(planner, &insert.query, targets[0]);
+    let mut result = planner.persistent_select(&query, Storage { conditions: &conditions, ttl: None })?;
+    targets.iter().zip(&names).try_for_each(|(target, name)| check_fits(&result, target, name))?;
+
+    let plan = &mut result.plan;
+    let branch = plan.then(plan.steps.len() - 1, Operation::Branch { taking: insert.taking }, |shape| {
+        shape.columns.truncate(shape.columns.len() - conditions.len());
+    });
+    for target in targets {
+        add_write(plan, branch, target, topic::topic_size(planner, target)?.partitions);
     }
+    Ok(inserting(planner.catalog.next_query_id("INSERTQUERY"), result.plan, text))
+}
 
-    pub(crate) fn insert_branches(&self, insert: &InsertBranches, text: &str) -> Result<Outcome> {
-        let (conditions, mut names): (Vec<Expr>, Vec<Ident>) = insert.branches.iter().cloned().unzip();
-        names.extend(insert.otherwise.clone());
-        let targets = names.iter().map(|name| self.insertable_stream(name)).collect::<Result<Vec<_>>>()?;
-        let query = self.with_decimal_literals_fitted(&insert.query, targets[0]);
-        let mut result = self.persistent_select(&query, Storage { conditions: &conditions, ttl: None })?;
-        targets.iter().zip(&names).try_for_each(|(target, name)| check_fits(&result, target, name))?;
+fn insertable_stream<'p>(planner: &'p Planner, name: &Ident) -> Result<&'p Arc<Source>> {
+    let target = planner.writable_source(name)?;
+    let problem = match target.header_columns().next() {
+        _ if target.kind == Kind::Table => "is a table, and INSERT ... SELECT writes only to streams",
+        Some(_) => "has header columns, which INSERT cannot write",
+        None => return Ok(target),
+    };
+    Err(Error::at(name.span, format!("{} {problem}", target.name)))
+}
 
-        let plan = &mut result.plan;
-        let branch = plan.then(plan.steps.len() - 1, Operation::Branch { taking: insert.taking }, |shape| {
-            shape.columns.truncate(shape.columns.len() - conditions.len());
-        });
-        for target in targets {
-            add_write(plan, branch, target, self.topic_size(target)?.partitions);
+/// As in ksqlDB, a number literal takes the type of the DECIMAL column that it is named after, if it fits.
+fn with_decimal_literals_fitted(planner: &Planner, query: &Query, target: &Source) -> Query {
+    let mut query = query.clone();
+    for item in &mut query.select {
+        if let SelectItem::Expr { expr, alias: Some(alias) } = item
+            && let Some(Column { field, .. }) = target.columns.iter().find(|column| column.field.name == alias.name)
+            && matches!((&expr.kind, &field.ty), (ExprKind::Literal(_), SqlType::Decimal { .. }))
+            && row_literal::constant(planner, expr, &field.ty).is_ok()
+        {
+            expr.kind = ExprKind::Cast { operand: Box::new(expr.clone()), ty: (&field.ty).into() };
         }
-        Ok(inserting(self.catalog.next_query_id("INSERTQUERY"), result.plan, text))
     }
+    query
+}
 
-    fn insertable_stream(&self, name: &Ident) -> Result<&Arc<Source>> {
-        let target = self.writable_source(name)?;
-        let problem = match target.header_columns().next() {
-            _ if target.kind == Kind::Table => "is a table, and INSERT ... SELECT writes only to streams",
-            Some(_) => "has header columns, which INSERT cannot write",
-            None => return Ok(target),
-        };
-        Err(Error::at(name.span, format!("{} {problem}", target.name)))
-    }
-
-    /// As in ksqlDB, a number literal takes the type of the DECIMAL column that it is named after, if it fits.
-    fn with_decimal_literals_fitted(&self, query: &Query, target: &Source) -> Query {
-        let mut query = query.clone();
-        for item in &mut query.select {
-            if let SelectItem::Expr { expr, alias: Some(alias) } = item
-                && let Some(Column { field, .. }) = target.columns.iter().find(|column| column.field.name == alias.name)
-                && matches!((&expr.kind, &field.ty), (ExprKind::Literal(_), SqlType::Decimal { .. }))
-                && self.constant(expr, &field.ty).is_ok()
-            {
-                expr.kind = ExprKind::Cast { operand: Box::new(expr.clone()), ty: (&field.ty).into() };
-            }
-        }
-        query
-    }
-
-    fn custom_query_id(&self, id: &str) -> Result<QueryId, String> {
-        const GENERATED: [&str; 5] = ["CSAS_", "CTAS_", "CST_", "INSERTQUERY_", "TRANSIENT_"];
-        let id = QueryId(id.to_uppercase());
-        if id.0.is_empty() || !id.0.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            Err("a QUERY_ID has only letters, digits and underscores".to_owned())
-        } else if let Some(prefix) = GENERATED.iter().find(|prefix| id.0.starts_with(**prefix)) {
-            Err(format!("ids that start with {prefix} are reserved for generated ones"))
-        } else if self.catalog.find_query(&id).is_some() {
-            Err(format!("a query with the id {id} exists already"))
-        } else {
-            Ok(id)
-        }
+fn custom_query_id(planner: &Planner, id: &str) -> Result<QueryId, String> {
+    const GENERATED: [&str; 5] = ["CSAS_", "CTAS_", "CST_", "INSERTQUERY_", "TRANSIENT_"];
+    let id = QueryId(id.to_uppercase());
+    if id.0.is_empty() || !id.0.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        Err("a QUERY_ID has only letters, digits and underscores".to_owned())
+    } else if let Some(prefix) = GENERATED.iter().find(|prefix| id.0.starts_with(**prefix)) {
+        Err(format!("ids that start with {prefix} are reserved for generated ones"))
+    } else if planner.catalog.find_query(&id).is_some() {
+        Err(format!("a query with the id {id} exists already"))
+    } else {
+        Ok(id)
     }
 }
 

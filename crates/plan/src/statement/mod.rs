@@ -1,23 +1,23 @@
 //! One file for each kind of statement.
 
-mod connector;
-mod create_as;
-mod create_source;
-mod custom_type;
-mod function;
+pub(crate) mod connector;
+pub(crate) mod create_as;
+pub(crate) mod create_source;
+pub(crate) mod custom_type;
+pub(crate) mod function;
 mod inference;
-mod insert_select;
-mod lifecycle;
+pub(crate) mod insert_select;
+pub(crate) mod lifecycle;
 mod properties;
-mod pull;
+pub(crate) mod pull;
 mod pull_access;
 mod pull_rules;
 mod pull_summary;
 mod pull_template;
 mod replace;
-mod row_literal;
+pub(crate) mod row_literal;
 mod time_properties;
-mod topic;
+pub(crate) mod topic;
 
 pub use connector::{BuiltInConnector, connector_config};
 pub use pull::{PullPlan, SortKey};
@@ -25,5 +25,5 @@ pub use pull_access::{Keys, Lookup};
 pub use pull_rules::PullRules;
 pub use pull_summary::Summary;
 pub use pull_template::KeyTemplate;
-pub use replace::check_succession;
+pub use replace::successor;
 pub use row_literal::RowLiteral;

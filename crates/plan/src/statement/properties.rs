@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use freshet_formats::registry::SchemaId;
-use freshet_formats::{Encoding, Format, Nullable, Side, parse_delimiter};
+use freshet_formats::{Encoding, Format, Nullable, Side, SubjectStrategy, parse_delimiter};
 use freshet_sql::with_properties::{DECLARED, DERIVED, SHARED};
 use freshet_sql::{Error, Literal, Property, Result, Span};
 use freshet_types::Field;
@@ -115,8 +115,10 @@ impl<'a> Properties<'a> {
             }
             full_name = AVRO_NAME.to_owned();
         }
-        self.only_for(&id, format, format.uses_registry())?;
+        let strategy = format!("{}_SUBJECT_NAME_STRATEGY", prefix(side));
+        self.only_for(&id, format, format.uses_registry() && !format.is_debezium())?;
         self.only_for(&full_name, format, format.uses_registry())?;
+        self.only_for(&strategy, format, format.uses_registry())?;
         self.only_for(&nullable, format, format.is_protobuf())?;
 
         encoding.schema_id = self.count(&id)?.map(SchemaId);
@@ -125,6 +127,11 @@ impl<'a> Properties<'a> {
             name => Ok(name.to_owned()),
         })?;
         encoding.schema_name = name.or(encoding.schema_name.filter(|_| encoding.schema_id.is_none()));
+        // A result has other columns than its source, so it does not inherit the subject of its source's record.
+        encoding.subject_strategy = self.parse(&strategy, subject_strategy)?.flatten();
+        if encoding.subject_strategy.is_some() && !self.has(&full_name) {
+            return Err(self.error(&strategy, format!("this {strategy} needs the record's name in {full_name}")));
+        }
         let nullable = self.parse(&nullable, |text| match text.to_uppercase().as_str() {
             "OPTIONAL" => Ok(Nullable::Optional),
             "WRAPPER" => Ok(Nullable::Wrapper),
@@ -152,6 +159,16 @@ impl<'a> Properties<'a> {
             Some(wrap) => Ok(!wrap),
             None => Ok(column_count == 1 && default == Some(false) && supports(false)),
         }
+    }
+}
+
+/// By its short name, or that of Confluent's class.
+fn subject_strategy(text: &str) -> Result<Option<SubjectStrategy>, String> {
+    match text.rsplit('.').next().unwrap_or(text).to_uppercase().trim_end_matches("STRATEGY") {
+        "TOPICNAME" => Ok(None),
+        "RECORDNAME" => Ok(Some(SubjectStrategy::RecordName)),
+        "TOPICRECORDNAME" => Ok(Some(SubjectStrategy::TopicRecordName)),
+        _ => Err("use TopicName, RecordName or TopicRecordName".to_owned()),
     }
 }
 

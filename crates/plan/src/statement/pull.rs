@@ -5,6 +5,8 @@ use std::sync::Arc;
 use freshet_sql::{Error, Expr, ExprKind, Ident, Literal, Query, RelationKind, Result, SelectItem};
 use freshet_types::{Field, SqlType};
 
+use super::pull_access;
+use super::pull_summary;
 use super::pull_summary::Summary;
 use crate::query_plan::column_name;
 use crate::{Kind, Lookup, Operation, PersistentQuery, Planner, PullRules, QueryPlan, Source, Start};
@@ -32,48 +34,45 @@ pub struct SortKey {
     pub descending: bool,
 }
 
-impl Planner<'_> {
-    pub fn pull(&self, query: &Query, rules: PullRules) -> Result<PullPlan> {
-        check_clauses(query)?;
-        let source = self.catalog.source(&query.from.name)?;
-        let holder = self.catalog.creator_of(&source.name).filter(|_| source.kind == Kind::Table).cloned();
-        if source.kind == Kind::Table && holder.is_none() {
-            return Err(not_queryable(&query.from.name, source));
-        }
-        let (mut plan, mut summary) = self.pull_rows(query)?;
-        let columns: Arc<[Field]> = result_columns(&plan, &summary).into();
-        let is_key =
-            |position| summary.is_none() && plan.delivered_key_parts().get(position).is_some_and(Option::is_some);
-        let is_key = (0..columns.len()).map(is_key).collect();
+pub(crate) fn plan(planner: &Planner, query: &Query, rules: PullRules) -> Result<PullPlan> {
+    check_clauses(query)?;
+    let source = planner.catalog.source(&query.from.name)?;
+    let holder = planner.catalog.creator_of(&source.name).filter(|_| source.kind == Kind::Table).cloned();
+    if source.kind == Kind::Table && holder.is_none() {
+        return Err(not_queryable(&query.from.name, source));
+    }
+    let (mut plan, mut summary) = pull_rows(planner, query)?;
+    let columns: Arc<[Field]> = result_columns(&plan, &summary).into();
+    let is_key = |position| summary.is_none() && plan.delivered_key_parts().get(position).is_some_and(Option::is_some);
+    let is_key = (0..columns.len()).map(is_key).collect();
 
-        let (order, unselected) = sort_keys(query, &columns)?;
-        if !unselected.is_empty() {
-            let select = query.select.iter().cloned().chain(unselected).collect();
-            (plan, summary) = self.pull_rows(&Query { select, ..query.clone() })?;
+    let (order, unselected) = sort_keys(query, &columns)?;
+    if !unselected.is_empty() {
+        let select = query.select.iter().cloned().chain(unselected).collect();
+        (plan, summary) = pull_rows(planner, &Query { select, ..query.clone() })?;
+    }
+    for (key, written) in order.iter().zip(&query.order_by) {
+        let ty = &result_columns(&plan, &summary)[key.column].ty;
+        if ty.contains(&|ty| matches!(ty, SqlType::Map(..))) {
+            return Err(Error::at(written.expr.span, format!("values of {ty} have no order")));
         }
-        for (key, written) in order.iter().zip(&query.order_by) {
-            let ty = &result_columns(&plan, &summary)[key.column].ty;
-            if ty.contains(&|ty| matches!(ty, SqlType::Map(..))) {
-                return Err(Error::at(written.expr.span, format!("values of {ty} have no order")));
-            }
-        }
-
-        let condition = plan.steps.iter().find_map(|step| match &step.operation {
-            Operation::Filter { condition } => Some(condition),
-            _ => None,
-        });
-        rules.check(query, source, condition)?;
-        let lookups = self.lookups(condition, &source.key_fields())?;
-        let (offset, limit) = (query.offset.unwrap_or(0), query.limit);
-        Ok(PullPlan { plan, holder, lookups, summary, order, offset, limit, columns, is_key })
     }
 
-    fn pull_rows(&self, query: &Query) -> Result<(QueryPlan, Option<Summary>)> {
-        if self.is_summary(query) {
-            return self.summarize(query).map(|(plan, summary)| (plan, Some(summary)));
-        }
-        Ok((self.pull_select(&Query { order_by: Vec::new(), ..query.clone() }, Start::Earliest)?, None))
+    let condition = plan.steps.iter().find_map(|step| match &step.operation {
+        Operation::Filter { condition, .. } => Some(condition),
+        _ => None,
+    });
+    rules.check(query, source, condition)?;
+    let lookups = pull_access::lookups(planner, condition, &source.key_fields())?;
+    let (offset, limit) = (query.offset.unwrap_or(0), query.limit);
+    Ok(PullPlan { plan, holder, lookups, summary, order, offset, limit, columns, is_key })
+}
+
+fn pull_rows(planner: &Planner, query: &Query) -> Result<(QueryPlan, Option<Summary>)> {
+    if pull_summary::is_summary(planner, query) {
+        return pull_summary::summarize(planner, query).map(|(plan, summary)| (plan, Some(summary)));
     }
+    Ok((planner.pull_select(&Query { order_by: Vec::new(), ..query.clone() }, Start::Earliest)?, None))
 }
 
 fn result_columns<'p>(plan: &'p QueryPlan, summary: &'p Option<Summary>) -> &'p [Field] {

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use freshet_sql::{CompareOp, Error, Expr, ExprKind, Literal, Result};
 use freshet_types::{Field, SqlType, Timestamp, Value, key_codec};
 
+use super::row_literal;
 use crate::query_plan::{column_name, conjuncts};
 use crate::{Planner, WINDOWEND, WINDOWSTART};
 
@@ -86,99 +87,97 @@ impl Keys {
     }
 }
 
-impl Planner<'_> {
-    /// In order of key, and no row is in two of them.
-    pub(super) fn lookups(&self, condition: Option<&Expr>, key: &[Field]) -> Result<Vec<Lookup>> {
-        let Some(condition) = condition else { return Ok(vec![Lookup::of(Keys::all())]) };
-        let mut wanted: Vec<Keys> = self.branches(condition, key)?.into_iter().map(Keys::of_branch).collect();
-        wanted.retain(|keys| !matches!(keys, Keys::Range { from, until } if from >= until));
-        wanted.sort_by(|a, b| a.first().cmp(b.first()));
-        wanted.dedup_by(|next, kept| match (next, kept) {
-            (Keys::One(key), Keys::Range { until, .. }) => key < until,
-            (Keys::Range { from, until: further }, Keys::Range { until, .. }) if *from <= *until => {
-                *until = further.clone().max(until.clone());
-                true
-            }
-            (next, kept) => next == kept,
-        });
-        let [starts, ends] = [WINDOWSTART, WINDOWEND].map(|bound| self.times(condition, bound));
-        let lookup = |keys| Lookup { keys, window_starts: starts.clone(), window_ends: ends.clone() };
-        Ok(wanted.into_iter().map(lookup).collect())
-    }
+/// In order of key, and no row is in two of them.
+pub(super) fn lookups(planner: &Planner, condition: Option<&Expr>, key: &[Field]) -> Result<Vec<Lookup>> {
+    let Some(condition) = condition else { return Ok(vec![Lookup::of(Keys::all())]) };
+    let mut wanted: Vec<Keys> = branches(planner, condition, key)?.into_iter().map(Keys::of_branch).collect();
+    wanted.retain(|keys| !matches!(keys, Keys::Range { from, until } if from >= until));
+    wanted.sort_by(|a, b| a.first().cmp(b.first()));
+    wanted.dedup_by(|next, kept| match (next, kept) {
+        (Keys::One(key), Keys::Range { until, .. }) => key < until,
+        (Keys::Range { from, until: further }, Keys::Range { until, .. }) if *from <= *until => {
+            *until = further.clone().max(until.clone());
+            true
+        }
+        (next, kept) => next == kept,
+    });
+    let [starts, ends] = [WINDOWSTART, WINDOWEND].map(|bound| times(planner, condition, bound));
+    let lookup = |keys| Lookup { keys, window_starts: starts.clone(), window_ends: ends.clone() };
+    Ok(wanted.into_iter().map(lookup).collect())
+}
 
-    /// Every matching row is in one of these.
-    fn branches(&self, condition: &Expr, key: &[Field]) -> Result<Vec<Branch>> {
-        let any_key = || vec![Bounds::default(); key.len()];
-        let bounded = |column: &Expr, low: Option<&Expr>, high: Option<&Expr>| {
-            let mut branch = any_key();
-            if let Some(position) = key.iter().position(|field| column_name(column) == Some(&field.name)) {
-                let [low, high] =
-                    [(low, -0.0), (high, 0.0)].map(|(bound, zero)| self.encoded(bound?, &key[position].ty, zero));
-                branch[position] = Bounds { low, high };
+/// Every matching row is in one of these.
+fn branches(planner: &Planner, condition: &Expr, key: &[Field]) -> Result<Vec<Branch>> {
+    let any_key = || vec![Bounds::default(); key.len()];
+    let bounded = |column: &Expr, low: Option<&Expr>, high: Option<&Expr>| {
+        let mut branch = any_key();
+        if let Some(position) = key.iter().position(|field| column_name(column) == Some(&field.name)) {
+            let [low, high] =
+                [(low, -0.0), (high, 0.0)].map(|(bound, zero)| encoded(planner, bound?, &key[position].ty, zero));
+            branch[position] = Bounds { low, high };
+        }
+        branch
+    };
+    Ok(match &condition.kind {
+        ExprKind::In { operand, list, negated: false } => {
+            if let Some(field) = key.iter().find(|field| column_name(operand) == Some(&field.name)) {
+                list.iter().try_for_each(|value| check_listed_key(planner, value, field))?;
             }
-            branch
-        };
-        Ok(match &condition.kind {
-            ExprKind::In { operand, list, negated: false } => {
-                if let Some(field) = key.iter().find(|field| column_name(operand) == Some(&field.name)) {
-                    list.iter().try_for_each(|value| self.check_listed_key(value, field))?;
-                }
-                list.iter().map(|value| bounded(operand, Some(value), Some(value))).collect()
+            list.iter().map(|value| bounded(operand, Some(value), Some(value))).collect()
+        }
+        ExprKind::Or(choices) => {
+            choices.iter().map(|choice| branches(planner, choice, key)).collect::<Result<Vec<_>>>()?.concat()
+        }
+        ExprKind::And(terms) => terms.iter().try_fold(vec![any_key()], |so_far, term| {
+            let more = branches(planner, term, key)?;
+            if so_far.len() * more.len() > MAX_BRANCHES {
+                return Ok::<_, Error>(so_far);
             }
-            ExprKind::Or(choices) => {
-                choices.iter().map(|choice| self.branches(choice, key)).collect::<Result<Vec<_>>>()?.concat()
-            }
-            ExprKind::And(terms) => terms.iter().try_fold(vec![any_key()], |so_far, term| {
-                let more = self.branches(term, key)?;
-                if so_far.len() * more.len() > MAX_BRANCHES {
-                    return Ok::<_, Error>(so_far);
-                }
-                let both = |a: &Branch, b: &Branch| a.iter().zip(b).map(|(a, b)| a.and(b)).collect();
-                Ok(so_far.iter().flat_map(|a| more.iter().map(move |b| both(a, b))).collect())
-            })?,
-            _ => vec![comparison(condition).map_or_else(any_key, |(column, low, high)| bounded(column, low, high))],
-        })
-    }
+            let both = |a: &Branch, b: &Branch| a.iter().zip(b).map(|(a, b)| a.and(b)).collect();
+            Ok(so_far.iter().flat_map(|a| more.iter().map(move |b| both(a, b))).collect())
+        })?,
+        _ => vec![comparison(condition).map_or_else(any_key, |(column, low, high)| bounded(column, low, high))],
+    })
+}
 
-    /// ksqlDB is stricter about `IN` on a key than on other columns.
-    fn check_listed_key(&self, value: &Expr, key: &Field) -> Result<()> {
-        match &value.kind {
-            ExprKind::Literal(Literal::Null) => {
-                Err(Error::at(value.span, format!("the key column {} is never NULL", key.name)))
-            }
-            ExprKind::Literal(Literal::String(_)) => self.constant(value, &key.ty).map(drop),
-            _ => Ok(()),
+/// ksqlDB is stricter about `IN` on a key than on other columns.
+fn check_listed_key(planner: &Planner, value: &Expr, key: &Field) -> Result<()> {
+    match &value.kind {
+        ExprKind::Literal(Literal::Null) => {
+            Err(Error::at(value.span, format!("the key column {} is never NULL", key.name)))
+        }
+        ExprKind::Literal(Literal::String(_)) => row_literal::constant(planner, value, &key.ty).map(drop),
+        _ => Ok(()),
+    }
+}
+
+/// The two zeros of a DOUBLE are different keys, so a bound of either becomes `zero`.
+fn encoded(planner: &Planner, value: &Expr, ty: &SqlType, zero: f64) -> Option<Vec<u8>> {
+    let (constant, mut bytes) = (row_literal::constant(planner, value, ty).ok()?, Vec::new());
+    let value = if matches!(constant.get(), Value::Double(0.0)) { Value::Double(zero) } else { constant.get() };
+    key_codec::write_key(&[value], &mut bytes);
+    // Without the byte that ends a key, since other columns may follow.
+    bytes.pop();
+    Some(bytes)
+}
+
+/// The values of `WINDOWSTART` or `WINDOWEND` that all of `condition` allows.
+fn times(planner: &Planner, condition: &Expr, bound: &str) -> RangeInclusive<Timestamp> {
+    let time = |value: Option<&Expr>| match &value?.kind {
+        ExprKind::Literal(Literal::String(text)) => freshet_expr::parse_timestamp(text).ok().map(Timestamp),
+        _ => match row_literal::constant(planner, value?, &SqlType::BigInt).ok()?.get() {
+            Value::BigInt(millis) => Some(Timestamp(millis)),
+            _ => None,
+        },
+    };
+    let (mut earliest, mut latest) = (Timestamp::MIN, Timestamp::MAX);
+    for (column, low, high) in conjuncts(condition).into_iter().filter_map(comparison) {
+        if column_name(column) == Some(bound) {
+            earliest = earliest.max(time(low).unwrap_or(earliest));
+            latest = latest.min(time(high).unwrap_or(latest));
         }
     }
-
-    /// The two zeros of a DOUBLE are different keys, so a bound of either becomes `zero`.
-    fn encoded(&self, value: &Expr, ty: &SqlType, zero: f64) -> Option<Vec<u8>> {
-        let (constant, mut bytes) = (self.constant(value, ty).ok()?, Vec::new());
-        let value = if matches!(constant.get(), Value::Double(0.0)) { Value::Double(zero) } else { constant.get() };
-        key_codec::write_key(&[value], &mut bytes);
-        // Without the byte that ends a key, since other columns may follow.
-        bytes.pop();
-        Some(bytes)
-    }
-
-    /// The values of `WINDOWSTART` or `WINDOWEND` that all of `condition` allows.
-    fn times(&self, condition: &Expr, bound: &str) -> RangeInclusive<Timestamp> {
-        let time = |value: Option<&Expr>| match &value?.kind {
-            ExprKind::Literal(Literal::String(text)) => freshet_expr::parse_timestamp(text).ok().map(Timestamp),
-            _ => match self.constant(value?, &SqlType::BigInt).ok()?.get() {
-                Value::BigInt(millis) => Some(Timestamp(millis)),
-                _ => None,
-            },
-        };
-        let (mut earliest, mut latest) = (Timestamp::MIN, Timestamp::MAX);
-        for (column, low, high) in conjuncts(condition).into_iter().filter_map(comparison) {
-            if column_name(column) == Some(bound) {
-                earliest = earliest.max(time(low).unwrap_or(earliest));
-                latest = latest.min(time(high).unwrap_or(latest));
-            }
-        }
-        earliest..=latest
-    }
+    earliest..=latest
 }
 
 impl Bounds {

@@ -1,19 +1,21 @@
 //! What `CREATE OR REPLACE` and `ALTER` may change: only what leaves written records and stored state meaningful.
 
-use freshet_sql::{Error, Result};
+use freshet_expr::calls_user_function;
+use freshet_sql::{Error, Expr, Literal, Result};
 
-use crate::{Column, Operation, Origin, Placement, QueryPlan, Role, Source, Step};
+use crate::{Column, Cut, FilterHistory, Operation, Origin, Placement, QueryPlan, Role, Source, Step, StepId};
 
-/// Whether a query with the plan `new` can go on with the state and offsets that one with `old` has left.
-pub fn check_succession(old: &QueryPlan, new: &QueryPlan) -> Result<()> {
-    check_plan_replacement(old, new)?;
+/// `new`, made to go on with the state and offsets that a query with the plan `old` has left, if it can.
+pub fn successor(old: &QueryPlan, new: &QueryPlan) -> Result<QueryPlan> {
+    let plan = replacement(old, new.clone())?;
     let mut pairs = old.sources().zip(new.sources()).chain(old.targets().zip(new.targets()));
     pairs.try_for_each(|(old, new)| {
         match (Source { statement: old.statement.clone(), ..Source::clone(new) }) == **old {
             true => Ok(()),
             false => check_source_replacement(old, new),
         }
-    })
+    })?;
+    Ok(plan)
 }
 
 pub(super) fn check_source_replacement(old: &Source, new: &Source) -> Result<()> {
@@ -50,17 +52,54 @@ pub(super) fn check_source_replacement(old: &Source, new: &Source) -> Result<()>
     Ok(())
 }
 
-/// Filters and projections hold no state, so they may come and go. Every other step must stay as it is.
-pub(super) fn check_plan_replacement(old: &QueryPlan, new: &QueryPlan) -> Result<()> {
+/// `new`, with what it must know to take back the rows that `old` has let through.
+pub(super) fn replacement(old: &QueryPlan, mut new: QueryPlan) -> Result<QueryPlan> {
+    check_plan_replacement(old, &new)?;
+    new.rules = old.rules;
+    let lasting = Vec::from_iter(new.lasting_steps().map(|(id, _)| id));
+    for ((_, before), after) in old.lasting_steps().zip(lasting) {
+        new.steps[after].state = before.state.clone();
+    }
+    new.assign_state_ids(Cut::AtRepartitions);
+    let holders = |plan: &QueryPlan| {
+        Vec::from_iter(plan.lasting_steps().filter(|(_, step)| step.operation.holds_table()).map(|(id, _)| id))
+    };
+    // From the last, since a new step moves those after it.
+    for (before, after) in holders(old).into_iter().zip(holders(&new)).rev() {
+        let ((first, history), (condition, _)) = (filter_after(old, before), filter_after(&new, after));
+        let history = match history {
+            FilterHistory::Unchanged if first == condition => continue,
+            FilterHistory::Unchanged if calls_user_function(&first) => FilterHistory::Changed,
+            FilterHistory::Unchanged => FilterHistory::ChangedFrom(first),
+            changed => changed,
+        };
+        let (consumer, _) = new.consumer(after).expect("a query that is replaced writes its result");
+        match &mut new.steps[consumer].operation {
+            Operation::Filter { history: own, .. } => *own = history,
+            _ => new.insert_after(after, Operation::Filter { condition, history }),
+        }
+    }
+    Ok(new)
+}
+
+fn filter_after(plan: &QueryPlan, holder: StepId) -> (Expr, FilterHistory) {
+    match plan.consumer(holder).map(|(consumer, _)| &plan.steps[consumer].operation) {
+        Some(Operation::Filter { condition, history }) => (condition.clone(), history.clone()),
+        _ => (Expr::literal(Literal::Boolean(true)), FilterHistory::Unchanged),
+    }
+}
+
+/// Only filters and projections may change.
+fn check_plan_replacement(old: &QueryPlan, new: &QueryPlan) -> Result<()> {
     let refuse = |cause: String| {
         Err(Error::new(format!("the running query cannot be replaced: {cause}")).hint("DROP it and create it anew"))
     };
-    let (mut old_steps, mut new_steps) = (lasting_steps(old), lasting_steps(new));
+    let (mut old_steps, mut new_steps) = (old.lasting_steps(), new.lasting_steps());
     loop {
         let (before, after) = match (old_steps.next(), new_steps.next()) {
             (None, None) => break,
-            (Some(before), Some(after)) => (before, after),
-            (Some(step), None) | (None, Some(step)) => {
+            (Some((_, before)), Some((_, after))) => (before, after),
+            (Some((_, step)), None) | (None, Some((_, step))) => {
                 return refuse(format!("only one has the step {}", step.operation));
             }
         };
@@ -99,10 +138,6 @@ pub(super) fn check_plan_replacement(old: &QueryPlan, new: &QueryPlan) -> Result
         ));
     }
     Ok(())
-}
-
-fn lasting_steps(plan: &QueryPlan) -> impl Iterator<Item = &Step> {
-    plan.steps.iter().filter(|step| !matches!(step.operation, Operation::Filter { .. } | Operation::Project { .. }))
 }
 
 /// Running a script of `CREATE OR REPLACE` statements a second time must work, whatever the queries do.

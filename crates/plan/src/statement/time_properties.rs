@@ -1,7 +1,7 @@
 //! The properties of a `WITH` clause that concern time: windows, the timestamp column, and lengths of time.
 
 use freshet_expr::TimePattern;
-use freshet_sql::{CalendarUnit, Ident, Result, TimeUnit};
+use freshet_sql::{CalendarUnit, Expr, ExprKind, Ident, Result, TimeUnit, parse_expr};
 use freshet_types::{Field, Millis, SqlType};
 
 use super::properties::Properties;
@@ -55,28 +55,57 @@ impl Properties<'_> {
         };
         let columns: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
         let mut path = vec![Ident::as_written(&written).name];
-        if columns.iter().all(|column| column.name != path[0]) {
-            path = written.split("->").map(|part| Ident::as_written(part.trim()).name).collect();
-        }
-        let (mut ty, shown) = (&SqlType::Struct(columns), path.join("->"));
-        for name in &path {
-            let fields = if let SqlType::Struct(fields) = ty { &fields[..] } else { &[] };
-            let Some(field) = fields.iter().find(|field| field.name == *name) else {
-                let error = self.error("TIMESTAMP", format!("the TIMESTAMP column {shown} does not exist"));
-                return Err(error.suggest(name, fields.iter().map(|field| field.name.as_str())));
-            };
-            ty = &field.ty;
-        }
-        let problem = match (ty, &format) {
-            (SqlType::BigInt | SqlType::Timestamp, None) | (SqlType::String, Some(_)) => {
-                return Ok(Some(TimestampColumn { name: path.remove(0), fields: path, format }));
+        let is_column = columns.iter().any(|column| column.name == path[0]);
+        let (ty, time) = match parse_expr(&written) {
+            Ok(expr) if !is_column && !is_path(&expr) => {
+                let time = TimestampColumn { name: expr.to_string(), fields: Vec::new(), format, is_expression: true };
+                (self.type_of_time(&expr, &columns)?, time)
             }
+            _ => {
+                if !is_column {
+                    path = written.split("->").map(|part| Ident::as_written(part.trim()).name).collect();
+                }
+                let ty = self.type_at(&path, columns)?;
+                (ty, TimestampColumn { name: path.remove(0), fields: path, format, is_expression: false })
+            }
+        };
+        let problem = match (ty, &time.format) {
+            (SqlType::BigInt | SqlType::Timestamp, None) | (SqlType::String, Some(_)) => return Ok(Some(time)),
             (SqlType::String, None) => "is a STRING, so it needs a TIMESTAMP_FORMAT".to_owned(),
             (SqlType::BigInt | SqlType::Timestamp, _) => "is not a STRING, so it takes no TIMESTAMP_FORMAT".to_owned(),
             (ty, _) => format!("is {ty}, and must be BIGINT, TIMESTAMP or STRING"),
         };
-        Err(self.error("TIMESTAMP", format!("the TIMESTAMP column {shown} {problem}")))
+        let (noun, shown) =
+            (if time.is_expression { "expression" } else { "column" }, [vec![time.name], time.fields].concat());
+        Err(self.error("TIMESTAMP", format!("the TIMESTAMP {noun} {} {problem}", shown.join("->"))))
     }
+
+    fn type_at(&self, path: &[String], columns: Vec<Field>) -> Result<SqlType> {
+        let mut ty = &SqlType::Struct(columns);
+        for name in path {
+            let fields = if let SqlType::Struct(fields) = ty { &fields[..] } else { &[] };
+            let Some(field) = fields.iter().find(|field| field.name == *name) else {
+                let error = self.error("TIMESTAMP", format!("the TIMESTAMP column {} does not exist", path.join("->")));
+                return Err(error.suggest_identifier(name, fields.iter().map(|field| field.name.as_str())));
+            };
+            ty = &field.ty;
+        }
+        Ok(ty.clone())
+    }
+
+    fn type_of_time(&self, expr: &Expr, columns: &[Field]) -> Result<SqlType> {
+        let refuse = |problem: &str| self.error("TIMESTAMP", format!("invalid TIMESTAMP: {problem}"));
+        let compiled = freshet_expr::compile(expr, columns).map_err(|error| refuse(&error.message))?;
+        // A replay must give the times that the live run gave.
+        if freshet_expr::is_volatile(expr, columns) || compiled.as_constant().is_some() {
+            return Err(refuse("it must follow from the record's columns, and from no clock or chance"));
+        }
+        compiled.ty().cloned().ok_or_else(|| refuse("it is NULL"))
+    }
+}
+
+fn is_path(expr: &Expr) -> bool {
+    expr.descendants().all(|part| matches!(part.kind, ExprKind::Column { .. } | ExprKind::Field { .. }))
 }
 
 /// A count above zero, and the word after it in upper case.

@@ -160,3 +160,18 @@ fn the_client_shows_its_certificate_from_pem_or_pkcs12() -> Outcome<()> {
     assert_unavailable(proxy.register(|_| {}), "cannot be reached");
     Ok(())
 }
+
+#[test]
+fn the_client_shows_a_new_certificate_once_its_file_has_changed() -> Outcome<()> {
+    let (old, new) = (identity("old")?, identity("new")?);
+    let proxy = Proxy::start(None, Some(&new))?;
+    let write = |own: &Identity| -> Outcome<_> {
+        Ok(proxy.file("keystore", &[own.certificate.to_pem()?, own.key.private_key_to_pem_pkcs8()?].concat()))
+    };
+    let client = RegistryClient::new(&ClientSettings { keystore: write(&old)?, ..proxy.settings.clone() })?;
+    let register = || client.register("s", &Schema::new(Language::Json, "{}"), None);
+    assert_unavailable(register(), "cannot be reached");
+    write(&new)?;
+    assert_eq!(register(), Ok(SchemaId(1)));
+    Ok(())
+}

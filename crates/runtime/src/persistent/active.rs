@@ -1,14 +1,17 @@
 //! A task that runs, and how much of its work is committed.
 
-use freshet_log::{InputId, Reader};
+use std::time::Instant;
+
+use freshet_log::{InputId, Reader, TopicId};
 use freshet_state::Keyspace;
 use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::Shared;
-use super::claims::{Progress, Role, TaskId, TaskStatus};
-use crate::Result;
-use crate::input::Input;
+use super::checkpoints::{self, Position};
+use super::claims::{ReadPosition, Role, TaskId, TaskStatus};
+use crate::input::{Feed, Input};
 use crate::task::StageTask;
+use crate::{Error, Result};
 
 pub(super) struct ActiveTask {
     pub stage: usize,
@@ -17,32 +20,70 @@ pub(super) struct ActiveTask {
     /// For each input.
     pub committed: Vec<Offset>,
     pub trimmed: Vec<Offset>,
-    /// The progress that the tasks after it know of.
+    topic_ids: Vec<TopicId>,
+    pub checkpoint_key: String,
+    /// False while its checkpoint or its group's offsets do not say where it stands, though it may not have moved.
+    pub is_recorded: bool,
+    /// The watermark that the tasks after it know of.
     pub reported: Timestamp,
     pub changelog_end: Option<Offset>,
 }
 
 impl ActiveTask {
-    pub fn new((stage, partition): TaskId, task: StageTask, changelog_end: Option<Offset>) -> ActiveTask {
+    pub fn new(
+        id: TaskId,
+        task: StageTask,
+        topic_ids: Vec<TopicId>,
+        changelog_end: Option<Offset>,
+        query: &Shared,
+    ) -> ActiveTask {
         let committed: Vec<Offset> = task.inputs.iter().map(Input::position).collect();
-        let (trimmed, reported) = (committed.clone(), Timestamp::MIN);
-        ActiveTask { stage, partition, task, committed, trimmed, reported, changelog_end }
+        ActiveTask {
+            stage: id.0,
+            partition: id.1,
+            task,
+            trimmed: committed.clone(),
+            committed,
+            topic_ids,
+            checkpoint_key: checkpoints::key(&query.spec.name, id),
+            is_recorded: false,
+            reported: Timestamp::MIN,
+            changelog_end,
+        }
     }
 
+    /// The offsets that the next commit must give the group.
     pub fn moved_inputs(&self) -> impl Iterator<Item = (InputId, Offset)> {
-        let positions = self.task.inputs.iter().map(|input| (input.id, input.position()));
-        positions.zip(&self.committed).filter(|((_, position), committed)| position > committed).map(|(moved, _)| moved)
+        let positions = self.task.inputs.iter().map(|input| (input.id, input.position())).zip(&self.committed);
+        positions.filter(|((_, position), committed)| position > committed || !self.is_recorded).map(|(moved, _)| moved)
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = Position> {
+        let inputs = self.task.inputs.iter().zip(&self.topic_ids);
+        inputs.map(|(input, &topic)| Position { topic, offset: input.position() })
+    }
+
+    /// Fails if a topic that it reads has been replaced by another of that name: its offsets mean nothing there. An
+    /// answer from after `since` will do.
+    pub fn check_topics(&self, query: &Shared, since: Instant) -> Result<()> {
+        for (input, &id) in self.task.inputs.iter().zip(&self.topic_ids) {
+            let topic = &input.partition.topic;
+            if matches!(input.feed, Feed::Source { .. }) && query.checkpoints.topic_id(topic, since)? != id {
+                return Err(Error::TopicRecreated(topic.clone()));
+            }
+        }
+        Ok(())
     }
 
     pub fn status(&mut self, query: &Shared, reader: &mut dyn Reader) -> Result<(Keyspace, TaskStatus)> {
-        let progress = |(input, &position): (&Input, &Offset)| Progress {
+        let read_position = |(input, &position): (&Input, &Offset)| ReadPosition {
             position,
             end: reader.known_end(input.id).unwrap_or_default().max(position),
         };
         let status = TaskStatus {
             waiting: self.task.waiting(&query.wiring.stages[self.stage].operators)?,
-            changelog: self.changelog_end.map(|end| Progress { position: end, end }),
-            inputs: self.task.inputs.iter().zip(&self.committed).map(progress).collect(),
+            changelog: self.changelog_end.map(|end| ReadPosition { position: end, end }),
+            inputs: self.task.inputs.iter().zip(&self.committed).map(read_position).collect(),
             ..TaskStatus::new((self.stage, self.partition), Role::Active)
         };
         Ok((self.task.state.keyspace().clone(), status))

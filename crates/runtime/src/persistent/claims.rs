@@ -1,6 +1,6 @@
 //! Who on this server may touch each task's local state, and what that state is good for.
 //!
-//! The group fences a lane's commits, but not its disk. Without a claim, a lane that has just lost a partition could
+//! The group fences a member's commits, but not its disk. Without a claim, a member that has just lost a partition could
 //! save its last commit over what the new owner has written since.
 
 use std::collections::BTreeMap;
@@ -26,9 +26,9 @@ pub struct TaskStatus {
     /// The state has caught up at some time, so it is no worse than behind.
     pub is_warm: bool,
     /// How much of its changelog the state reflects.
-    pub changelog: Option<Progress>,
+    pub changelog: Option<ReadPosition>,
     /// For each of the stage's input topics, if the task runs.
-    pub inputs: Vec<Progress>,
+    pub inputs: Vec<ReadPosition>,
     /// For `EMIT FINAL` or an outer join with a grace period.
     pub waiting: Option<Waiting>,
 }
@@ -43,7 +43,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct ReadPosition {
     pub position: Offset,
     pub end: Offset,
 }
@@ -71,8 +71,8 @@ struct Slot {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Holder {
-    Lane(usize),
-    /// Gives way to any lane.
+    Member(usize),
+    /// Gives way to any member.
     Standbys,
 }
 
@@ -83,7 +83,7 @@ pub(super) struct Claimant {
     pub waker: Waker,
 }
 
-impl Progress {
+impl ReadPosition {
     pub fn lag(self) -> u64 {
         (self.end.0 - self.position.0).max(0) as u64
     }
@@ -107,7 +107,10 @@ impl TaskStatus {
     pub fn pull_lag(&self, max_lag: Option<u64>) -> Option<u64> {
         match self.role {
             Role::Active => Some(0),
-            _ => self.changelog.map(Progress::lag).filter(|&lag| self.is_warm && max_lag.is_some_and(|max| lag <= max)),
+            _ => self
+                .changelog
+                .map(ReadPosition::lag)
+                .filter(|&lag| self.is_warm && max_lag.is_some_and(|max| lag <= max)),
         }
     }
 }
@@ -146,7 +149,7 @@ impl Claims {
 }
 
 impl Claimant {
-    /// False while another holds the task. A lane is then woken when that lets go.
+    /// False while another holds the task. A member is then woken when that lets go.
     pub fn try_claim(&self, task: TaskId) -> bool {
         let mut state = self.claims.state.write();
         let slot = state.slots.entry(task).or_default();
@@ -154,7 +157,7 @@ impl Claimant {
             (Some((holder, _)), _) if *holder == self.holder => {}
             (Some(_), Holder::Standbys) => return false,
             (None, Holder::Standbys) if !slot.waiting.is_empty() => return false,
-            (Some((_, wake_holder)), Holder::Lane(_)) => {
+            (Some((_, wake_holder)), Holder::Member(_)) => {
                 if slot.waiting.insert(self.holder, self.waker.clone()).is_none() {
                     wake_holder();
                 }

@@ -74,6 +74,11 @@ impl Coalescer {
         Ok(self.order.len() as u64)
     }
 
+    /// The bytes of the records that it holds.
+    pub fn size(&self) -> usize {
+        self.held.size()
+    }
+
     pub fn clear(&mut self) {
         self.held.clear();
         self.slots.clear();

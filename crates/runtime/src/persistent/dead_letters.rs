@@ -27,12 +27,12 @@ impl DeadLetters {
         Ok(DeadLetters { query: query.spec.id.clone(), outputs, headers: HeaderBuf::default() })
     }
 
-    /// The letter has the present time, so that retention counts from now.
+    /// The letter has the present time, so that retention counts from now. Returns its bytes.
     #[cold]
-    pub fn send(&mut self, origin: &Origin, cause: Cause, problem: &str, writer: &mut dyn Writer) -> Result<()> {
+    pub fn send(&mut self, origin: &Origin, cause: Cause, problem: &str, writer: &mut dyn Writer) -> Result<usize> {
         let Place(from, offset) = origin.place;
         let Some(&(_, output, partitions)) = self.outputs.iter().find(|(topic, ..)| *topic == from.topic) else {
-            return Ok(());
+            return Ok(0);
         };
         let original = origin.record.copied().unwrap_or_default();
         self.headers.clear();
@@ -48,6 +48,7 @@ impl DeadLetters {
         ];
         notes.iter().for_each(|(name, value)| self.headers.push(name, value.as_deref().map(str::as_bytes)));
         let letter = Record { timestamp: None, headers: self.headers.as_headers(), ..original };
-        Ok(writer.send(output, PartitionId(from.partition.0 % partitions), &letter)?)
+        writer.send(output, PartitionId(from.partition.0 % partitions), &letter)?;
+        Ok(letter.size())
     }
 }

@@ -4,9 +4,11 @@ use freshet_formats::{Layout, Side};
 use freshet_log::{OutputId, Receipts, Record, Writer};
 use freshet_operators::{Row, Stop};
 use freshet_plan::{Kind, Operation, Placement, Source, StepId};
+use freshet_state::TaskState;
 use freshet_types::{Arena, PartitionId, Timestamp};
 
 use super::Shared;
+use super::budget::{Budget, RECORD_OVERHEAD};
 use super::coalescer::Coalescer;
 use super::dead_letters::DeadLetters;
 use super::sender::{Placer, Sender};
@@ -52,14 +54,14 @@ impl Exit {
         Ok(Exit::Repartition(Sender::new(writer.open_output(&repartition.topic, Receipts::None)?, repartition, placer)))
     }
 
-    pub fn carries_progress(&self) -> bool {
-        matches!(self, Exit::Repartition(Sender { carries_progress: true, .. }))
+    pub fn carries_watermarks(&self) -> bool {
+        matches!(self, Exit::Repartition(Sender { carries_watermarks: true, .. }))
     }
 
     /// Tells the tasks after this exit, if they follow time, how far `task` has read.
-    pub fn report(&mut self, task: PartitionId, progress: Timestamp, writer: &mut dyn Writer) -> Result<()> {
+    pub fn report(&mut self, task: PartitionId, watermark: Timestamp, writer: &mut dyn Writer) -> Result<()> {
         match self {
-            Exit::Repartition(sender) if sender.carries_progress => Ok(sender.report(task, progress, writer)?),
+            Exit::Repartition(sender) if sender.carries_watermarks => Ok(sender.report(task, watermark, writer)?),
             _ => Ok(()),
         }
     }
@@ -96,23 +98,33 @@ impl Target {
         })
     }
 
+    /// Returns the bytes that it has added to the transaction.
     #[inline]
-    fn write(&mut self, task: PartitionId, row: &Row, origin: &Origin, writer: &mut dyn Writer) -> Result<(), Stop> {
+    fn write(&mut self, task: PartitionId, row: &Row, origin: &Origin, writer: &mut dyn Writer) -> Result<usize, Stop> {
         let encoded = match self.encoder.encode(row) {
             Ok(encoded) => encoded,
-            Err(rejected) => return origin.reject(rejected),
+            Err(rejected) => return origin.reject(rejected).map(|()| 0),
         };
         let partition = encoded.partition(self.partitions, task);
         let record = Record { headers: origin.headers, ..encoded.record };
-        let sent = match &mut self.coalescer {
-            None => writer.send(self.output, partition, &record).map(|()| 1),
+        let (count, bytes) = match &mut self.coalescer {
+            None => writer
+                .send(self.output, partition, &record)
+                .map(|()| (1, RECORD_OVERHEAD + record.size()))
+                .map_err(stop)?,
             Some(coalescer) => {
                 // Only a session of one instant is updated in place. Any other is deleted first.
                 let is_lasting = || row.values.is_some() && row.window.is_some_and(|window| window.start < window.end);
-                coalescer.hold(partition, &record, self.skips_passing_sessions && is_lasting(), self.output, writer)
+                let (is_insert, before) = (self.skips_passing_sessions && is_lasting(), coalescer.size());
+                let count = coalescer.hold(partition, &record, is_insert, self.output, writer).map_err(stop)?;
+                (
+                    count,
+                    if count > 0 { RECORD_OVERHEAD + record.size() } else { coalescer.size().saturating_sub(before) },
+                )
             }
         };
-        sent.map(|count| self.written += count).map_err(stop)
+        self.written += count;
+        Ok(bytes)
     }
 }
 
@@ -121,6 +133,7 @@ pub(super) struct TaskExits<'a> {
     pub exits: &'a mut [Exit],
     pub dead_letters: &'a mut DeadLetters,
     pub writer: &'a mut dyn Writer,
+    pub budget: &'a mut Budget,
     pub partition: PartitionId,
 }
 
@@ -138,13 +151,20 @@ impl TaskExits<'_> {
 
 impl Destination for TaskExits<'_> {
     fn skip(&mut self, origin: &Origin, cause: Cause, problem: &str) -> Result<(), Stop> {
-        self.dead_letters.send(origin, cause, problem, self.writer).map_err(stop)
+        self.budget.sent_bytes += self.dead_letters.send(origin, cause, problem, self.writer).map_err(stop)?;
+        Ok(())
+    }
+
+    #[inline]
+    fn has_room(&mut self, state: &TaskState) -> bool {
+        self.budget.has_room(state)
     }
 
     fn write(&mut self, exit: usize, row: &Row, origin: &Origin) -> Result<(), Stop> {
-        match &mut self.exits[exit] {
-            Exit::Repartition(sender) => sender.send(self.partition, row, origin, self.writer),
-            Exit::Target(target) => target.write(self.partition, row, origin, self.writer),
-        }
+        self.budget.sent_bytes += match &mut self.exits[exit] {
+            Exit::Repartition(sender) => sender.send(self.partition, row, origin, self.writer)?,
+            Exit::Target(target) => target.write(self.partition, row, origin, self.writer)?,
+        };
+        Ok(())
     }
 }

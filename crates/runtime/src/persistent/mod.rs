@@ -1,14 +1,16 @@
 //! Persistent queries.
 
 mod active;
+mod attempt;
+mod budget;
+mod checkpoints;
 mod claims;
 mod coalescer;
 mod dead_letters;
 mod exits;
-mod lane;
+mod group_member;
 mod restore;
 mod sender;
-mod session;
 mod standbys;
 mod startup;
 mod wiring;
@@ -19,17 +21,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use freshet_log::{NewTopic, OutputId, Receipts, Writer};
-use freshet_operators::{Cut, stage_of_each_step};
-use freshet_plan::{QueryPlan, Stages};
+use freshet_plan::{Cut, QueryPlan, Stages, stage_of_each_step};
 use freshet_state::Keyspace;
 use freshet_types::{Offset, PartitionId, QueryId};
 use parking_lot::Mutex;
 
+pub(crate) use self::checkpoints::Checkpoints;
 use self::claims::{Claims, TaskId};
-pub use self::claims::{Progress, Role, TaskStatus};
-use self::lane::Lane;
+pub use self::claims::{ReadPosition, Role, TaskStatus};
+use self::group_member::GroupMember;
 use self::standbys::Standbys;
 use self::wiring::{WiredStage, Wiring};
+use super::global;
+use super::stats;
 use crate::global::GlobalTable;
 use crate::pool::JobHandle;
 use crate::{Error, Guarantee, QueryStats, Result, Runtime, Services, Tuning};
@@ -64,20 +68,21 @@ pub enum Stopping {
 
 pub struct RunningQuery {
     shared: Arc<Shared>,
-    lanes: Vec<JobHandle<Lane>>,
+    members: Vec<JobHandle<GroupMember>>,
     standbys: JobHandle<Standbys>,
 }
 
-/// What a query's lanes have in common.
+/// What a query's members have in common.
 struct Shared {
     services: Arc<Services>,
+    checkpoints: Arc<Checkpoints>,
     spec: QuerySpec,
     wiring: Wiring,
     /// For each stage.
     global_tables: Vec<Vec<Arc<GlobalTable>>>,
     stats: QueryStats,
     paused: AtomicBool,
-    lane_states: Mutex<Vec<QueryState>>,
+    member_states: Mutex<Vec<QueryState>>,
     claims: Arc<Claims>,
 }
 
@@ -97,6 +102,19 @@ impl Runtime {
         Ok(Wiring::new(name, plan, &self.services)?.internal_topics())
     }
 
+    /// It must exist before any query starts.
+    pub fn checkpoint_topic(&self) -> NewTopic {
+        self.checkpoints.new_topic()
+    }
+
+    /// For a query that has ended on every server.
+    pub fn delete_checkpoints(&self, name: &str, plan: &QueryPlan) -> Result<()> {
+        let stages = Wiring::new(name, plan, &self.services)?.stages.into_iter().enumerate();
+        let tasks = stages
+            .flat_map(|(number, stage)| (0..stage.partitions).map(move |partition| (number, PartitionId(partition))));
+        self.checkpoints.delete(&tasks.map(|task| checkpoints::key(name, task)).collect::<Vec<_>>())
+    }
+
     pub fn stages(&self, name: &str, plan: &QueryPlan) -> Result<Stages> {
         let Wiring { stages, repartitions } = Wiring::new(name, plan, &self.services)?;
         Ok(Stages {
@@ -109,33 +127,35 @@ impl Runtime {
     pub fn start(&self, spec: QuerySpec, paused: bool) -> Result<RunningQuery> {
         let wiring = Wiring::new(&spec.name, &spec.plan, &self.services)?;
         let most_tasks = wiring.stages.iter().map(|stage| stage.partitions as usize).max().unwrap_or(1);
-        let lane_count = self.pool.size().min(most_tasks);
+        let member_count = self.pool.size().min(most_tasks);
         let table = wiring.table_stage().map(|number| (number, wiring.stages[number].partitions));
         let claims = Arc::new(Claims::new(table, spec.tuning.standbys > 0));
         let shared = Arc::new(Shared {
             services: self.services.clone(),
-            stats: self.new_stats(spec.id.clone(), &spec.plan),
+            checkpoints: self.checkpoints.clone(),
+            stats: stats::new_stats(self, spec.id.clone(), &spec.plan),
             global_tables: wiring
                 .stages
                 .iter()
-                .map(|stage| self.global_tables(&stage.operators))
+                .map(|stage| global::global_tables(self, &stage.operators))
                 .collect::<Result<_>>()?,
             spec,
             wiring,
             paused: AtomicBool::new(paused),
-            lane_states: Mutex::new(vec![QueryState::Starting; lane_count]),
+            member_states: Mutex::new(vec![QueryState::Starting; member_count]),
             claims,
         });
-        let spawn = |number| self.pool.spawn(|waker| Ok::<_, Infallible>(Lane::new(shared.clone(), number, waker)));
-        let Ok(lanes) = (0..lane_count).map(spawn).collect();
+        let spawn =
+            |number| self.pool.spawn(|waker| Ok::<_, Infallible>(GroupMember::new(shared.clone(), number, waker)));
+        let Ok(members) = (0..member_count).map(spawn).collect();
         let Ok(standbys) = self.pool.spawn(|waker| Ok::<_, Infallible>(Standbys::new(shared.clone(), waker)));
-        Ok(RunningQuery { shared, lanes, standbys })
+        Ok(RunningQuery { shared, members, standbys })
     }
 }
 
 impl Shared {
     fn state(&self) -> QueryState {
-        self.lane_states.lock().iter().copied().max().unwrap_or(QueryState::Starting)
+        self.member_states.lock().iter().copied().max().unwrap_or(QueryState::Starting)
     }
 
     /// For one of the user's topics. Also returns its number of partitions.
@@ -190,16 +210,18 @@ impl RunningQuery {
     /// A paused query reads nothing. It keeps its partitions, and its table can be pulled.
     pub fn set_paused(&self, paused: bool) {
         self.shared.paused.store(paused, Ordering::Relaxed);
-        self.lanes.iter().for_each(|lane| (lane.wake)());
+        self.members.iter().for_each(|member| (member.wake)());
     }
 
     /// Commits what has been processed, and stops.
     pub fn stop(&self, stopping: Stopping) {
         drop(self.standbys.take());
-        let mut lanes: Vec<Lane> = self.lanes.iter().filter_map(JobHandle::take).collect();
-        // The first lane to leave starts a rebalance, after which the others could not commit.
-        lanes.iter_mut().for_each(Lane::commit_last);
-        std::thread::scope(|scope| lanes.into_iter().for_each(|lane| drop(scope.spawn(move || lane.close(stopping)))));
+        let mut members: Vec<GroupMember> = self.members.iter().filter_map(JobHandle::take).collect();
+        // The first member to leave starts a rebalance, after which the others could not commit.
+        members.iter_mut().for_each(GroupMember::commit_last);
+        std::thread::scope(|scope| {
+            members.into_iter().for_each(|member| drop(scope.spawn(move || member.close(stopping))))
+        });
     }
 
     /// The number of the stage that holds its table, and that table's number of partitions.

@@ -5,7 +5,7 @@ use freshet_state::Keyspace;
 use freshet_types::{Millis, Offset, Timestamp};
 
 use super::Shared;
-use super::claims::{Claimant, Progress, Role, TaskId, TaskStatus};
+use super::claims::{Claimant, ReadPosition, Role, TaskId, TaskStatus};
 use crate::{Result, Services};
 
 /// How long a changelog keeps a deletion. Local state that is older than this may have missed one.
@@ -88,7 +88,7 @@ impl Restore {
     }
 
     fn publish(&self, end: Offset, claimant: &Claimant) {
-        let changelog = Some(Progress { position: self.position, end: end.max(self.position) });
+        let changelog = Some(ReadPosition { position: self.position, end: end.max(self.position) });
         let status =
             TaskStatus { is_warm: self.is_warm || self.is_done(), changelog, ..TaskStatus::new(self.id, self.role) };
         claimant.publish([(self.keyspace.clone(), status)]);

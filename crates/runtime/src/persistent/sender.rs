@@ -5,6 +5,7 @@ use freshet_log::{Headers, OutputId, Record, Writer, partition_for};
 use freshet_operators::{Row, Stop};
 use freshet_types::{Arena, PartitionId, Timestamp, key_codec};
 
+use super::budget::RECORD_OVERHEAD;
 use super::wiring::Repartition;
 use crate::error::stop;
 use crate::origin::Origin;
@@ -24,7 +25,7 @@ pub(super) enum Placer {
 pub(super) struct Sender {
     output: OutputId,
     placer: Placer,
-    pub carries_progress: bool,
+    pub carries_watermarks: bool,
     packs_rows: bool,
     /// For each partition, the value of the record being filled. All are from one task, until [`Sender::flush`].
     packs: Vec<Vec<u8>>,
@@ -33,16 +34,23 @@ pub(super) struct Sender {
 
 impl Sender {
     pub fn new(output: OutputId, topic: &Repartition, placer: Placer) -> Sender {
-        let Repartition { carries_progress, packs_rows, partitions, .. } = *topic;
+        let Repartition { carries_watermarks, packs_rows, partitions, .. } = *topic;
         let packs = vec![Vec::new(); partitions as usize];
-        Sender { output, placer, carries_progress, packs_rows, packs, bytes: Vec::new() }
+        Sender { output, placer, carries_watermarks, packs_rows, packs, bytes: Vec::new() }
     }
 
+    /// Returns the bytes that it has added to the transaction.
     #[inline]
-    pub fn send(&mut self, task: PartitionId, row: &Row, origin: &Origin, writer: &mut dyn Writer) -> Result<(), Stop> {
+    pub fn send(
+        &mut self,
+        task: PartitionId,
+        row: &Row,
+        origin: &Origin,
+        writer: &mut dyn Writer,
+    ) -> Result<usize, Stop> {
         let partition = match self.place(task, row) {
             Ok(partition) => partition,
-            Err(rejected) => return origin.reject(rejected),
+            Err(rejected) => return origin.reject(rejected).map(|()| 0),
         };
         self.bytes.clear();
         row.write(&mut self.bytes);
@@ -51,18 +59,22 @@ impl Sender {
         if is_alone || self.packs[partition.0 as usize].len() + self.bytes.len() > PACK_BYTES {
             self.send_pack(partition, Headers::default(), writer).map_err(stop)?;
         }
-        repartition::append(task, origin.progress, &self.bytes, &mut self.packs[partition.0 as usize]);
-        if is_alone { self.send_pack(partition, origin.headers, writer).map_err(stop) } else { Ok(()) }
+        repartition::append(task, origin.watermark, &self.bytes, &mut self.packs[partition.0 as usize]);
+        if !is_alone {
+            return Ok(self.bytes.len());
+        }
+        self.send_pack(partition, origin.headers, writer).map_err(stop)?;
+        Ok(RECORD_OVERHEAD + Record { value: Some(&self.bytes), headers: origin.headers, ..Record::default() }.size())
     }
 
     /// Tells every receiving task how far `task` has read.
     pub fn report(
         &mut self,
         task: PartitionId,
-        progress: Timestamp,
+        watermark: Timestamp,
         writer: &mut dyn Writer,
     ) -> freshet_log::Result<()> {
-        self.packs.iter_mut().for_each(|pack| repartition::append(task, progress, &[], pack));
+        self.packs.iter_mut().for_each(|pack| repartition::append(task, watermark, &[], pack));
         self.flush(writer)
     }
 

@@ -58,7 +58,7 @@ impl Standbys {
         self.next_review = Instant::now() + interval.clamp(REVIEW_INTERVAL, Duration::from_secs(60));
         for (number, stage) in query.wiring.stages.iter().enumerate().filter(|(_, stage)| stage.changelog.is_some()) {
             for partition in (0..stage.partitions).map(PartitionId) {
-                // The owner is first in line. It follows too while its own lane does not run the task.
+                // The owner is first in line. It follows too while its own member does not run the task.
                 let place = query.services.node.place_in_line(&query.spec.name, partition, stage.partitions);
                 let is_wanted = tuning.standbys > 0 && place.is_some_and(|place| place <= tuning.standbys);
                 self.review_task((number, partition), is_wanted)?;

@@ -1,13 +1,15 @@
 //! From an assignment to tasks that are ready to process: claim the local state, restore it, and open the inputs.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
-use freshet_log::{Member, TopicPartition};
+use freshet_log::{Member, TopicId, TopicPartition, Waker};
 use freshet_state::TaskState;
 use freshet_types::Offset;
 
 use super::Shared;
 use super::active::ActiveTask;
+use super::checkpoints::{self, Position};
 use super::claims::{Claimant, Role, TaskId};
 use super::restore::{ChangelogReader, Restore};
 use crate::input::{Feed, Input};
@@ -24,8 +26,16 @@ pub(super) struct Startup {
 
 struct Restoring {
     restore: Restore,
-    /// Each input, and the group's offset in it.
-    inputs: Vec<(TopicPartition, Option<Offset>)>,
+    inputs: Vec<Assigned>,
+    /// The end of the checkpoints' topic, once the task's last owner had finished.
+    checkpoints_end: Offset,
+}
+
+struct Assigned {
+    partition: TopicPartition,
+    topic_id: TopicId,
+    /// The group's offset.
+    committed: Option<Offset>,
 }
 
 impl Startup {
@@ -61,19 +71,24 @@ impl Startup {
         member: &mut dyn Member,
         tasks: &mut Vec<ActiveTask>,
     ) -> Result<bool> {
+        let began = Instant::now();
         for id in self.unclaimed.extract_if(.., |&id| claimant.try_claim(id)) {
             let topics = query.wiring.stages[id.0].inputs.iter();
             let inputs: Vec<_> = topics.map(|input| TopicPartition::new(&input.topic, id.1)).collect();
             // This waits for the last owner's transaction to end, so it comes before looking at the changelog.
             let committed = member.committed(&inputs)?;
             let restore = Restore::begin(id, Role::Restoring, query, claimant)?;
-            self.restoring.push(Restoring { restore, inputs: inputs.into_iter().zip(committed).collect() });
+            let assigned = |(partition, committed): (TopicPartition, _)| {
+                Ok(Assigned { topic_id: query.checkpoints.topic_id(&partition.topic, began)?, partition, committed })
+            };
+            let inputs = inputs.into_iter().zip(committed).map(assigned).collect::<Result<_>>()?;
+            self.restoring.push(Restoring { restore, inputs, checkpoints_end: query.checkpoints.end()? });
         }
         let mut worked = false;
         for mut task in std::mem::take(&mut self.restoring) {
             worked |= !task.restore.is_done() && task.restore.step(&mut self.reader, &query.services, claimant)?;
-            if task.restore.is_done() {
-                let mut active = task.open(query, &mut self.reader, member)?;
+            if let Some(checkpoint) = task.checkpoint(query, &claimant.waker)?.filter(|_| task.restore.is_done()) {
+                let mut active = task.open(&checkpoint, query, &mut self.reader, member)?;
                 claimant.publish([active.status(query, member)?]);
                 tasks.push(active);
             } else {
@@ -88,21 +103,40 @@ impl Startup {
 }
 
 impl Restoring {
-    fn open(self, query: &Shared, reader: &mut ChangelogReader, member: &mut dyn Member) -> Result<ActiveTask> {
+    /// The task's checkpoint, which may be empty. `None` while it is still being looked for.
+    fn checkpoint(&self, query: &Shared, waker: &Waker) -> Result<Option<Vec<Position>>> {
+        let is_latest = query.checkpoints.read_up_to(self.checkpoints_end, waker)?;
+        let checkpoint = query.checkpoints.get(&checkpoints::key(&query.spec.name, self.restore.id))?;
+        // A server that has crashed may hold the topic up with an open transaction. An older checkpoint will do, if the
+        // group has the offsets and the topics are the same.
+        let confirms =
+            |(input, known): (&Assigned, &Position)| input.committed.is_some() && input.topic_id == known.topic;
+        let will_do = !checkpoint.is_empty() && self.inputs.iter().zip(&checkpoint).all(confirms);
+        Ok((is_latest || will_do).then_some(checkpoint))
+    }
+
+    fn open(
+        self,
+        checkpoint: &[Position],
+        query: &Shared,
+        reader: &mut ChangelogReader,
+        member: &mut dyn Member,
+    ) -> Result<ActiveTask> {
         let (id, tuning) = (self.restore.id, &query.spec.tuning);
         let (stage, plan) = (&query.wiring.stages[id.0], &query.spec.plan);
         let (keyspace, changelog_end) = self.restore.end(reader)?;
         // Only the idle timeout changes state with no record read.
         let may_lack_offsets = changelog_end.is_none() || tuning.idle_timeout.is_some();
-        let has_lost_offsets =
-            !may_lack_offsets && self.inputs.iter().all(|(_, offset)| offset.is_none()) && !keyspace.is_empty()?;
+        let has_no_offset = checkpoint.is_empty() && self.inputs.iter().all(|input| input.committed.is_none());
+        let has_lost_offsets = has_no_offset && !may_lack_offsets && !keyspace.is_empty()?;
         let mut inputs = Vec::new();
-        for (wired, (partition, committed)) in stage.inputs.iter().zip(self.inputs) {
+        for (number, (wired, input)) in stage.inputs.iter().zip(&self.inputs).enumerate() {
+            let partition = input.partition.clone();
             let first = query.spec.start_offsets.get(&partition.topic).and_then(|all| all.get(id.1.0 as usize));
             let from = match has_lost_offsets {
                 true if tuning.on_lost_records == OnBadRecord::Fail => return Err(Error::OffsetsLost(partition)),
                 true => resume_at(&partition, None, query)?,
-                false => resume_at(&partition, committed.or(first.copied()), query)?,
+                false => resume_at(&partition, input.next_offset(checkpoint.get(number), first, query), query)?,
             };
             let feed = match wired.repartition_entry {
                 None => Feed::of_topic(&wired.topic, plan, &stage.operators, &query.services.formats)?,
@@ -111,8 +145,29 @@ impl Restoring {
             inputs.push(Input::open(member, partition, from, None, feed)?);
         }
         let shared = query.global_tables[id.0].iter().map(|table| table.store.clone()).collect();
-        let task = StageTask::new(inputs, TaskState::resume(&stage.layout, keyspace, shared)?);
-        Ok(ActiveTask::new(id, task, changelog_end))
+        let mut task = StageTask::new(inputs, TaskState::resume(&stage.layout, keyspace, shared)?);
+        task.recover(&stage.operators)?;
+        let topic_ids = self.inputs.iter().map(|input| input.topic_id).collect();
+        let mut active = ActiveTask::new(id, task, topic_ids, changelog_end, query);
+        active.is_recorded = active.positions().eq(checkpoint.iter().copied())
+            && active.positions().zip(&self.inputs).all(|(position, input)| input.committed == Some(position.offset));
+        Ok(active)
+    }
+}
+
+impl Assigned {
+    /// `None` is the beginning. `first` is where the query was to start.
+    fn next_offset(&self, checkpoint: Option<&Position>, first: Option<&Offset>, query: &Shared) -> Option<Offset> {
+        let Some(known) = checkpoint else { return self.committed.or(first.copied()) };
+        match self.committed {
+            // The two are committed together. So the checkpoint is an older one, or somebody has set the group's offset.
+            Some(committed) if committed != known.offset => Some(committed),
+            _ if known.topic == self.topic_id => Some(known.offset),
+            _ => {
+                tracing::warn!(query = ?query.spec.id.0, "{} has been created again, and is read from its start", self.partition);
+                None
+            }
+        }
     }
 }
 

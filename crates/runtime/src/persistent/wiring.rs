@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use freshet_log::NewTopic;
-use freshet_operators::{Cut, Stage, Topology};
-use freshet_plan::{Operation, QueryPlan, StepId};
+use freshet_operators::{Stage, Topology};
+use freshet_plan::{Cut, Operation, QueryPlan, StepId};
 use freshet_state::{Layout, RegisterId};
 
 use crate::{Result, Services};
@@ -17,7 +17,7 @@ pub(super) struct Wiring {
 pub(crate) struct WiredStage {
     pub operators: Stage,
     pub partitions: u32,
-    /// The operators' state, and after it the senders' progress.
+    /// The operators' state, and after it the senders' watermarks.
     pub layout: Layout,
     pub inputs: Vec<StageInput>,
     /// `None` for a stage with no state.
@@ -35,7 +35,7 @@ pub(super) struct Repartition {
     pub topic: String,
     pub partitions: u32,
     /// Some stage after it follows time, and so needs to know how far its senders have read.
-    pub carries_progress: bool,
+    pub carries_watermarks: bool,
     /// A record may hold many rows. Not when its reader must interleave them in time with another input's.
     pub packs_rows: bool,
 }
@@ -48,7 +48,15 @@ impl Wiring {
             let (topic, partitions) =
                 (format!("{name}-{number}-{}", purpose(plan, id)), services.partitions.of(plan.shape(id).partitions));
             let packs_rows = receivers(id, &stages).all(|stage| !stage.follows_time || stage.entries.len() == 1);
-            (id, Repartition { topic, partitions, carries_progress: time_matters_after(id, &stages), packs_rows })
+            (
+                id,
+                Repartition {
+                    topic,
+                    partitions,
+                    carries_watermarks: plan.steps[id].state.sender_watermarks.is_some(),
+                    packs_rows,
+                },
+            )
         };
         let repartitions: BTreeMap<_, _> =
             (0..plan.steps.len()).filter(is_repartition).enumerate().map(repartition).collect();
@@ -57,13 +65,10 @@ impl Wiring {
             let (mut layout, mut inputs) = (operators.layout.clone(), Vec::<StageInput>::new());
             for (position, entry) in operators.entries.iter().enumerate() {
                 let step = &plan.steps[entry.step];
-                if let Some(Repartition { topic, carries_progress, .. }) = repartitions.get(&entry.step) {
-                    let count = if *carries_progress {
-                        services.partitions.of(plan.shape(step.inputs[0]).partitions)
-                    } else {
-                        0
-                    };
-                    let senders = (0..count).map(|_| layout.add_register()).collect();
+                if let Some(Repartition { topic, .. }) = repartitions.get(&entry.step) {
+                    let sending = services.partitions.of(plan.shape(step.inputs[0]).partitions) as usize;
+                    let registers = step.state.sender_watermarks.clone().unwrap_or_default().take(sending);
+                    let senders = registers.map(|number| layout.add_register(number)).collect();
                     inputs.push(StageInput { topic: topic.clone(), repartition_entry: Some(position), senders });
                 } else if let Operation::Read { source, .. } = &step.operation
                     && inputs.iter().all(|input| input.topic != source.topic)
@@ -92,10 +97,6 @@ impl Wiring {
     }
 
     pub fn internal_topics(&self) -> Vec<NewTopic> {
-        let topic = |name: &str, partitions, settings: &[(&str, &str)]| NewTopic {
-            settings: settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(),
-            ..NewTopic::new(name, partitions)
-        };
         // Nothing expires from a repartition topic: it is trimmed behind its reader, a segment at a time.
         let kept = [
             ("cleanup.policy", "delete"),
@@ -105,10 +106,13 @@ impl Wiring {
         ];
         let tombstones_kept = super::restore::TOMBSTONES_KEPT.0.to_string();
         let compacted = [("cleanup.policy", "compact"), ("delete.retention.ms", &tombstones_kept)];
-        let repartitions =
-            self.repartitions.values().map(|repartition| topic(&repartition.topic, repartition.partitions, &kept));
-        let changelogs =
-            self.stages.iter().filter_map(|stage| Some(topic(stage.changelog.as_ref()?, stage.partitions, &compacted)));
+        let repartitions = self
+            .repartitions
+            .values()
+            .map(|repartition| NewTopic::new(&repartition.topic, repartition.partitions).with_settings(&kept));
+        let changelogs = self.stages.iter().filter_map(|stage| {
+            Some(NewTopic::new(stage.changelog.as_ref()?, stage.partitions).with_settings(&compacted))
+        });
         repartitions.chain(changelogs).collect()
     }
 }
@@ -124,9 +128,4 @@ fn purpose(plan: &QueryPlan, repartition: StepId) -> &'static str {
 
 fn receivers(repartition: StepId, stages: &[Stage]) -> impl Iterator<Item = &Stage> {
     stages.iter().filter(move |stage| stage.entries.iter().any(|entry| entry.step == repartition))
-}
-
-fn time_matters_after(repartition: StepId, stages: &[Stage]) -> bool {
-    receivers(repartition, stages)
-        .any(|stage| stage.follows_time || stage.exits.iter().any(|&exit| time_matters_after(exit, stages)))
 }

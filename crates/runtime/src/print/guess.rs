@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 
 use freshet_formats::registry::SchemaId;
-use freshet_formats::{Decoder, Encoding, Format, Formats, Layout, Side, json};
+use freshet_formats::{Decoder, Encoding, Format, Formats, Layout, Side, compile_proto, json};
 use freshet_types::{Arena, Field, SqlType, Value};
+use prost_reflect::FileDescriptor;
 use serde::de::IgnoredAny;
+
+use super::protobuf;
 
 /// Bytes that only look like a schema's id could otherwise ask the registry about one for each record.
 const MAX_SCHEMAS: usize = 256;
@@ -23,11 +26,9 @@ pub(super) struct Guess {
 }
 
 /// Reads the records of one registered schema.
-struct Registered {
-    format: Format,
-    decoder: Box<dyn Decoder>,
-    columns: Vec<Field>,
-    is_unwrapped: bool,
+enum Registered {
+    Protobuf(FileDescriptor),
+    AsJson { format: Format, decoder: Box<dyn Decoder>, columns: Vec<Field>, is_unwrapped: bool },
 }
 
 impl Guess {
@@ -62,7 +63,7 @@ impl Guess {
         })
     }
 
-    /// As JSON, if the bytes begin with the id of a schema that they fit.
+    /// As JSON or as Protobuf's text, if the bytes begin with the id of a schema that they fit.
     fn decode_registered(&mut self, bytes: &[u8]) -> Option<(Format, Vec<u8>)> {
         let [0, a, b, c, d, ..] = *bytes else { return None };
         let id = SchemaId(u32::from_be_bytes([a, b, c, d]));
@@ -70,26 +71,35 @@ impl Guess {
             return None;
         }
         let known = self.schemas.entry(id).or_insert_with(|| Registered::new(&self.formats, id)).as_mut()?;
+        let (format, decoder, columns, is_unwrapped) = match known {
+            Registered::Protobuf(file) => return Some((Format::Protobuf, protobuf::text(file, &bytes[5..])?.into())),
+            Registered::AsJson { format, decoder, columns, is_unwrapped } => (format, decoder, columns, is_unwrapped),
+        };
         let (arena, mut text) = (Arena::new(), Vec::new());
-        let mut row = vec![Value::Null; known.columns.len()];
-        known.decoder.decode(bytes, &arena, &mut row).ok()?;
-        match known.is_unwrapped {
-            true => json::write_rest_value(&row[0], &known.columns[0].ty, &mut text),
-            false => json::write_rest_value(&Value::Struct(&row), &SqlType::Struct(known.columns.clone()), &mut text),
+        let mut row = vec![Value::Null; columns.len()];
+        decoder.decode(bytes, &arena, &mut row).ok()?;
+        match is_unwrapped {
+            true => json::write_rest_value(&row[0], &columns[0].ty, &mut text),
+            false => json::write_rest_value(&Value::Struct(&row), &SqlType::Struct(columns.clone()), &mut text),
         }
-        Some((known.format, text))
+        Some((*format, text))
     }
 }
 
 impl Registered {
     fn new(formats: &Formats, id: SchemaId) -> Option<Registered> {
-        let format = formats.registry().ok()?.schema(id).ok()??.language.format();
+        let registry = formats.registry().ok()?;
+        let schema = registry.schema(id).ok()??;
+        let format = schema.language.format();
+        if format == Format::Protobuf {
+            return compile_proto(&schema.resolve(registry).ok()?).ok().map(Registered::Protobuf);
+        }
         [false, true].into_iter().find_map(|unwrapped| {
             let encoding = &Encoding { schema_id: Some(id), unwrapped, ..Encoding::new(format) };
             let columns = formats.infer_columns("", Side::Value, encoding).ok()?;
             let layout = Layout { topic: "", side: Side::Value, encoding, columns: &columns };
             let decoder = formats.decoder(layout, &vec![true; columns.len()]).ok()?;
-            Some(Registered { format, decoder, columns, is_unwrapped: unwrapped })
+            Some(Registered::AsJson { format, decoder, columns, is_unwrapped: unwrapped })
         })
     }
 }

@@ -1,6 +1,7 @@
 //! `PRINT`: a topic's records as lines of text, whatever their format.
 
 mod guess;
+mod protobuf;
 
 use std::fmt::Write;
 use std::time::Instant;
@@ -36,31 +37,28 @@ struct Printer {
     line: String,
 }
 
-impl Runtime {
-    /// Each row has one column: a record's line. `window` is the one that the topic's keys are known to end in.
-    pub fn start_print(
-        &self,
-        print: &Print,
-        partitions: u32,
-        window: Option<WindowType>,
-        mut sink: Box<dyn RowSink>,
-    ) -> Result<TransientQuery> {
-        let services = &self.services;
-        let make = |waker: Waker| {
-            sink.on_demand(waker.clone());
-            let (mut reader, mut inputs) = (services.log.reader(waker)?, Vec::new());
-            for partition in (0..partitions).map(|number| TopicPartition::new(&print.topic, PartitionId(number))) {
-                let bounds = services.log.bounds(&partition)?;
-                let from = if print.from_beginning { bounds.start } else { bounds.stable_end };
-                inputs.push((partition.partition, reader.open_input(&partition, from)?));
-            }
-            let [key, value] = [(); 2].map(|()| Guess::new(services.formats.clone()));
-            let (page, interval) = (Page::new(0, print.limit), print.interval.unwrap_or(1).max(1));
-            let printer = Printer { sink, page, interval, seen: 0, window, key, value, line: String::new() };
-            Ok(Printing { reader: Some(reader), inputs, batch: Batch::default(), printer })
-        };
-        self.pool.spawn(make).map(TransientQuery::new)
-    }
+pub(crate) fn start(
+    runtime: &Runtime,
+    print: &Print,
+    partitions: u32,
+    window: Option<WindowType>,
+    mut sink: Box<dyn RowSink>,
+) -> Result<TransientQuery> {
+    let services = &runtime.services;
+    let make = |waker: Waker| {
+        sink.on_demand(waker.clone());
+        let (mut reader, mut inputs) = (services.log.reader(waker)?, Vec::new());
+        for partition in (0..partitions).map(|number| TopicPartition::new(&print.topic, PartitionId(number))) {
+            let bounds = services.log.bounds(&partition)?;
+            let from = if print.from_beginning { bounds.start } else { bounds.stable_end };
+            inputs.push((partition.partition, reader.open_input(&partition, from)?));
+        }
+        let [key, value] = [(); 2].map(|()| Guess::new(services.formats.clone()));
+        let (page, interval) = (Page::new(0, print.limit), print.interval.unwrap_or(1).max(1));
+        let printer = Printer { sink, page, interval, seen: 0, window, key, value, line: String::new() };
+        Ok(Printing { reader: Some(reader), inputs, batch: Batch::default(), printer })
+    };
+    runtime.pool.spawn(make).map(TransientQuery::new)
 }
 
 impl Printing {

@@ -12,15 +12,18 @@ mod table;
 
 use std::sync::OnceLock;
 
-use freshet_operators::{Cut, Output, Stage, Topology};
-use freshet_plan::{Lookup, PullPlan};
+use freshet_operators::{Output, Stage, Topology};
+use freshet_plan::{Cut, Lookup, PullPlan};
 use freshet_types::{PartitionId, QueryId};
 
 use self::home::Homes;
 use self::results::Results;
 use self::table::TableReader;
+use super::stats;
+use super::transient;
 use crate::error::isolated;
-use crate::{End, Result, RowSink, RunningQuery, Runtime, Tuning, WholeTable};
+use crate::task::Context;
+use crate::{End, Result, RowSink, RunningQuery, Runtime, Skips, Tuning, WholeTable};
 
 /// A compiled pull query, which any number of requests can run at once.
 pub struct Pull {
@@ -34,8 +37,9 @@ pub struct Pull {
 /// Where a pull query's rows are.
 pub enum PullFrom<'a> {
     Table(&'a RunningQuery, &'a WholeTable, &'a [Lookup]),
-    /// A table on several servers. The function writes the rows of [`Runtime::read_partitions`] from all of them.
-    Parts(&'a mut dyn FnMut(&mut dyn Output) -> Result<()>),
+    /// A table on several servers. The function writes the rows of [`Runtime::read_partitions`] from all of them,
+    /// and notes what the others have left out.
+    Parts(&'a mut dyn FnMut(&mut dyn Output, &mut Skips) -> Result<()>),
     Stream(&'a QueryId, &'a Tuning),
 }
 
@@ -52,15 +56,24 @@ impl Runtime {
     /// Blocks until `sink` has taken every row, or wants no more.
     pub fn pull(&self, pull: &Pull, from: PullFrom, sink: &mut dyn RowSink) {
         let end = isolated(|| {
-            let mut results = Results::new(&pull.plan, &self.services, sink)?;
+            let (mut results, mut in_reading) = (Results::new(&pull.plan, &self.services, sink)?, Skips::default());
             let outcome = results.check_limit().map_err(Into::into).and_then(|()| match from {
                 PullFrom::Table(holder, table, lookups) => self.read_table(pull, holder, table, lookups, &mut results),
-                PullFrom::Parts(gather) => gather(&mut results),
+                PullFrom::Parts(gather) => gather(&mut results, &mut in_reading),
                 PullFrom::Stream(id, tuning) => {
-                    self.read_to_end(id, &pull.plan.plan, &pull.stage, tuning, &mut results)
+                    let (plan, stats) = (&pull.plan.plan, &stats::new_stats(self, id.clone(), &pull.plan.plan));
+                    let read = transient::read_to_end(
+                        self,
+                        id,
+                        plan,
+                        &Context { stage: &pull.stage, stats, tuning },
+                        &mut results,
+                    );
+                    in_reading = Skips::of(stats);
+                    read
                 }
             });
-            Ok(results.finish(outcome))
+            Ok(results.finish(outcome, in_reading))
         });
         sink.finish(end.unwrap_or_else(|error| End::Failed(error.to_string())));
     }

@@ -8,7 +8,7 @@ use super::groups::Groups;
 use super::sorter::Sorter;
 use crate::client::{Page, unparker};
 use crate::transient::IDLE_CHECK;
-use crate::{ClientRow, Demand, End, Result, RowSink, Services};
+use crate::{Cause, ClientRow, Demand, End, Result, RowSink, Services, Skips};
 
 const ROWS_BETWEEN_FLUSHES: u64 = 16;
 
@@ -17,6 +17,7 @@ pub(crate) struct Results<'a> {
     sorter: Option<Sorter<'a>>,
     order: &'a [SortKey],
     sort_key: Vec<u8>,
+    skips: Skips,
     client: PacedClient<'a>,
 }
 
@@ -38,6 +39,7 @@ impl<'a> Results<'a> {
             sorter: (!pull.order.is_empty()).then(|| Sorter::new(services, wanted)),
             order: &pull.order,
             sort_key: Vec::new(),
+            skips: Skips::default(),
             client: PacedClient { sink, page, width, steps: 0 },
         })
     }
@@ -47,14 +49,19 @@ impl<'a> Results<'a> {
     }
 
     /// Delivers what has been held back, if every row was read.
-    pub fn finish(mut self, reading: Result<()>) -> End {
+    pub fn finish(mut self, reading: Result<()>, mut skips: Skips) -> End {
         let outcome = reading.and_then(|()| Ok(self.release()?));
+        skips.merge(self.skips);
+        skips.tell(self.client.sink);
         self.client.page.end(outcome)
     }
 
     fn release(&mut self) -> Result<(), Stop> {
         if let Some(groups) = self.groups.take() {
-            groups.drain(|values| self.sort_or_deliver(values))?;
+            let mut skips = Skips::default();
+            let drained = groups.drain(&mut skips, |values| self.sort_or_deliver(values));
+            self.skips.merge(skips);
+            drained?;
         }
         let Some(sorter) = self.sorter.take() else { return Ok(()) };
         let mut arena = Arena::new();
@@ -80,14 +87,14 @@ impl Output for Results<'_> {
         // A stream's record with no value is no row.
         let Some(values) = row.values else { return Ok(()) };
         match &mut self.groups {
-            Some(groups) => groups.add(values).and_then(|()| self.client.keep_pace()),
+            Some(groups) => groups.add(values, &mut self.skips).and_then(|()| self.client.keep_pace()),
             None => self.sort_or_deliver(values),
         }
     }
 
     fn notice(&mut self, notice: Notice) {
         if let Notice::ExpressionFailed(error) = notice {
-            tracing::debug!("a pull query's expression failed: {error}");
+            self.skips.add(Cause::ExpressionFailed, 1, error);
         }
     }
 }

@@ -127,7 +127,7 @@ impl Scratch<'_> {
         // What an earlier process left under these names was deleted at the start.
         static MADE: AtomicU64 = AtomicU64::new(0);
         let (name, mut layout) = (format!("sort-{}", MADE.fetch_add(1, Ordering::Relaxed)), Layout::default());
-        let store = layout.add_ordered();
+        let store = layout.add_ordered(1);
         let keyspace = services.keyspace(&layout, &name, "")?;
         Ok(Scratch { services, state: TaskState::open(&layout, keyspace)?, name, store })
     }

@@ -1,8 +1,9 @@
 //! Who is calling, and whether their role allows the route.
 
 mod issuer;
+mod lapse;
 mod passwords;
-mod role;
+mod role_map;
 mod signatures;
 mod tokens;
 
@@ -10,32 +11,35 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Query, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::http::{Extensions, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use freshet_engine::Settings;
+use freshet_session::{Caller, Role};
+use freshet_settings::Settings;
 use serde::Deserialize;
 
+pub(crate) use self::lapse::Admission;
+use self::lapse::Term;
 use self::passwords::Passwords;
 pub use self::passwords::password_line;
-pub use self::role::Role;
+use self::role_map::RoleMap;
 use self::tokens::Tokens;
 use crate::app::App;
 use crate::connections::Connection;
 use crate::error::ApiError;
 
+/// A caller, and how long their credentials hold.
 #[derive(Clone)]
-pub(crate) struct Caller {
-    pub name: Arc<str>,
-    /// `None` for one who is known, and may do nothing.
-    pub role: Option<Role>,
+pub(crate) struct Login {
+    pub caller: Caller,
+    term: Term,
 }
 
 /// Every way to log in that the settings turn on.
 pub(crate) struct Authenticator {
     passwords: Option<Passwords>,
     tokens: Option<Tokens>,
-    certificate_roles: Vec<(String, Role)>,
+    certificate_roles: Option<RoleMap>,
     challenges: Vec<HeaderValue>,
 }
 
@@ -45,14 +49,11 @@ impl Authenticator {
         let auth = &settings.auth;
         let passwords = auth.password_file.as_deref().map(Passwords::load).transpose()?;
         let tokens = Tokens::new(settings)?;
-        let certificate_roles = auth.certificate_roles.iter().map(|(name, role)| {
-            Ok((name.clone(), role.parse().map_err(|cause| format!("freshet.auth.certificate.roles: {cause}"))?))
-        });
-        let certificate_roles = certificate_roles.collect::<Result<Vec<_>, String>>()?;
+        let certificate_roles = RoleMap::parse("freshet.auth.certificate.roles", &auth.certificate_roles)?;
         let schemes = passwords.iter().map(|_| "Basic").chain(tokens.iter().map(|_| "Bearer"));
         let challenge = |scheme| format!("{scheme} realm=\"{}\"", auth.realm).parse().expect("a realm is plain text");
         let challenges: Vec<_> = schemes.map(challenge).collect();
-        let is_needed = !challenges.is_empty() || !certificate_roles.is_empty();
+        let is_needed = !challenges.is_empty() || certificate_roles.is_some();
         Ok(is_needed.then_some(Authenticator { passwords, tokens, certificate_roles, challenges }))
     }
 
@@ -64,7 +65,7 @@ impl Authenticator {
     }
 
     /// A password or a token wins over the connection's certificate, which may be that of a forwarding server.
-    async fn identify(&self, request: &Parts) -> Result<Caller, ApiError> {
+    async fn identify(&self, request: &Parts) -> Result<Login, ApiError> {
         let in_url;
         let credentials = match request.headers.get(header::AUTHORIZATION) {
             Some(value) => Some(value.to_str().ok().and_then(|text| text.split_once(' ')).unwrap_or_default()),
@@ -85,18 +86,17 @@ impl Authenticator {
         }
     }
 
-    fn by_certificate(&self, request: &Parts) -> Option<Caller> {
+    fn by_certificate(&self, request: &Parts) -> Option<Login> {
         let name = request.extensions.get::<Arc<Connection>>()?.client_name.as_deref()?;
-        let role_of = |wanted: &str| self.certificate_roles.iter().find(|(known, _)| known == wanted);
-        let &(_, role) = role_of(name).or_else(|| role_of("*"))?;
-        Some(Caller { name: name.into(), role: Some(role) })
+        let role = self.certificate_roles.as_ref()?.highest_of(&[name])?;
+        Some(Login { caller: Caller::new(name.into(), Some(role)), term: Term::Lasting })
     }
 
     fn demand(&self) -> ApiError {
         let ways = [
             self.passwords.as_ref().map(|_| "a user and password"),
             self.tokens.as_ref().map(|_| "a bearer token"),
-            self.certificate_roles.first().map(|_| "a client certificate that has a role"),
+            self.certificate_roles.as_ref().map(|_| "a client certificate that has a role"),
         ];
         ApiError::unauthorized(format!("log in with {}", ways.into_iter().flatten().collect::<Vec<_>>().join(" or ")))
     }
@@ -130,13 +130,13 @@ impl FromRequestParts<App> for Credentials {
 pub(crate) async fn guard(State((app, needed)): State<(App, Role)>, request: Request, next: Next) -> Response {
     let Some(authenticator) = &app.authenticator else { return next.run(request).await };
     let (mut parts, body) = request.into_parts();
-    let admitted = authenticator.identify(&parts).await.and_then(|caller| {
-        caller.must_be(needed, "this route")?;
-        Ok(caller)
+    let admitted = authenticator.identify(&parts).await.and_then(|login| {
+        login.caller.must_be(needed, "this route")?;
+        Ok(login)
     });
     match admitted {
-        Ok(caller) => {
-            parts.extensions.insert(caller);
+        Ok(login) => {
+            parts.extensions.insert(login);
             next.run(Request::from_parts(parts, body)).await
         }
         Err(error) => {
@@ -158,30 +158,20 @@ pub(crate) async fn guard(State((app, needed)): State<(App, Role)>, request: Req
     }
 }
 
-impl Caller {
-    pub fn is(&self, role: Role) -> bool {
-        self.role >= Some(role)
-    }
+impl FromRequestParts<App> for Login {
+    type Rejection = ApiError;
 
-    pub fn must_be(&self, needed: Role, what: &str) -> Result<(), ApiError> {
-        if self.is(needed) {
-            return Ok(());
-        }
-        let held = self.role.map_or("no role".to_owned(), |role| format!("the role {role}"));
-        Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            format!("{what} needs the role {needed}, and {} has {held}", self.name),
-        ))
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Login, ApiError> {
+        Login::of(&parts.extensions, app)
     }
 }
 
-impl FromRequestParts<App> for Caller {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Caller, ApiError> {
+impl Login {
+    /// The one that [`guard`] has let through.
+    pub fn of(extensions: &Extensions, app: &App) -> Result<Login, ApiError> {
         match app.authenticator {
-            Some(_) => parts.extensions.get().cloned().ok_or_else(|| ApiError::internal("this route has no role")),
-            None => Ok(Caller { name: Arc::default(), role: Some(Role::Admin) }),
+            Some(_) => extensions.get().cloned().ok_or_else(|| ApiError::internal("this route has no role")),
+            None => Ok(Login { caller: Caller::unrestricted(), term: Term::Lasting }),
         }
     }
 }

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use freshet_session::{Caller, Role};
 use openssl::sha::Sha256;
 use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::{Caller, Role};
+use super::{Login, Term};
 use crate::error::ApiError;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,7 +29,7 @@ pub(super) struct Passwords {
 }
 
 struct User {
-    caller: Caller,
+    login: Login,
     hash: String,
     /// A fast digest of the password, once the slow hash has proved it right.
     verified: OnceLock<[u8; 32]>,
@@ -74,7 +75,7 @@ impl Passwords {
         let mut current = self.users.write();
         for (name, user) in &mut users {
             if let Some(same) =
-                current.get(name).filter(|old| old.hash == user.hash && old.caller.role == user.caller.role)
+                current.get(name).filter(|old| old.hash == user.hash && old.login.caller.role == user.login.caller.role)
             {
                 *user = same.clone();
             }
@@ -82,15 +83,20 @@ impl Passwords {
         *current = users;
     }
 
+    /// With the role that the file gives now.
+    pub fn user_with(&self, name: &str, hash: &str) -> Option<Login> {
+        self.users.read().get(name).filter(|user| user.hash == hash).map(|user| user.login.clone())
+    }
+
     /// `encoded` is what follows `Basic`.
-    pub async fn check(&self, encoded: &str) -> Result<Caller, ApiError> {
+    pub async fn check(&self, encoded: &str) -> Result<Login, ApiError> {
         let refusal = || ApiError::unauthorized("the user or the password is wrong");
         let mut name = BASE64_STANDARD.decode(encoded).map_err(|_| refusal())?;
         let colon = memchr::memchr(b':', &name).ok_or_else(refusal)?;
         let password = name.split_off(colon + 1);
         let user = str::from_utf8(&name[..colon]).ok().and_then(|name| self.users.read().get(name).cloned());
         if let Some(user) = user.as_ref().filter(|user| user.is_known_to_have(&password)) {
-            return Ok(user.caller.clone());
+            return Ok(user.login.clone());
         }
         // An unknown user takes as long to refuse as a known one.
         let stand_in = self.users.read().values().next().cloned();
@@ -101,7 +107,7 @@ impl Passwords {
                 std::hint::black_box(stand_in.map(|other| bcrypt::verify(&password, &other.hash)));
                 return None;
             };
-            user.verify(&password).then(|| user.caller.clone())
+            user.verify(&password).then(|| user.login.clone())
         });
         verified.await.ok().flatten().ok_or_else(refusal)
     }
@@ -147,8 +153,9 @@ fn parse(text: &str) -> Result<Users, String> {
         let (name, (hash, role)) = parts.ok_or_else(|| wrong("write USER: HASH,ROLE, as `freshet password` does"))?;
         hash.parse::<bcrypt::HashParts>()
             .map_err(|_| wrong("the hash is not bcrypt's; `freshet password` makes one"))?;
-        let caller = Caller { name: name.into(), role: Some(role.trim().parse().map_err(wrong)?) };
-        let user = User { caller, hash: hash.to_owned(), verified: OnceLock::new() };
+        let role = Some(role.trim().parse().map_err(wrong)?);
+        let login = Login { caller: Caller::new(name.into(), role), term: Term::Password(hash.into()) };
+        let user = User { login, hash: hash.to_owned(), verified: OnceLock::new() };
         if users.insert(name.to_owned(), Arc::new(user)).is_some() {
             return Err(wrong("an earlier line has the same user"));
         }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use freshet_engine::Settings;
+use freshet_session::{Caller, Role};
+use freshet_settings::Settings;
 use jsonwebtoken::errors::{Error, ErrorKind};
 use jsonwebtoken::{Header, Validation, get_current_timestamp};
 use parking_lot::RwLock;
 use serde_json::Value;
 
 use super::issuer::{Issuer, SigningKey};
-use super::{Caller, Role, signatures};
+use super::{Login, RoleMap, Term, signatures};
 use crate::error::ApiError;
 
 /// How far the issuer's clock may be from ours.
@@ -26,6 +27,7 @@ pub(super) struct Tokens {
     audience: String,
     roles_claim: String,
     roles_prefix: String,
+    roles_map: Option<RoleMap>,
     refresh_interval: Duration,
     /// `None` until the issuer has answered once.
     keys: RwLock<Option<Arc<KeySet>>>,
@@ -36,7 +38,7 @@ pub(super) struct Tokens {
 struct KeySet {
     keys: Vec<SigningKey>,
     /// By digest, the tokens that these keys have verified, each with its expiry.
-    verified: RwLock<HashMap<[u8; 32], (Caller, u64)>>,
+    verified: RwLock<HashMap<[u8; 32], (Login, u64)>>,
 }
 
 impl Tokens {
@@ -49,6 +51,7 @@ impl Tokens {
             audience,
             roles_claim: oidc.roles_claim.clone(),
             roles_prefix: oidc.roles_prefix.clone(),
+            roles_map: RoleMap::parse("freshet.auth.oidc.roles.map", &oidc.roles_map)?,
             refresh_interval: oidc.refresh_interval,
             keys: RwLock::default(),
             fetched: tokio::sync::Mutex::default(),
@@ -80,12 +83,12 @@ impl Tokens {
         *fetched = Some(Instant::now());
     }
 
-    pub async fn check(&self, token: &str) -> Result<Caller, ApiError> {
+    pub async fn check(&self, token: &str) -> Result<Login, ApiError> {
         let (digest, mut set) = (openssl::sha::sha256(token.as_bytes()), self.keys.read().clone());
-        if let Some((caller, expiry)) = set.as_ref().and_then(|set| set.verified.read().get(&digest).cloned())
+        if let Some((login, expiry)) = set.as_ref().and_then(|set| set.verified.read().get(&digest).cloned())
             && get_current_timestamp() < expiry
         {
-            return Ok(caller);
+            return Ok(login);
         }
         let header = jsonwebtoken::decode_header(token).map_err(|_| refusal("it is not a signed JWT"))?;
         if set.as_ref().is_none_or(|set| set.keys_for(&header).next().is_none()) {
@@ -95,22 +98,22 @@ impl Tokens {
         let unavailable = "the token issuer's keys cannot be fetched: the server's log says why";
         let set = set.ok_or_else(|| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, unavailable))?;
         let claims = self.verify(token, &header, &set)?;
-        let caller = self.caller(&claims);
+        self.check_audience(&claims)?;
+        let login = self.login(&claims);
         let mut verified = set.verified.write();
         if verified.len() >= MAX_REMEMBERED {
             verified.clear();
         }
-        verified.insert(digest, (caller.clone(), claims["exp"].as_u64().unwrap_or(0)));
-        Ok(caller)
+        verified.insert(digest, (login.clone(), expiry(&claims)));
+        Ok(login)
     }
 
     /// Returns the claims.
     fn verify(&self, token: &str, header: &Header, set: &KeySet) -> Result<Value, ApiError> {
         let mut rules = Validation::new(header.alg);
-        rules.set_required_spec_claims(&["exp", "iss", "aud"]);
+        rules.set_required_spec_claims(&["exp", "iss"]);
         rules.set_issuer(&[&self.issuer.name]);
-        rules.set_audience(&[&self.audience]);
-        (rules.leeway, rules.validate_nbf) = (LEEWAY_SECONDS, true);
+        (rules.leeway, rules.validate_nbf, rules.validate_aud) = (LEEWAY_SECONDS, true, false);
         let is_other_key = |error: &Error| {
             matches!(
                 error.kind(),
@@ -124,13 +127,22 @@ impl Tokens {
             ErrorKind::ExpiredSignature => refusal("it has expired"),
             ErrorKind::ImmatureSignature => refusal("it is not valid yet"),
             ErrorKind::InvalidIssuer => refusal("it is from another issuer"),
-            ErrorKind::InvalidAudience => refusal("it is for another audience"),
             ErrorKind::MissingRequiredClaim(name) => refusal(&format!("it has no {name} claim")),
             _ => refusal("it is malformed"),
         })
     }
 
-    fn caller(&self, claims: &Value) -> Caller {
+    /// Cognito's access tokens have no `aud`, and name their application in `client_id`.
+    fn check_audience(&self, claims: &Value) -> Result<(), ApiError> {
+        let is_for_us = match (&claims["aud"], &claims["client_id"]) {
+            (Value::Null, Value::Null) => return Err(refusal("it has no aud claim")),
+            (Value::Array(all), _) => all.iter().any(|one| *one == self.audience),
+            (Value::Null, one) | (one, _) => *one == self.audience,
+        };
+        if is_for_us { Ok(()) } else { Err(refusal("it is for another audience")) }
+    }
+
+    fn login(&self, claims: &Value) -> Login {
         // A claim's own name may be a URL, with dots.
         let by_path = || self.roles_claim.split('.').fold(claims, |outer, name| &outer[name]);
         let names: Vec<&str> = match claims.get(&self.roles_claim).unwrap_or_else(by_path) {
@@ -138,8 +150,12 @@ impl Tokens {
             Value::Array(names) => names.iter().filter_map(Value::as_str).collect(),
             _ => Vec::new(),
         };
-        let role = names.iter().filter_map(|name| name.strip_prefix(&self.roles_prefix)?.parse::<Role>().ok()).max();
-        Caller { name: claims["sub"].as_str().unwrap_or("this token").into(), role }
+        let role = match &self.roles_map {
+            Some(map) => map.highest_of(&names),
+            None => names.iter().filter_map(|name| name.strip_prefix(&self.roles_prefix)?.parse::<Role>().ok()).max(),
+        };
+        let term = Term::Token(expiry(claims).saturating_add(LEEWAY_SECONDS));
+        Login { caller: Caller::new(claims["sub"].as_str().unwrap_or("this token").into(), role), term }
     }
 }
 
@@ -147,6 +163,11 @@ impl KeySet {
     fn keys_for(&self, header: &Header) -> impl Iterator<Item = &SigningKey> {
         self.keys.iter().filter(|key| header.kid.is_none() || key.id == header.kid)
     }
+}
+
+/// In seconds, which a token may give with a fraction.
+fn expiry(claims: &Value) -> u64 {
+    claims["exp"].as_f64().unwrap_or(0.0) as u64
 }
 
 fn refusal(reason: &str) -> ApiError {

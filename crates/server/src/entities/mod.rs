@@ -8,9 +8,10 @@ mod source;
 
 use std::collections::BTreeSet;
 
-use freshet_engine::{CommandStatus, Executed, Property, PropertyOrigin, Reply};
+use freshet_engine::{CommandStatus, Executed, Reply};
 use freshet_log::{MemberInfo, TopicInfo};
 use freshet_plan::Kind;
+use freshet_settings::{Property, PropertyOrigin};
 use freshet_types::Field;
 use serde_json::{Map, Value, json};
 
@@ -40,7 +41,7 @@ fn body(reply: Reply) -> Option<(&'static str, Value)> {
     Some(match reply {
         Reply::Nothing => return None,
         Reply::Command(status) => command(status),
-        Reply::Warning(message) => warning(message),
+        Reply::Warning(message) => ("warning_entity", json!({"message": message})),
         Reply::Sources { kind, sources } => {
             let name = if kind == Kind::Stream { "streams" } else { "tables" };
             (name, json!({name: list(&sources, |one| source::summary(one))}))
@@ -89,18 +90,11 @@ fn body(reply: Reply) -> Option<(&'static str, Value)> {
     })
 }
 
-fn warning(message: String) -> (&'static str, Value) {
-    ("warning_entity", json!({"message": message}))
-}
-
 fn warnings(message: Option<String>) -> Value {
     list(message, |message| json!({"message": message}))
 }
 
 fn command(status: CommandStatus) -> (&'static str, Value) {
-    if !status.changed {
-        return warning(status.message);
-    }
     let outcome = json!({"status": "SUCCESS", "message": status.message, "queryId": status.query_id.map(|id| id.0)});
     (
         "currentStatus",

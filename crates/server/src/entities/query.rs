@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use freshet_engine::{Activity, Progress, QueryDescription, QueryHost, QueryStatus, TaskStatus};
+use freshet_cluster::{QueryHost, QueryStatus};
+use freshet_engine::{Activity, QueryDescription, ReadPosition, TaskStatus};
 use freshet_plan::WindowType;
 use serde_json::{Map, Value, json};
 
@@ -50,24 +51,25 @@ pub(super) fn description(query: &QueryDescription) -> Value {
         "state": query.status.map(QueryStatus::name),
         "ksqlHostQueryStatus": query.hosts.iter().map(|host| (host.host.clone(), host.status.name().into())).collect::<Map<_, _>>(),
         "hosts": list(&query.hosts, host),
-        "consumerGroupId": query.consumer_group,
+        // ksqlDB's clients take neither as null. The tasks are under `hosts`.
+        "consumerGroupId": query.consumer_group.as_deref().unwrap_or_default(),
+        "tasksMetadata": [],
         "counters": counters(&query.activity),
     })
 }
 
 /// Freshet's addition: who owns each partition, how far behind it is, and how far its state is restored.
 fn host(host: &QueryHost) -> Value {
-    let progress =
-        |progress: Progress| json!({"position": progress.position, "end": progress.end, "lag": progress.lag()});
+    let offsets = |read: ReadPosition| json!({"position": read.position, "end": read.end, "lag": read.lag()});
     let task = |(task, topics): &(TaskStatus, Vec<String>)| {
-        let inputs = topics.iter().zip(&task.inputs).map(|(topic, &input)| (topic.clone(), progress(input)));
+        let inputs = topics.iter().zip(&task.inputs).map(|(topic, &input)| (topic.clone(), offsets(input)));
         json!({
             "stage": task.stage,
             "partition": task.partition,
             "role": task.role,
             "inputs": inputs.collect::<Map<_, _>>(),
             "waiting": task.waiting,
-            "changelog": task.changelog.map(progress),
+            "changelog": task.changelog.map(offsets),
         })
     };
     json!({"host": host.host, "state": host.status.name(), "error": host.failure, "tasks": list(&host.tasks, task)})

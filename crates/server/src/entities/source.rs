@@ -33,6 +33,9 @@ pub(super) fn description(description: &SourceDescription) -> Value {
         "timestamp": source.timestamp.as_ref().map_or("", |column| &column.name),
         "statistics": report(statistics) + &diagnosis.iter().map(|(id, line)| format!("{id}: {line}\n")).collect::<String>(),
         "errorStats": report(error_statistics),
+        // ksqlDB's clients need these two. The same counts are in the text above.
+        "clusterStatistics": [],
+        "clusterErrorStats": [],
         "extended": extended,
         "keyFormat": source.key_encoding.format.name(),
         "valueFormat": source.value_encoding.format.name(),

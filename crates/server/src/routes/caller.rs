@@ -3,8 +3,8 @@
 use axum::Json;
 use serde_json::{Value, json};
 
-use crate::auth::Caller;
+use crate::auth::Login;
 
-pub(super) async fn get(caller: Caller) -> Json<Value> {
+pub(super) async fn get(Login { caller, .. }: Login) -> Json<Value> {
     Json(json!({"name": &*caller.name, "role": caller.role.map(|role| role.to_string())}))
 }

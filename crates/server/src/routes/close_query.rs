@@ -1,10 +1,11 @@
 //! `POST /close-query`: ends a push query.
 
 use axum::extract::State;
+use freshet_session::Role;
 use serde::Deserialize;
 
 use crate::app::App;
-use crate::auth::{Caller, Role};
+use crate::auth::Login;
 use crate::error::ApiError;
 use crate::request::{WholeBody, parse_json};
 
@@ -14,7 +15,11 @@ struct Body {
     query_id: String,
 }
 
-pub(super) async fn post(State(app): State<App>, caller: Caller, WholeBody(body): WholeBody) -> Result<(), ApiError> {
+pub(super) async fn post(
+    State(app): State<App>,
+    Login { caller, .. }: Login,
+    WholeBody(body): WholeBody,
+) -> Result<(), ApiError> {
     let Body { query_id } = parse_json(&body, r#"{"queryId": "transient_CLICKS_1"}"#)?;
     if app.open_queries.is_another_callers(&query_id, &caller) {
         caller.must_be(Role::Admin, "closing another user's query")?;

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use axum::extract::State;
-use freshet_engine::{QueryHost, ServerStatus, TaskRole, TaskStatus};
+use freshet_cluster::{QueryHost, ServerStatus};
+use freshet_engine::{TaskRole, TaskStatus};
 use serde_json::{Map, Value, json};
 
 use crate::app::App;
 
 pub(super) async fn get(State(app): State<App>) -> Json<Value> {
-    let servers: Map<_, _> = app.engine.servers().iter().map(|server| (server.host.clone(), status(server))).collect();
+    let servers: Map<_, _> =
+        app.engine.inspect().servers().iter().map(|server| (server.host.clone(), status(server))).collect();
     Json(json!({"clusterStatus": servers}))
 }
 
@@ -24,7 +26,7 @@ fn status(server: &ServerStatus) -> Value {
         }
     }
     let lags = lags.into_iter().map(|(store, lags)| (store, json!({"lagByPartition": lags, "size": lags.len()})));
-    let queries = server.queries.iter().map(|(id, query)| (id.0.clone(), shares(query)));
+    let queries = server.queries.iter().map(|(id, query)| (id.0.clone(), assignment(query)));
     json!({
         "hostAlive": server.is_alive,
         "lastStatusUpdateMs": server.heard_at.0,
@@ -33,7 +35,7 @@ fn status(server: &ServerStatus) -> Value {
     })
 }
 
-fn shares(query: &QueryHost) -> Value {
+fn assignment(query: &QueryHost) -> Value {
     let [(active_stores, active), (standby_stores, standby)] = [false, true].map(|standbys| {
         let tasks = || query.tasks.iter().filter(move |(task, _)| (task.role == TaskRole::Standby) == standbys);
         let stores: BTreeSet<_> = tasks().filter_map(|(task, _)| task.changelog.map(|_| store(task))).collect();

@@ -1,6 +1,7 @@
 //! `GET /freshet/v1/topics/{topic}/records`: a topic from its start, one record a line.
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_blocking;
 
 use crate::app::{App, Stopping};
+use crate::auth::{Admission, Login};
 use crate::error::ApiError;
 use crate::request::media;
 
@@ -33,19 +35,22 @@ pub(super) struct Options {
 
 pub(super) async fn get(
     State(app): State<App>,
+    login: Login,
     topic: Result<Path<String>, PathRejection>,
     options: Result<Query<Options>, QueryRejection>,
 ) -> Result<impl IntoResponse, ApiError> {
     let (Path(topic), Query(options)) = (topic?, options?);
+    let admission =
+        Admission { needed: login.caller.must_read([topic.as_str()].into_iter(), app.engine.settings())?, login };
     let extent = if options.follow { Extent::Endless } else { Extent::UpToNow };
     let (arrivals, place) = (Arc::new(Notify::new()), app.open_queries.admit()?);
     let notified = arrivals.clone();
     let waker = Arc::new(move || notified.notify_one());
-    let reader = app.blocking(move |engine| Ok(engine.read_topic_waking(&topic, extent, waker)?)).await?;
+    let reader = app.blocking(move |engine| Ok(engine.records().read_topic_waking(&topic, extent, waker)?)).await?;
     let (sender, mut receiver) = mpsc::channel(CHUNKS_IN_FLIGHT);
     tokio::spawn(async move {
         let _place = place;
-        if let Err(error) = copy(&app, reader, options, &arrivals, &sender).await {
+        if let Err(error) = copy(&app, &admission, reader, options, &arrivals, &sender).await {
             tracing::warn!("stopped reading a topic for a client: {error}");
             // Lines leave no room for a message, so the reply is broken off.
             let _ = sender.send(Err(error)).await;
@@ -58,12 +63,13 @@ pub(super) async fn get(
 /// Takes a blocking thread for each read, and none while it waits for records or for the client.
 async fn copy(
     app: &App,
+    admission: &Admission,
     mut reader: TopicReader,
     options: Options,
     arrivals: &Notify,
     sender: &mpsc::Sender<io::Result<Vec<u8>>>,
 ) -> io::Result<()> {
-    let shared_options = Arc::new(options);
+    let (shared_options, mut lapse) = (Arc::new(options), pin!(admission.lapse(app)));
     let outcome = loop {
         let options = shared_options.clone();
         let read;
@@ -82,6 +88,7 @@ async fn copy(
         tokio::select! {
             biased;
             () = app.stopping.begun() => break Err(io::Error::other(Stopping::MESSAGE)),
+            refusal = &mut lapse => break Err(io::Error::other(refusal.message)),
             () = sender.closed() => break Ok(()),
             () = pause => if !has_more { break Ok(()) },
         }

@@ -26,9 +26,9 @@ pub(super) async fn get(
     let Query(Options { query, view }) =
         options.map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, error.body_text()))?;
     let graph = app.blocking(move |engine| {
-        let Some(id) = query.map(QueryId) else { return Ok(engine.service_graph()) };
+        let Some(id) = query.map(QueryId) else { return Ok(engine.inspect().service_graph()) };
         let missing = || ApiError::new(StatusCode::NOT_FOUND, format!("there is no persistent query with the id {id}"));
-        engine.query_graph(&id, view)?.ok_or_else(missing)
+        engine.inspect().query_graph(&id, view)?.ok_or_else(missing)
     });
     graph.await.map(Json)
 }

@@ -26,7 +26,7 @@ pub(super) async fn get(State(app): State<App>) -> Result<(StatusCode, Json<Valu
 
 /// Once ready, a server stays so until it stops: a rebalance would otherwise take every server out of service at once.
 pub(super) async fn get_ready(State(app): State<App>) -> (StatusCode, Json<Value>) {
-    let starting = app.engine.starting_queries().len();
+    let starting = app.engine.inspect().starting_queries().len();
     let has_started = app.has_been_ready.fetch_or(starting == 0, Ordering::Relaxed) || starting == 0;
     let is_ready = has_started && !app.stopping.has_begun();
     let status = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };

@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// ksqlDB's CLI and its migrations tool refuse a server whose version is below 0.10.
+const VERSION: &str = concat!("0.29.0-freshet-", env!("CARGO_PKG_VERSION"));
 
 pub(super) async fn get(State(app): State<App>) -> Json<Value> {
     Json(json!({"KsqlServerInfo": {
         "version": VERSION,
+        "freshetVersion": env!("CARGO_PKG_VERSION"),
         "kafkaClusterId": app.engine.log().cluster_id(),
         "ksqlServiceId": app.engine.settings().service_id,
         "serverStatus": if app.engine.degraded().is_some() { "DEGRADED" } else { "RUNNING" },

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt::Write;
+use std::pin::pin;
 
 use axum::body::{Body, BodyDataStream};
 use axum::extract::State;
@@ -9,13 +10,15 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use bytes::{Bytes, BytesMut};
-use freshet_engine::{Inserter, Session};
+use freshet_engine::Inserter;
+use freshet_session::{Denial, Role, Session};
 use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::sync::watch;
 
 use crate::app::{App, Stopping};
+use crate::auth::{Admission, Login};
 use crate::error::ApiError;
 use crate::request::media::{DELIMITED, JSON};
 use crate::request::{Accept, negotiate, parse_json, texts};
@@ -34,37 +37,48 @@ struct Arguments {
 /// Acknowledgements are made from a count, so a client that sends all its rows before it reads any costs no memory,
 /// and is never blocked by them.
 #[derive(Default)]
-struct Progress {
+struct Tally {
     written: u64,
     end: Option<Result<(), Value>>,
 }
 
-pub(super) async fn post(State(app): State<App>, accept: Accept, body: Body) -> Result<impl IntoResponse, ApiError> {
+pub(super) async fn post(
+    State(app): State<App>,
+    login: Login,
+    accept: Accept,
+    body: Body,
+) -> Result<impl IntoResponse, ApiError> {
     let media = negotiate(&accept, &[DELIMITED, JSON]).unwrap_or(DELIMITED);
     let mut input = Lines { body: Some(body.into_data_stream()), unread: BytesMut::new(), app: app.clone() };
-    let mut rows = input.next().await?.unwrap_or_default();
+    let admission = Admission { login, needed: Role::Writer };
+    let mut rows = tokio::select! {
+        first = input.next() => first?.unwrap_or_default(),
+        refusal = admission.lapse(&app) => return Err(refusal),
+    };
     let first = rows.split_to(memchr::memchr(b'\n', &rows).unwrap_or(rows.len()));
     let Arguments { target, properties } = parse_json(&first, r#"{"target": "clicks"}"#)?;
-    let session = Session { properties: texts(properties)?, ..Session::default() };
-    let inserter = app.blocking(move |engine| Ok(engine.inserter(&target, &session)?)).await?;
+    let session = Session { properties: texts(properties)?, ..Session::of(admission.login.caller.clone()) };
+    let inserter = app.blocking(move |engine| Ok(Inserter::new(engine, &target, &session)?)).await?;
 
-    let (progress, seen) = watch::channel(Progress::default());
+    let (tally, seen) = watch::channel(Tally::default());
     tokio::spawn(async move {
-        let end = copy(&app, rows, input, inserter, &progress).await;
-        progress.send_modify(|progress| progress.end = Some(end.map_err(ApiError::into_json)));
+        let end = copy(&app, &admission, rows, input, inserter, &tally).await;
+        tally.send_modify(|tally| tally.end = Some(end.map_err(ApiError::into_json)));
     });
-    let acks = Acks { progress: seen, sent: 0, is_array: media == JSON };
+    let acks = Acks { tally: seen, sent: 0, is_array: media == JSON };
     let chunks = futures_util::stream::unfold(Some(acks), async |acks| Some(acks?.next().await));
     Ok(([(CONTENT_TYPE, media)], Body::from_stream(chunks.map(Ok::<_, Infallible>))))
 }
 
 async fn copy(
     app: &App,
+    admission: &Admission,
     mut rows: Bytes,
     mut input: Lines,
     mut inserter: Inserter,
-    progress: &watch::Sender<Progress>,
+    tally: &watch::Sender<Tally>,
 ) -> Result<(), ApiError> {
+    let mut lapse = pin!(admission.lapse(app));
     loop {
         let (count, outcome);
         ((count, outcome), inserter) = app
@@ -73,11 +87,13 @@ async fn copy(
                 Ok((inserter.insert(lines), inserter))
             })
             .await?;
-        progress.send_modify(|progress| progress.written += count as u64);
+        tally.send_modify(|tally| tally.written += count as u64);
         outcome?;
         let next = tokio::select! {
-            next = input.next() => next?,
+            biased;
+            refusal = &mut lapse => return Err(refusal),
             () = app.stopping.begun() => return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, Stopping::MESSAGE)),
+            next = input.next() => next?,
         };
         let Some(next) = next else { return Ok(()) };
         rows = next;
@@ -102,7 +118,7 @@ impl Lines {
                 if whole > 0 {
                     break;
                 }
-                return Err(ApiError::request_too_large("a line", settings));
+                return Err(Denial::request_too_large("a line", settings).into());
             }
             let Some(chunk) = (if whole == 0 { Some(body.next().await) } else { body.next().now_or_never() }) else {
                 break;
@@ -120,7 +136,7 @@ impl Lines {
 }
 
 struct Acks {
-    progress: watch::Receiver<Progress>,
+    tally: watch::Receiver<Tally>,
     sent: u64,
     is_array: bool,
 }
@@ -129,8 +145,8 @@ impl Acks {
     /// The next chunk, and `self` unless that is the last.
     async fn next(mut self) -> (String, Option<Acks>) {
         let sent = self.sent;
-        let news = self.progress.wait_for(|progress| progress.written > sent || progress.end.is_some()).await;
-        let (written, end) = match news.map(|progress| (progress.written, progress.end.clone())) {
+        let news = self.tally.wait_for(|tally| tally.written > sent || tally.end.is_some()).await;
+        let (written, end) = match news.map(|tally| (tally.written, tally.end.clone())) {
             Ok(news) => news,
             Err(_) => (sent, Some(Err(ApiError::internal("the inserts stopped unexpectedly").into_json()))),
         };

@@ -3,7 +3,8 @@
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use freshet_engine::{QueryDescription, QueryStatus, TaskRole, TaskStatus};
+use freshet_cluster::QueryStatus;
+use freshet_engine::{QueryDescription, TaskRole, TaskStatus};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
@@ -66,7 +67,7 @@ const METRICS: [Metric; 12] = [
 struct Queries(Vec<QueryDescription>);
 
 pub(super) async fn get(State(app): State<App>) -> Result<impl IntoResponse, ApiError> {
-    let queries = app.blocking(|engine| Ok(engine.persistent_queries())).await?;
+    let queries = app.blocking(|engine| Ok(engine.inspect().persistent_queries())).await?;
     let (mut registry, mut body) = (Registry::with_prefix("freshet_query"), String::new());
     registry.register_collector(Box::new(Queries(queries)));
     text::encode(&mut body, &registry).map_err(|error| ApiError::internal(error.to_string()))?;

@@ -23,9 +23,10 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Router, middleware};
+use freshet_session::Role;
 
 use crate::app::App;
-use crate::auth::{self, Role};
+use crate::auth;
 use crate::error::ApiError;
 use crate::origin;
 use crate::request::media;

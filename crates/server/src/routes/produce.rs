@@ -35,7 +35,8 @@ pub(super) async fn post(
     app.blocking(move |engine| {
         let count = records(&body, &options).try_fold(0, |count, record| {
             let PlainRecord { key, value } = record?;
-            match engine.check_record_size(key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len)) {
+            match engine.settings().limits.check_record_size(key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len))
+            {
                 Ok(()) => Ok(count + 1),
                 Err(error) => Err(ApiError::bad_request(format!("line {}: {error}; nothing was written", count + 1))),
             }
@@ -43,7 +44,7 @@ pub(super) async fn post(
         let mut records = records(&body, &options).flatten().peekable();
         // At least once, so that an empty body still checks the topic.
         loop {
-            engine.produce(&topic, &records.by_ref().take(RECORDS_AT_ONCE).collect::<Vec<_>>())?;
+            engine.records().produce(&topic, &records.by_ref().take(RECORDS_AT_ONCE).collect::<Vec<_>>())?;
             if records.peek().is_none() {
                 return Ok(Json(json!({"records": count})));
             }

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
-use freshet_engine::Settings;
+use freshet_settings::Settings;
 
 use crate::error::ApiError;
 

@@ -15,7 +15,8 @@ fn name(state: &CommandState) -> &'static str {
 }
 
 pub(super) async fn get_all(State(app): State<App>) -> Json<Value> {
-    let all: Map<_, _> = app.engine.command_states().into_iter().map(|(id, state)| (id, name(&state).into())).collect();
+    let all: Map<_, _> =
+        app.engine.inspect().command_states().into_iter().map(|(id, state)| (id, name(&state).into())).collect();
     Json(json!({"commandStatuses": all}))
 }
 
@@ -23,7 +24,7 @@ pub(super) async fn get(
     State(app): State<App>,
     id: Result<Path<String>, PathRejection>,
 ) -> Result<Json<Value>, ApiError> {
-    let (Path(id), states) = (id?, app.engine.command_states());
+    let (Path(id), states) = (id?, app.engine.inspect().command_states());
     // ksqlDB's manual writes ids without their backticks.
     let unquoted = || states.iter().find(|(known, _)| known.replace('`', "") == id).map(|(_, state)| state);
     let missing = || ApiError::new(StatusCode::NOT_FOUND, format!("there is no command {id}: /status lists them"));

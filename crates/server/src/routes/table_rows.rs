@@ -6,19 +6,29 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use freshet_cluster::PeerRequest;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use crate::app::App;
+use crate::auth::Login;
 use crate::error::ApiError;
 use crate::request::WholeBody;
-use crate::screening::check_size;
 
-pub(super) async fn post(State(app): State<App>, WholeBody(body): WholeBody) -> Result<impl IntoResponse, ApiError> {
+pub(super) async fn post(
+    State(app): State<App>,
+    login: Login,
+    WholeBody(body): WholeBody,
+) -> Result<impl IntoResponse, ApiError> {
     let place = app.open_queries.admit()?;
     let read = app
         .blocking(move |engine| {
-            engine.prepare_peer_read(&body, |sql, variables| check_size(sql, variables, engine.settings()).map(drop))
+            let request = PeerRequest::parse(&body, engine.cluster()).map_err(ApiError::bad_request)?;
+            let session = request.question.session(login.caller);
+            session.screen_query(&request.question.sql, engine.settings())?;
+            let read = engine.prepare_peer_read(request, &session)?;
+            session.caller.must_read(read.topics(), engine.settings())?;
+            Ok(read)
         })
         .await?;
     let ((chunks, mut sent), patience) = (mpsc::channel(2), app.engine.settings().stall_timeout);

@@ -21,7 +21,7 @@ pub(super) async fn post(State(app): State<App>, WholeBody(body): WholeBody) -> 
     let Body { delete_topic_list } = parse_json(&body, r#"{"deleteTopicList": ["TOTALS", "REPORT_.*"]}"#)?;
     let shared = app.clone();
     app.blocking(move |engine| {
-        let outcome = engine.terminate_service(&delete_topic_list.unwrap_or_default());
+        let outcome = freshet_engine::terminate_service(engine, &delete_topic_list.unwrap_or_default());
         // Even if a topic could not be deleted, or the client has gone: the engine runs nothing any more.
         if engine.check_is_running().is_err() {
             shared.stop_request.notify_one();

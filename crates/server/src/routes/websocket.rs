@@ -7,6 +7,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, Utf8Bytes, WebSocket, close_code};
 use axum::extract::{Extension, Query, State, WebSocketUpgrade};
+use axum::http::Version;
 use axum::response::Response;
 use futures_util::SinkExt;
 use serde::Deserialize;
@@ -14,12 +15,12 @@ use serde_json::json;
 
 use super::query::{self, Style};
 use crate::app::App;
-use crate::auth::{Caller, Credentials};
-use crate::connections::Connection;
+use crate::auth::{Credentials, Login};
+use crate::connections::{Connection, keep_alive};
 use crate::error::ApiError;
 use crate::request::KsqlRequest;
 use crate::row_format::Form;
-use crate::row_stream::{KEEP_ALIVE, RowReader, lines};
+use crate::row_stream::{RowReader, lines};
 
 /// A client has nothing to send but control frames.
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
@@ -33,7 +34,7 @@ pub(super) struct Options {
 
 pub(super) async fn get(
     State(app): State<App>,
-    caller: (Caller, Credentials),
+    login: (Login, Credentials),
     Extension(connection): Extension<Arc<Connection>>,
     options: Result<Query<Options>, QueryRejection>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
@@ -48,21 +49,25 @@ pub(super) async fn get(
     Ok(upgrade.on_upgrade(async move |socket| {
         let _still_open = connection;
         // An error means that the client has gone.
-        drop(converse(app, caller, &options.request, socket).await);
+        drop(converse(app, login, &options.request, socket).await);
     }))
 }
 
 async fn converse(
     app: App,
-    caller: (Caller, Credentials),
+    login: (Login, Credentials),
     request: &str,
     mut socket: WebSocket,
 ) -> Result<(), axum::Error> {
-    let style = Style { form: Form::Socket, form_of_print: Some(Form::Socket) };
-    let opened = async { query::open(app, caller, KsqlRequest::parse(request.as_bytes())?, style).await };
+    let style = Style { form: Form::Socket, form_of_print: Some(Form::Socket), version: Version::HTTP_11 };
+    let quiet = keep_alive(&app);
+    let opened = async {
+        let request = KsqlRequest::parse(request.as_bytes(), login.0.caller.clone())?;
+        query::open(app, login, request, style).await
+    };
     // A page cannot read why a handshake failed, so a refusal comes as a message.
     let (code, reason) = match opened.await {
-        Ok((_, rows)) => relay(rows, &mut socket).await?,
+        Ok((_, rows)) => relay(rows, &mut socket, quiet).await?,
         Err(error) => {
             socket.send(Message::text(json!({"errorMessage": error.into_json()}).to_string())).await?;
             (close_code::UNSUPPORTED, "the request was refused")
@@ -75,7 +80,11 @@ async fn converse(
 }
 
 /// Returns the code and the reason to close with.
-async fn relay(mut rows: RowReader, socket: &mut WebSocket) -> Result<(u16, &'static str), axum::Error> {
+async fn relay(
+    mut rows: RowReader,
+    socket: &mut WebSocket,
+    quiet: Duration,
+) -> Result<(u16, &'static str), axum::Error> {
     let mut closing = (close_code::NORMAL, "done");
     loop {
         tokio::select! {
@@ -92,7 +101,7 @@ async fn relay(mut rows: RowReader, socket: &mut WebSocket) -> Result<(u16, &'st
             }
             // After the client's close frame, the next read answers it and ends.
             received = socket.recv() => if received.transpose()?.is_none() { return Ok(closing) },
-            () = tokio::time::sleep(KEEP_ALIVE) => socket.send(Message::Ping(Default::default())).await?,
+            () = tokio::time::sleep(quiet) => socket.send(Message::Ping(Default::default())).await?,
         }
     }
 }

@@ -1,48 +1,49 @@
 //! `CREATE FUNCTION`.
 
 use super::Parser;
+use super::expr;
+use super::statement;
+use super::type_name;
 use crate::{CreateFunction, Error, FunctionBody, FunctionKind, Ident, ModuleSource, Result};
 
-impl Parser<'_> {
-    /// Takes the words up to `FUNCTION`, if they are next.
-    pub(super) fn function_kind(&mut self) -> Result<Option<FunctionKind>> {
-        // `CREATE TABLE function (...)` is a table with that name, so a function needs its own name to follow.
-        let names_function = self.spelling(0) == "TABLE" && self.spelling(1) == "FUNCTION" && self.is_name(2);
-        Ok(if self.eat("FUNCTION") {
-            Some(FunctionKind::Scalar)
-        } else if self.eat_phrase("AGGREGATE FUNCTION")? {
-            Some(FunctionKind::Aggregate)
-        } else if names_function && self.eat_phrase("TABLE FUNCTION")? {
-            Some(FunctionKind::Table)
-        } else {
-            None
-        })
-    }
+/// Takes the words up to `FUNCTION`, if they are next.
+pub(super) fn function_kind(parser: &mut Parser) -> Result<Option<FunctionKind>> {
+    // `CREATE TABLE function (...)` is a table with that name, so a function needs its own name to follow.
+    let names_function = parser.spelling(0) == "TABLE" && parser.spelling(1) == "FUNCTION" && parser.is_name(2);
+    Ok(if parser.eat("FUNCTION") {
+        Some(FunctionKind::Scalar)
+    } else if parser.eat_phrase("AGGREGATE FUNCTION")? {
+        Some(FunctionKind::Aggregate)
+    } else if names_function && parser.eat_phrase("TABLE FUNCTION")? {
+        Some(FunctionKind::Table)
+    } else {
+        None
+    })
+}
 
-    pub(super) fn create_function(&mut self, kind: FunctionKind, or_replace: bool) -> Result<CreateFunction> {
-        let (if_not_exists, name) = (self.if_not_exists()?, self.function_name()?);
-        self.expect("(")?;
-        let parameters = self.list_until(")", |parser| Ok((parser.name()?, parser.type_name()?)))?;
-        self.expect("RETURNS")?;
-        let (result, start) = (self.type_name()?, self.span());
-        let body = match self.after("LANGUAGE WASM", Self::wasm_body)? {
-            Some(body) => body,
-            None if kind == FunctionKind::Scalar => {
-                self.expect("RETURN").and_then(|()| self.expr()).map(FunctionBody::Sql)?
-            }
-            None => return Err(Error::at(start, "an aggregate or table function needs LANGUAGE WASM")),
-        };
-        Ok(CreateFunction { kind, name, or_replace, if_not_exists, parameters, result, body })
-    }
+pub(super) fn create_function(parser: &mut Parser, kind: FunctionKind, or_replace: bool) -> Result<CreateFunction> {
+    let (if_not_exists, name) = (statement::if_not_exists(parser)?, function_name(parser)?);
+    parser.expect("(")?;
+    let parameters = parser.list_until(")", |parser| Ok((parser.name()?, type_name::type_name(parser)?)))?;
+    parser.expect("RETURNS")?;
+    let (result, start) = (type_name::type_name(parser)?, parser.span());
+    let body = match parser.after("LANGUAGE WASM", wasm_body)? {
+        Some(body) => body,
+        None if kind == FunctionKind::Scalar => {
+            parser.expect("RETURN").and_then(|()| expr::expr(parser)).map(FunctionBody::Sql)?
+        }
+        None => return Err(Error::at(start, "an aggregate or table function needs LANGUAGE WASM")),
+    };
+    Ok(CreateFunction { kind, name, or_replace, if_not_exists, parameters, result, body })
+}
 
-    pub(super) fn function_name(&mut self) -> Result<Ident> {
-        self.name().map(|name| Ident { name: name.name.to_uppercase(), ..name })
-    }
+pub(super) fn function_name(parser: &mut Parser) -> Result<Ident> {
+    parser.name().map(|name| Ident { name: name.name.to_uppercase(), ..name })
+}
 
-    fn wasm_body(&mut self) -> Result<FunctionBody> {
-        let file: fn(String) -> ModuleSource = |name| ModuleSource::File { name, content: None };
-        let source = self.one_of(&[("FROM", file), ("AS", ModuleSource::Base64)])?;
-        let span = self.span();
-        Ok(FunctionBody::Wasm { module: source(self.string()?), span, export: self.after("EXPORT", Self::string)? })
-    }
+fn wasm_body(parser: &mut Parser) -> Result<FunctionBody> {
+    let file: fn(String) -> ModuleSource = |name| ModuleSource::File { name, content: None };
+    let source = parser.one_of(&[("FROM", file), ("AS", ModuleSource::Base64)])?;
+    let span = parser.span();
+    Ok(FunctionBody::Wasm { module: source(parser.string()?), span, export: parser.after("EXPORT", Parser::string)? })
 }

@@ -18,7 +18,7 @@ use crate::{ColumnDef, Error, Expr, Ident, Result, Span, Statement, TimeUnit, Ty
 /// Exactly one statement. Its `;` may be left out.
 pub fn parse_statement(text: &str) -> Result<Statement> {
     Parser::new(text)?.whole(|parser| {
-        let statement = parser.statement()?;
+        let statement = statement::statement(parser)?;
         parser.eat(";");
         Ok(statement)
     })
@@ -28,28 +28,28 @@ pub fn parse_statement(text: &str) -> Result<Statement> {
 /// Operators and rare clauses are left out, as they are from errors. `None` if `start` is wrong already.
 pub fn expected_after(start: &str) -> Option<Vec<&'static str>> {
     let mut parser = Parser::new(start).ok()?;
-    let _ = parser.statement();
+    let _ = statement::statement(&mut parser);
     parser.at_end().then_some(parser.expected)
 }
 
 pub fn parse_expr(text: &str) -> Result<Expr> {
-    Parser::new(text)?.whole(Parser::expr)
+    Parser::new(text)?.whole(expr::expr)
 }
 
 /// A schema, such as `` `ID` INT KEY, V ARRAY<INT> ``.
 pub fn parse_columns(text: &str) -> Result<Vec<ColumnDef>> {
-    Parser::new(text)?.whole(|parser| if parser.at_end() { Ok(Vec::new()) } else { parser.list(Parser::column_def) })
+    Parser::new(text)?.whole(|parser| if parser.at_end() { Ok(Vec::new()) } else { parser.list(type_name::column_def) })
 }
 
 pub fn parse_type(text: &str) -> Result<TypeName> {
-    Parser::new(text)?.whole(Parser::type_name)
+    Parser::new(text)?.whole(type_name::type_name)
 }
 
 /// A planner may wrap what the user wrote, and what it stored must always be readable, so the limits are looser
 /// than any setting.
 pub(crate) fn parse_stored_expr(text: &str) -> Result<Expr> {
     Parser { max_nesting: 2 * SQL_NESTING.ceiling + 8, max_height: SQL_HEIGHT.ceiling + 8, ..Parser::new(text)? }
-        .whole(Parser::expr)
+        .whole(expr::expr)
 }
 
 struct Parser<'a> {

@@ -8,87 +8,82 @@ use crate::{ColumnDef, ColumnRole, Error, Result, SCALAR_TYPES, TypeName};
 /// Far beyond any real schema, and small enough that one value stays cheap.
 const MAX_PRECISION: u64 = 10_000;
 
-impl Parser<'_> {
-    pub(super) fn column_def(&mut self) -> Result<ColumnDef> {
-        let name = self.name()?;
-        let ty = self.type_name()?;
-        let role = if self.eat("KEY") {
-            ColumnRole::Key
-        } else if self.eat_phrase("PRIMARY KEY")? {
-            ColumnRole::PrimaryKey
-        } else if self.eat("HEADERS") {
-            ColumnRole::AllHeaders
-        } else if self.eat("HEADER") {
-            ColumnRole::Header(self.parenthesized(Self::string)?)
-        } else {
-            ColumnRole::Value
-        };
-        Ok(ColumnDef { name, ty, role })
-    }
+pub(super) fn column_def(parser: &mut Parser) -> Result<ColumnDef> {
+    let name = parser.name()?;
+    let ty = type_name(parser)?;
+    let role = if parser.eat("KEY") {
+        ColumnRole::Key
+    } else if parser.eat_phrase("PRIMARY KEY")? {
+        ColumnRole::PrimaryKey
+    } else if parser.eat("HEADERS") {
+        ColumnRole::AllHeaders
+    } else if parser.eat("HEADER") {
+        ColumnRole::Header(parser.parenthesized(Parser::string)?)
+    } else {
+        ColumnRole::Value
+    };
+    Ok(ColumnDef { name, ty, role })
+}
 
-    pub(super) fn type_name(&mut self) -> Result<TypeName> {
-        self.nested(|parser| {
-            let mut ty = parser.base_type()?;
-            if parser.skip("ARRAY") {
-                ty = TypeName::Array(Box::new(ty));
-            }
-            Ok(ty)
-        })
-    }
+pub(super) fn type_name(parser: &mut Parser) -> Result<TypeName> {
+    parser.nested(|parser| {
+        let mut ty = base_type(parser)?;
+        if parser.skip("ARRAY") {
+            ty = TypeName::Array(Box::new(ty));
+        }
+        Ok(ty)
+    })
+}
 
-    fn base_type(&mut self) -> Result<TypeName> {
-        if let Some((_, ty)) = SCALAR_TYPES.into_iter().find(|(name, _)| self.skip(name)) {
-            // Old versions of ksqlDB printed strings as VARCHAR(STRING), and it still reads that and VARCHAR(10).
-            if ty == SqlType::String && self.spelling(0) == "(" {
-                self.parenthesized(|parser| if parser.eat("STRING") { Ok(0) } else { parser.whole_number() })?;
-            }
-            return Ok(TypeName::Scalar(ty));
+fn base_type(parser: &mut Parser) -> Result<TypeName> {
+    if let Some((_, ty)) = SCALAR_TYPES.into_iter().find(|(name, _)| parser.skip(name)) {
+        // Old versions of ksqlDB printed strings as VARCHAR(STRING), and it still reads that and VARCHAR(10).
+        if ty == SqlType::String && parser.spelling(0) == "(" {
+            parser.parenthesized(|parser| if parser.eat("STRING") { Ok(0) } else { parser.whole_number() })?;
         }
-        if self.spelling(0) == "DECIMAL" {
-            return self.decimal_type();
-        }
-        if self.skip("ARRAY") {
-            self.expect("<")?;
-            let element = self.type_name()?;
-            self.expect(">")?;
-            return Ok(TypeName::Array(Box::new(element)));
-        }
-        if self.skip("MAP") {
-            self.expect("<")?;
-            let key = self.type_name()?;
-            self.expect(",")?;
-            let value = self.type_name()?;
-            self.expect(">")?;
-            return Ok(TypeName::Map(Box::new(key), Box::new(value)));
-        }
-        if self.skip("STRUCT") {
-            if self.skip("<>") {
-                return Ok(TypeName::Struct(Vec::new()));
-            }
-            self.expect("<")?;
-            return Ok(TypeName::Struct(self.list_until(">", |parser| Ok((parser.name()?, parser.type_name()?)))?));
-        }
-        if self.is_name(0) { self.name().map(TypeName::Custom) } else { Err(self.missing("a type")) }
+        return Ok(TypeName::Scalar(ty));
     }
+    if parser.spelling(0) == "DECIMAL" {
+        return decimal_type(parser);
+    }
+    if parser.skip("ARRAY") {
+        parser.expect("<")?;
+        let element = type_name(parser)?;
+        parser.expect(">")?;
+        return Ok(TypeName::Array(Box::new(element)));
+    }
+    if parser.skip("MAP") {
+        parser.expect("<")?;
+        let key = type_name(parser)?;
+        parser.expect(",")?;
+        let value = type_name(parser)?;
+        parser.expect(">")?;
+        return Ok(TypeName::Map(Box::new(key), Box::new(value)));
+    }
+    if parser.skip("STRUCT") {
+        if parser.skip("<>") {
+            return Ok(TypeName::Struct(Vec::new()));
+        }
+        parser.expect("<")?;
+        return Ok(TypeName::Struct(parser.list_until(">", |parser| Ok((parser.name()?, type_name(parser)?)))?));
+    }
+    if parser.is_name(0) { parser.name().map(TypeName::Custom) } else { Err(parser.missing("a type")) }
+}
 
-    fn decimal_type(&mut self) -> Result<TypeName> {
-        let start = self.span();
-        self.advance();
-        let parameters = self.parenthesized(|parser| {
-            let precision = parser.whole_number()?;
-            parser.expect(",")?;
-            Ok((precision, parser.whole_number()?))
-        });
-        let (precision, scale) = parameters.map_err(|error| error.hint("write DECIMAL(precision, scale)"))?;
-        if !(1..=MAX_PRECISION).contains(&precision) {
-            return Err(Error::at(
-                self.since(start),
-                format!("a decimal's precision must be from 1 to {MAX_PRECISION}"),
-            ));
-        }
-        if scale > precision {
-            return Err(Error::at(self.since(start), "a decimal's scale cannot be more than its precision"));
-        }
-        Ok(TypeName::Scalar(SqlType::Decimal { precision: precision as u32, scale: scale as u32 }))
+fn decimal_type(parser: &mut Parser) -> Result<TypeName> {
+    let start = parser.span();
+    parser.advance();
+    let parameters = parser.parenthesized(|parser| {
+        let precision = parser.whole_number()?;
+        parser.expect(",")?;
+        Ok((precision, parser.whole_number()?))
+    });
+    let (precision, scale) = parameters.map_err(|error| error.hint("write DECIMAL(precision, scale)"))?;
+    if !(1..=MAX_PRECISION).contains(&precision) {
+        return Err(Error::at(parser.since(start), format!("a decimal's precision must be from 1 to {MAX_PRECISION}")));
     }
+    if scale > precision {
+        return Err(Error::at(parser.since(start), "a decimal's scale cannot be more than its precision"));
+    }
+    Ok(TypeName::Scalar(SqlType::Decimal { precision: precision as u32, scale: scale as u32 }))
 }

@@ -59,7 +59,7 @@ fn optional(f: &mut Formatter, prefix: &str, value: Option<impl Display>) -> fmt
 }
 
 /// A length of time, in the largest unit that divides it.
-struct Duration(Millis);
+pub struct Duration(pub Millis);
 
 impl Display for Duration {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {

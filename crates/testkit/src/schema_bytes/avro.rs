@@ -7,6 +7,7 @@ use apache_avro::types::Value as Avro;
 use apache_avro::writer::datum::GenericDatumWriter;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use freshet_formats::parse_avro;
 use freshet_formats::registry::Document;
 use freshet_types::bigdecimal::BigDecimal;
 use freshet_types::bigdecimal::num_bigint::BigInt;
@@ -16,7 +17,7 @@ use super::{Result, double_json, items, member, whole};
 use crate::record_bytes::text_of;
 
 pub(super) fn encode(json: &Json, document: &Document) -> Result<Vec<u8>> {
-    let schemata = parse(document)?;
+    let schemata = parse_avro(document)?;
     let (root, resolved) =
         (&schemata[schemata.len() - 1], ResolvedSchema::new_with_schemata(schemata.iter().collect())?);
     Ok(match to_avro(json, root, resolved.get_names())? {
@@ -31,7 +32,7 @@ pub(super) fn encode(json: &Json, document: &Document) -> Result<Vec<u8>> {
 }
 
 pub(super) fn decode(mut bytes: &[u8], document: &Document) -> Result<Json> {
-    let schemata = parse(document)?;
+    let schemata = parse_avro(document)?;
     let (root, resolved) =
         (&schemata[schemata.len() - 1], ResolvedSchema::new_with_schemata(schemata.iter().collect())?);
     from_avro(match root {
@@ -39,14 +40,6 @@ pub(super) fn decode(mut bytes: &[u8], document: &Document) -> Result<Json> {
         AvroSchema::Decimal(_) => Avro::Decimal(apache_avro::Decimal::new(bytes)?),
         _ => GenericDatumReader::builder(root).resolved_writer_schemata(resolved).build()?.read_value(&mut bytes)?,
     })
-}
-
-/// The imports, and last the schema itself.
-fn parse(document: &Document) -> Result<Vec<AvroSchema>> {
-    let (root, mut schemata) =
-        AvroSchema::parse_str_with_list(&document.text, document.imports.iter().map(|(_, text)| text))?;
-    schemata.push(root);
-    Ok(schemata)
 }
 
 fn to_avro(json: &Json, schema: &AvroSchema, names: &NamesRef) -> Result<Avro> {
@@ -63,9 +56,14 @@ fn to_avro(json: &Json, schema: &AvroSchema, names: &NamesRef) -> Result<Avro> {
         _ if json.is_null() => return Err(format!("null does not fit {schema:?}").into()),
         AvroSchema::Boolean => Avro::Boolean(text.parse()?),
         AvroSchema::Int | AvroSchema::Date | AvroSchema::TimeMillis => Avro::Int(whole(json)? as i32),
-        AvroSchema::Long | AvroSchema::TimestampMillis | AvroSchema::TimestampMicros | AvroSchema::TimeMicros => {
-            Avro::Long(whole(json)?)
-        }
+        AvroSchema::Long
+        | AvroSchema::TimeMicros
+        | AvroSchema::TimestampMillis
+        | AvroSchema::TimestampMicros
+        | AvroSchema::TimestampNanos
+        | AvroSchema::LocalTimestampMillis
+        | AvroSchema::LocalTimestampMicros
+        | AvroSchema::LocalTimestampNanos => Avro::Long(whole(json)?),
         AvroSchema::Float => Avro::Float(text.parse()?),
         AvroSchema::Double => Avro::Double(text.parse()?),
         AvroSchema::String => Avro::String(text),

@@ -4,7 +4,7 @@
 mod avro;
 mod protobuf;
 
-use freshet_formats::registry::{Document, SchemaId, subject};
+use freshet_formats::registry::{Document, SchemaId};
 use freshet_formats::{Format, Formats, Layout, generated_schema};
 use freshet_types::bigdecimal::BigDecimal;
 use freshet_types::bigdecimal::num_bigint::BigInt;
@@ -17,10 +17,10 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// With the latest schema of the topic.
 pub(crate) fn encode(json: &Json, layout: Layout, formats: &Formats) -> Result<Vec<u8>> {
-    let (mut bytes, format) = (Vec::new(), layout.encoding.format);
+    let (mut bytes, format) = (Vec::new(), layout.encoding.format.plain());
     let document = if format.uses_registry() {
         let registry = formats.registry()?;
-        let Some((id, schema)) = registry.version(&subject(layout.topic, layout.side), None)? else {
+        let Some((id, schema)) = registry.version(&layout.subject(), None)? else {
             return Ok(text_of(json).into_bytes());
         };
         bytes.extend([0].into_iter().chain(id.0.to_be_bytes()));
@@ -38,7 +38,7 @@ pub(crate) fn encode(json: &Json, layout: Layout, formats: &Formats) -> Result<V
 
 /// With the schema that the bytes name.
 pub(crate) fn decode(mut bytes: &[u8], layout: Layout, formats: &Formats) -> Result<Json> {
-    let format = layout.encoding.format;
+    let format = layout.encoding.format.plain();
     let document = if format.uses_registry() {
         let Some((&[0, a, b, c, d], payload)) = bytes.split_first_chunk() else { return Err("no schema id".into()) };
         bytes = payload;

@@ -1,13 +1,11 @@
 //! Writes a time in a pattern.
 
 use freshet_types::Arena;
-use jiff::civil::DateTime;
 
 use super::{Field, Item, OffsetStyle, TimePattern};
 use crate::error::{Eval, EvalError};
 use crate::output::Text;
-use crate::time::zone::write_offset;
-use crate::time::{DAY, Zone, civil};
+use crate::time::{Civil, DAY, Zone, civil, out_of_range};
 
 /// What is being written, and so which fields it has.
 #[derive(Clone, Copy)]
@@ -19,7 +17,7 @@ enum Subject<'z> {
 
 impl TimePattern {
     pub(crate) fn format_timestamp<'a>(&self, millis: i64, zone: &Zone, arena: &'a Arena) -> Eval<&'a str> {
-        self.format(zone.to_local(millis)?, Subject::Instant(millis, zone), arena)
+        self.format(zone.to_local(millis).ok_or_else(out_of_range)?, Subject::Instant(millis, zone), arena)
     }
 
     pub(crate) fn format_date<'a>(&self, days: i32, arena: &'a Arena) -> Eval<&'a str> {
@@ -63,7 +61,7 @@ fn has(subject: Subject, item: &Item) -> bool {
     (field >= Field::HalfDay) == matches!(subject, Subject::Time)
 }
 
-fn write(out: &mut Text, item: &Item, time: DateTime, subject: Subject, arena: &Arena) -> Eval<()> {
+fn write(out: &mut Text, item: &Item, time: Civil, subject: Subject, arena: &Arena) -> Eval<()> {
     match (item, subject) {
         (Item::Literal(text), _) => out.push_str(text),
         (&Item::Number { field, least, .. }, _) => write_number(out, value(field, time), least),
@@ -79,9 +77,18 @@ fn write(out: &mut Text, item: &Item, time: DateTime, subject: Subject, arena: &
             (inner.len()..*width).for_each(|_| out.push(' '));
             out.push_str(inner);
         }
-        (Item::Offset(style), Subject::Instant(millis, zone)) => write_styled_offset(out, style, zone.offset(millis)?),
-        (Item::ZoneId, Subject::Instant(millis, zone)) => zone.write_id(out, millis)?,
-        (Item::ZoneName { in_full }, Subject::Instant(millis, zone)) => zone.write_name(out, millis, *in_full)?,
+        (Item::Offset(style), Subject::Instant(millis, zone)) => write_styled_offset(out, style, offset(zone, millis)?),
+        (Item::ZoneId, Subject::Instant(millis, zone)) => match zone.region_name() {
+            Some(name) => out.push_str(name),
+            None => write_offset(out, offset(zone, millis)?, ":"),
+        },
+        (Item::ZoneName { in_full }, Subject::Instant(millis, zone)) => {
+            let named = zone.with_name(millis, *in_full, |name| out.push_str(name));
+            if named.is_none() {
+                out.push_str(if zone.region_name().is_some() { "GMT" } else { "" });
+                write_offset(out, offset(zone, millis)?, ":");
+            }
+        }
         _ => {}
     }
     Ok(())
@@ -90,6 +97,15 @@ fn write(out: &mut Text, item: &Item, time: DateTime, subject: Subject, arena: &
 fn write_number(out: &mut Text, number: i64, width: usize) {
     out.push_str(if number < 0 { "-" } else { "" });
     out.display(format_args!("{:0width$}", number.abs()));
+}
+
+fn offset(zone: &Zone, millis: i64) -> Eval<i32> {
+    zone.offset(millis).ok_or_else(out_of_range)
+}
+
+fn write_offset(out: &mut Text, seconds: i32, separator: &str) {
+    let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
+    out.display(format_args!("{sign}{:02}{separator}{:02}", minutes / 60, minutes % 60));
 }
 
 fn write_styled_offset(out: &mut Text, style: &OffsetStyle, seconds: i32) {
@@ -109,13 +125,14 @@ fn write_styled_offset(out: &mut Text, style: &OffsetStyle, seconds: i32) {
     }
 }
 
-pub(super) fn value(field: Field, time: DateTime) -> i64 {
-    let (year, day, hour) = (i64::from(time.year()), i64::from(time.day()), i64::from(time.hour()));
+pub(super) fn value(field: Field, civil: Civil) -> i64 {
+    let Civil { time, year } = civil;
+    let (day, hour) = (i64::from(time.day()), i64::from(time.hour()));
     let weekday = || i64::from(time.weekday().to_sunday_one_offset());
     // A week starts on Sunday, and belongs to the year that its Saturday is in.
     let saturday = || i64::from(time.day_of_year()) + 7 - weekday();
     let is_next_years_week = || saturday() > time.days_in_year().into();
-    let nano_of_day = || ((hour * 60 + value(Field::Minute, time)) * 60 + value(Field::Second, time)) * 1_000_000_000;
+    let nano_of_day = || ((hour * 60 + value(Field::Minute, civil)) * 60 + value(Field::Second, civil)) * 1_000_000_000;
     match field {
         Field::Era => 1 + i64::from(year > 0),
         Field::Year => year,
@@ -139,7 +156,7 @@ pub(super) fn value(field: Field, time: DateTime) -> i64 {
         Field::Minute => time.minute().into(),
         Field::Second => time.second().into(),
         Field::Nanosecond => time.subsec_nanosecond().into(),
-        Field::MilliOfDay => value(Field::NanoOfDay, time) / 1_000_000,
-        Field::NanoOfDay => nano_of_day() + value(Field::Nanosecond, time),
+        Field::MilliOfDay => value(Field::NanoOfDay, civil) / 1_000_000,
+        Field::NanoOfDay => nano_of_day() + value(Field::Nanosecond, civil),
     }
 }

@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use jiff::civil::Date;
+use freshet_types::calendar::days_of_date;
+use freshet_types::text::{fraction_millis, take_digits, take_number, take_text};
 
 use super::format::value;
 use super::{FIELD_COUNT, Field, Item, OffsetStyle, TimePattern};
 use crate::error::{Eval, EvalError};
-use crate::time::zone::take_offset;
-use crate::time::{DAY, Zone, civil, days, fraction_millis, millis, take_digits, take_number, take_text};
+use crate::time::{DAY, Zone, checked_timestamp, civil, days};
 
 #[derive(Clone)]
 struct Parsed {
@@ -21,7 +21,7 @@ struct Parsed {
 impl TimePattern {
     pub(crate) fn parse_timestamp(&self, text: &str, default_zone: &Zone) -> Eval<i64> {
         let (parsed, local) = self.parse(text)?;
-        parsed.offset.as_ref().or(parsed.zone.as_ref()).unwrap_or(default_zone).to_utc(local)
+        checked_timestamp(parsed.offset.as_ref().or(parsed.zone.as_ref()).unwrap_or(default_zone).to_utc(local))
     }
 
     /// The date, whatever the time of day.
@@ -126,24 +126,33 @@ impl Parsed {
     fn date(&self) -> Option<i64> {
         let of_era =
             self.get(Field::YearOfEra).map(|year| if self.get(Field::Era) == Some(1) { 1 - year } else { year });
-        let year =
-            i16::try_from(self.get(Field::Year).or(of_era).or(self.get(Field::WeekYear)).unwrap_or(1970)).ok()?;
-        let first_month = self.get_or(Field::Quarter, 1, 1..=4)? * 3 - 2;
-        let month_start = Date::new(year, self.get_or(Field::Month, first_month, 1..=12)? as i8, 1).ok()?;
-        let new_year = month_start.first_of_year();
+        let year = self.get(Field::Year).or(of_era).or(self.get(Field::WeekYear)).unwrap_or(1970);
+        let new_year = days_of_date(i16::try_from(year).ok()?.into(), 1, 1)?;
         let date = if self.get(Field::DayOfYear).is_some() {
-            millis(new_year.into()) + (self.get_or(Field::DayOfYear, 1, 1..=new_year.days_in_year().into())? - 1) * DAY
+            let length = days_of_date(year + 1, 1, 1)? - new_year;
+            new_year + self.get_or(Field::DayOfYear, 1, 1..=length)? - 1
         } else if self.get(Field::WeekOfYear).is_some() && self.get(Field::Day).is_none() {
-            let weekday = self.get_or(Field::Weekday, 1, 1..=7)? - value(Field::Weekday, new_year.into());
-            millis(new_year.into()) + ((self.get_or(Field::WeekOfYear, 1, 1..=53)? - 1) * 7 + weekday) * DAY
+            let weekday = self.get_or(Field::Weekday, 1, 1..=7)? - value(Field::Weekday, civil(new_year * DAY).ok()?);
+            new_year + (self.get_or(Field::WeekOfYear, 1, 1..=53)? - 1) * 7 + weekday
         } else {
-            // Java takes a day past the end of a short month as its last day.
-            let day = self.get_or(Field::Day, 1, 1..=31)?.min(month_start.days_in_month().into());
-            millis(month_start.into()) + (day - 1) * DAY
+            let first_month = self.get_or(Field::Quarter, 1, 1..=4)? * 3 - 2;
+            days_of_date(year, self.get_or(Field::Month, first_month, 1..=12)?, self.get_or(Field::Day, 1, 1..=31)?)?
+        } * DAY;
+        // Parts that were not needed to find the date must still be true of it.
+        let has_day = self.get(Field::Day).or(self.get(Field::DayOfYear)).is_some();
+        let is_whole_date = has_day && of_era.or(self.get(Field::Year)).is_some();
+        let is_by_week = !has_day && self.get(Field::WeekOfYear).is_some();
+        let agrees =
+            |field| self.get(field).is_none_or(|given| civil(date).is_ok_and(|date| value(field, date) == given));
+        let checked: &[Field] = match (is_whole_date, is_by_week) {
+            (true, _) if self.get(Field::DayOfYear).is_some() => {
+                &[Field::Weekday, Field::Quarter, Field::Month, Field::Day]
+            }
+            (true, _) => &[Field::Weekday, Field::Quarter],
+            (_, true) => &[Field::WeekOfYear],
+            _ => &[],
         };
-        let contradicts = |weekday| civil(date).is_ok_and(|date| value(Field::Weekday, date) != weekday);
-        let is_whole_date = of_era.or(self.get(Field::Year)).is_some() && self.get(Field::Day).is_some();
-        (!(is_whole_date && self.get(Field::Weekday).is_some_and(contradicts))).then_some(date)
+        checked.iter().all(|&field| agrees(field)).then_some(date)
     }
 
     fn time(&self) -> Option<i64> {
@@ -155,6 +164,9 @@ impl Parsed {
             self.get_or(Field::HalfDayHourFrom1, self.get_or(Field::HalfDayHour, 0, 0..=11)?, 0..=12)? % 12;
         let on_clock = in_half_day + (self.get_or(Field::HalfDay, 1, 1..=2)? - 1) * 12;
         let hour = self.get_or(Field::Hour, self.get_or(Field::HourFrom1, on_clock, 0..=24)? % 24, 0..=24)?;
+        if self.get(Field::HalfDay).is_some_and(|half| half != 1 + hour / 12) {
+            return None;
+        }
         let seconds =
             (hour * 60 + self.get_or(Field::Minute, 0, 0..=59)?) * 60 + self.get_or(Field::Second, 0, 0..=59)?;
         let millis = seconds * 1000 + self.get_or(Field::Nanosecond, 0, 0..=999_999_999)? / 1_000_000;
@@ -167,5 +179,5 @@ impl Parsed {
 fn take_styled_offset(style: &OffsetStyle, text: &mut &str) -> Option<Zone> {
     take_text(text, style.prefix).then_some(())?;
     let is_zero = |text: &mut &str| !style.prefix.is_empty() || style.zero.is_some_and(|zero| take_text(text, zero));
-    take_offset(text).or_else(|| is_zero(text).then_some(Zone::UTC))
+    Zone::take_offset(text).or_else(|| is_zero(text).then_some(Zone::UTC))
 }

@@ -7,12 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rdkafka::ClientConfig;
 use rdkafka::bindings as sys;
 
 use super::producer::Slot;
-use super::{Code, Failure, Outcome, Owned, c_string, check, check_with, items, last_failure, millis, text};
-use crate::kafka::settings::reason_of;
+use super::token::renew_token;
+use super::{
+    Code, Failure, Outcome, Owned, c_string, check, check_error, check_with, items, last_failure, millis, text,
+};
+use crate::kafka::login::Credentials;
+use crate::kafka::settings::{Config, reason_of};
 use crate::{Error, Result, TopicInfo};
 
 #[derive(Clone)]
@@ -30,6 +33,7 @@ unsafe impl Sync for Handle {}
 
 #[derive(Default)]
 struct Reports {
+    credentials: Option<Arc<Credentials>>,
     connection_problem: Mutex<Option<String>>,
     lost_topic: Mutex<Option<Failure>>,
     undelivered: Mutex<Option<Undelivered>>,
@@ -67,6 +71,11 @@ unsafe extern "C" fn on_error(_: *mut sys::rd_kafka_t, code: c_int, reason: *con
     }
 }
 
+unsafe extern "C" fn on_token_needed(client: *mut sys::rd_kafka_t, _: *const c_char, reports: *mut c_void) {
+    // SAFETY: the client is alive during the call, and the opaque pointer is its `Reports`.
+    unsafe { (*reports.cast::<Reports>()).credentials.iter().for_each(|credentials| renew_token(client, credentials)) }
+}
+
 unsafe extern "C" fn on_delivery(
     _: *mut sys::rd_kafka_t,
     message: *const sys::rd_kafka_message_t,
@@ -101,24 +110,31 @@ unsafe extern "C" fn destroy_metadata(metadata: *mut sys::rd_kafka_metadata) {
 }
 
 impl Client {
-    pub fn producer(config: &ClientConfig) -> Result<Client> {
+    pub fn producer(config: &Config) -> Result<Client> {
         Client::new(sys::rd_kafka_type_t::RD_KAFKA_PRODUCER, config)
     }
 
-    pub fn consumer(config: &ClientConfig) -> Result<Client> {
+    pub fn consumer(config: &Config) -> Result<Client> {
         Client::new(sys::rd_kafka_type_t::RD_KAFKA_CONSUMER, config)
     }
 
-    fn new(kind: sys::rd_kafka_type_t, config: &ClientConfig) -> Result<Client> {
+    fn new(kind: sys::rd_kafka_type_t, config: &Config) -> Result<Client> {
         let refused = |cause| Error::Kafka { action: "use these Kafka client settings".into(), cause };
-        let native_config = ManuallyDrop::new(config.create_native_config().map_err(reason_of).map_err(refused)?);
-        let (reports, mut reason) = (Box::<Reports>::default(), [0; 512]);
+        let native_config =
+            ManuallyDrop::new(config.native.create_native_config().map_err(reason_of).map_err(refused)?);
+        let (reports, mut reason) =
+            (Box::new(Reports { credentials: config.credentials.clone(), ..Reports::default() }), [0; 512]);
+        let has_tokens = config.credentials.as_ref().is_some_and(|credentials| credentials.tokens.is_some());
         // SAFETY: `reports` outlives the client, which takes over the configuration if it is created.
         let native = unsafe {
             let conf = native_config.ptr();
             sys::rd_kafka_conf_set_opaque(conf, ptr::from_ref(&*reports).cast_mut().cast());
             sys::rd_kafka_conf_set_log_cb(conf, Some(on_log));
             sys::rd_kafka_conf_set_error_cb(conf, Some(on_error));
+            if has_tokens {
+                sys::rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf, Some(on_token_needed));
+                sys::rd_kafka_conf_enable_sasl_queue(conf, 1);
+            }
             match kind {
                 sys::rd_kafka_type_t::RD_KAFKA_PRODUCER => sys::rd_kafka_conf_set_dr_msg_cb(conf, Some(on_delivery)),
                 _ => sys::rd_kafka_conf_set_events(conf, sys::RD_KAFKA_EVENT_REBALANCE | sys::RD_KAFKA_EVENT_ERROR),
@@ -130,8 +146,15 @@ impl Client {
             // SAFETY: librdkafka wrote a C string there.
             return Err(refused(unsafe { text(reason.as_ptr()) }));
         };
-        let address = config.get("bootstrap.servers").unwrap_or_default().into();
-        Ok(Client(Arc::new(Handle { native, address, reports })))
+        let address = config.native.get("bootstrap.servers").unwrap_or_default().into();
+        let client = Client(Arc::new(Handle { native, address, reports }));
+        if has_tokens {
+            // On a thread of librdkafka's, since nobody polls an idle client, and a worker must not wait for an issuer.
+            // SAFETY: the client is alive, and the error is ours to free.
+            let enabled = unsafe { check_error(sys::rd_kafka_sasl_background_callbacks_enable(client.pointer())) };
+            enabled.map_err(|failure| refused(failure.text))?;
+        }
+        Ok(client)
     }
 
     #[inline]

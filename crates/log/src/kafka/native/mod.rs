@@ -8,10 +8,11 @@
 
 mod client;
 mod fetcher;
+mod group_consumer;
 mod producer;
 mod queue;
 mod requests;
-mod seat;
+mod token;
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::time::Duration;
@@ -23,9 +24,9 @@ pub(super) use rdkafka::types::RDKafkaErrorCode as Code;
 
 pub(super) use self::client::{Client, Topic};
 pub(super) use self::fetcher::{Fetcher, Notice};
+pub(super) use self::group_consumer::{Generation, GroupConsumer, GroupEvent};
 pub(super) use self::producer::Producer;
 pub(super) use self::requests::Edge;
-pub(super) use self::seat::{Generation, GroupEvent, Seat};
 use crate::TopicPartition;
 
 pub(super) type Outcome<T> = Result<T, Failure>;

@@ -8,12 +8,12 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use freshet_types::{Offset, PartitionId};
-use rdkafka::ClientConfig;
 use rdkafka::bindings as sys;
 
 use super::{
     Client, Code, Failure, Generation, Outcome, Topic, check, check_error, millis, partition_list, real_offset,
 };
+use crate::kafka::settings::Config;
 use crate::{Headers, OutputId, Receipts, Record, Result, TopicPartition};
 
 const NOTHING_WRITTEN: i64 = i64::MIN;
@@ -81,8 +81,9 @@ fn native_headers(headers: Headers) -> *mut sys::rd_kafka_headers_t {
 }
 
 impl Producer {
-    pub fn new(config: &ClientConfig) -> Result<Producer> {
-        let batch_bytes = config.get("batch.size").and_then(|text| text.trim().parse().ok()).unwrap_or(usize::MAX);
+    pub fn new(config: &Config) -> Result<Producer> {
+        let batch_bytes =
+            config.native.get("batch.size").and_then(|text| text.trim().parse().ok()).unwrap_or(usize::MAX);
         Ok(Producer { outputs: Vec::new(), sent: 0.into(), batch_bytes, client: Client::producer(config)? })
     }
 

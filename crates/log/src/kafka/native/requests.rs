@@ -16,7 +16,7 @@ use super::{
     items, millis, partition_list, partition_of, real_offset, text,
 };
 use crate::kafka::{PATIENCE, REQUEST_TIMEOUT};
-use crate::{MemberInfo, NewTopic, TopicPartition};
+use crate::{MemberInfo, NewTopic, TopicId, TopicPartition};
 
 /// These must never time out inside librdkafka: see `Admin::ask_coordinator`.
 const TO_COORDINATORS: [rd_kafka_admin_op_t; 4] = [
@@ -74,11 +74,12 @@ unsafe fn members(group: *const sys::rd_kafka_ConsumerGroupDescription_t) -> Vec
     unsafe {
         let member = |index| {
             let member = sys::rd_kafka_ConsumerGroupDescription_member(group, index);
-            let share = sys::rd_kafka_MemberAssignment_partitions(sys::rd_kafka_MemberDescription_assignment(member));
+            let assignment =
+                sys::rd_kafka_MemberAssignment_partitions(sys::rd_kafka_MemberDescription_assignment(member));
             MemberInfo {
                 group: text(sys::rd_kafka_ConsumerGroupDescription_group_id(group)),
                 member_id: text(sys::rd_kafka_MemberDescription_group_instance_id(member)),
-                partitions: entries(share).iter().map(|entry| partition_of(entry)).collect(),
+                partitions: entries(assignment).iter().map(|entry| partition_of(entry)).collect(),
             }
         };
         (0..sys::rd_kafka_ConsumerGroupDescription_member_count(group)).map(member).collect()
@@ -150,6 +151,25 @@ impl Client {
             })?;
             let result = only_result(&event, sys::rd_kafka_DeleteTopics_result_topics)?;
             check_with(sys::rd_kafka_topic_result_error(result), sys::rd_kafka_topic_result_error_string(result))
+        }
+    }
+
+    pub fn topic_id(&self, name: &str) -> Outcome<TopicId> {
+        let name = c_string(name)?;
+        // SAFETY: see the top of this file.
+        unsafe {
+            let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
+            let topics = Owned::new(topics, sys::rd_kafka_TopicCollection_destroy).ok_or(Code::InvalidArgument)?;
+            let event = self.request(RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, |client, options, queue| {
+                sys::rd_kafka_DescribeTopics(client, topics.pointer, options, queue);
+                Ok(())
+            })?;
+            let topic = only_result(&event, sys::rd_kafka_DescribeTopics_result_topics)?;
+            check_borrowed_error(sys::rd_kafka_TopicDescription_error(topic))?;
+            let id = sys::rd_kafka_TopicDescription_topic_id(topic);
+            let [high, low] =
+                [sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id)];
+            Ok(TopicId(u128::from(high.cast_unsigned()) << 64 | u128::from(low.cast_unsigned())))
         }
     }
 

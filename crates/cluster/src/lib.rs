@@ -1,0 +1,27 @@
+//! The servers of a service: what each of them runs, and how a pull query reaches the ones that hold its rows.
+//!
+//! A consumer group says which servers are alive, and each writes what it holds to a compacted topic ([`Presence`]).
+//! That only guides pull queries and standbys: who may commit is for each query's own group to say.
+//!
+//! ```
+//! use freshet_cluster::{Cluster, LocalQuery, QueryStatus};
+//!
+//! /// The worst that any server says of a query.
+//! fn status(cluster: &Cluster, query: LocalQuery) -> Option<QueryStatus> {
+//!     cluster.hosts_of(query).iter().map(|host| host.status).max()
+//! }
+//! ```
+
+mod gather;
+mod node_id;
+mod peer;
+mod presence;
+mod servers;
+mod status;
+
+pub use gather::{Spread, TABLE_PATIENCE};
+pub use node_id::stored_id;
+pub use peer::{PeerLink, PeerRead, PeerRequest, Question};
+pub use presence::Presence;
+pub use servers::Cluster;
+pub use status::{Counts, LocalQuery, QueryHost, QueryStatus, ServerStatus};

@@ -1,0 +1,105 @@
+//! One record of the command topic: a statement, and everything that carrying it out again needs.
+//!
+//! This is a stored format: JSON whose first field is its version. Add fields with defaults; never rename one.
+
+use std::collections::BTreeMap;
+
+use freshet_plan::{Change, PersistentQuery};
+use freshet_types::Offset;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Command {
+    version: u32,
+    /// Lets its writer recognize it after a commit whose outcome was unknown.
+    pub id: String,
+    pub statement: String,
+    /// The settings that the request gave.
+    pub properties: BTreeMap<String, String>,
+    pub changes: Vec<Change>,
+    /// For a statement that starts a new query.
+    pub launch: Option<Launch>,
+    /// What the statement answered.
+    #[serde(default)]
+    pub message: String,
+    #[serde(default)]
+    pub effect: Effect,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Effect {
+    #[default]
+    AtOnce,
+    /// A statement of a queries file. It waits for the end of the file, which is in the same transaction.
+    WithFile,
+    /// The file's statements take the place of all earlier ones.
+    EndsFile {
+        digest: String,
+    },
+    EndsService,
+}
+
+/// What is fixed when a query is created, and outlasts `CREATE OR REPLACE`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    /// Its consumer group, and the prefix of its internal topics.
+    pub name: String,
+    /// The ends of the topics that it reads from the latest record, as they were when the statement was accepted.
+    pub start_offsets: BTreeMap<String, Vec<Offset>>,
+}
+
+impl Command {
+    pub fn new(
+        statement: &str,
+        properties: &BTreeMap<String, String>,
+        changes: Vec<Change>,
+        launch: Option<Launch>,
+        message: String,
+    ) -> Command {
+        let (id, statement, properties) = (uuid::Uuid::new_v4().to_string(), statement.to_owned(), properties.clone());
+        Command { version: VERSION, id, statement, properties, changes, launch, message, effect: Effect::AtOnce }
+    }
+
+    /// One with no statement.
+    pub fn marker(effect: Effect) -> Command {
+        Command::new("", &BTreeMap::new(), Vec::new(), None, String::new()).with(effect)
+    }
+
+    pub fn with(self, effect: Effect) -> Command {
+        Command { effect, ..self }
+    }
+
+    /// Fails rather than write what a later start could not read.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, String> {
+        let bytes = serde_json::to_vec(self).map_err(|error| error.to_string())?;
+        match Command::from_bytes(&bytes) {
+            Ok(read) if read == *self => Ok(bytes),
+            Ok(_) => Err("it does not read back as it was written".to_owned()),
+            // What we write is well formed, so this is the parser's bound on depth. A STRUCT takes three of its 128.
+            Err(_) if serde_json::from_slice::<serde_json::Value>(&bytes).is_err() => {
+                Err("a type in it is nested too deeply; a column can have about 40 levels of STRUCT".to_owned())
+            }
+            Err(cause) => Err(cause),
+        }
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Command, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match serde_json::from_slice(bytes).map_err(|error| error.to_string())? {
+            Versioned { version: VERSION } => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            Versioned { version } => {
+                Err(format!("it has format version {version}, and this Freshet reads up to {VERSION}"))
+            }
+        }
+    }
+}
+
+/// The query that a statement starts or replaces.
+pub fn put_query(changes: &[Change]) -> Option<&PersistentQuery> {
+    changes.iter().find_map(|change| if let Change::PutQuery(query) = change { Some(&**query) } else { None })
+}

@@ -1,0 +1,14 @@
+//! The command topic, and what it adds up to.
+
+mod command;
+mod id;
+mod replica;
+mod service;
+mod topic;
+
+pub use self::command::put_query;
+pub(crate) use self::command::{Command, Effect, Launch};
+pub(crate) use self::id::command_id;
+pub(crate) use self::replica::{Proposal, Replica, outrun};
+pub(crate) use self::service::Service;
+pub(crate) use self::topic::CommandTopic;

@@ -1,0 +1,125 @@
+//! What the command topic says so far. It is a fold over the commands, with no I/O, and so the same on every server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_plan::{Catalog, Change, PersistentQuery};
+use freshet_types::{Offset, QueryId};
+
+use super::{Command, Effect, Launch, command_id, put_query};
+
+#[derive(Clone, Default)]
+pub(crate) struct Service {
+    pub catalog: Catalog,
+    pub queries: BTreeMap<QueryId, Deployment>,
+    /// By command id.
+    pub outcomes: BTreeMap<String, Arc<CommandOutcome>>,
+    /// The offset of the last command applied.
+    pub sequence: Option<Offset>,
+    /// Why no further command is applied or accepted.
+    pub degraded: Option<String>,
+    /// It has been terminated.
+    pub has_ended: bool,
+    /// Of the queries file that made the catalog.
+    pub file_digest: Option<String>,
+    /// The queries that only earlier files had, oldest first. They keep their internal topics and offsets.
+    pub retired: Vec<(Arc<PersistentQuery>, Launch)>,
+    /// The statements of a file whose end has not been read yet.
+    next_file: Vec<Command>,
+}
+
+pub(crate) struct CommandOutcome {
+    pub message: String,
+    /// The one that it started.
+    pub query: Option<QueryId>,
+}
+
+/// How a query of the catalog is to be run.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Deployment {
+    pub launch: Launch,
+    pub properties: BTreeMap<String, String>,
+    /// The command that last put the query. A later one restarts it.
+    revision: Offset,
+}
+
+impl Service {
+    /// The service after the record at `offset`, which is an error if it could not be read.
+    pub fn apply(mut self, offset: Offset, command: Result<Command, String>) -> Service {
+        let command = match command {
+            _ if self.degraded.is_some() => return self,
+            Ok(command) => command,
+            Err(cause) => {
+                let why = format!("the command at offset {offset} of the command topic cannot be read: {cause}");
+                return Service { degraded: Some(why), ..self };
+            }
+        };
+        match command.effect.clone() {
+            Effect::AtOnce => self.apply_statement(offset, command),
+            Effect::WithFile => self.next_file.push(command),
+            Effect::EndsFile { digest } => {
+                self.file_digest = Some(digest);
+                self.apply_file(offset);
+            }
+            Effect::EndsService => {
+                let why = "the service was terminated: POST /ksql/terminate deletes what is left of it";
+                (self.has_ended, self.degraded) = (true, Some(why.to_owned()));
+            }
+        }
+        Service { sequence: Some(offset), ..self }
+    }
+
+    fn apply_statement(&mut self, revision: Offset, command: Command) {
+        let Command { statement, changes, properties, mut launch, message, .. } = command;
+        if let Some(id) = freshet_sql::parse_statement(&statement).ok().as_ref().and_then(command_id) {
+            let query = put_query(&changes).map(|query| query.id.clone());
+            self.outcomes.insert(id, Arc::new(CommandOutcome { message, query }));
+        }
+        for change in changes {
+            match &change {
+                Change::PutQuery(query) => {
+                    let replaced = self.queries.remove(&query.id);
+                    if let Some(launch) = replaced.map(|replaced| replaced.launch).or(launch.take()) {
+                        let properties = properties.clone();
+                        self.queries.insert(query.id.clone(), Deployment { launch, properties, revision });
+                    }
+                }
+                Change::RemoveQuery(id) => drop(self.queries.remove(id)),
+                _ => {}
+            }
+            self.catalog.apply(change);
+        }
+    }
+
+    /// A query is known by its launch, since its id follows its place in the file.
+    fn apply_file(&mut self, offset: Offset) {
+        let (catalog, queries) = (std::mem::take(&mut self.catalog), std::mem::take(&mut self.queries));
+        self.outcomes.clear();
+        std::mem::take(&mut self.next_file).into_iter().for_each(|command| self.apply_statement(offset, command));
+        self.retired.retain(|(_, launch)| self.queries.values().all(|new| new.launch.name != launch.name));
+        for (query, old) in catalog.queries().filter_map(|query| Some((query, queries.get(&query.id)?))) {
+            let is_same = self.catalog.find_query(&query.id).is_some_and(|new| new.plan == query.plan);
+            match self.queries.iter_mut().find(|(_, new)| new.launch.name == old.launch.name) {
+                Some((id, new)) if is_same && *id == query.id && new.properties == old.properties => {
+                    new.revision = old.revision
+                }
+                Some(_) => {}
+                None => self.retired.push((query.clone(), old.launch.clone())),
+            }
+        }
+    }
+
+    /// Each query of the catalog, with how it is run.
+    pub fn deployed(&self) -> impl Iterator<Item = (&Arc<PersistentQuery>, &Deployment)> {
+        self.catalog.queries().filter_map(|query| Some((query, self.queries.get(&query.id)?)))
+    }
+
+    pub fn has_launch(&self, name: &str) -> bool {
+        self.queries.values().any(|deployment| deployment.launch.name == name)
+    }
+
+    /// As clients know it: -1 before the first command.
+    pub fn sequence_number(&self) -> i64 {
+        self.sequence.map_or(-1, |offset| offset.0)
+    }
+}

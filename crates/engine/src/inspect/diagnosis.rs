@@ -1,0 +1,94 @@
+//! Answers "why is my query producing nothing?", for `DESCRIBE ... EXTENDED`.
+
+use freshet_cluster::QueryStatus;
+use freshet_log::Log;
+use freshet_plan::{Operation, PersistentQuery};
+use freshet_runtime::{Role, date_time};
+use freshet_types::{Millis, Timestamp};
+
+use crate::QueryDescription;
+use crate::commands::Launch;
+
+/// As seconds, these are the years 1973 to 5138. As milliseconds, they end in March 1973.
+const PLAUSIBLE_SECONDS: std::ops::Range<i64> = 100_000_000..100_000_000_000;
+
+/// One finding to a line. Those that begin with `warning:` are likely to be the answer.
+pub(super) fn diagnose(query: &PersistentQuery, launch: &Launch, now: &QueryDescription, log: &dyn Log) -> Vec<String> {
+    let mut lines = starts(query, launch, now);
+    if now.status == Some(QueryStatus::Paused) {
+        lines.push(format!("warning: it is paused: RESUME {}", query.id));
+    }
+    let failed = now.hosts.iter().filter_map(|host| Some((&host.host, host.failure.as_ref()?)));
+    lines.extend(failed.map(|(host, failure)| format!("warning: it has failed on {host}: {failure}")));
+
+    let tasks = || now.hosts.iter().flat_map(|host| &host.tasks).map(|(task, _)| task);
+    let restoring = tasks().filter(|task| task.role == Role::Restoring).filter_map(|task| task.changelog);
+    if let left @ 1.. = restoring.map(|changelog| changelog.lag()).sum::<u64>() {
+        lines.push(format!("it is restoring its state, with {left} changelog records to go"));
+    }
+    let waiting = tasks().filter_map(|task| Some((task.waiting?, task.partition)));
+    if let Some((waiting, partition)) = waiting.min_by_key(|(waiting, _)| waiting.until) {
+        let (until, reached) = (date_time(waiting.until), waiting.stream_time);
+        let reached =
+            if reached == Timestamp::MIN { "has not started".to_owned() } else { format!("is {}", date_time(reached)) };
+        lines.push(format!(
+            "its next result waits for stream time {until} on partition {partition}, whose stream time {reached}: \
+                 only a later record moves it, or freshet.idle.timeout.ms"
+        ));
+    }
+    if let Some(latest) = now.activity.latest_time {
+        lines.push(format!("the latest event time that it has read is {}", date_time(latest)));
+        lines.extend(unit_warning(latest));
+        lines.extend(query.plan.targets().filter_map(|target| retention_warning(log, &target.topic, latest)));
+    }
+    lines
+}
+
+fn retention_warning(log: &dyn Log, topic: &str, latest: Timestamp) -> Option<String> {
+    // We may not be allowed to see them.
+    let settings = log.topic_settings(topic).ok()?;
+    let deletes = settings.get("cleanup.policy").is_some_and(|policy| policy.contains("delete"));
+    let retention = settings.get("retention.ms").and_then(|millis| millis.parse().ok()).filter(|&millis| millis >= 0);
+    retention.filter(|&millis| deletes && latest + Millis(millis) < Timestamp::now()).map(|millis| {
+        format!(
+            "warning: its results keep their event times, which are older than the retention.ms of topic {topic} \
+                 ({millis}), so they may be deleted soon after they are written: set RETENTION_MS"
+        )
+    })
+}
+
+fn starts(query: &PersistentQuery, launch: &Launch, now: &QueryDescription) -> Vec<String> {
+    let mut lines = Vec::new();
+    for step in &query.plan.steps {
+        let Operation::Read { source, .. } = &step.operation else { continue };
+        let line = match launch.start_offsets.get(&source.topic) {
+            None => format!("it started at the beginning of topic {}", source.topic),
+            Some(offsets) => {
+                let shown: Vec<_> = offsets.iter().map(ToString::to_string).collect();
+                let started = format!("it started at the end of topic {} (offsets {})", source.topic, shown.join(", "));
+                let has_read = now.hosts.iter().flat_map(|host| &host.tasks).any(|(task, topics)| {
+                    let start = offsets.get(task.partition.0 as usize).copied().unwrap_or_default();
+                    topics
+                        .iter()
+                        .zip(&task.inputs)
+                        .any(|(topic, input)| *topic == source.topic && input.position > start)
+                });
+                match has_read || now.activity.records_read > 0 || offsets.iter().all(|offset| offset.0 == 0) {
+                    true => started,
+                    false => format!(
+                        "warning: {started}, and nothing has come since: to read the earlier records, create it anew \
+                         after SET 'auto.offset.reset' = 'earliest'"
+                    ),
+                }
+            }
+        };
+        lines.extend(Some(line).filter(|line| !lines.contains(line)));
+    }
+    lines
+}
+
+fn unit_warning(latest: Timestamp) -> Option<String> {
+    let units = [(1, "seconds"), (1_000_000, "microseconds"), (1_000_000_000, "nanoseconds")];
+    let (_, unit) = units.into_iter().find(|(in_a_second, _)| PLAUSIBLE_SECONDS.contains(&(latest.0 / in_a_second)))?;
+    Some(format!("warning: the timestamp {} looks like {unit}, and is read as milliseconds", latest.0))
+}

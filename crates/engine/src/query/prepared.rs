@@ -1,0 +1,214 @@
+//! A query for a client, from when it is planned until it ends.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use freshet_cluster::{PeerLink, Spread};
+use freshet_log::Log;
+use freshet_plan::{Lookup, QueryPlan, WindowType};
+use freshet_runtime::{Continuation, Page, Pull, PullFrom, RowSink, RunningQuery, TransientPlan, Tuning, WholeTable};
+use freshet_settings::ContinuationSettings;
+use freshet_sql::Print;
+use freshet_types::{Field, QueryId};
+
+use crate::{Engine, Error, Result};
+
+/// A planned `SELECT` or `PRINT` that has not started.
+pub struct PreparedQuery {
+    pub id: QueryId,
+    pub columns: Arc<[Field]>,
+    /// For each column of a pull query on a table, whether it is a part of the key. Empty for the others.
+    pub is_key: Arc<[bool]>,
+    pub kind: QueryKind,
+    /// The request asks for a table's deleted rows even in a form of reply that ksqlDB gives none in.
+    pub insists_on_deletes: bool,
+    engine: Engine,
+    work: Work,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueryKind {
+    Push,
+    StreamPull,
+    TablePull,
+    /// Its one column is a record's line.
+    Print,
+}
+
+pub(super) enum Work {
+    Read {
+        text: String,
+        plan: Box<TransientPlan>,
+        page: Page,
+        tuning: Tuning,
+        continuation: ContinuationSettings,
+    },
+    LookUp {
+        pull: Arc<Pull>,
+        holder: Arc<RunningQuery>,
+        lookups: Vec<Lookup>,
+        reach: Reach,
+    },
+    /// Sorts or aggregates a stream.
+    Digest(Arc<Pull>, Tuning),
+    Print {
+        print: Print,
+        partitions: u32,
+        window: Option<WindowType>,
+    },
+}
+
+/// Where a table's partitions are.
+pub(super) enum Reach {
+    Here(WholeTable),
+    Spread(Spread),
+}
+
+/// Dropping it stops the query, which blocks for a moment.
+pub struct OpenQuery {
+    engine: Engine,
+    id: QueryId,
+}
+
+impl PreparedQuery {
+    pub(super) fn new(
+        engine: &Engine,
+        id: QueryId,
+        kind: QueryKind,
+        columns: Arc<[Field]>,
+        work: Work,
+    ) -> PreparedQuery {
+        let (engine, is_key) = (engine.clone(), Arc::default());
+        PreparedQuery { id, columns, is_key, kind, insists_on_deletes: false, engine, work }
+    }
+
+    pub(super) fn table_pull(
+        engine: &Engine,
+        pull: Arc<Pull>,
+        holder: Arc<RunningQuery>,
+        lookups: Vec<Lookup>,
+        reach: Reach,
+    ) -> PreparedQuery {
+        // Nothing is kept under this id, and a random one would cost a system call.
+        static PULLS: AtomicU64 = AtomicU64::new(1);
+        let id = QueryId(format!("query_{}", PULLS.fetch_add(1, Ordering::Relaxed)));
+        let (columns, is_key) = (pull.plan.columns.clone(), pull.plan.is_key.clone());
+        PreparedQuery {
+            is_key,
+            ..PreparedQuery::new(
+                engine,
+                id,
+                QueryKind::TablePull,
+                columns,
+                Work::LookUp { pull, holder, lookups, reach },
+            )
+        }
+    }
+
+    /// Its columns and their types, as ksqlDB lists them. That marks key columns only for a pull query on a table.
+    pub fn schema(&self) -> Cow<'_, str> {
+        let write = || {
+            let mark = |position| if self.is_key.get(position) == Some(&true) { " KEY" } else { "" };
+            let columns =
+                self.columns.iter().enumerate().map(|(position, column)| format!("{column}{}", mark(position)));
+            Vec::from_iter(columns).join(", ")
+        };
+        match &self.work {
+            Work::LookUp { pull, .. } => pull.schema.get_or_init(write).into(),
+            _ => write().into(),
+        }
+    }
+
+    /// The topics whose records it shows.
+    pub fn topics(&self) -> impl Iterator<Item = &str> {
+        let (plan, printed) = match &self.work {
+            Work::Read { plan, .. } => (Some(&plan.plan), None),
+            Work::LookUp { pull, .. } | Work::Digest(pull, _) => (Some(&pull.plan.plan), None),
+            Work::Print { print, .. } => (None, Some(print.topic.as_str())),
+        };
+        plan.into_iter().flat_map(QueryPlan::sources).map(|source| source.topic.as_str()).chain(printed)
+    }
+
+    /// Whether [`PreparedQuery::start`] sends every row before it returns, at the pace that the sink takes them.
+    pub fn runs_on_caller(&self) -> bool {
+        matches!(self.work, Work::LookUp { .. } | Work::Digest(..))
+    }
+
+    /// Gives a pull query a way to the other servers, if its table is spread over them.
+    pub fn link_to_peers(&mut self, make_link: impl FnOnce() -> Box<dyn PeerLink>) {
+        if let Work::LookUp { reach: Reach::Spread(Spread { link, .. }), .. } = &mut self.work {
+            *link = Some(make_link());
+        }
+    }
+
+    /// A query that runs on the workers sees every record that is written after this returns.
+    pub fn start(self, mut sink: Box<dyn RowSink>) -> Result<OpenQuery> {
+        let PreparedQuery { id, engine, work, .. } = self;
+        engine.check_is_running()?;
+        let (runtime, open) = (engine.runtime(), OpenQuery { engine: engine.clone(), id: id.clone() });
+        let (statement, running) = match work {
+            Work::LookUp { pull, holder, lookups, reach } => {
+                reach.look_up(&engine, &pull, &holder, &lookups, &mut *sink);
+                return Ok(open);
+            }
+            Work::Digest(pull, tuning) => {
+                runtime.pull(&pull, PullFrom::Stream(&id, &tuning), &mut *sink);
+                return Ok(open);
+            }
+            Work::Read { text, mut plan, page, tuning, continuation } => {
+                plan.continuation = continuation_of(&continuation, &plan, &*sink, engine.log())?;
+                (Some((text, plan.plan.clone())), runtime.start_transient(id.clone(), *plan, page, tuning, sink)?)
+            }
+            Work::Print { print, partitions, window } => (None, runtime.start_print(&print, partitions, window, sink)?),
+        };
+        engine.0.push_queries.add(id, statement, running);
+        Ok(open)
+    }
+
+    /// Sends the row, if there is one, of a query from [`Engine::prepare_key_pull`].
+    pub fn look_up(self, sink: &mut dyn RowSink) {
+        let Work::LookUp { pull, holder, lookups, reach } = &self.work else {
+            unreachable!("a key pull reads a table")
+        };
+        reach.look_up(&self.engine, pull, holder, lookups, sink);
+    }
+}
+
+impl Drop for OpenQuery {
+    fn drop(&mut self) {
+        self.engine.0.push_queries.remove(&self.id);
+    }
+}
+
+impl Reach {
+    fn look_up(&self, engine: &Engine, pull: &Pull, holder: &RunningQuery, lookups: &[Lookup], sink: &mut dyn RowSink) {
+        match self {
+            Reach::Here(table) => engine.runtime().pull(pull, PullFrom::Table(holder, table, lookups), sink),
+            Reach::Spread(spread) => {
+                engine.cluster().pull((pull, holder), lookups, spread, &|| !engine.0.shutdown.has_begun(), sink)
+            }
+        }
+    }
+}
+
+/// Where `plan` starts, if it sends tokens.
+fn continuation_of(
+    settings: &ContinuationSettings,
+    plan: &TransientPlan,
+    sink: &dyn RowSink,
+    log: &dyn Log,
+) -> Result<Option<Continuation>> {
+    let topic = plan.resumable_topic(sink);
+    let Some(token) = &settings.resumes_from else {
+        return Ok(topic.filter(|_| settings.sends_tokens).map(Continuation::unstarted));
+    };
+    let objection = match topic {
+        Some(topic) => token.objection(topic, log)?,
+        None => Some("it keeps state, for an aggregation, a join, or the deletes of a table that it filters".into()),
+    };
+    match objection {
+        Some(why) => Err(Error::invalid(format!("the query cannot be resumed from this token: {why}"))),
+        None => Ok(Some(token.clone())),
+    }
+}

@@ -1,0 +1,231 @@
+//! Brings queries, connectors and topics in line with the service. Each step compares what is wanted with what there
+//! is, so doing it again changes nothing.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use freshet_cluster::LocalQuery;
+use freshet_log::{NewTopic, TopicPartition};
+use freshet_plan::{Change, Operation, PersistentQuery, Start};
+use freshet_runtime::{QuerySpec, RunningQuery, Runtime, Stopping};
+use freshet_settings::Settings;
+use freshet_types::{PartitionId, QueryId};
+
+use crate::commands::{Launch, Service};
+use crate::connectors::Connectors;
+use crate::topics::Topics;
+use crate::{Error, ErrorKind, Result, schemas};
+
+pub(crate) struct Reconciler {
+    settings: Arc<Settings>,
+    pub topics: Topics,
+    pub connectors: Connectors,
+    pub runtime: Arc<Runtime>,
+}
+
+/// The service, and the queries that run here because of it. Readers hold one while the next is being built.
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    pub service: Service,
+    /// An error for one whose stored plan cannot run.
+    started: BTreeMap<QueryId, Result<Arc<RunningQuery>, String>>,
+}
+
+impl Reconciler {
+    pub fn new(settings: Arc<Settings>, connectors: Connectors, runtime: Arc<Runtime>) -> Reconciler {
+        let topics = Topics { log: runtime.services().log.clone(), internal_replicas: settings.internal_replicas };
+        Reconciler { settings, topics, connectors, runtime }
+    }
+
+    /// Stops what `service` has replaced or ended, and starts what it has added. Every server does this.
+    pub fn converge(&self, now: &Snapshot, service: Service) -> Snapshot {
+        let mut started = BTreeMap::new();
+        for (id, query) in &now.started {
+            let deployment = &now.queries[id];
+            match query {
+                _ if service.queries.get(id) == Some(deployment) => drop(started.insert(id.clone(), query.clone())),
+                Ok(running) if service.has_launch(&deployment.launch.name) => running.stop(Stopping::ForReplacement),
+                Ok(running) => {
+                    running.stop(Stopping::LeavingGroup);
+                    self.remove_state(|name| name == deployment.launch.name);
+                }
+                Err(_) => {}
+            }
+        }
+        if !service.has_ended {
+            for (query, deployment) in service.deployed() {
+                started
+                    .entry(query.id.clone())
+                    .and_modify(|kept| kept.iter().for_each(|running| running.set_paused(query.paused)))
+                    .or_insert_with(|| self.start(query, &deployment.launch, &deployment.properties));
+            }
+            self.connectors.follow(&service.catalog);
+        }
+        Snapshot { service, started }
+    }
+
+    fn start(
+        &self,
+        query: &PersistentQuery,
+        launch: &Launch,
+        properties: &BTreeMap<String, String>,
+    ) -> Result<Arc<RunningQuery>, String> {
+        let Launch { name, start_offsets } = launch.clone();
+        let started = self.settings.for_request(properties).map_err(|error| error.message).and_then(|settings| {
+            let spec = QuerySpec {
+                id: query.id.clone(),
+                name,
+                plan: query.plan.clone(),
+                start_offsets,
+                tuning: settings.tuning,
+            };
+            self.runtime.start(spec, query.paused).map_err(|error| error.to_string())
+        });
+        started.map(Arc::new).inspect_err(|error| tracing::error!(query = ?query.id.0, "cannot start: {error}"))
+    }
+
+    /// Deletes the groups and topics that `before` used and `after` does not, and `dropped_topic` with its schemas. They
+    /// are shared, so only the server that appended the commands does this.
+    pub fn delete_unused(&self, before: &Service, after: &Service, dropped_topic: Option<&String>) -> Result<()> {
+        let (log, formats) = (&self.topics.log, &self.runtime.services().formats);
+        for (query, deployment) in before.deployed() {
+            let name = &deployment.launch.name;
+            let is_kept = after.queries.get(&query.id).is_some_and(|same| same.launch.name == *name);
+            if is_kept || after.has_launch(name) || after.retired.iter().any(|(_, launch)| launch.name == *name) {
+                continue;
+            }
+            // First, since it waits for the other servers to stop the query.
+            if let Err(error) = log.delete_group(name) {
+                tracing::info!("the group of an ended query is left for Kafka to expire: {error}");
+            }
+            self.topics.delete_internal(&self.runtime.internal_topics(name, &query.plan).unwrap_or_default());
+            if let Err(error) = self.runtime.delete_checkpoints(name, &query.plan) {
+                tracing::warn!("the checkpoints of an ended query are left behind: {error}");
+            }
+        }
+        for gone in before.catalog.connectors().filter(|one| after.catalog.find_connector(&one.name) != Some(one)) {
+            self.connectors.instance(gone).forget(&**log);
+        }
+        let Some(topic) = dropped_topic else { return Ok(()) };
+        let dropped = before.catalog.sources().filter(|source| after.catalog.find_source(&source.name).is_none());
+        for source in dropped.filter(|source| source.topic == *topic) {
+            schemas::delete_subjects(formats, source);
+        }
+        log.delete_topic(topic).map_err(|error| {
+            Error::new(ErrorKind::Internal, format!("the source was dropped, but its topic is still there: {error}"))
+        })
+    }
+
+    /// Creates those that are missing, for every query and connector of `service`.
+    pub fn create_internal_topics(&self, service: &Service) -> Result<()> {
+        for (query, deployment) in service.deployed() {
+            self.topics.create_internal(&self.runtime.internal_topics(&deployment.launch.name, &query.plan)?)?;
+        }
+        let journals =
+            service.catalog.connectors().map(|connector| self.connectors.instance(connector).journal_topic());
+        Ok(self.topics.create_internal(&Vec::from_iter(journals))?)
+    }
+
+    /// Deletes state left by push queries, and by queries that ended while this server was down.
+    pub fn remove_orphaned_state(&self, service: &Service) {
+        if service.degraded.is_none() {
+            self.remove_state(|name| !service.has_launch(name) && !self.runtime.holds_global_table(name));
+        }
+    }
+
+    fn remove_state(&self, remove: impl Fn(&str) -> bool) {
+        if let Err(error) = self.runtime.services().remove_state(remove) {
+            tracing::warn!("cannot delete the state of an ended query: {error}");
+        }
+    }
+
+    /// Fixes where a new query starts, and the name of its group and topics.
+    pub fn launch(&self, query: &PersistentQuery) -> Result<Launch> {
+        let (mut start_offsets, mut from_beginning) = (BTreeMap::new(), Vec::new());
+        for step in &query.plan.steps {
+            match &step.operation {
+                Operation::Read { source, start: Start::Latest } => {
+                    let end = |number| self.topics.log.bounds(&TopicPartition::new(&source.topic, PartitionId(number)));
+                    let ends = (0..step.output.partitions).map(|number| end(number).map(|bounds| bounds.stable_end));
+                    start_offsets.insert(source.topic.clone(), ends.collect::<Result<_, _>>()?);
+                }
+                Operation::Read { source, .. } => from_beginning.push(&source.topic),
+                _ => {}
+            }
+        }
+        start_offsets.retain(|topic, _| !from_beginning.contains(&topic));
+        // The tag keeps a query clear of whatever an earlier one with its id has left behind.
+        let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        let id: String = query.id.0.chars().map(|c| if is_legal(c) { c } else { '_' }).take(100).collect();
+        Ok(Launch { name: format!("{}-{id}-{}", self.settings.internal_prefix(), random_tag()), start_offsets })
+    }
+
+    /// The internal topic of the connector that `change` creates, if it creates one.
+    pub fn journal(&self, change: &Change) -> Option<NewTopic> {
+        let Change::PutConnector(connector) = change else { return None };
+        Some(self.connectors.instance(connector).journal_topic())
+    }
+}
+
+fn random_tag() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..8].to_owned()
+}
+
+impl Snapshot {
+    /// With nothing started.
+    pub fn idle(service: Service) -> Snapshot {
+        Snapshot { service, started: BTreeMap::new() }
+    }
+
+    pub fn running(&self, id: &QueryId) -> Option<&Arc<RunningQuery>> {
+        self.started.get(id)?.as_ref().ok()
+    }
+
+    pub fn all_running(&self) -> impl Iterator<Item = &Arc<RunningQuery>> {
+        self.started.values().flatten()
+    }
+
+    pub fn local<'s>(&'s self, query: &'s PersistentQuery) -> Option<LocalQuery<'s>> {
+        let group = &self.queries.get(&query.id)?.launch.name;
+        Some(LocalQuery { query, group, started: self.started.get(&query.id) })
+    }
+
+    pub fn all_local(&self) -> Vec<LocalQuery<'_>> {
+        self.catalog.queries().filter_map(|query| self.local(query)).collect()
+    }
+}
+
+impl Deref for Snapshot {
+    type Target = Service;
+
+    fn deref(&self) -> &Service {
+        &self.service
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use freshet_session::Session;
+
+    use super::*;
+    use crate::{Engine, Partitions};
+
+    #[test]
+    fn only_a_query_that_was_replaced_is_started_again() {
+        let engine = Engine::in_memory(Settings::default(), Partitions::All).unwrap();
+        let run = |script: &str| assert!(engine.execute(script, &mut Session::default()).is_ok(), "{script}");
+        let kept = |a: &Snapshot, b: &Snapshot| {
+            Vec::from_iter(a.all_running().zip(b.all_running()).map(|(a, b)| Arc::ptr_eq(a, b)))
+        };
+        run("CREATE STREAM s (n INT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='JSON', PARTITIONS=1);
+             CREATE STREAM a AS SELECT * FROM s; CREATE STREAM b AS SELECT * FROM s;");
+        let first = engine.snapshot();
+        let again = engine.0.replica.reconciler.converge(&first, first.service.clone());
+        assert_eq!(kept(&first, &again), [true, true]);
+
+        run("CREATE OR REPLACE STREAM b AS SELECT * FROM s WHERE n > 0;");
+        assert_eq!(kept(&first, &engine.snapshot()), [true, false]);
+        engine.shut_down();
+    }
+}

@@ -1,0 +1,68 @@
+//! A statement that changes the catalog: planned against every command before it, and appended under a fence.
+
+use freshet_plan::{Kind, Outcome};
+use freshet_session::Session;
+use freshet_settings::Settings;
+use freshet_sql::{CreateAs, CreateSource, Statement};
+
+use super::Planning;
+use crate::commands::{Command, Proposal, Replica, command_id, put_query};
+use crate::headless::check_is_interactive;
+use crate::{CommandStatus, Refusal, Reply, Result, schemas};
+
+pub(super) fn commit(
+    replica: &Replica,
+    server: &Settings,
+    statement: &Statement,
+    text: &str,
+    session: &Session,
+) -> Result<Reply, Refusal> {
+    let (settings, reconciler) = (session.settings(server)?, &replica.reconciler);
+    let services = reconciler.runtime.services();
+    check_is_interactive(server)?;
+    replica.write(|turn| {
+        let before = turn.before.clone();
+        let outcome = Planning::new(&*services.log, &before.catalog, &settings).command(statement, text)?;
+        if outcome.changes.is_empty() {
+            return Ok(Some(unchanged(statement, outcome, before.sequence_number())));
+        }
+        let new_query = put_query(&outcome.changes).filter(|query| before.catalog.find_query(&query.id).is_none());
+        let launch = new_query.map(|query| reconciler.launch(query)).transpose()?;
+        let command = Command::new(text, &session.properties, outcome.changes.clone(), launch, outcome.message.clone());
+        let proposal = Proposal::of(std::slice::from_ref(&command))?;
+
+        // Before the append, so that the client hears of a refusal, and no server starts a query that lacks a topic.
+        schemas::register(&services.formats, &outcome.changes)?;
+        if !reconciler.topics.create_planned(&outcome.create_topic, &outcome.changes)? {
+            return Ok(None);
+        }
+        let internal_topics = match new_query.zip(command.launch.as_ref()) {
+            Some((query, launch)) => reconciler.runtime.internal_topics(&launch.name, &query.plan)?,
+            None => outcome.changes.iter().filter_map(|change| reconciler.journal(change)).collect(),
+        };
+        let Some(sequence) = turn.append(&proposal, &internal_topics)? else { return Ok(None) };
+        reconciler.delete_unused(&before, &replica.snapshot(), outcome.delete_topic.as_ref())?;
+        Ok(Some(Reply::Command(status(statement, outcome, sequence))))
+    })
+}
+
+/// ksqlDB's Java client takes a warning only for a stream or table that exists, and only if it begins so.
+fn unchanged(statement: &Statement, outcome: Outcome, sequence: i64) -> Reply {
+    match statement {
+        Statement::CreateSource(CreateSource { kind, name, .. }) | Statement::CreateAs(CreateAs { kind, name, .. }) => {
+            Reply::Warning(format!("Cannot add {} '{}'. {}", Kind::from(*kind).noun(), name.name, outcome.message))
+        }
+        _ => Reply::Command(status(statement, outcome, sequence)),
+    }
+}
+
+fn status(statement: &Statement, outcome: Outcome, sequence: i64) -> CommandStatus {
+    let query_id = put_query(&outcome.changes).map(|query| query.id.clone());
+    CommandStatus {
+        id: command_id(statement).unwrap_or_default(),
+        sequence,
+        query_id,
+        changed: !outcome.changes.is_empty(),
+        message: outcome.message,
+    }
+}

@@ -1,0 +1,106 @@
+//! A request's statements: all are checked before the first is carried out.
+
+use freshet_session::Session;
+use freshet_sql::{QueryTarget, Span, Statement};
+
+use super::action::Inquiry;
+use super::assert::Assertions;
+use super::{Planning, change};
+use crate::commands::command_id;
+use crate::{Action, CommandStatus, Draft, DraftRegistry, Engine, Error, Function, Parsed, Refusal, Reply, Result};
+
+pub struct Executed {
+    /// With its variables replaced, and its secrets masked.
+    pub statement: String,
+    pub reply: Reply,
+}
+
+pub struct ScriptFailure {
+    pub error: Error,
+    /// The one that failed.
+    pub statement: String,
+    /// Those that were carried out before it. Usually none, since most faults are found beforehand.
+    pub completed: Vec<Executed>,
+}
+
+impl Engine {
+    /// Runs every statement of `script` but queries. Changes to `session` last only if the caller keeps it.
+    pub fn execute(&self, script: &str, session: &mut Session) -> Result<Vec<Executed>, Box<ScriptFailure>> {
+        let spans = freshet_sql::split(script);
+        let failure = |span: Span, error, completed| {
+            Box::new(ScriptFailure { error, statement: freshet_sql::mask_secrets(&script[span.range()]), completed })
+        };
+        if spans.len() > 1 {
+            let mut draft = self.draft(session.clone());
+            for &span in &spans {
+                draft.take_at(script, span).map_err(|error| failure(span, error, Vec::new()))?;
+            }
+        }
+        let mut completed = Vec::new();
+        for span in spans {
+            match self.execute_at(script, span, session) {
+                Ok(executed) => completed.push(executed),
+                Err(error) => return Err(failure(span, error, completed)),
+            }
+        }
+        Ok(completed)
+    }
+
+    /// A copy of the service as it is now, for a dry run.
+    pub fn draft(&self, session: Session) -> Draft<'_> {
+        let mut draft = Draft::new(self.settings(), DraftRegistry::over(self.formats()), self.log());
+        (draft.catalog, draft.session) = (self.catalog(), session);
+        draft
+    }
+
+    fn execute_at(&self, script: &str, span: Span, session: &mut Session) -> Result<Executed> {
+        let parsed = Parsed::new(script, span, session)?.with_module(&self.snapshot().catalog, self.settings())?;
+        let statement = parsed.shown();
+        let reply = self.carry_out(&parsed.statement, &statement, session).map_err(|refusal| parsed.error(refusal))?;
+        Ok(Executed { statement, reply })
+    }
+
+    fn carry_out(&self, statement: &Statement, text: &str, session: &mut Session) -> Result<Reply, Refusal> {
+        let (settings, replica) = (self.settings(), &self.0.replica);
+        let commit = |session: &Session| change::commit(replica, settings, statement, text, session);
+        match Action::of(statement)? {
+            Action::Define => Ok(session.follow(statement, settings).map(|()| Reply::Nothing)?),
+            Action::Command => commit(session),
+            Action::Terminate(QueryTarget::Id(id)) if self.0.push_queries.close(&id.name) => {
+                let (id, message) = (command_id(statement).unwrap_or_default(), "Query terminated.".to_owned());
+                Ok(Reply::Command(CommandStatus { id, sequence: -1, message, query_id: None, changed: true }))
+            }
+            Action::Terminate(target) => {
+                if *target == QueryTarget::All {
+                    self.0.push_queries.close_all();
+                }
+                commit(session)
+            }
+            Action::Connector(change) => {
+                replica.reconciler.connectors.change(change, text, &self.catalog(), || commit(session))
+            }
+            Action::Write(change) => {
+                let row = Planning::new(self.log(), &self.snapshot().catalog, settings).row(change)?;
+                self.records().write_row(&row, change).map(|()| Reply::Nothing)
+            }
+            Action::Ask(inquiry) => self.answer(inquiry, session),
+        }
+    }
+
+    fn answer(&self, inquiry: Inquiry, session: &Session) -> Result<Reply, Refusal> {
+        let inspector = self.inspect();
+        let assertions = Assertions { settings: self.settings(), session, shutdown: &self.0.shutdown };
+        match inquiry {
+            Inquiry::Show(show) => Ok(inspector.show(show, session)?),
+            Inquiry::Describe { name, extended } => inspector.describe(name, extended),
+            Inquiry::DescribeAll { kind, extended } => Ok(inspector.describe_all(kind.into(), extended)?),
+            Inquiry::DescribeFunction(name) => Ok(Reply::Function(Function::find(&self.catalog(), name)?)),
+            Inquiry::DescribeConnector(name) => inspector.describe_connector(name),
+            Inquiry::ExplainQuery(id) => inspector.explain_query(id),
+            Inquiry::Explain(statement) => inspector.explain(statement, session),
+            Inquiry::ExplainGraph(format, subject) => inspector.explain_graph(format, subject, session),
+            Inquiry::AssertTopic(assert) => assertions.topic(assert, self.log()),
+            Inquiry::AssertSchema(assert) => assertions.schema(assert, self.formats()),
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! One attempt of a group member, from joining until it fails or stops: its tasks, and the transactions of their work.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use freshet_log::{Member, Membership, OutputId, Receipts, Record, Team, Waker};
+use freshet_types::{Offset, PartitionId, Timestamp};
+
+use super::Shared;
+use super::active::ActiveTask;
+use super::budget::{Allowance, Budget};
+use super::checkpoints;
+use super::claims::{Claimant, Holder};
+use super::dead_letters::DeadLetters;
+use super::exits::{Exit, TaskExits};
+use super::startup::Startup;
+use crate::Result;
+use crate::global::Gate;
+use crate::input::{Feed, Input};
+use crate::pool::NextTurn;
+use crate::task::Context;
+
+/// Each commit may delete this many expired entries, and as many again as it wrote, so that expiry keeps up.
+const PURGE_AT_LEAST: usize = 10_000;
+const STATUS_INTERVAL: Duration = Duration::from_millis(500);
+const TRIM_INTERVAL: Duration = Duration::from_secs(10);
+/// Keeps the membership alive while there is nothing to do.
+const IDLE_TURN: Duration = Duration::from_secs(2);
+
+pub(super) struct Attempt {
+    query: Arc<Shared>,
+    claimant: Claimant,
+    gate: Gate,
+    is_gate_open: bool,
+    member: Box<dyn Member>,
+    /// For each stage, its exits and its changelog.
+    outputs: Vec<(Vec<Exit>, Option<OutputId>)>,
+    dead_letters: DeadLetters,
+    checkpoints: OutputId,
+    /// `None` until the group has given it an assignment.
+    startup: Option<Startup>,
+    tasks: Vec<ActiveTask>,
+    /// When a task has something to do by the wall clock.
+    alarm: Option<Instant>,
+    budget: Budget,
+    /// How long the open transaction's work has taken, which a log that holds the writer back makes longer.
+    busy: Duration,
+    has_committed: bool,
+    last_commit: Instant,
+    last_trim: Instant,
+    last_status: Instant,
+}
+
+impl Attempt {
+    pub fn join(query: Arc<Shared>, position: usize, allowance: Allowance, waker: Waker) -> Result<Attempt> {
+        let (stages, name) = (&query.wiring.stages, &query.spec.name);
+        let topics: Vec<String> =
+            stages.iter().flat_map(|stage| &stage.inputs).map(|input| input.topic.clone()).collect();
+        let node = query.services.node.id();
+        let membership = Membership { group: name.clone(), member_id: format!("{name}-{node}-{position}"), topics };
+        let team = Team { id: crate::node::instance_id(name, &node), position, size: query.member_states.lock().len() };
+        let mut member = query.services.log.join_in_team(&membership, &team, waker.clone())?;
+        let gate = Gate::new(query.global_tables.iter().flatten(), &query.services, waker.clone())?;
+        let mut outputs = Vec::new();
+        for stage in stages {
+            let exits = stage
+                .operators
+                .exits
+                .iter()
+                .map(|&step| Exit::open(step, &query, &mut *member))
+                .collect::<Result<_>>()?;
+            let changelog = stage.changelog.as_ref().map(|topic| member.open_output(topic, Receipts::EndOffsets));
+            outputs.push((exits, changelog.transpose()?));
+        }
+        let claimant = Claimant { claims: query.claims.clone(), holder: Holder::Member(position), waker };
+        let (startup, tasks, now) = (None, Vec::new(), Instant::now());
+        Ok(Attempt {
+            dead_letters: DeadLetters::open(&query, &mut *member)?,
+            checkpoints: member.open_output(&query.checkpoints.topic, Receipts::None)?,
+            is_gate_open: false,
+            query,
+            claimant,
+            gate,
+            member,
+            outputs,
+            startup,
+            tasks,
+            alarm: None,
+            budget: Budget::new(allowance),
+            busy: Duration::ZERO,
+            has_committed: false,
+            last_commit: now,
+            last_trim: now,
+            last_status: now,
+        })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.is_gate_open && self.startup.as_ref().is_some_and(Startup::is_done)
+    }
+
+    /// Whether it has got past the place where an earlier attempt may have failed.
+    pub fn has_proved_itself(&self) -> bool {
+        let is_idle =
+            |active: &ActiveTask| !active.task.is_suspended() && active.task.inputs.iter().all(Input::is_drained);
+        self.has_committed
+            || self.query.paused.load(Ordering::Relaxed)
+            || (self.tasks.iter().all(is_idle) && !self.has_uncommitted_work())
+    }
+
+    pub fn has_committed(&self) -> bool {
+        self.has_committed
+    }
+
+    /// For the attempt that follows this one's failure.
+    pub fn allowance_after_failure(&self) -> Allowance {
+        let mut allowance = self.budget.allowance;
+        allowance.note_failure(self.budget.bytes());
+        allowance
+    }
+
+    pub fn leave(self) -> Result<()> {
+        Ok(self.member.leave()?)
+    }
+
+    pub fn turn(&mut self) -> Result<NextTurn> {
+        if let Some(assignment) = self.member.poll_assignment()? {
+            self.tasks.clear();
+            (self.budget, self.busy) = (Budget::new(self.budget.allowance), Duration::ZERO);
+            self.outputs.iter_mut().flat_map(|(exits, _)| exits).for_each(Exit::discard);
+            self.claimant.release(|_| true);
+            self.startup = Some(Startup::new(&assignment, &self.query)?);
+        }
+        let mut worked = false;
+        if let Some(startup) = &mut self.startup {
+            worked = startup.step(&self.query, &self.claimant, &mut *self.member, &mut self.tasks)?;
+        }
+        self.alarm = None;
+        self.is_gate_open = self.gate.is_open()?;
+        if self.is_gate_open && !self.query.paused.load(Ordering::Relaxed) {
+            worked |= self.process()?;
+        }
+        let commit_at = self.last_commit + self.query.spec.tuning.commit_interval;
+        let now = Instant::now();
+        if now >= self.last_trim + TRIM_INTERVAL {
+            // A topic that was created again may have just as many records as were read, and then none arrives.
+            self.tasks.iter().try_for_each(|active| active.check_topics(&self.query, self.last_trim))?;
+            self.query.checkpoints.close_idle_reader();
+            self.trim_repartition_topics();
+        }
+        if now >= self.last_status + STATUS_INTERVAL {
+            self.last_status = now;
+            let statuses = self.tasks.iter_mut().map(|active| active.status(&self.query, &mut *self.member));
+            self.claimant.publish(statuses.collect::<Result<Vec<_>>>()?);
+            self.query.services.state.flush_if_due()?;
+        }
+        Ok(match self.has_uncommitted_work() {
+            true if now >= commit_at || self.budget.is_full() => self.commit().map(|()| NextTurn::Now)?,
+            _ if worked => NextTurn::Now,
+            has_work => {
+                let latest = if has_work { commit_at } else { now + IDLE_TURN };
+                NextTurn::At(self.alarm.map_or(latest, |alarm| alarm.min(latest)))
+            }
+        })
+    }
+
+    /// Gives each task one batch of each input, while the budget lasts. True if any had work.
+    fn process(&mut self) -> Result<bool> {
+        let (query, mut worked, started) = (&self.query, false, Instant::now());
+        let (mut served, mut state_bytes) =
+            (0, self.tasks.iter().map(|active| active.task.state.changed_bytes()).sum());
+        self.budget.begin_turn();
+        // Those that get no turn too: a task that still seemed to have nothing to read would hold nobody back.
+        self.tasks.iter_mut().try_for_each(|active| active.task.refill(&mut *self.member))?;
+        for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
+            self.budget.begin_task(&task.state, state_bytes);
+            let context = Context {
+                stage: &query.wiring.stages[*stage].operators,
+                stats: &query.stats,
+                tuning: &query.spec.tuning,
+            };
+            let mut exits = TaskExits {
+                exits: &mut self.outputs[*stage].0,
+                dead_letters: &mut self.dead_letters,
+                writer: &mut *self.member,
+                budget: &mut self.budget,
+                partition: *partition,
+            };
+            worked |= task.drain(&context, &mut exits)?;
+            self.alarm = self.alarm.into_iter().chain(task.tick(&context, &mut exits)?).min();
+            exits.finish()?;
+            (served, state_bytes) = (served + 1, self.budget.end_task(&task.state));
+            if self.budget.is_spent() {
+                worked = true;
+                break;
+            }
+        }
+        // Those that have had no turn come first in the next.
+        self.tasks.rotate_left(served);
+        self.busy += if worked { started.elapsed() } else { Duration::ZERO };
+        Ok(worked)
+    }
+
+    fn latest_seen(&self) -> Timestamp {
+        self.tasks.iter().map(|active| active.task.latest_seen).max().unwrap_or(Timestamp::MIN)
+    }
+
+    fn has_uncommitted_work(&self) -> bool {
+        let latest = self.latest_seen();
+        self.tasks.iter().any(|active| {
+            let has_report = || {
+                self.outputs[active.stage].0.iter().any(Exit::carries_watermarks)
+                    && active.task.watermark(latest) > active.reported
+            };
+            active.moved_inputs().next().is_some() || active.task.state.has_changes() || has_report()
+        })
+    }
+
+    /// Commits outputs, state changes, checkpoints and the group's offsets in one transaction, and only then saves the state.
+    pub fn commit(&mut self) -> Result<()> {
+        if !self.has_uncommitted_work() {
+            return Ok(());
+        }
+        self.last_commit = Instant::now();
+        let (latest, timestamp) = (self.latest_seen(), Some(Timestamp::now()));
+        let (member, mut offsets, mut changes) = (&mut *self.member, Vec::new(), 0);
+        let mut checkpoint = Vec::new();
+        for active in &mut self.tasks {
+            let (exits, changelog) = &mut self.outputs[active.stage];
+            let watermark = active.task.watermark(latest);
+            if watermark > active.reported {
+                exits.iter_mut().try_for_each(|exit| exit.report(active.partition, watermark, member))?;
+                active.reported = watermark;
+            }
+            if let Some(changelog) = *changelog {
+                active.task.state.changes(|key, value| {
+                    changes += 1;
+                    member.send(
+                        changelog,
+                        active.partition,
+                        &Record { key: Some(key), value, timestamp, ..Record::default() },
+                    )
+                })?;
+            }
+            if active.moved_inputs().next().is_some() {
+                active.check_topics(&self.query, self.last_commit)?;
+                offsets.extend(active.moved_inputs());
+                self.query.checkpoints.write_value(active.positions(), &mut checkpoint);
+                let (key, value) = (Some(active.checkpoint_key.as_bytes()), Some(&checkpoint[..]));
+                member.send(
+                    self.checkpoints,
+                    checkpoints::PARTITION,
+                    &Record { key, value, timestamp, ..Record::default() },
+                )?;
+            }
+        }
+        let written =
+            self.outputs.iter_mut().flat_map(|(exits, _)| exits).map(|exit| exit.flush(member)).sum::<Result<u64>>()?;
+        let receipts = member.commit(&offsets)?;
+        self.has_committed = true;
+        let (mut allowance, waited) =
+            (self.budget.allowance, std::mem::take(&mut self.busy) + self.last_commit.elapsed());
+        allowance.note_commit(self.budget.bytes(), waited);
+        self.budget = Budget::new(allowance);
+
+        let query = &self.query;
+        query.stats.add_commit(written, self.last_commit.elapsed());
+        for ActiveTask { stage, partition, task, committed, is_recorded, changelog_end, .. } in &mut self.tasks {
+            (*committed, *is_recorded) = (task.inputs.iter().map(Input::position).collect(), true);
+            let is_own = |&&(output, written_to, _): &&(OutputId, PartitionId, Offset)| {
+                Some(output) == self.outputs[*stage].1 && written_to == *partition
+            };
+            match receipts.iter().find(is_own) {
+                Some(&(_, _, end)) => {
+                    *changelog_end = Some(end);
+                    task.state.save(end)?;
+                    task.purge(
+                        &query.wiring.stages[*stage].operators,
+                        allowance.deletions().min(PURGE_AT_LEAST + changes),
+                    )?;
+                }
+                None => task.state.trim_caches(),
+            }
+        }
+        Ok(())
+    }
+
+    fn trim_repartition_topics(&mut self) {
+        self.last_trim = Instant::now();
+        for ActiveTask { task, committed, trimmed, .. } in &mut self.tasks {
+            for ((input, &committed), trimmed) in task.inputs.iter().zip(&*committed).zip(trimmed) {
+                if matches!(input.feed, Feed::Repartition { .. }) && committed > *trimmed {
+                    match self.query.services.log.trim(&input.partition, committed) {
+                        Ok(()) => *trimmed = committed,
+                        Err(error) => tracing::warn!("{error}"),
+                    }
+                }
+            }
+        }
+    }
+}
