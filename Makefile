@@ -38,7 +38,7 @@ test-install: ## Install from the tarball, the checkout and its git URL, and run
 test-crash: ## Run the tests of SIGKILLs and replays on millions of records, on both logs (optimized build)
 	@scripts/setup.sh build kafka
 	$(ENV) FRESHET_FULL_SIZE=1 scripts/kafka.sh run -- \
-	  cargo test --locked --release --test e2e -- crash:: dead_letters::results durability:: overload:: replay:: --test-threads 1 --nocapture
+	  cargo test --locked --release --test e2e -- crash:: dead_letters::results durability:: overload:: pipelines:: replay:: --test-threads 1 --nocapture
 
 chaos: ## Put 3 servers on 3 brokers through FAULTS=200 faults, from SEED=1; race statements; time a restart
 	@scripts/setup.sh build kafka

@@ -40,6 +40,9 @@ impl Reconciler {
 
     /// Stops what `service` has replaced or ended, and starts what it has added. Every server does this.
     pub fn converge(&self, now: &Snapshot, service: Service) -> Snapshot {
+        let deployed = service.deployed();
+        self.runtime
+            .set_pipeline(deployed.map(|(query, deployment)| (&query.id, &*deployment.launch.name, &query.plan)));
         let mut started = BTreeMap::new();
         for (id, query) in &now.started {
             let deployment = &now.queries[id];

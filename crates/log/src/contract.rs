@@ -41,6 +41,17 @@ pub trait Log: Send + Sync {
 
     fn bounds(&self, partition: &TopicPartition) -> Result<Bounds>;
 
+    /// One edge of each of the first `partitions` of a topic. It asks once, and does not wait for a leader.
+    fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
+        let bounds = (0..partitions).map(|number| self.bounds(&TopicPartition::new(topic, PartitionId(number))));
+        let edge_of = |bounds: Bounds| match edge {
+            Edge::Start => bounds.start,
+            Edge::StableEnd => bounds.stable_end,
+            Edge::End => bounds.end,
+        };
+        bounds.map(|bounds| bounds.map(edge_of)).collect()
+    }
+
     /// Discards the records before `offset`, which must not be past the end.
     fn trim(&self, partition: &TopicPartition, offset: Offset) -> Result<()>;
 
@@ -204,6 +215,14 @@ pub struct Bounds {
     pub stable_end: Offset,
     /// Past every record written so far, those of open transactions too.
     pub end: Offset,
+}
+
+/// One of a partition's [`Bounds`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edge {
+    Start,
+    StableEnd,
+    End,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -50,6 +50,15 @@ pub(crate) fn take_array<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
 pub struct Headers<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Headers<'a> {
+    /// From what [`Headers::as_bytes`] gave. Other bytes read as fewer headers.
+    pub fn from_bytes(bytes: &'a [u8]) -> Headers<'a> {
+        Headers(bytes)
+    }
+
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.0
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -114,10 +114,13 @@ impl Ledger {
     pub fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
         let (Some(kept_for), arena) = (self.windows_kept_for, Arena::new()) else { return Ok(()) };
         let Some(clock) = task.load(self.notes, CLOCK, &arena)?.1 else { return Ok(()) };
-        Ok(task.state.keyed(self.notes).purge(&time_key(clock.time.min(task.horizon) - kept_for), limit)?)
+        Ok(task.state.keyed(self.notes).purge(&time_key(clock.time.min(task.limits.horizon) - kept_for), limit)?)
     }
 
     fn observe(&self, time: Timestamp, arena: &Arena, task: &mut Task) -> Result<()> {
+        if time > task.limits.trusted_until {
+            return Ok(());
+        }
         if self.windows_kept_for.is_some() {
             let (slot, clock) = task.load(self.notes, CLOCK, arena)?;
             if clock.is_none_or(|clock| clock.time < time) {

@@ -38,6 +38,7 @@ mod stream_time;
 mod task;
 mod throttle;
 mod tiling;
+mod time_state;
 mod timelines;
 mod timers;
 mod top_n;
@@ -45,7 +46,8 @@ mod topology;
 
 pub use backlog::Backlog;
 pub use row::Row;
-pub use task::{Buffers, Notice, Output, Task};
+pub use task::{Buffers, Notice, Output, Task, TimeLimits};
+pub use time_state::TimeState;
 pub use timers::Waiting;
 pub use topology::{Entry, Stage, Topology};
 

@@ -6,11 +6,13 @@ use freshet_types::Timestamp;
 use crate::Task;
 use crate::step_state::StepState;
 
-/// The latest timestamp that has reached an operator, held back to the task's horizon. It never goes back.
+/// The latest trusted timestamp that has reached an operator, held back to the task's horizon. It never goes back.
 pub(crate) struct StreamTime {
     latest: RegisterId,
     /// How far the idle timeout has moved it.
     floor: RegisterId,
+    /// The latest timestamp that was not trusted.
+    ahead: RegisterId,
 }
 
 impl StreamTime {
@@ -18,12 +20,13 @@ impl StreamTime {
         StreamTime {
             latest: state.register(&format!("{name}.latest")),
             floor: state.register(&format!("{name}.floor")),
+            ahead: state.register(&format!("{name}.ahead")),
         }
     }
 
     #[inline]
     pub fn observe(&self, time: Timestamp, task: &mut Task) -> Timestamp {
-        let latest = task.state.register(self.latest);
+        let latest = task.state.register(if time <= task.limits.trusted_until { self.latest } else { self.ahead });
         *latest = time.0.max(*latest);
         self.now(task)
     }
@@ -36,12 +39,13 @@ impl StreamTime {
 
     #[inline]
     pub fn now(&self, task: &mut Task) -> Timestamp {
-        self.latest_seen(task).min(task.horizon).max(Timestamp(*task.state.register(self.floor)))
+        let held_back = Timestamp(*task.state.register(self.latest)).min(task.limits.horizon);
+        held_back.max(Timestamp(*task.state.register(self.floor)))
     }
 
     /// Not held back: no stored row is later than this.
     #[inline]
     pub fn latest_seen(&self, task: &mut Task) -> Timestamp {
-        Timestamp(*task.state.register(self.latest))
+        Timestamp(*task.state.register(self.latest)).max(Timestamp(*task.state.register(self.ahead)))
     }
 }

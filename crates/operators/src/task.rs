@@ -13,8 +13,20 @@ pub struct Task<'t> {
     pub state: &'t mut TaskState,
     pub output: &'t mut dyn Output,
     pub buffers: &'t mut Buffers,
-    /// Stream time does not pass this: some task before a repartition has not yet read further.
+    pub limits: TimeLimits,
+}
+
+/// What holds stream time back.
+#[derive(Clone, Copy)]
+pub struct TimeLimits {
+    /// Stream time does not pass this: a task or a query before this one has not yet read further.
     pub horizon: Timestamp,
+    /// A later row is taken to have a wrong clock, and does not move stream time.
+    pub trusted_until: Timestamp,
+}
+
+impl TimeLimits {
+    pub const NONE: TimeLimits = TimeLimits { horizon: Timestamp::MAX, trusted_until: Timestamp::MAX };
 }
 
 /// Scratch space that is reused from row to row. Its content does not survive passing a row on.

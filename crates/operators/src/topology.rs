@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_plan::{Cut, Lookup, Operation, QueryPlan, Source, StepId, stage_of_each_step};
+use freshet_plan::{Cut, Lookup, Operation, QueryPlan, RowOrder, Source, StepId, stage_of_each_step};
 use freshet_state::Layout;
 use freshet_types::codec::Corrupt;
 use freshet_types::{Arena, Timestamp};
@@ -11,7 +11,7 @@ use crate::backlog::{Backlog, Job};
 use crate::build::build;
 use crate::operator::{Next, Node, Side, Target};
 use crate::step_state::StepState;
-use crate::{Result, Row, Task, Waiting};
+use crate::{Result, Row, Task, TimeState, Waiting};
 
 pub struct Topology {
     /// Their order names their changelogs, and does not change when a query is replaced.
@@ -26,8 +26,11 @@ pub struct Stage {
     pub exits: Vec<StepId>,
     pub layout: Layout,
     pub partitions: u32,
-    /// Its results depend on the order of its inputs in time: it has a window, or joins a stream.
+    /// Its results depend on stream time, or on the order of its rows in time.
     pub follows_time: bool,
+    pub row_order: RowOrder,
+    /// `None` for a stage that keeps no state, or depends neither on time nor on placement.
+    pub time: Option<TimeState>,
     /// Its tasks' state must be given these as its shared stores, in this order.
     pub global_tables: Vec<Arc<Source>>,
     /// `None` for a stage with no state. Its steps are bounded by the size of a function's result.
@@ -57,7 +60,8 @@ impl Topology {
                 positions[id] = Some(stage.nodes.len());
                 stage.nodes.push(Node { operator, target: Target::Nowhere, step: id as u32 });
             }
-            stage.follows_time |= step.operation.follows_time();
+            stage.follows_time |= step.operation.needs_watermarks();
+            stage.row_order = stage.row_order.max(step.operation.row_order());
         }
         for (id, step) in plan.steps.iter().enumerate() {
             let is_entry = matches!(step.operation, Operation::Read { .. }) || cut.is_at(plan, id);
@@ -72,6 +76,13 @@ impl Topology {
         }
         if let Some(id) = plan.steps.iter().rposition(|step| step.operation.holds_table()) {
             topology.stages[homes[id]].table = positions[id];
+        }
+        for (number, stage) in topology.stages.iter_mut().enumerate() {
+            let steps = Vec::from_iter((0..plan.steps.len()).filter(|&id| homes[id] == number));
+            let has_senders = steps.iter().any(|&id| plan.steps[id].state.sender_watermarks.is_some());
+            if has_senders || !stage.layout.is_empty() {
+                stage.time = TimeState::new(plan, &steps, &mut stage.layout)?;
+            }
         }
         for stage in topology.stages.iter_mut().filter(|stage| !stage.layout.is_empty()) {
             let build = |state: &mut StepState| Ok(Backlog::new(state));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 pub use freshet_expr::{CollectLimits, Rules};
 use freshet_formats::Encoding;
-use freshet_sql::{Expr, Taking};
+use freshet_sql::{Expr, ExprKind, Taking};
 use freshet_types::Millis;
 use serde::{Deserialize, Serialize};
 
@@ -233,6 +233,19 @@ pub enum KeyPart {
     WindowEnd,
 }
 
+/// Which rows of one input must come in order of time for a step's results to be the same in every run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RowOrder {
+    #[default]
+    Any,
+    OfEachKey,
+    /// One key's row makes another key expire.
+    OfAllKeys,
+}
+
+/// The aggregates whose value depends on which row came first.
+const BY_ARRIVAL: [&str; 4] = ["EARLIEST_BY_OFFSET", "LATEST_BY_OFFSET", "COLLECT_LIST", "COLLECT_SET"];
+
 /// Lists an operation's expressions once, for both shared and mutable borrows.
 macro_rules! expressions {
     ($operation:expr, $iter:ident) => {
@@ -298,6 +311,38 @@ impl Operation {
             | Operation::StreamTableJoin { .. } => true,
             _ => false,
         }
+    }
+
+    pub fn row_order(&self) -> RowOrder {
+        let keeps_arrivals = |call: &Expr| matches!(&call.kind, ExprKind::Call { name, .. } if BY_ARRIVAL.contains(&&*name.name.to_uppercase()));
+        match self {
+            Operation::Aggregate { ttl: Some(_), .. }
+            | Operation::Materialize { ttl: Some(_) }
+            | Operation::TopN(Ranking { lifetime: Lifetime::Ttl(_), .. }) => RowOrder::OfAllKeys,
+            Operation::Aggregate { calls, .. } if calls.iter().any(keeps_arrivals) => RowOrder::OfEachKey,
+            Operation::Deduplicate { .. } | Operation::Running { .. } => RowOrder::OfEachKey,
+            _ => RowOrder::Any,
+        }
+    }
+
+    /// Its stage must know how far in time its inputs are complete.
+    pub fn needs_watermarks(&self) -> bool {
+        self.follows_time() || self.row_order() != RowOrder::Any
+    }
+
+    /// All the rows of a key must reach one of its tasks.
+    pub(crate) fn is_keyed(&self) -> bool {
+        self.holds_table()
+            || matches!(
+                self,
+                Operation::Deduplicate { .. }
+                    | Operation::Running { .. }
+                    | Operation::StreamStreamJoin { .. }
+                    | Operation::StreamTableJoin { .. }
+                    | Operation::TableTableJoin { .. }
+                    | Operation::ForeignKeySubscribe { .. }
+                    | Operation::ForeignKeyJoin { .. }
+            )
     }
 }
 

@@ -33,10 +33,10 @@ pub fn stage_of_each_step(plan: &QueryPlan, cut: Cut) -> Vec<usize> {
     first_step.iter().map(|first| firsts.partition_point(|other| other < first)).collect()
 }
 
-/// Whether `stage` follows time, or sends its rows to a stage that does. `stages` has the stage of each step.
+/// Whether `stage` needs watermarks, or sends its rows to a stage that does. `stages` has the stage of each step.
 pub(crate) fn time_matters_from(stage: usize, plan: &QueryPlan, stages: &[usize]) -> bool {
     plan.steps.iter().zip(stages).any(|(step, &own)| match own == stage {
-        true => step.operation.follows_time(),
+        true => step.operation.needs_watermarks(),
         false => step.inputs.iter().any(|&input| stages[input] == stage) && time_matters_from(own, plan, stages),
     })
 }

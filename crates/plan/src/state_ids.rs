@@ -7,7 +7,9 @@ use freshet_sql::{Expr, ExprKind};
 use serde::{Deserialize, Serialize};
 
 use crate::stages::time_matters_from;
-use crate::{Cut, Emit, JoinKind, Kind, Lifetime, Operation, QueryPlan, StepId, WindowShape, stage_of_each_step};
+use crate::{
+    Cut, Emit, JoinKind, Kind, Lifetime, Operation, Origin, QueryPlan, Step, StepId, WindowShape, stage_of_each_step,
+};
 
 /// An operator asks for its state by these names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +20,12 @@ pub struct StateIds {
     pub stores: BTreeMap<String, u16>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub registers: BTreeMap<String, u32>,
-    /// After a repartition that carries watermarks, a register for each sending partition.
+    /// A read step whose records are sent to their key's partition if they are elsewhere. A plan of 0.1.0 has none,
+    /// since its state lies where the producer put the key.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub checks_placement: bool,
+    /// After a repartition that carries watermarks, or a read step that checks placement, a register for each sending
+    /// partition.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sender_watermarks: Option<std::ops::Range<u32>>,
 }
@@ -36,12 +43,29 @@ impl QueryPlan {
         let stages = stage_of_each_step(self, cut);
         let mut free = vec![FreeIds::default(); self.steps.len()];
         self.steps.iter().zip(&stages).for_each(|(step, &stage)| free[stage].skip(&step.state));
-        for pass in [of_operator, of_senders, of_bookkeeping] {
+        for pass in [of_operator, of_senders, of_bookkeeping, of_time, of_misplaced] {
             for (id, &stage) in stages.iter().enumerate() {
                 let mut ids = std::mem::take(&mut self.steps[id].state);
                 pass(self, id, &stages, &mut Assigner { ids: &mut ids, free: &mut free[stage] });
                 self.steps[id].state = ids;
             }
+        }
+    }
+
+    /// Marks each read step whose rows go to a keyed step with no repartition.
+    pub(crate) fn check_placement(&mut self) {
+        for id in 0..self.steps.len() {
+            let Operation::Read { source, .. } = &self.steps[id].operation else { continue };
+            let consumers = std::iter::successors(self.consumer(id), |&(step, _)| self.consumer(step))
+                .map(|(step, _)| &self.steps[step].operation)
+                .take_while(|step| !matches!(step, Operation::Rekey { .. } | Operation::Repartition { .. }));
+            // Freshet places its own results well, but rows with no key lie anywhere, and `OVER` takes them for one.
+            let needs_check = |step: &&Operation| match source.origin {
+                Origin::Derived => matches!(step, Operation::Running { .. }),
+                _ => step.is_keyed(),
+            };
+            let is_checked = self.shape(id).partitions > 1 && consumers.filter(needs_check).count() > 0;
+            self.steps[id].state.checks_placement = is_checked;
         }
     }
 }
@@ -95,12 +119,9 @@ fn of_operator(plan: &QueryPlan, id: StepId, _: &[usize], state: &mut Assigner) 
 fn of_senders(plan: &QueryPlan, id: StepId, stages: &[usize], state: &mut Assigner) {
     if let (Operation::Repartition { .. }, &[input]) = (&plan.steps[id].operation, &plan.steps[id].inputs[..])
         && stages[input] != stages[id]
-        && state.ids.sender_watermarks.is_none()
         && time_matters_from(stages[id], plan, stages)
     {
-        let first = state.free.register;
-        state.free.register += plan.shape(input).partitions;
-        state.ids.sender_watermarks = Some(first..state.free.register);
+        state.senders(plan.shape(input).partitions);
     }
 }
 
@@ -117,6 +138,29 @@ fn of_bookkeeping(plan: &QueryPlan, id: StepId, stages: &[usize], state: &mut As
     // Filters come and go, so the table before a filter has the id.
     if operation.holds_table() {
         state.keyed("filter.ledger");
+    }
+}
+
+fn of_time(plan: &QueryPlan, id: StepId, stages: &[usize], state: &mut Assigner) {
+    let stream_times = state.ids.registers.keys().filter_map(|name| name.strip_suffix(".latest"));
+    for name in Vec::from_iter(stream_times.map(|name| format!("{name}.ahead"))) {
+        state.register(&name);
+    }
+    let may_wait = |(step, &stage): (&Step, &usize)| {
+        stage == stages[id] && (step.operation.needs_watermarks() || step.state.checks_placement)
+    };
+    // The ids of this step are on loan to `state`.
+    if !stages[..id].contains(&stages[id])
+        && (state.ids.checks_placement || plan.steps.iter().zip(stages).any(may_wait))
+    {
+        state.ordered("waiting").keyed("waiting.last").register("waiting.count").register("horizon");
+    }
+}
+
+/// Last, since these registers mostly stay unset, and such a tail is not stored.
+fn of_misplaced(plan: &QueryPlan, id: StepId, _: &[usize], state: &mut Assigner) {
+    if state.ids.checks_placement {
+        state.senders(plan.shape(id).partitions);
     }
 }
 
@@ -187,6 +231,13 @@ impl Assigner<'_> {
     fn register(&mut self, name: &str) -> &mut Self {
         assign(&mut self.ids.registers, name, &mut self.free.register, 1);
         self
+    }
+
+    fn senders(&mut self, count: u32) {
+        if self.ids.sender_watermarks.is_none() {
+            self.ids.sender_watermarks = Some(self.free.register..self.free.register + count);
+            self.free.register += count;
+        }
     }
 
     fn stream_time(&mut self, name: &str) -> &mut Self {

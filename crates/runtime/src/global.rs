@@ -161,7 +161,8 @@ impl Loader {
             let feed = Feed::of_topic(&self.source.topic, &plan, &self.stage, &self.services.formats)?;
             inputs.push(Input::open(&mut *reader, partition, from, None, feed)?);
         }
-        Ok((reader, StageTask::new(inputs, TaskState::open(&self.stage.layout, self.keyspace.clone())?)))
+        let state = TaskState::open(&self.stage.layout, self.keyspace.clone())?;
+        Ok((reader, StageTask::open(inputs, state, &Context::alone(&self.stage, &self.stats, &Tuning::default()))?))
     }
 
     fn load(&mut self) -> Result<NextTurn> {
@@ -172,8 +173,7 @@ impl Loader {
         }
         let (mut reader, mut task) = self.work.take().map_or_else(|| self.open(), Ok)?;
         task.refill(&mut *reader)?;
-        let context = Context { stage: &self.stage, stats: &self.stats, tuning: &Tuning::default() };
-        let worked = task.drain(&context, &mut Nowhere)?;
+        let worked = task.drain(&Context::alone(&self.stage, &self.stats, &Tuning::default()), &mut Nowhere)?;
         if task.state.has_changes() {
             task.state.save(Offset(0))?;
             self.store.announce_change();

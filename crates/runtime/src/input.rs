@@ -1,14 +1,16 @@
 //! One partition that a task reads.
 
 use freshet_formats::Formats;
-use freshet_log::{Batch, InputId, Reader, TopicPartition};
-use freshet_operators::{Row, Stage};
+use freshet_log::{Batch, InputId, Reader, Record, TopicPartition};
+use freshet_operators::Stage;
 use freshet_plan::{Kind, Operation, QueryPlan};
 use freshet_state::{RegisterId, TaskState};
-use freshet_types::{Arena, Offset, Timestamp};
+use freshet_types::{Arena, Millis, Offset, Timestamp};
 
+use crate::merge::Part;
 use crate::origin::Dropped;
-use crate::repartition::Messages;
+use crate::placement::KeyPlacement;
+use crate::upstream::Points;
 use crate::{RecordDecoder, Result};
 
 pub(crate) struct Input {
@@ -20,8 +22,16 @@ pub(crate) struct Input {
     pub next: usize,
     /// The event time that this input is known to be complete up to.
     pub watermark: Timestamp,
-    /// For a null key, and for being late.
-    pub last_dropped: [Option<Dropped>; 2],
+    /// For a topic that queries write. Its watermark then comes from them, and not from its rows.
+    pub points: Option<Points>,
+    pub check: Option<PlacementCheck>,
+    /// It brings the task no rows: a source that is forwarded, or the topic for that while the source is not.
+    pub stands_aside: bool,
+    pub part: Part,
+    /// It is not read for now, since the other partitions are far behind it in time.
+    pub is_ahead: bool,
+    /// For each of [`Dropped::CAUSES`].
+    pub last_dropped: [Option<Dropped>; Dropped::CAUSES.len()],
     /// Records from this offset on are not read.
     stop_at: Option<Offset>,
     fetched_until: Offset,
@@ -29,12 +39,24 @@ pub(crate) struct Input {
     next_time: Option<Timestamp>,
 }
 
+/// For a source whose keys must be on their own partition. Once one is not, all its records go through another topic.
+pub(crate) struct PlacementCheck {
+    pub placement: KeyPlacement,
+    pub has_failed: bool,
+    /// The watermark that the other tasks know of.
+    pub reported: Timestamp,
+    /// Where the forwarded record that is being processed was read.
+    pub origin: TopicPartition,
+}
+
 /// What an input's records are, and which of the stage's entries they go to.
 pub(crate) enum Feed {
     /// A topic that a query names twice feeds two entries.
     Source { entries: Vec<(usize, RecordDecoder)>, is_table: bool },
     /// `senders` holds each sending task's watermark. It is empty when nothing after the repartition follows time.
-    Repartition { entry: usize, width: usize, senders: Vec<RegisterId> },
+    Repartition { entry: usize, width: usize, is_table: bool, senders: Vec<RegisterId> },
+    /// The records of the input `source`, which the tasks of its other partitions have forwarded.
+    Misplaced { source: usize, is_table: bool, senders: Vec<RegisterId> },
 }
 
 impl Feed {
@@ -56,7 +78,14 @@ impl Feed {
         let step = &plan.steps[stage.entries[entry].step];
         // Only an aggregation can be replaced by one that reads wider rows than those still in the topic.
         let is_grouped = matches!(plan.steps[step.inputs[0]].operation, Operation::GroupBy { .. });
-        Feed::Repartition { entry, width: if is_grouped { step.output.columns.len() } else { 0 }, senders }
+        let width = if is_grouped { step.output.columns.len() } else { 0 };
+        Feed::Repartition { entry, width, is_table: step.output.kind == Kind::Table, senders }
+    }
+
+    /// The event time of a source's record, unless it has none that is trusted.
+    pub fn time_of(&mut self, record: &Record, trusted_until: Timestamp, arena: &Arena) -> Option<Timestamp> {
+        let Feed::Source { entries, .. } = self else { return None };
+        entries[0].1.time_of(record, arena).filter(|&time| time <= trusted_until)
     }
 }
 
@@ -71,11 +100,16 @@ impl Input {
         Ok(Input {
             id: reader.open_input(&partition, from)?,
             partition,
+            stands_aside: matches!(feed, Feed::Misplaced { .. }),
             feed,
+            points: None,
+            check: None,
+            part: Part::default(),
+            is_ahead: false,
             batch: Batch::default(),
             next: 0,
             watermark: Timestamp::MIN,
-            last_dropped: [None; 2],
+            last_dropped: Default::default(),
             stop_at,
             fetched_until: from,
             caught_up: false,
@@ -87,11 +121,15 @@ impl Input {
     pub fn refill(&mut self, reader: &mut dyn Reader) -> Result<()> {
         // What an earlier fetch said is out of date: more may have arrived behind the records still at hand.
         self.caught_up = false;
-        if !self.has_record() && !self.has_ended() {
+        let is_held_off = self.is_ahead || self.points.as_ref().is_some_and(Points::is_scouting);
+        if !self.has_record() && !self.has_ended() && !is_held_off {
             let fetched = reader.fetch(self.id, &mut self.batch)?;
             (self.next, self.fetched_until, self.caught_up) = (0, fetched.position, fetched.caught_up);
             if self.caught_up && self.batch.is_empty() {
                 self.batch.clear_for_idling();
+            }
+            if let Some(check) = self.check.as_mut().filter(|check| !check.has_failed) {
+                check.has_failed = check.placement.finds_misplaced(&self.batch, self.partition.partition);
             }
         }
         Ok(())
@@ -102,7 +140,13 @@ impl Input {
         self.next < self.batch.len() && self.stop_at.is_none_or(|stop| self.position() < stop)
     }
 
+    #[inline]
+    pub fn offers_record(&self) -> bool {
+        !self.stands_aside && self.has_record()
+    }
+
     /// Where a successor must resume.
+    #[inline]
     pub fn position(&self) -> Offset {
         if self.next < self.batch.len() { self.batch.get(self.next).0 } else { self.fetched_until }
     }
@@ -122,31 +166,62 @@ impl Input {
         self.next_time = None;
     }
 
-    /// The event time of the next record. One that has none, or reports only a watermark, goes before all others.
-    pub fn next_time(&mut self, arena: &Arena) -> Timestamp {
+    /// The event time of the next record. One that has none goes before all others.
+    pub fn next_time(&mut self, trusted_until: Timestamp, arena: &Arena) -> Timestamp {
         *self.next_time.get_or_insert_with(|| {
-            let record = self.batch.get(self.next).1;
-            let time = match &mut self.feed {
-                Feed::Source { entries, .. } => entries[0].1.time_of(&record, arena),
-                Feed::Repartition { .. } => {
-                    Messages::of(record.value).ok().and_then(|mut all| Row::read_time(all.read_next().ok()??.row?).ok())
-                }
-            };
-            time.unwrap_or(Timestamp::MIN)
+            self.feed.time_of(&self.batch.get(self.next).1, trusted_until, arena).unwrap_or(Timestamp::MIN)
         })
     }
 
-    /// Whether this input, which has no record at hand, may still bring one from before `time`.
+    /// Whether this input may still bring a row that must go before one of `time`.
+    #[inline]
     pub fn may_precede(&self, time: Timestamp) -> bool {
-        match self.senders() {
-            [] => !self.is_drained() && time > Timestamp::MIN,
-            _ => self.watermark < time,
+        match self.is_mixed() {
+            _ if time == Timestamp::MIN || self.stands_aside => false,
+            true => self.watermark <= time && (self.part.may_wait || !self.has_record()),
+            false => !self.has_record() && !self.is_drained() && (!self.is_ahead || self.watermark <= time),
         }
     }
 
+    /// Its rows come from several tasks or from a query, and are complete only up to its watermark.
+    #[inline]
+    pub fn is_mixed(&self) -> bool {
+        !self.stands_aside && (self.points.is_some() || !self.senders().is_empty())
+    }
+
+    /// Its watermark, as the tasks after it are told. With nothing to read it holds nobody back: it counts as having
+    /// passed `latest_elsewhere`.
+    pub fn watermark_beside(&self, latest_elsewhere: Timestamp) -> Timestamp {
+        match self.points.is_none() && self.senders().is_empty() {
+            true if self.is_drained() && latest_elsewhere > Timestamp::MIN => {
+                self.watermark.max(latest_elsewhere + Millis(1))
+            }
+            true => self.watermark.max(self.next_time.unwrap_or(Timestamp::MIN)),
+            false => self.watermark,
+        }
+    }
+
+    #[inline]
+    pub fn is_source(&self) -> bool {
+        matches!(self.feed, Feed::Source { .. })
+    }
+
+    #[inline]
+    pub fn is_forwarded(&self) -> bool {
+        self.stands_aside && self.is_source()
+    }
+
+    #[inline]
+    pub fn is_table(&self) -> bool {
+        let (Feed::Source { is_table, .. } | Feed::Repartition { is_table, .. } | Feed::Misplaced { is_table, .. }) =
+            self.feed;
+        is_table
+    }
+
+    #[inline]
     pub fn senders(&self) -> &[RegisterId] {
         match &self.feed {
-            Feed::Repartition { senders, .. } => senders,
+            Feed::Repartition { senders, .. } | Feed::Misplaced { senders, .. } => senders,
             Feed::Source { .. } => &[],
         }
     }
@@ -157,8 +232,21 @@ impl Input {
     }
 }
 
-/// The watermark of the sender that has read the least. With no senders, nothing holds time back.
+/// Notes what `sender` has reported, and raises `watermark` to that of the sender that has read the least. Returns the
+/// latest time that the sender is known to have met.
 #[inline]
-pub(crate) fn slowest(senders: &[RegisterId], state: &mut TaskState) -> Timestamp {
-    Timestamp(senders.iter().map(|&sender| *state.register(sender)).fold(i64::MAX, i64::min))
+pub(crate) fn note_report(
+    (sender, reported): (usize, Timestamp),
+    senders: &[RegisterId],
+    watermark: &mut Timestamp,
+    state: &mut TaskState,
+) -> Timestamp {
+    let Some(known) = senders.get(sender).map(|&id| state.register(id)).filter(|known| **known < reported.0) else {
+        return Timestamp::MIN;
+    };
+    if std::mem::replace(known, reported.0) == watermark.0 {
+        *watermark = Timestamp(senders.iter().map(|&id| *state.register(id)).fold(i64::MAX, i64::min));
+    }
+    // A sender with nothing to read reports a millisecond more than it has met, and that must not go round for ever.
+    reported - Millis(1)
 }

@@ -19,9 +19,11 @@ mod global;
 mod held_updates;
 mod input;
 mod interrupted;
+mod merge;
 mod node;
 mod origin;
 mod persistent;
+mod placement;
 mod pool;
 mod print;
 mod processing_log;
@@ -31,9 +33,12 @@ mod record_encoder;
 mod repartition;
 mod skips;
 mod stats;
+mod stored_record;
 mod tail;
 mod task;
 mod transient;
+mod upstream;
+mod waiting_rows;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,10 +49,10 @@ pub use error::{Error, Result};
 use freshet_formats::Formats;
 use freshet_log::Log;
 pub use freshet_operators::Waiting;
-use freshet_plan::WindowType;
+use freshet_plan::{QueryPlan, WindowType};
 use freshet_sql::Print;
 use freshet_state::{Database, Keyspace, Layout};
-use freshet_types::QueryId;
+use freshet_types::{Millis, QueryId, Timestamp};
 pub use node::Node;
 pub use origin::date_time;
 pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Stopping, TaskStatus, WholeTable};
@@ -64,6 +69,7 @@ pub struct Runtime {
     services: Arc<Services>,
     pub processing_log: Option<Arc<ProcessingLog>>,
     checkpoints: Arc<persistent::Checkpoints>,
+    pipeline: Arc<upstream::CurrentPipeline>,
     tails: tail::Tails,
     globals: global::GlobalTables,
     pool: pool::Pool,
@@ -95,6 +101,8 @@ pub struct Tuning {
     pub coalesce_bytes: usize,
     /// After this long with no row, what waits for stream time goes by the wall clock.
     pub idle_timeout: Option<Duration>,
+    /// A row further ahead of the wall clock than this moves no watermark.
+    pub max_ahead: Option<Millis>,
     pub on_undecodable: OnBadRecord,
     pub on_bad_timestamp: OnBadRecord,
     pub on_unencodable: OnBadRecord,
@@ -114,6 +122,12 @@ pub enum Guarantee {
     AtLeastOnce,
 }
 
+impl Tuning {
+    fn trusted_until(&self) -> Timestamp {
+        self.max_ahead.map_or(Timestamp::MAX, |ahead| Timestamp::now() + ahead)
+    }
+}
+
 impl Default for Tuning {
     fn default() -> Tuning {
         Tuning {
@@ -121,6 +135,7 @@ impl Default for Tuning {
             transaction_bytes: 16 << 20,
             coalesce_bytes: 0,
             idle_timeout: None,
+            max_ahead: Some(Millis::DAY),
             on_undecodable: OnBadRecord::Skip,
             on_bad_timestamp: OnBadRecord::Skip,
             on_unencodable: OnBadRecord::Fail,
@@ -150,10 +165,17 @@ impl Runtime {
             checkpoints: Arc::new(persistent::Checkpoints::new(services.log.clone(), checkpoint_topic)),
             services: Arc::new(services),
             processing_log: processing_log.map(Arc::new),
+            pipeline: Default::default(),
             tails: Default::default(),
             globals: Default::default(),
             pool,
         })
+    }
+
+    /// Says which persistent queries the service has, each with its [`QuerySpec::name`], whether they run or not. Call
+    /// it before any of them starts, so that a reader knows whose watermarks to wait for.
+    pub fn set_pipeline<'q>(&self, queries: impl Iterator<Item = (&'q QueryId, &'q str, &'q QueryPlan)>) {
+        self.pipeline.set(queries, &self.services);
     }
 
     /// Every record written after this returns is seen.

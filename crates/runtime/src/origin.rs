@@ -6,7 +6,7 @@ use std::fmt;
 use freshet_log::{Headers, Record, TopicPartition};
 use freshet_operators::{Notice, Output, Row, Stop};
 use freshet_state::TaskState;
-use freshet_types::{Offset, Timestamp};
+use freshet_types::{Offset, PartitionId, Timestamp};
 
 use crate::error::stop;
 use crate::task::{Context, Destination};
@@ -34,10 +34,11 @@ pub(crate) struct RecordOutput<'a> {
     dropped: Option<Cause>,
 }
 
-/// The last row that an operator dropped. Its example is written once for a batch, since every row may be late.
+/// The last row that an operator dropped, or that moved no watermark. Its example is written once for a batch, since every row may be late.
 #[derive(Clone, Copy)]
 pub(crate) struct Dropped {
     pub cause: Cause,
+    pub partition: PartitionId,
     pub offset: Offset,
     pub time: Timestamp,
 }
@@ -85,10 +86,21 @@ impl<'a> RecordOutput<'a> {
 
     /// Call it after each row, whose event time is `time`.
     #[inline]
-    pub fn note_drop(&mut self, time: Timestamp, last: &mut [Option<Dropped>; 2]) {
-        if let Some(cause) = self.dropped.take() {
-            last[usize::from(cause == Cause::Late)] = Some(Dropped { cause, offset: self.origin.place.1, time });
+    pub fn note_drop(&mut self, time: Timestamp, last: &mut [Option<Dropped>]) {
+        self.dropped.take().into_iter().for_each(|cause| self.note_example(cause, time, last));
+    }
+
+    #[cold]
+    pub fn note_ahead_of_clock(&self, time: Timestamp, last: &mut [Option<Dropped>]) {
+        if self.origin.context.needs_watermarks {
+            self.origin.context.stats.add(Cause::AheadOfClock);
         }
+        self.note_example(Cause::AheadOfClock, time, last);
+    }
+
+    fn note_example(&self, cause: Cause, time: Timestamp, last: &mut [Option<Dropped>]) {
+        let (Place(from, offset), position) = (self.origin.place, Dropped::CAUSES.iter().position(|&it| it == cause));
+        position.into_iter().for_each(|at| last[at] = Some(Dropped { cause, partition: from.partition, offset, time }));
     }
 
     /// Sends the dead letter, if something was skipped since the last call.
@@ -128,11 +140,15 @@ impl Output for RecordOutput<'_> {
 }
 
 impl Dropped {
+    pub const CAUSES: [Cause; 3] = [Cause::NullKey, Cause::Late, Cause::AheadOfClock];
+
     /// `latest` is the latest event time that the task has met.
-    pub fn example(&self, partition: &TopicPartition, latest: Timestamp) -> String {
-        let (place, time) = (Place(partition, self.offset), date_time(self.time));
+    pub fn example(&self, topic: &str, latest: Timestamp) -> String {
+        let partition = TopicPartition::new(topic, self.partition);
+        let (place, time) = (Place(&partition, self.offset), date_time(self.time));
         match self.cause {
             Cause::Late => format!("{place}: its time is {time}, and rows up to {} had come", date_time(latest)),
+            Cause::AheadOfClock => format!("{place}: its time is {time}"),
             _ => format!("{place}: the row of {time} has a null key, or null in what it is grouped or joined by"),
         }
     }

@@ -58,6 +58,7 @@ impl fmt::Display for Skipped {
             Cause::ExpressionFailed => ("had", "failed expression", ", giving NULL or dropping the row"),
             Cause::Late => ("dropped", "late row", ""),
             Cause::NullKey => ("dropped", "row", " with a null key"),
+            Cause::AheadOfClock => ("had", "row", " too far ahead of the clock to move stream time"),
         };
         let (plural, lead) = if *count == 1 { ("", ":") } else { ("s", "; for example,") };
         write!(f, "the query {verb} {count} {noun}{plural}{why}{lead} {example}")

@@ -60,6 +60,8 @@ pub enum Cause {
     ExpressionFailed,
     Late,
     NullKey,
+    /// The row was processed, and moved no watermark.
+    AheadOfClock,
 }
 
 #[derive(Clone, Debug)]
@@ -69,13 +71,14 @@ pub struct Failure {
 }
 
 impl Cause {
-    pub const ALL: [Cause; 6] = [
+    pub const ALL: [Cause; 7] = [
         Cause::Undecodable,
         Cause::BadTimestamp,
         Cause::Unencodable,
         Cause::ExpressionFailed,
         Cause::Late,
         Cause::NullKey,
+        Cause::AheadOfClock,
     ];
 
     /// The name of its counter.
@@ -87,6 +90,7 @@ impl Cause {
             Cause::ExpressionFailed => "failed-expressions",
             Cause::Late => "dropped-late",
             Cause::NullKey => "dropped-null-key",
+            Cause::AheadOfClock => "ahead-of-clock",
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::origin::Origin;
 use crate::pool::{Job, JobHandle, NextTurn};
 use crate::skips::SkipReports;
 use crate::task::{Context, Destination, StageTask};
+use crate::upstream::{Follower, Probes};
 use crate::{Continuation, Demand, QueryStats, Result, RowSink, Runtime, Services, Tuning};
 
 /// Unsaved state beyond this goes to disk.
@@ -125,7 +126,7 @@ struct Transient {
     continuation: Option<Continuation>,
     gate: Gate,
     /// `None` once the query has ended.
-    work: Option<(Box<dyn Reader>, StageTask)>,
+    work: Option<(Box<dyn Reader>, StageTask, Follower)>,
 }
 
 pub(crate) fn start(
@@ -142,8 +143,8 @@ pub(crate) fn start(
         let gate = Gate::new(&global_tables, &services, waker.clone())?;
         sink.on_demand(waker.clone());
         let mut reader = match compiled.shared_topic() {
-            Some(topic) => runtime.tails.follow(&services.log, topic, waker)?,
-            None => services.log.reader(waker)?,
+            Some(topic) => runtime.tails.follow(&services.log, topic, waker.clone())?,
+            None => services.log.reader(waker.clone())?,
         };
         let TransientPlan { plan, mut continuation, extent, stage } = compiled;
         let inputs = open_inputs(&services, &mut *reader, &plan, &stage, extent, continuation.as_ref())?;
@@ -151,8 +152,13 @@ pub(crate) fn start(
         let keyspace = services.keyspace(&stage.layout, &id.0, "")?;
         let shared = global_tables.iter().map(|table| table.store.clone()).collect();
         let state = TaskState::resume(&stage.layout, keyspace, shared)?;
-        let (stats, work) =
-            (stats::new_stats(runtime, id.clone(), &plan), Some((reader, StageTask::new(inputs, state))));
+        let stats = stats::new_stats(runtime, id.clone(), &plan);
+        let needs_watermarks = stage.follows_time && extent == Extent::Endless;
+        let topics = inputs.chunk_by(|a, b| a.partition.topic == b.partition.topic).filter(|_| needs_watermarks);
+        let topics = topics.map(|inputs| (inputs[0].partition.topic.clone(), inputs.len() as u32)).collect();
+        let follower =
+            Follower::new(services.clone(), Arc::new(Probes::new(runtime, "", topics, &tuning).into()), waker);
+        let work = Some((reader, StageTask::open(inputs, state, &Context::alone(&stage, &stats, &tuning))?, follower));
         let (delivery, skips) = (Delivery::new(&plan, page, &tuning, sink), SkipReports::default());
         Ok(Transient { services, id, stage, stats, tuning, extent, delivery, skips, continuation, gate, work })
     };
@@ -170,7 +176,7 @@ pub(crate) fn read_to_end(
     let (stage, mut reader) = (context.stage, runtime.services.log.reader(unparker())?);
     let inputs = open_inputs(&runtime.services, &mut *reader, plan, stage, Extent::UpToNow, None)?;
     let state = TaskState::open(&stage.layout, runtime.services.keyspace(&stage.layout, &id.0, "")?)?;
-    let mut task = StageTask::new(inputs, state);
+    let mut task = StageTask::open(inputs, state, context)?;
     let mut last_progress = Instant::now();
     loop {
         task.refill(&mut *reader)?;
@@ -224,7 +230,7 @@ fn open_inputs(
 
 impl Transient {
     fn work(&mut self) -> Result<NextTurn> {
-        let Some((reader, task)) = &mut self.work else { return Ok(NextTurn::Never) };
+        let Some((reader, task, follower)) = &mut self.work else { return Ok(NextTurn::Never) };
         self.delivery.page.check_limit()?;
         match self.delivery.sink.flush() {
             Demand::More if self.gate.is_open()? => {}
@@ -233,9 +239,13 @@ impl Transient {
         }
         task.refill(&mut **reader)?;
         self.delivery.steps_left = STEPS_IN_A_TURN;
-        let context = Context { stage: &self.stage, stats: &self.stats, tuning: &self.tuning };
+        let context = Context::alone(&self.stage, &self.stats, &self.tuning);
+        follower.introduce(task, &self.stage);
         let worked = task.drain(&context, &mut self.delivery)?;
-        let (alarm, next_check) = (task.tick(&context, &mut self.delivery)?, Instant::now() + IDLE_CHECK);
+        let (alarm, latest) = (task.tick(&context, &mut self.delivery)?, task.latest_seen);
+        let followed = follower.follow(std::slice::from_mut(task), latest)?;
+        let (worked, next_check) = (worked || followed.worked, Instant::now() + IDLE_CHECK);
+        let alarm = alarm.into_iter().chain(followed.call_again).min();
         if task.state.changed_bytes() > SAVE_AT_BYTES {
             task.state.save(Offset(0))?;
             task.purge(&self.stage, PURGE_LIMIT)?;

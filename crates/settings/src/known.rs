@@ -2,6 +2,7 @@
 
 use freshet_plan::Start;
 use freshet_runtime::{Guarantee, OnBadRecord};
+use freshet_types::Millis;
 
 use crate::setting::Scope::{Query, Server, ServerTuning};
 use crate::setting::{Setting, sets, setting};
@@ -97,6 +98,14 @@ pub(crate) const SETTINGS: &[Setting] = &[
         sets!(tuning.idle_timeout, |text| interval(text).map(|timeout| Some(timeout).filter(|time| !time.is_zero()))),
         "After this long with no input, `EMIT FINAL` windows and outer joins close by the wall clock. 0, or no value, \
          turns this off.",
+    ),
+    setting(
+        "freshet.watermark.max.ahead.ms",
+        Query,
+        Some("86400000"),
+        sets!(tuning.max_ahead, |text| parse::<i64>(text).map(|millis| (millis >= 0).then_some(Millis(millis)))),
+        "A row whose event time is further ahead of the wall clock than this is processed, but closes no window and makes \
+         no other row late. -1 lifts the limit, for data such as forecasts.",
     ),
     setting(
         "ksql.streams.processing.guarantee",

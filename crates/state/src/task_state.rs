@@ -187,7 +187,8 @@ impl TaskState {
         }
         if self.registers != self.saved_registers {
             let mut bytes = Vec::new();
-            self.registers.iter().for_each(|&number| write_signed(number, &mut bytes));
+            let used = self.registers.iter().rposition(|&number| number != i64::MIN).map_or(1, |last| last + 1);
+            self.registers[..used].iter().for_each(|&number| write_signed(number, &mut bytes));
             visit(REGISTERS_STORE, b"", Some(&bytes))?;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use freshet_bench::Result;
-use freshet_operators::{Buffers, Notice, Output, Row, Stage, Stop, Task, Topology};
+use freshet_operators::{Buffers, Notice, Output, Row, Stage, Stop, Task, TimeLimits, Topology};
 use freshet_plan::{Catalog, Cut, Defaults, Planner, TopicSize};
 use freshet_state::{Database, TaskState};
 use freshet_types::{Arena, Offset, Timestamp, Value};
@@ -57,7 +57,7 @@ impl Query {
         let values = [Value::BigInt(time), Value::Int(0), Value::BigInt(0), Value::BigInt(key), Value::BigInt(value)];
         let row = Row::new(Some(&values[3..4]), Timestamp(time), Some(&values));
         let Query { stage, state, buffers, arena, results, rows } = self;
-        stage.process(source, row, arena, &mut Task { state, output: results, buffers, horizon: Timestamp::MAX })?;
+        stage.process(source, row, arena, &mut Task { state, output: results, buffers, limits: TimeLimits::NONE })?;
         *rows += 1;
         if rows.is_multiple_of(ROWS_IN_A_COMMIT) { self.commit() } else { Ok(()) }
     }
@@ -65,7 +65,7 @@ impl Query {
     pub fn commit(&mut self) -> Result<()> {
         let Query { stage, state, buffers, results, .. } = self;
         state.save(Offset(0))?;
-        Ok(stage.purge(PURGE_LIMIT, &mut Task { state, output: results, buffers, horizon: Timestamp::MAX })?)
+        Ok(stage.purge(PURGE_LIMIT, &mut Task { state, output: results, buffers, limits: TimeLimits::NONE })?)
     }
 }
 

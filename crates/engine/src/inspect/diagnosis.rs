@@ -1,5 +1,7 @@
 //! Answers "why is my query producing nothing?", for `DESCRIBE ... EXTENDED`.
 
+use std::collections::BTreeSet;
+
 use freshet_cluster::QueryStatus;
 use freshet_log::Log;
 use freshet_plan::{Operation, PersistentQuery};
@@ -26,6 +28,10 @@ pub(super) fn diagnose(query: &PersistentQuery, launch: &Launch, now: &QueryDesc
     if let left @ 1.. = restoring.map(|changelog| changelog.lag()).sum::<u64>() {
         lines.push(format!("it is restoring its state, with {left} changelog records to go"));
     }
+    let holders = BTreeSet::from_iter(tasks().filter_map(|task| task.held_back_by.as_ref()));
+    lines.extend(holders.into_iter().map(|holder| {
+        format!("warning: its windows and joins wait for query {holder}, which has records to read: EXPLAIN {holder}")
+    }));
     let waiting = tasks().filter_map(|task| Some((task.waiting?, task.partition)));
     if let Some((waiting, partition)) = waiting.min_by_key(|(waiting, _)| waiting.until) {
         let (until, reached) = (date_time(waiting.until), waiting.stream_time);

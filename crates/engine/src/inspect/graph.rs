@@ -130,6 +130,7 @@ fn only_step_with(cause: Cause, plan: &QueryPlan) -> Option<StepId> {
             operation.expressions().iter().any(|expr| !matches!(expr.kind, freshet_sql::ExprKind::Column { .. }))
         }
         Cause::Late => operation.follows_time(),
+        Cause::AheadOfClock => matches!(operation, Read { .. }),
         Cause::NullKey => !matches!(
             operation,
             Read { .. } | Filter { .. } | Project { .. } | Repartition { .. } | Aggregate { .. } | Write { .. }

@@ -86,11 +86,16 @@ impl Server {
 
     /// Places each record by its key, or else on `partition`.
     pub fn write_to(&self, partition: u32, inputs: &[Input]) {
+        self.write_placed(inputs, |key, count| key.map_or(PartitionId(partition), |key| partition_for(key, count)));
+    }
+
+    /// `place` gets each key and the topic's number of partitions.
+    pub fn write_placed(&self, inputs: &[Input], mut place: impl FnMut(Option<&[u8]>, u32) -> PartitionId) {
         let bytes = |json: &Json| (!json.is_null()).then(|| json.to_string().into_bytes());
         for input in inputs {
             let (log, key, value) = (self.engine().log(), bytes(&input.key), bytes(&input.value));
             let count = log.describe_topic(input.topic).unwrap().unwrap().partitions;
-            let partition = key.as_ref().map_or(PartitionId(partition), |key| partition_for(key, count));
+            let partition = place(key.as_deref(), count);
             let record = Record {
                 key: key.as_deref(),
                 value: value.as_deref(),
@@ -238,10 +243,14 @@ pub fn for_each_trial(script: &str, check: impl Fn(&mut Trial)) {
 
 /// The same with new seeds at each run. `FRESHET_TEST_SEED` repeats them.
 pub fn for_each_new_trial(script: &str, check: impl Fn(&mut Trial)) {
-    let first =
+    for_each_trial_from(new_seed(), script, check);
+}
+
+pub fn new_seed() -> u64 {
+    let seed =
         std::env::var("FRESHET_TEST_SEED").map_or_else(|_| rand::random::<u32>().into(), |seed| seed.parse().unwrap());
-    println!("FRESHET_TEST_SEED={first}");
-    for_each_trial_from(first, script, check);
+    println!("FRESHET_TEST_SEED={seed}");
+    seed
 }
 
 fn for_each_trial_from(first_seed: u64, script: &str, check: impl Fn(&mut Trial)) {

@@ -2,6 +2,7 @@
 
 mod aggregate_model;
 mod bounded_steps;
+mod chain_model;
 mod composition_model;
 mod extensions;
 mod harness;
@@ -16,3 +17,4 @@ mod retraction_model;
 mod settings;
 mod statements;
 mod stream_model;
+mod watermarks;

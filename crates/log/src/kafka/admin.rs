@@ -7,11 +7,11 @@ use freshet_types::{Offset, PartitionId};
 use parking_lot::Mutex;
 
 use super::failure::{explain, find_partition, find_topic, is_passing, is_unknown_topic, retry};
-use super::native::{Client, Code, Edge, Failure, Outcome};
+use super::native::{Client, Code, Failure, Outcome};
 use super::settings::Config;
 use super::settings::Role;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
-use crate::{Bounds, Error, MemberInfo, NewTopic, Result, TopicId, TopicInfo, TopicPartition};
+use crate::{Bounds, Edge, Error, MemberInfo, NewTopic, Result, TopicId, TopicInfo, TopicPartition};
 
 pub(super) struct Admin {
     client: Client,
@@ -155,6 +155,18 @@ impl Admin {
         // Offsets only grow, so asking in this order keeps them in order.
         let (start, stable_end, end) = (offset(Edge::Start)?, offset(Edge::StableEnd)?, offset(Edge::End)?);
         Ok(Bounds { start, stable_end, end })
+    }
+
+    pub fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
+        let all = Vec::from_iter((0..partitions).map(|number| TopicPartition::new(topic, PartitionId(number))));
+        let offsets = self
+            .client
+            .list_offsets(&all, edge)
+            .and_then(|offsets| offsets.into_iter().collect::<Option<_>>().ok_or(Code::OffsetNotAvailable.into()));
+        offsets.or_else(|failure| {
+            self.describe_topic(topic)?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))?;
+            Err(explain(&self.client, format_args!("list the offsets of topic '{topic}'"), failure))
+        })
     }
 
     pub fn trim(&self, at: &TopicPartition, offset: Offset) -> Result<()> {

@@ -33,8 +33,8 @@ use self::team::{SharedConsumer, Teams};
 use self::writer::{KafkaWriter, Sender};
 use crate::topic_name::check_new_topic;
 use crate::{
-    Bounds, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, Team, TopicId, TopicInfo,
-    TopicPartition, Waker, Writer,
+    Bounds, Edge, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, Team, TopicId,
+    TopicInfo, TopicPartition, Waker, Writer,
 };
 
 /// For one question to a broker.
@@ -107,6 +107,10 @@ impl Log for KafkaLog {
 
     fn bounds(&self, partition: &TopicPartition) -> Result<Bounds> {
         self.admin.bounds(partition)
+    }
+
+    fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
+        self.admin.edges(topic, partitions, edge)
     }
 
     fn trim(&self, partition: &TopicPartition, offset: Offset) -> Result<()> {

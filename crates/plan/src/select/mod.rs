@@ -79,7 +79,9 @@ enum Spread {
 impl Planner<'_> {
     pub(crate) fn persistent_select(&self, query: &Query, storage: Storage) -> Result<Persistent> {
         let plan = |select: Select| output::for_storage(select, storage);
-        self.select(query, Purpose::Persistent, self.defaults.start, plan, |result| &result.plan)
+        let mut result = self.select(query, Purpose::Persistent, self.defaults.start, plan, |result| &result.plan)?;
+        result.plan.check_placement();
+        Ok(result)
     }
 
     /// Plans a `SELECT ... EMIT CHANGES`.

@@ -7,9 +7,10 @@ use freshet_state::Keyspace;
 use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::Shared;
-use super::checkpoints::{self, Position};
+use super::alignment::Trail;
+use super::checkpoints::{self, Checkpoint, Position};
 use super::claims::{ReadPosition, Role, TaskId, TaskStatus};
-use crate::input::{Feed, Input};
+use crate::input::Input;
 use crate::task::StageTask;
 use crate::{Error, Result};
 
@@ -20,13 +21,22 @@ pub(super) struct ActiveTask {
     /// For each input.
     pub committed: Vec<Offset>,
     pub trimmed: Vec<Offset>,
+    pub trails: Vec<Trail>,
     topic_ids: Vec<TopicId>,
     pub checkpoint_key: String,
     /// False while its checkpoint or its group's offsets do not say where it stands, though it may not have moved.
     pub is_recorded: bool,
     /// The watermark that the tasks after it know of.
     pub reported: Timestamp,
+    /// As its checkpoint has it.
+    pub unfinished_from: Timestamp,
     pub changelog_end: Option<Offset>,
+}
+
+impl AsMut<StageTask> for ActiveTask {
+    fn as_mut(&mut self) -> &mut StageTask {
+        &mut self.task
+    }
 }
 
 impl ActiveTask {
@@ -43,11 +53,13 @@ impl ActiveTask {
             partition: id.1,
             task,
             trimmed: committed.clone(),
+            trails: committed.iter().map(|_| Trail::default()).collect(),
             committed,
             topic_ids,
             checkpoint_key: checkpoints::key(&query.spec.name, id),
             is_recorded: false,
             reported: Timestamp::MIN,
+            unfinished_from: Timestamp::MAX,
             changelog_end,
         }
     }
@@ -63,12 +75,26 @@ impl ActiveTask {
         inputs.map(|(input, &topic)| Position { topic, offset: input.position() })
     }
 
+    pub fn checkpoint(&self) -> Checkpoint {
+        let inputs = self.positions().zip(self.task.inputs.iter().map(|input| input.watermark));
+        Checkpoint { inputs: inputs.collect(), unfinished_from: self.unfinished_from }
+    }
+
+    /// Each source that it forwards and has a new watermark for, with that. `latest` is the latest time of its member.
+    pub fn unreported_sources(&self, latest: Timestamp) -> impl Iterator<Item = (usize, Timestamp)> {
+        let forwarded = self.task.inputs.iter().enumerate().filter(|(_, input)| input.is_forwarded());
+        forwarded.filter_map(move |(source, input)| {
+            let watermark = input.watermark_beside(latest);
+            (watermark > input.check.as_ref()?.reported).then_some((source, watermark))
+        })
+    }
+
     /// Fails if a topic that it reads has been replaced by another of that name: its offsets mean nothing there. An
     /// answer from after `since` will do.
     pub fn check_topics(&self, query: &Shared, since: Instant) -> Result<()> {
         for (input, &id) in self.task.inputs.iter().zip(&self.topic_ids) {
             let topic = &input.partition.topic;
-            if matches!(input.feed, Feed::Source { .. }) && query.checkpoints.topic_id(topic, since)? != id {
+            if input.is_source() && query.checkpoints.topic_id(topic, since)? != id {
                 return Err(Error::TopicRecreated(topic.clone()));
             }
         }

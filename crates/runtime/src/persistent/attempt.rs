@@ -9,17 +9,19 @@ use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::Shared;
 use super::active::ActiveTask;
+use super::alignment::align;
 use super::budget::{Allowance, Budget};
 use super::checkpoints;
 use super::claims::{Claimant, Holder};
 use super::dead_letters::DeadLetters;
-use super::exits::{Exit, TaskExits};
+use super::exits::{Exit, StageOutputs, TaskExits};
+use super::sample::Sample;
 use super::startup::Startup;
 use crate::Result;
 use crate::global::Gate;
-use crate::input::{Feed, Input};
+use crate::input::Input;
 use crate::pool::NextTurn;
-use crate::task::Context;
+use crate::upstream::Follower;
 
 /// Each commit may delete this many expired entries, and as many again as it wrote, so that expiry keeps up.
 const PURGE_AT_LEAST: usize = 10_000;
@@ -34,13 +36,15 @@ pub(super) struct Attempt {
     gate: Gate,
     is_gate_open: bool,
     member: Box<dyn Member>,
-    /// For each stage, its exits and its changelog.
-    outputs: Vec<(Vec<Exit>, Option<OutputId>)>,
+    /// For each stage.
+    outputs: Vec<StageOutputs>,
     dead_letters: DeadLetters,
     checkpoints: OutputId,
     /// `None` until the group has given it an assignment.
     startup: Option<Startup>,
     tasks: Vec<ActiveTask>,
+    sample: Sample,
+    follower: Follower,
     /// When a task has something to do by the wall clock.
     alarm: Option<Instant>,
     budget: Budget,
@@ -62,17 +66,9 @@ impl Attempt {
         let team = Team { id: crate::node::instance_id(name, &node), position, size: query.member_states.lock().len() };
         let mut member = query.services.log.join_in_team(&membership, &team, waker.clone())?;
         let gate = Gate::new(query.global_tables.iter().flatten(), &query.services, waker.clone())?;
-        let mut outputs = Vec::new();
-        for stage in stages {
-            let exits = stage
-                .operators
-                .exits
-                .iter()
-                .map(|&step| Exit::open(step, &query, &mut *member))
-                .collect::<Result<_>>()?;
-            let changelog = stage.changelog.as_ref().map(|topic| member.open_output(topic, Receipts::EndOffsets));
-            outputs.push((exits, changelog.transpose()?));
-        }
+        let outputs =
+            stages.iter().map(|stage| StageOutputs::open(stage, &query, &mut *member)).collect::<Result<_>>()?;
+        let follower = Follower::new(query.services.clone(), query.probes.clone(), waker.clone());
         let claimant = Claimant { claims: query.claims.clone(), holder: Holder::Member(position), waker };
         let (startup, tasks, now) = (None, Vec::new(), Instant::now());
         Ok(Attempt {
@@ -86,6 +82,8 @@ impl Attempt {
             outputs,
             startup,
             tasks,
+            sample: Sample::default(),
+            follower,
             alarm: None,
             budget: Budget::new(allowance),
             busy: Duration::ZERO,
@@ -128,7 +126,9 @@ impl Attempt {
         if let Some(assignment) = self.member.poll_assignment()? {
             self.tasks.clear();
             (self.budget, self.busy) = (Budget::new(self.budget.allowance), Duration::ZERO);
-            self.outputs.iter_mut().flat_map(|(exits, _)| exits).for_each(Exit::discard);
+            self.outputs.iter_mut().flat_map(|outputs| &mut outputs.exits).for_each(Exit::discard);
+            self.sample = Sample::default();
+            self.follower.forget_scouts();
             self.claimant.release(|_| true);
             self.startup = Some(Startup::new(&assignment, &self.query)?);
         }
@@ -138,8 +138,18 @@ impl Attempt {
         }
         self.alarm = None;
         self.is_gate_open = self.gate.is_open()?;
-        if self.is_gate_open && !self.query.paused.load(Ordering::Relaxed) {
+        for ActiveTask { task, stage, .. } in &mut self.tasks {
+            self.follower.introduce(task, &self.query.wiring.stages[*stage].operators);
+        }
+        if self.query.paused.load(Ordering::Relaxed) {
+            // A backlog builds up meanwhile.
+            self.sample = Sample::default();
+        } else if self.is_gate_open {
             worked |= self.process()?;
+            let latest = self.latest_seen();
+            let followed = self.follower.follow(&mut self.tasks, latest)?;
+            worked |= followed.worked;
+            self.alarm = self.alarm.into_iter().chain(followed.call_again).min();
         }
         let commit_at = self.last_commit + self.query.spec.tuning.commit_interval;
         let now = Instant::now();
@@ -152,7 +162,9 @@ impl Attempt {
         if now >= self.last_status + STATUS_INTERVAL {
             self.last_status = now;
             let statuses = self.tasks.iter_mut().map(|active| active.status(&self.query, &mut *self.member));
-            self.claimant.publish(statuses.collect::<Result<Vec<_>>>()?);
+            let (mut statuses, holder) = (statuses.collect::<Result<Vec<_>>>()?, self.follower.held_back_by());
+            statuses.iter_mut().for_each(|(_, status)| status.held_back_by = holder.clone().map(|id| id.0));
+            self.claimant.publish(statuses);
             self.query.services.state.flush_if_due()?;
         }
         Ok(match self.has_uncommitted_work() {
@@ -171,17 +183,17 @@ impl Attempt {
         let (mut served, mut state_bytes) =
             (0, self.tasks.iter().map(|active| active.task.state.changed_bytes()).sum());
         self.budget.begin_turn();
+        align(&mut self.tasks, &query.wiring);
         // Those that get no turn too: a task that still seemed to have nothing to read would hold nobody back.
         self.tasks.iter_mut().try_for_each(|active| active.task.refill(&mut *self.member))?;
+        if !self.sample.is_done(query, &mut self.tasks, &self.claimant.waker) {
+            return Ok(false);
+        }
         for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
             self.budget.begin_task(&task.state, state_bytes);
-            let context = Context {
-                stage: &query.wiring.stages[*stage].operators,
-                stats: &query.stats,
-                tuning: &query.spec.tuning,
-            };
+            let context = query.context(*stage);
             let mut exits = TaskExits {
-                exits: &mut self.outputs[*stage].0,
+                outputs: &mut self.outputs[*stage],
                 dead_letters: &mut self.dead_letters,
                 writer: &mut *self.member,
                 budget: &mut self.budget,
@@ -210,10 +222,15 @@ impl Attempt {
         let latest = self.latest_seen();
         self.tasks.iter().any(|active| {
             let has_report = || {
-                self.outputs[active.stage].0.iter().any(Exit::carries_watermarks)
+                self.outputs[active.stage].exits.iter().any(Exit::carries_watermarks)
                     && active.task.watermark(latest) > active.reported
             };
-            active.moved_inputs().next().is_some() || active.task.state.has_changes() || has_report()
+            active.moved_inputs().next().is_some()
+                || active.task.state.has_changes()
+                || has_report()
+                || active.unreported_sources(latest).next().is_some()
+                || active.unfinished_from
+                    != active.task.unfinished_from(&self.query.wiring.stages[active.stage].operators)
         })
     }
 
@@ -227,7 +244,18 @@ impl Attempt {
         let (member, mut offsets, mut changes) = (&mut *self.member, Vec::new(), 0);
         let mut checkpoint = Vec::new();
         for active in &mut self.tasks {
-            let (exits, changelog) = &mut self.outputs[active.stage];
+            let StageOutputs { exits, misplaced, changelog } = &mut self.outputs[active.stage];
+            let stage = &self.query.wiring.stages[active.stage].operators;
+            active.task.store_waiting_rows(stage);
+            let unfinished_before = std::mem::replace(&mut active.unfinished_from, active.task.unfinished_from(stage));
+            // Only offsets make the group fence a commit, so changed state takes them along even if they have not moved.
+            active.is_recorded &= unfinished_before == active.unfinished_from && !active.task.state.has_changes();
+            for (source, watermark) in Vec::from_iter(active.unreported_sources(latest)) {
+                misplaced[source]
+                    .iter_mut()
+                    .try_for_each(|packer| packer.report(active.partition, watermark, member))?;
+                active.task.inputs[source].check.iter_mut().for_each(|check| check.reported = watermark);
+            }
             let watermark = active.task.watermark(latest);
             if watermark > active.reported {
                 exits.iter_mut().try_for_each(|exit| exit.report(active.partition, watermark, member))?;
@@ -246,7 +274,7 @@ impl Attempt {
             if active.moved_inputs().next().is_some() {
                 active.check_topics(&self.query, self.last_commit)?;
                 offsets.extend(active.moved_inputs());
-                self.query.checkpoints.write_value(active.positions(), &mut checkpoint);
+                self.query.checkpoints.write_value(&active.checkpoint(), &mut checkpoint);
                 let (key, value) = (Some(active.checkpoint_key.as_bytes()), Some(&checkpoint[..]));
                 member.send(
                     self.checkpoints,
@@ -255,8 +283,8 @@ impl Attempt {
                 )?;
             }
         }
-        let written =
-            self.outputs.iter_mut().flat_map(|(exits, _)| exits).map(|exit| exit.flush(member)).sum::<Result<u64>>()?;
+        let exits = self.outputs.iter_mut().flat_map(|outputs| &mut outputs.exits);
+        let written = exits.map(|exit| exit.flush(member)).sum::<Result<u64>>()?;
         let receipts = member.commit(&offsets)?;
         self.has_committed = true;
         let (mut allowance, waited) =
@@ -269,7 +297,7 @@ impl Attempt {
         for ActiveTask { stage, partition, task, committed, is_recorded, changelog_end, .. } in &mut self.tasks {
             (*committed, *is_recorded) = (task.inputs.iter().map(Input::position).collect(), true);
             let is_own = |&&(output, written_to, _): &&(OutputId, PartitionId, Offset)| {
-                Some(output) == self.outputs[*stage].1 && written_to == *partition
+                Some(output) == self.outputs[*stage].changelog && written_to == *partition
             };
             match receipts.iter().find(is_own) {
                 Some(&(_, _, end)) => {
@@ -290,7 +318,7 @@ impl Attempt {
         self.last_trim = Instant::now();
         for ActiveTask { task, committed, trimmed, .. } in &mut self.tasks {
             for ((input, &committed), trimmed) in task.inputs.iter().zip(&*committed).zip(trimmed) {
-                if matches!(input.feed, Feed::Repartition { .. }) && committed > *trimmed {
+                if !input.is_source() && committed > *trimmed {
                     match self.query.services.log.trim(&input.partition, committed) {
                         Ok(()) => *trimmed = committed,
                         Err(error) => tracing::warn!("{error}"),

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! key:    <query's name>/<stage>/<partition>
-//! value:  version (1 byte) | cluster's id | for each input: topic's id (16 bytes), offset
+//! value:  version (1 byte) | cluster's id | unfinished from | for each input: topic's id (16 bytes), offset, watermark
 //! ```
 
 use std::collections::HashMap;
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use freshet_log::{Batch, InputId, Log, NewTopic, Reader, Record, TopicId, TopicPartition, Waker};
 use freshet_types::codec::{Corrupt, read_array, read_byte, read_bytes, read_signed, write_bytes, write_signed};
-use freshet_types::{Offset, PartitionId};
+use freshet_types::{Offset, PartitionId, Timestamp};
 use parking_lot::Mutex;
 
 use super::claims::TaskId;
@@ -22,13 +22,20 @@ use crate::{Error, Result};
 
 const VERSION: u8 = 1;
 pub(super) const PARTITION: PartitionId = PartitionId(0);
-/// The topic is read only while tasks start.
+/// The topic is read only while tasks start, or wait for another query.
 const READER_KEPT: Duration = Duration::from_secs(5);
 const BATCHES_IN_A_TURN: usize = 16;
 
+pub(crate) struct Checkpoint {
+    /// Each with its watermark. Empty if the task has no checkpoint.
+    pub inputs: Vec<(Position, Timestamp)>,
+    /// See [`StageTask::unfinished_from`](crate::task::StageTask::unfinished_from).
+    pub unfinished_from: Timestamp,
+}
+
 /// Where one input of a task goes on.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Position {
+pub(crate) struct Position {
     pub topic: TopicId,
     pub offset: Offset,
 }
@@ -51,7 +58,7 @@ struct Copy {
     reader: Option<(Box<dyn Reader>, InputId, Instant)>,
 }
 
-pub(super) fn key(query: &str, (stage, partition): TaskId) -> String {
+pub(crate) fn key(query: &str, (stage, partition): TaskId) -> String {
     format!("{query}/{stage}/{partition}")
 }
 
@@ -73,7 +80,7 @@ impl Checkpoints {
     }
 
     /// Reads on, and says whether it has reached `end`. If not, `waker` is called when it may get further.
-    pub(super) fn read_up_to(&self, end: Offset, waker: &Waker) -> Result<bool> {
+    pub(crate) fn read_up_to(&self, end: Offset, waker: &Waker) -> Result<bool> {
         let Copy { values, position, reader } = &mut *self.copy.lock();
         if *position >= end {
             return Ok(true);
@@ -121,34 +128,40 @@ impl Checkpoints {
 
     /// The last checkpoint that has been read for `key`, or nothing. One that was copied from another cluster is nothing
     /// too, since ids and offsets differ there.
-    pub(super) fn get(&self, key: &str) -> Result<Vec<Position>> {
-        let (copy, mut positions) = (self.copy.lock(), Vec::new());
-        let Some(mut value) = copy.values.get(key.as_bytes()).map(|value| &**value) else { return Ok(positions) };
+    pub(crate) fn get(&self, key: &str) -> Result<Checkpoint> {
+        let (copy, mut found) = (self.copy.lock(), Checkpoint { inputs: Vec::new(), unfinished_from: Timestamp::MAX });
+        let Some(mut value) = copy.values.get(key.as_bytes()).map(|value| &**value) else { return Ok(found) };
         let unreadable = |cause: String| Error::Checkpoint { key: key.to_owned(), cause };
         let mut read = || match read_byte(&mut value)? {
             VERSION => {
-                let is_ours = read_bytes(&mut value)? == self.log.cluster_id().as_bytes();
-                while is_ours && !value.is_empty() {
+                if read_bytes(&mut value)? != self.log.cluster_id().as_bytes() {
+                    return Ok(VERSION);
+                }
+                found.unfinished_from = Timestamp(read_signed(&mut value)?);
+                while !value.is_empty() {
                     let topic = TopicId(u128::from_be_bytes(read_array(&mut value)?));
-                    positions.push(Position { topic, offset: Offset(read_signed(&mut value)?) });
+                    let position = Position { topic, offset: Offset(read_signed(&mut value)?) };
+                    found.inputs.push((position, Timestamp(read_signed(&mut value)?)));
                 }
                 Ok::<_, Corrupt>(VERSION)
             }
             other => Ok(other),
         };
         match read().map_err(|corrupt| unreadable(corrupt.to_string()))? {
-            VERSION => Ok(positions),
+            VERSION => Ok(found),
             other => Err(unreadable(format!("it has format version {other}, and this Freshet reads up to {VERSION}"))),
         }
     }
 
-    pub(super) fn write_value(&self, positions: impl Iterator<Item = Position>, out: &mut Vec<u8>) {
+    pub(super) fn write_value(&self, checkpoint: &Checkpoint, out: &mut Vec<u8>) {
         out.clear();
         out.push(VERSION);
         write_bytes(self.log.cluster_id().as_bytes(), out);
-        for Position { topic, offset } in positions {
+        write_signed(checkpoint.unfinished_from.0, out);
+        for (Position { topic, offset }, watermark) in &checkpoint.inputs {
             out.extend(topic.0.to_be_bytes());
             write_signed(offset.0, out);
+            write_signed(watermark.0, out);
         }
     }
 

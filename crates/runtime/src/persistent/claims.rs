@@ -31,6 +31,9 @@ pub struct TaskStatus {
     pub inputs: Vec<ReadPosition>,
     /// For `EMIT FINAL` or an outer join with a grace period.
     pub waiting: Option<Waiting>,
+    /// The query before this one whose unread records keep the watermark from moving.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_back_by: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +102,7 @@ impl TaskStatus {
             changelog: None,
             inputs: Vec::new(),
             waiting: None,
+            held_back_by: None,
         }
     }
 
@@ -203,7 +207,8 @@ impl Claimant {
                     // It answers pull queries through the rebalance.
                     slot.copy.take_if(|(_, status)| !keeps_copies || status.changelog.is_none());
                     slot.copy.iter_mut().for_each(|(_, status)| {
-                        (status.role, status.inputs, status.waiting) = (Role::Standby, Vec::new(), None)
+                        (status.role, status.inputs, status.waiting) = (Role::Standby, Vec::new(), None);
+                        status.held_back_by = None;
                     });
                     slot.waiting.values().for_each(|wake| wake());
                 }

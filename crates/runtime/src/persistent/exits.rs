@@ -1,7 +1,7 @@
 //! Writes the rows that leave a persistent query's stages to repartition topics and to its target.
 
 use freshet_formats::{Layout, Side};
-use freshet_log::{OutputId, Receipts, Record, Writer};
+use freshet_log::{Headers, OutputId, Receipts, Record, Writer};
 use freshet_operators::{Row, Stop};
 use freshet_plan::{Kind, Operation, Placement, Source, StepId};
 use freshet_state::TaskState;
@@ -11,12 +11,22 @@ use super::Shared;
 use super::budget::{Budget, RECORD_OVERHEAD};
 use super::coalescer::Coalescer;
 use super::dead_letters::DeadLetters;
+use super::packer::Packer;
 use super::sender::{Placer, Sender};
+use super::wiring::{InputKind, WiredStage};
 use crate::error::stop;
 use crate::origin::Origin;
 use crate::record_encoder::SideEncoder;
 use crate::task::Destination;
 use crate::{Cause, Guarantee, RecordEncoder, Result};
+
+/// All that one member writes for one stage.
+pub(super) struct StageOutputs {
+    pub exits: Vec<Exit>,
+    /// For each input that is a source whose placement is checked.
+    pub misplaced: Vec<Option<Packer>>,
+    pub changelog: Option<OutputId>,
+}
 
 pub(super) enum Exit {
     Repartition(Sender),
@@ -33,8 +43,23 @@ pub(super) struct Target {
     written: u64,
 }
 
+impl StageOutputs {
+    pub fn open(stage: &WiredStage, query: &Shared, writer: &mut dyn Writer) -> Result<StageOutputs> {
+        let exits = stage.operators.exits.iter().map(|&step| Exit::open(step, query, writer)).collect::<Result<_>>()?;
+        let mut misplaced = Vec::from_iter(stage.inputs.iter().map(|_| None));
+        for input in &stage.inputs {
+            if let InputKind::Misplaced { source } = input.kind {
+                misplaced[source] =
+                    Some(Packer::new(writer.open_output(&input.topic, Receipts::None)?, stage.partitions));
+            }
+        }
+        let changelog = stage.changelog.as_ref().map(|topic| writer.open_output(topic, Receipts::EndOffsets));
+        Ok(StageOutputs { exits, misplaced, changelog: changelog.transpose()? })
+    }
+}
+
 impl Exit {
-    pub fn open(id: StepId, query: &Shared, writer: &mut dyn Writer) -> Result<Exit> {
+    fn open(id: StepId, query: &Shared, writer: &mut dyn Writer) -> Result<Exit> {
         let step = &query.spec.plan.steps[id];
         if let Operation::Write { target } = &step.operation {
             return Ok(Exit::Target(Box::new(Target::open(target, step.inputs[0], query, writer)?)));
@@ -61,7 +86,9 @@ impl Exit {
     /// Tells the tasks after this exit, if they follow time, how far `task` has read.
     pub fn report(&mut self, task: PartitionId, watermark: Timestamp, writer: &mut dyn Writer) -> Result<()> {
         match self {
-            Exit::Repartition(sender) if sender.carries_watermarks => Ok(sender.report(task, watermark, writer)?),
+            Exit::Repartition(sender) if sender.carries_watermarks => {
+                Ok(sender.packer.report(task, watermark, writer)?)
+            }
             _ => Ok(()),
         }
     }
@@ -130,7 +157,7 @@ impl Target {
 
 /// The exits of one stage, for one turn of one of its tasks.
 pub(super) struct TaskExits<'a> {
-    pub exits: &'a mut [Exit],
+    pub outputs: &'a mut StageOutputs,
     pub dead_letters: &'a mut DeadLetters,
     pub writer: &'a mut dyn Writer,
     pub budget: &'a mut Budget,
@@ -140,11 +167,12 @@ pub(super) struct TaskExits<'a> {
 impl TaskExits<'_> {
     /// Sends this task's half-filled repartition records, so that another task can use the exits.
     pub fn finish(self) -> Result<()> {
-        for exit in self.exits {
+        for exit in &mut self.outputs.exits {
             if let Exit::Repartition(sender) = exit {
-                sender.flush(self.writer)?;
+                sender.packer.flush(self.writer)?;
             }
         }
+        self.outputs.misplaced.iter_mut().flatten().try_for_each(|packer| packer.flush(self.writer))?;
         Ok(())
     }
 }
@@ -155,13 +183,19 @@ impl Destination for TaskExits<'_> {
         Ok(())
     }
 
+    fn forward(&mut self, source: usize, home: PartitionId, watermark: Timestamp, record: &[u8]) -> Result<(), Stop> {
+        let packer = self.outputs.misplaced[source].as_mut().expect("a source that is checked has a topic for this");
+        self.budget.sent_bytes += record.len();
+        packer.send((self.partition, watermark), home, (record, Headers::default()), self.writer).map_err(stop)
+    }
+
     #[inline]
     fn has_room(&mut self, state: &TaskState) -> bool {
         self.budget.has_room(state)
     }
 
     fn write(&mut self, exit: usize, row: &Row, origin: &Origin) -> Result<(), Stop> {
-        self.budget.sent_bytes += match &mut self.exits[exit] {
+        self.budget.sent_bytes += match &mut self.outputs.exits[exit] {
             Exit::Repartition(sender) => sender.send(self.partition, row, origin, self.writer)?,
             Exit::Target(target) => target.write(self.partition, row, origin, self.writer)?,
         };

@@ -1,6 +1,7 @@
 //! Persistent queries.
 
 mod active;
+mod alignment;
 mod attempt;
 mod budget;
 mod checkpoints;
@@ -9,7 +10,9 @@ mod coalescer;
 mod dead_letters;
 mod exits;
 mod group_member;
+mod packer;
 mod restore;
+mod sample;
 mod sender;
 mod standbys;
 mod startup;
@@ -26,16 +29,19 @@ use freshet_state::Keyspace;
 use freshet_types::{Offset, PartitionId, QueryId};
 use parking_lot::Mutex;
 
-pub(crate) use self::checkpoints::Checkpoints;
+pub(crate) use self::checkpoints::{Checkpoints, key as checkpoint_key};
 use self::claims::{Claims, TaskId};
 pub use self::claims::{ReadPosition, Role, TaskStatus};
 use self::group_member::GroupMember;
 use self::standbys::Standbys;
+pub(crate) use self::wiring::{InputKind, StageTopics, topics_of_stages};
 use self::wiring::{WiredStage, Wiring};
 use super::global;
 use super::stats;
 use crate::global::GlobalTable;
 use crate::pool::JobHandle;
+use crate::task::Context;
+use crate::upstream::Probes;
 use crate::{Error, Guarantee, QueryStats, Result, Runtime, Services, Tuning};
 
 #[derive(Clone)]
@@ -80,6 +86,7 @@ struct Shared {
     wiring: Wiring,
     /// For each stage.
     global_tables: Vec<Vec<Arc<GlobalTable>>>,
+    probes: Arc<Mutex<Probes>>,
     stats: QueryStats,
     paused: AtomicBool,
     member_states: Mutex<Vec<QueryState>>,
@@ -133,6 +140,7 @@ impl Runtime {
         let shared = Arc::new(Shared {
             services: self.services.clone(),
             checkpoints: self.checkpoints.clone(),
+            probes: Arc::new(Probes::new(self, &spec.name, wiring.timed_sources(), &spec.tuning).into()),
             stats: stats::new_stats(self, spec.id.clone(), &spec.plan),
             global_tables: wiring
                 .stages
@@ -156,6 +164,11 @@ impl Runtime {
 impl Shared {
     fn state(&self) -> QueryState {
         self.member_states.lock().iter().copied().max().unwrap_or(QueryState::Starting)
+    }
+
+    fn context(&self, stage: usize) -> Context<'_> {
+        let WiredStage { operators, needs_watermarks, .. } = &self.wiring.stages[stage];
+        Context { stage: operators, stats: &self.stats, tuning: &self.spec.tuning, needs_watermarks: *needs_watermarks }
     }
 
     /// For one of the user's topics. Also returns its number of partitions.

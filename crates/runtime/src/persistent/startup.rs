@@ -5,14 +5,15 @@ use std::time::Instant;
 
 use freshet_log::{Member, TopicId, TopicPartition, Waker};
 use freshet_state::TaskState;
-use freshet_types::Offset;
+use freshet_types::{Offset, Timestamp};
 
 use super::Shared;
 use super::active::ActiveTask;
-use super::checkpoints::{self, Position};
+use super::checkpoints::{self, Checkpoint, Position};
 use super::claims::{Claimant, Role, TaskId};
 use super::restore::{ChangelogReader, Restore};
-use crate::input::{Feed, Input};
+use super::wiring::InputKind;
+use crate::input::{Feed, Input, PlacementCheck};
 use crate::task::StageTask;
 use crate::{Error, OnBadRecord, Partitions, Result};
 
@@ -44,7 +45,9 @@ impl Startup {
         for (number, stage) in stages.iter().enumerate().filter(|_| !assignment.is_empty()) {
             let keeps_nothing = stages.len() == 1 && stage.changelog.is_none();
             // The group may have given the new partitions to another server, and co-partitioned ones to two.
-            for input in stage.inputs.iter().filter(|input| input.repartition_entry.is_none() && !keeps_nothing) {
+            for input in
+                stage.inputs.iter().filter(|input| matches!(input.kind, InputKind::Source(_)) && !keeps_nothing)
+            {
                 let count = query.services.log.describe_topic(&input.topic)?.map_or(0, |topic| topic.partitions);
                 if query.services.partitions.of(count) > stage.partitions {
                     return Err(Error::PartitionsAdded { topic: input.topic.clone(), planned: stage.partitions });
@@ -104,52 +107,63 @@ impl Startup {
 
 impl Restoring {
     /// The task's checkpoint, which may be empty. `None` while it is still being looked for.
-    fn checkpoint(&self, query: &Shared, waker: &Waker) -> Result<Option<Vec<Position>>> {
+    fn checkpoint(&self, query: &Shared, waker: &Waker) -> Result<Option<Checkpoint>> {
         let is_latest = query.checkpoints.read_up_to(self.checkpoints_end, waker)?;
         let checkpoint = query.checkpoints.get(&checkpoints::key(&query.spec.name, self.restore.id))?;
         // A server that has crashed may hold the topic up with an open transaction. An older checkpoint will do, if the
         // group has the offsets and the topics are the same.
-        let confirms =
-            |(input, known): (&Assigned, &Position)| input.committed.is_some() && input.topic_id == known.topic;
-        let will_do = !checkpoint.is_empty() && self.inputs.iter().zip(&checkpoint).all(confirms);
+        let confirms = |(input, (known, _)): (&Assigned, &(Position, _))| {
+            input.committed.is_some() && input.topic_id == known.topic
+        };
+        let will_do = !checkpoint.inputs.is_empty() && self.inputs.iter().zip(&checkpoint.inputs).all(confirms);
         Ok((is_latest || will_do).then_some(checkpoint))
     }
 
     fn open(
         self,
-        checkpoint: &[Position],
+        checkpoint: &Checkpoint,
         query: &Shared,
         reader: &mut ChangelogReader,
         member: &mut dyn Member,
     ) -> Result<ActiveTask> {
         let (id, tuning) = (self.restore.id, &query.spec.tuning);
+        let known = Vec::from_iter(checkpoint.inputs.iter().map(|&(position, _)| position));
         let (stage, plan) = (&query.wiring.stages[id.0], &query.spec.plan);
         let (keyspace, changelog_end) = self.restore.end(reader)?;
         // Only the idle timeout changes state with no record read.
         let may_lack_offsets = changelog_end.is_none() || tuning.idle_timeout.is_some();
-        let has_no_offset = checkpoint.is_empty() && self.inputs.iter().all(|input| input.committed.is_none());
+        let has_no_offset = known.is_empty() && self.inputs.iter().all(|input| input.committed.is_none());
         let has_lost_offsets = has_no_offset && !may_lack_offsets && !keyspace.is_empty()?;
-        let mut inputs = Vec::new();
+        let mut inputs: Vec<Input> = Vec::new();
         for (number, (wired, input)) in stage.inputs.iter().zip(&self.inputs).enumerate() {
             let partition = input.partition.clone();
             let first = query.spec.start_offsets.get(&partition.topic).and_then(|all| all.get(id.1.0 as usize));
             let from = match has_lost_offsets {
                 true if tuning.on_lost_records == OnBadRecord::Fail => return Err(Error::OffsetsLost(partition)),
                 true => resume_at(&partition, None, query)?,
-                false => resume_at(&partition, input.next_offset(checkpoint.get(number), first, query), query)?,
+                false => resume_at(&partition, input.next_offset(known.get(number), first, query), query)?,
             };
-            let feed = match wired.repartition_entry {
-                None => Feed::of_topic(&wired.topic, plan, &stage.operators, &query.services.formats)?,
-                Some(entry) => Feed::of_repartition(entry, plan, &stage.operators, wired.senders.clone()),
+            let senders = wired.senders.clone();
+            let feed = match wired.kind {
+                InputKind::Source(_) => Feed::of_topic(&wired.topic, plan, &stage.operators, &query.services.formats)?,
+                InputKind::Repartition { entry } => Feed::of_repartition(entry, plan, &stage.operators, senders),
+                InputKind::Misplaced { source } => {
+                    Feed::Misplaced { source, is_table: inputs[source].is_table(), senders }
+                }
             };
-            inputs.push(Input::open(member, partition, from, None, feed)?);
+            let mut input = Input::open(member, partition, from, None, feed)?;
+            if let InputKind::Source(Some(placement)) = wired.kind {
+                let origin = input.partition.clone();
+                input.check = Some(PlacementCheck { placement, has_failed: false, reported: Timestamp::MIN, origin });
+            }
+            inputs.push(input);
         }
         let shared = query.global_tables[id.0].iter().map(|table| table.store.clone()).collect();
-        let mut task = StageTask::new(inputs, TaskState::resume(&stage.layout, keyspace, shared)?);
-        task.recover(&stage.operators)?;
+        let task = StageTask::open(inputs, TaskState::resume(&stage.layout, keyspace, shared)?, &query.context(id.0))?;
         let topic_ids = self.inputs.iter().map(|input| input.topic_id).collect();
         let mut active = ActiveTask::new(id, task, topic_ids, changelog_end, query);
-        active.is_recorded = active.positions().eq(checkpoint.iter().copied())
+        active.unfinished_from = checkpoint.unfinished_from;
+        active.is_recorded = active.positions().eq(known)
             && active.positions().zip(&self.inputs).all(|(position, input)| input.committed == Some(position.offset));
         Ok(active)
     }

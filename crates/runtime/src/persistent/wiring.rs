@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use freshet_log::NewTopic;
 use freshet_operators::{Stage, Topology};
-use freshet_plan::{Cut, Operation, QueryPlan, StepId};
+use freshet_plan::{Cut, Operation, QueryPlan, Step, StepId, stage_of_each_step};
 use freshet_state::{Layout, RegisterId};
 
+use crate::placement::KeyPlacement;
 use crate::{Result, Services};
 
 pub(super) struct Wiring {
@@ -22,13 +23,33 @@ pub(crate) struct WiredStage {
     pub inputs: Vec<StageInput>,
     /// `None` for a stage with no state.
     pub changelog: Option<String>,
+    /// It follows time, or a stage after it does.
+    pub needs_watermarks: bool,
+    /// The stages and inputs that get its watermarks.
+    pub reports_to: Vec<(usize, usize)>,
 }
 
 pub(crate) struct StageInput {
     pub topic: String,
-    /// The stage's entry, for a repartition topic.
-    pub repartition_entry: Option<usize>,
+    pub kind: InputKind,
     pub senders: Vec<RegisterId>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum InputKind {
+    /// With the placement that its records are checked for.
+    Source(Option<KeyPlacement>),
+    /// With the stage's entry.
+    Repartition { entry: usize },
+    /// Takes the records of the input `source` to their keys' partitions, if they are not there.
+    Misplaced { source: usize },
+}
+
+/// What one stage reads and writes.
+pub(crate) struct StageTopics {
+    pub partitions: u32,
+    pub inputs: Vec<(String, InputKind)>,
+    pub outputs: Vec<String>,
 }
 
 pub(super) struct Repartition {
@@ -36,8 +57,6 @@ pub(super) struct Repartition {
     pub partitions: u32,
     /// Some stage after it follows time, and so needs to know how far its senders have read.
     pub carries_watermarks: bool,
-    /// A record may hold many rows. Not when its reader must interleave them in time with another input's.
-    pub packs_rows: bool,
 }
 
 impl Wiring {
@@ -47,53 +66,84 @@ impl Wiring {
         let repartition = |(number, id): (usize, StepId)| {
             let (topic, partitions) =
                 (format!("{name}-{number}-{}", purpose(plan, id)), services.partitions.of(plan.shape(id).partitions));
-            let packs_rows = receivers(id, &stages).all(|stage| !stage.follows_time || stage.entries.len() == 1);
-            (
-                id,
-                Repartition {
-                    topic,
-                    partitions,
-                    carries_watermarks: plan.steps[id].state.sender_watermarks.is_some(),
-                    packs_rows,
-                },
-            )
+            let carries_watermarks = plan.steps[id].state.sender_watermarks.is_some();
+            (id, Repartition { topic, partitions, carries_watermarks })
         };
         let repartitions: BTreeMap<_, _> =
             (0..plan.steps.len()).filter(is_repartition).enumerate().map(repartition).collect();
 
         let wire = |(number, operators): (usize, Stage)| {
-            let (mut layout, mut inputs) = (operators.layout.clone(), Vec::<StageInput>::new());
-            for (position, entry) in operators.entries.iter().enumerate() {
-                let step = &plan.steps[entry.step];
-                if let Some(Repartition { topic, .. }) = repartitions.get(&entry.step) {
-                    let sending = services.partitions.of(plan.shape(step.inputs[0]).partitions) as usize;
-                    let registers = step.state.sender_watermarks.clone().unwrap_or_default().take(sending);
-                    let senders = registers.map(|number| layout.add_register(number)).collect();
-                    inputs.push(StageInput { topic: topic.clone(), repartition_entry: Some(position), senders });
+            let (mut layout, partitions) = (operators.layout.clone(), services.partitions.of(operators.partitions));
+            let mut senders_of = |step: &Step, count: u32| {
+                let registers = step.state.sender_watermarks.clone().unwrap_or_default().take(count as usize);
+                registers.map(|number| layout.add_register(number)).collect()
+            };
+            let (mut inputs, mut misplaced) = (Vec::<StageInput>::new(), Vec::new());
+            let steps = || operators.entries.iter().map(|entry| &plan.steps[entry.step]);
+            for (entry, (id, step)) in operators.entries.iter().map(|entry| entry.step).zip(steps()).enumerate() {
+                if let Some(Repartition { topic, .. }) = repartitions.get(&id) {
+                    let senders = senders_of(step, services.partitions.of(plan.shape(step.inputs[0]).partitions));
+                    inputs.push(StageInput { topic: topic.clone(), kind: InputKind::Repartition { entry }, senders });
                 } else if let Operation::Read { source, .. } = &step.operation
                     && inputs.iter().all(|input| input.topic != source.topic)
                 {
-                    inputs.push(StageInput {
-                        topic: source.topic.clone(),
-                        repartition_entry: None,
-                        senders: Vec::new(),
-                    });
+                    let is_checked = |step: &&Step| {
+                        matches!(&step.operation, Operation::Read { source: other, .. } if other.topic == source.topic)
+                            && step.state.checks_placement
+                    };
+                    let checked = steps().find(is_checked).filter(|_| partitions > 1);
+                    misplaced.extend(checked.map(|step| StageInput {
+                        topic: format!("{name}-{number}-{}-misplaced", inputs.len()),
+                        kind: InputKind::Misplaced { source: inputs.len() },
+                        senders: senders_of(step, partitions),
+                    }));
+                    let gathers_null_keys =
+                        plan.steps.iter().any(|step| matches!(step.operation, Operation::Running { .. }));
+                    let placement =
+                        checked.map(|_| KeyPlacement { partitions, window: source.window, gathers_null_keys });
+                    let kind = InputKind::Source(placement);
+                    inputs.push(StageInput { topic: source.topic.clone(), kind, senders: Vec::new() });
                 }
             }
-            let changelog = (!layout.is_empty()).then(|| format!("{name}-{number}-changelog"));
+            inputs.append(&mut misplaced);
+            let sends_watermarks =
+                operators.exits.iter().any(|exit| repartitions.get(exit).is_some_and(|it| it.carries_watermarks));
             WiredStage {
-                partitions: services.partitions.of(operators.partitions),
+                partitions,
+                needs_watermarks: operators.follows_time || sends_watermarks,
+                reports_to: Vec::new(),
+                changelog: (!layout.is_empty()).then(|| format!("{name}-{number}-changelog")),
                 operators,
                 layout,
                 inputs,
-                changelog,
             }
         };
-        Ok(Wiring { stages: stages.into_iter().enumerate().map(wire).collect(), repartitions })
+        let mut stages: Vec<WiredStage> = stages.into_iter().enumerate().map(wire).collect();
+        let homes = stage_of_each_step(plan, Cut::AtRepartitions);
+        for receiver in 0..stages.len() {
+            for input in 0..stages[receiver].inputs.len() {
+                let WiredStage { inputs, operators, .. } = &stages[receiver];
+                let sender = match inputs[input].kind {
+                    _ if inputs[input].senders.is_empty() => continue,
+                    InputKind::Repartition { entry } => homes[plan.steps[operators.entries[entry].step].inputs[0]],
+                    _ => receiver,
+                };
+                stages[sender].reports_to.push((receiver, input));
+            }
+        }
+        Ok(Wiring { stages, repartitions })
     }
 
     pub fn table_stage(&self) -> Option<usize> {
         self.stages.iter().position(|stage| stage.operators.holds_table())
+    }
+
+    /// The users' topics whose watermarks it needs, with their numbers of partitions.
+    pub fn timed_sources(&self) -> Vec<(String, u32)> {
+        let stages = self.stages.iter().filter(|stage| stage.needs_watermarks);
+        let inputs = stages.flat_map(|stage| stage.inputs.iter().map(|input| (input, stage.partitions)));
+        let sources = inputs.filter(|(input, _)| matches!(input.kind, InputKind::Source(_)));
+        sources.map(|(input, partitions)| (input.topic.clone(), partitions)).collect()
     }
 
     pub fn internal_topics(&self) -> Vec<NewTopic> {
@@ -110,11 +160,29 @@ impl Wiring {
             .repartitions
             .values()
             .map(|repartition| NewTopic::new(&repartition.topic, repartition.partitions).with_settings(&kept));
+        let misplaced = self.stages.iter().flat_map(|stage| {
+            let inputs = stage.inputs.iter().filter(|input| matches!(input.kind, InputKind::Misplaced { .. }));
+            inputs.map(|input| NewTopic::new(&input.topic, stage.partitions).with_settings(&kept))
+        });
         let changelogs = self.stages.iter().filter_map(|stage| {
             Some(NewTopic::new(stage.changelog.as_ref()?, stage.partitions).with_settings(&compacted))
         });
-        repartitions.chain(changelogs).collect()
+        repartitions.chain(misplaced).chain(changelogs).collect()
     }
+}
+
+pub(crate) fn topics_of_stages(name: &str, plan: &QueryPlan, services: &Services) -> Result<Vec<StageTopics>> {
+    let Wiring { stages, repartitions } = Wiring::new(name, plan, services)?;
+    let topic_of = |exit: &StepId| match &plan.steps[*exit].operation {
+        Operation::Write { target } => Some(target.topic.clone()),
+        _ => repartitions.get(exit).map(|repartition| repartition.topic.clone()),
+    };
+    let topics = |stage: WiredStage| StageTopics {
+        partitions: stage.partitions,
+        inputs: stage.inputs.into_iter().map(|input| (input.topic, input.kind)).collect(),
+        outputs: stage.operators.exits.iter().filter_map(topic_of).collect(),
+    };
+    Ok(stages.into_iter().map(topics).collect())
 }
 
 /// The end of a repartition topic's name.
@@ -124,8 +192,4 @@ fn purpose(plan: &QueryPlan, repartition: StepId) -> &'static str {
         Operation::ForeignKeyJoin { .. } => "responses",
         _ => "repartition",
     }
-}
-
-fn receivers(repartition: StepId, stages: &[Stage]) -> impl Iterator<Item = &Stage> {
-    stages.iter().filter(move |stage| stage.entries.iter().any(|entry| entry.step == repartition))
 }

@@ -66,7 +66,7 @@ impl Runtime {
                         self,
                         id,
                         plan,
-                        &Context { stage: &pull.stage, stats, tuning },
+                        &Context::alone(&pull.stage, stats, tuning),
                         &mut results,
                     );
                     in_reading = Skips::of(stats);

@@ -1,13 +1,12 @@
 //! Reads a table from the committed state of the query that holds it.
 
 use freshet_formats::Format;
-use freshet_operators::{Buffers, Notice, Output, Row, Stage, Stop, Task};
+use freshet_operators::{Buffers, Notice, Output, Row, Stage, Stop, Task, TimeLimits};
 use freshet_plan::{Column, Lookup, Operation, Role};
 use freshet_state::{Keyspace, Layout, TaskState};
 use freshet_types::{Arena, ArenaVec, PartitionId, SqlType, Timestamp, Value};
 
 use crate::Result;
-use crate::input::slowest;
 use crate::persistent::TableStage;
 
 /// Takes the rows that lookups find through a pull query's stage.
@@ -49,9 +48,11 @@ impl<'a> TableReader<'a> {
             }
         };
         let state = &mut self.opened[position].1;
-        let horizon = stage.inputs.iter().map(|input| slowest(&input.senders, state)).min().unwrap_or(Timestamp::MAX);
+        let time = stage.operators.time.as_ref().filter(|_| stage.operators.follows_time);
+        let limits =
+            TimeLimits { horizon: time.map_or(Timestamp::MAX, |time| time.reached(state)), ..TimeLimits::NONE };
         self.arena.reset();
-        let task = &mut Task { state, output: &mut self.rows, buffers: &mut self.buffers, horizon };
+        let task = &mut Task { state, output: &mut self.rows, buffers: &mut self.buffers, limits };
         stage.operators.emit_table(lookup, &self.arena, task)?;
         Ok(self.rows.count > found_before)
     }
@@ -113,7 +114,7 @@ impl Output for TableRows<'_> {
             *value = *stand_in;
         }
         let (state, buffers) = (&mut self.state, &mut self.buffers);
-        let task = &mut Task { state, output: self.output, buffers, horizon: Timestamp::MAX };
+        let task = &mut Task { state, output: self.output, buffers, limits: TimeLimits::NONE };
         self.stage.process(0, Row { values: Some(&values), ..*row }, &self.arena, task)
     }
 

@@ -26,7 +26,6 @@ pub(super) use self::client::{Client, Topic};
 pub(super) use self::fetcher::{Fetcher, Notice};
 pub(super) use self::group_consumer::{Generation, GroupConsumer, GroupEvent};
 pub(super) use self::producer::Producer;
-pub(super) use self::requests::Edge;
 use crate::TopicPartition;
 
 pub(super) type Outcome<T> = Result<T, Failure>;

@@ -16,7 +16,7 @@ use super::{
     items, millis, partition_list, partition_of, real_offset, text,
 };
 use crate::kafka::{PATIENCE, REQUEST_TIMEOUT};
-use crate::{MemberInfo, NewTopic, TopicId, TopicPartition};
+use crate::{Edge, MemberInfo, NewTopic, TopicId, TopicPartition};
 
 /// These must never time out inside librdkafka: see `Admin::ask_coordinator`.
 const TO_COORDINATORS: [rd_kafka_admin_op_t; 4] = [
@@ -26,13 +26,6 @@ const TO_COORDINATORS: [rd_kafka_admin_op_t; 4] = [
     RD_KAFKA_ADMIN_OP_DELETEGROUPS,
 ];
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::kafka) enum Edge {
-    Start,
-    StableEnd,
-    End,
-}
 
 /// One of librdkafka's functions that list the results in an answer.
 type Lister<T> = unsafe extern "C" fn(*const sys::rd_kafka_event_t, *mut usize) -> *mut *const T;

@@ -1,0 +1,61 @@
+//! Fills the records of an internal topic with many messages each: Kafka's cost is mostly for each record.
+
+use freshet_log::{Headers, OutputId, Record, Result, Writer};
+use freshet_types::{PartitionId, Timestamp};
+
+use crate::repartition;
+
+/// Far below the largest record that a broker takes by default.
+const PACK_BYTES: usize = 32 << 10;
+
+pub(super) struct Packer {
+    output: OutputId,
+    /// For each partition, the value of the record being filled. All are from one task, until [`Packer::flush`].
+    packs: Vec<Vec<u8>>,
+}
+
+impl Packer {
+    pub fn new(output: OutputId, partitions: u32) -> Packer {
+        Packer { output, packs: vec![Vec::new(); partitions as usize] }
+    }
+
+    pub fn partitions(&self) -> u32 {
+        self.packs.len() as u32
+    }
+
+    /// Headers belong to a record, so a message that has some travels alone.
+    #[inline]
+    pub fn send(
+        &mut self,
+        (task, watermark): (PartitionId, Timestamp),
+        to: PartitionId,
+        (message, headers): (&[u8], Headers),
+        writer: &mut dyn Writer,
+    ) -> Result<()> {
+        if !headers.is_empty() || self.packs[to.0 as usize].len() + message.len() > PACK_BYTES {
+            self.send_pack(to, Headers::default(), writer)?;
+        }
+        repartition::append(task, watermark, message, &mut self.packs[to.0 as usize]);
+        if headers.is_empty() { Ok(()) } else { self.send_pack(to, headers, writer) }
+    }
+
+    /// Tells every receiving task how far `task` has read.
+    pub fn report(&mut self, task: PartitionId, watermark: Timestamp, writer: &mut dyn Writer) -> Result<()> {
+        self.packs.iter_mut().for_each(|pack| repartition::append(task, watermark, &[], pack));
+        self.flush(writer)
+    }
+
+    pub fn flush(&mut self, writer: &mut dyn Writer) -> Result<()> {
+        (0..self.partitions()).try_for_each(|number| self.send_pack(PartitionId(number), Headers::default(), writer))
+    }
+
+    #[inline]
+    fn send_pack(&mut self, partition: PartitionId, headers: Headers, writer: &mut dyn Writer) -> Result<()> {
+        let pack = &mut self.packs[partition.0 as usize];
+        if !pack.is_empty() {
+            writer.send(self.output, partition, &Record { value: Some(pack), headers, ..Record::default() })?;
+            pack.clear();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,110 @@
+//! Looks at the next records of every partition of a source, before a member's tasks begin on a backlog.
+//!
+//! A task sees the misplaced records of its own partition. Without the sample, one whose partition has none would run ahead
+//! of the records that other tasks are about to send it.
+
+use std::time::{Duration, Instant};
+
+use freshet_log::{Batch, Edge, InputId, Reader, TopicPartition, Waker};
+use freshet_types::PartitionId;
+
+use super::active::ActiveTask;
+use super::wiring::InputKind;
+use super::{Shared, checkpoints};
+use crate::Result;
+use crate::input::Input;
+use crate::placement::KeyPlacement;
+
+/// A partition that has not answered by then is left to its own task.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// A stage, and a position among its inputs.
+type SourceId = (usize, usize);
+
+#[derive(Default)]
+pub(super) struct Sample {
+    is_taken: bool,
+    reading: Option<Reading>,
+    misplaced: Vec<SourceId>,
+}
+
+struct Reading {
+    reader: Box<dyn Reader>,
+    left: Vec<(SourceId, KeyPlacement, PartitionId, InputId)>,
+    deadline: Instant,
+}
+
+impl Sample {
+    /// Marks the sources that it has found misplaced records in. False while the tasks must wait for it.
+    pub fn is_done(&mut self, query: &Shared, tasks: &mut [ActiveTask], waker: &Waker) -> bool {
+        if !self.is_taken && tasks.iter().flat_map(|active| &active.task.inputs).any(Input::has_record) {
+            self.is_taken = true;
+            self.reading = Reading::begin(query, tasks, waker).inspect_err(warn).ok().flatten();
+        }
+        self.reading.take_if(|reading| reading.step(&mut self.misplaced).inspect_err(warn).unwrap_or(true));
+        for &(stage, source) in &self.misplaced {
+            let inputs = tasks.iter_mut().filter(|active| active.stage == stage).map(|it| &mut it.task.inputs[source]);
+            inputs.filter_map(|input| input.check.as_mut()).for_each(|check| check.has_failed = true);
+        }
+        self.reading.is_none()
+    }
+}
+
+fn warn(error: &crate::Error) {
+    tracing::warn!("cannot sample the placement of a source's keys: {error}");
+}
+
+impl Reading {
+    /// `None` if there is nothing to look at.
+    fn begin(query: &Shared, tasks: &[ActiveTask], waker: &Waker) -> Result<Option<Reading>> {
+        let (log, mut unread) = (&query.services.log, Vec::new());
+        for (number, stage) in query.wiring.stages.iter().enumerate() {
+            let own = || tasks.iter().filter(|active| active.stage == number);
+            for (source, input) in stage.inputs.iter().enumerate() {
+                let InputKind::Source(Some(placement)) = input.kind else { continue };
+                let has_failed = |active: &ActiveTask| active.task.inputs[source].check.iter().any(|it| it.has_failed);
+                if own().next().is_some() && own().all(has_failed) {
+                    continue;
+                }
+                let ends = log.edges(&input.topic, stage.partitions, Edge::StableEnd)?;
+                let starts = log.edges(&input.topic, stage.partitions, Edge::Start)?;
+                for (at, (start, end)) in starts.into_iter().zip(ends).enumerate() {
+                    let partition = PartitionId(at as u32);
+                    let checkpoint = query.checkpoints.get(&checkpoints::key(&query.spec.name, (number, partition)))?;
+                    let first = query.spec.start_offsets.get(&input.topic).and_then(|all| all.get(at).copied());
+                    let next = checkpoint.inputs.get(source).map(|(position, _)| position.offset).or(first);
+                    let from = next.map_or(start, |next| next.max(start));
+                    if from < end {
+                        unread.push(((number, source), placement, TopicPartition::new(&input.topic, partition), from));
+                    }
+                }
+            }
+        }
+        if unread.is_empty() {
+            return Ok(None);
+        }
+        let (mut reader, mut left) = (log.reader(waker.clone())?, Vec::new());
+        for (source, placement, at, from) in unread {
+            left.push((source, placement, at.partition, reader.open_input(&at, from)?));
+        }
+        Ok(Some(Reading { reader, left, deadline: Instant::now() + PATIENCE }))
+    }
+
+    /// True once there is nothing more to learn.
+    fn step(&mut self, misplaced: &mut Vec<SourceId>) -> Result<bool> {
+        let mut batch = Batch::default();
+        for entry @ (source, placement, partition, input) in std::mem::take(&mut self.left) {
+            let is_caught_up = self.reader.fetch(input, &mut batch)?.caught_up;
+            if batch.is_empty() && !is_caught_up {
+                self.left.push(entry);
+                continue;
+            }
+            self.reader.close_input(input)?;
+            if placement.finds_misplaced(&batch, partition) && !misplaced.contains(&source) {
+                misplaced.push(source);
+            }
+        }
+        self.left.retain(|(source, ..)| !misplaced.contains(source));
+        Ok(self.left.is_empty() || Instant::now() > self.deadline)
+    }
+}

@@ -1,0 +1,107 @@
+//! Watermarks for the topics that other queries write.
+//!
+//! Users' topics hold only users' records, so a reader works the watermark out for itself, from the writers' checkpoints:
+//!
+//! ```text
+//! Pipeline  who writes which topic
+//! Probes    how far in time each of those writers is complete, and where the topic ended then
+//! Points    for one input: "past this offset, no row is earlier than this time"
+//! Scout     more points for a long backlog, from the times of its records
+//! ```
+
+mod pipeline;
+mod points;
+mod probes;
+mod scout;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use freshet_log::{Reader, Waker};
+use freshet_operators::Stage;
+use freshet_types::{QueryId, Timestamp};
+use parking_lot::Mutex;
+
+pub(crate) use self::pipeline::CurrentPipeline;
+pub(crate) use self::points::Points;
+pub(crate) use self::probes::Probes;
+use crate::task::StageTask;
+use crate::{Result, Services};
+
+/// Keeps the points of one member's tasks up to date.
+pub(crate) struct Follower {
+    services: Arc<Services>,
+    /// Those of its query on this server.
+    probes: Arc<Mutex<Probes>>,
+    /// Only while an input has a scout.
+    scout_reader: Option<Box<dyn Reader>>,
+    waker: Waker,
+}
+
+#[derive(Default)]
+pub(crate) struct Followed {
+    /// A task may get further now.
+    pub worked: bool,
+    pub call_again: Option<Instant>,
+}
+
+impl Follower {
+    pub fn new(services: Arc<Services>, probes: Arc<Mutex<Probes>>, waker: Waker) -> Follower {
+        Follower { services, probes, scout_reader: None, waker }
+    }
+
+    /// Tells a task which of its inputs queries write. Call it before the task's turn.
+    pub fn introduce(&self, task: &mut StageTask, stage: &Stage) {
+        let mut probes = self.probes.lock();
+        let version = probes.refresh();
+        if std::mem::replace(&mut task.pipeline_version, version) == version {
+            return;
+        }
+        for input in task.inputs.iter_mut().filter(|input| input.is_source()) {
+            let written = probes.written(&input.partition.topic).map(|topic| topic.keeps_order);
+            input.points =
+                written.map(|keeps_order| input.points.take().unwrap_or_default().keeping_order(keeps_order));
+        }
+        task.arrange(stage, probes.ancestry());
+    }
+
+    /// Gives the tasks the points that they lack. `latest` is the latest time that any of them has met.
+    pub fn follow<T: AsMut<StageTask>>(&mut self, tasks: &mut [T], latest: Timestamp) -> Result<Followed> {
+        let mut inputs = tasks.iter_mut().flat_map(|task| &task.as_mut().inputs);
+        let is_behind = inputs.any(|input| input.points.as_ref().is_some_and(|points| points.reach() <= latest));
+        let mut followed = Followed::default();
+        if is_behind && latest > Timestamp::MIN {
+            let mut probes = self.probes.lock();
+            followed.call_again = probes.advance(latest, &self.waker);
+            for input in tasks.iter_mut().flat_map(|task| &mut task.as_mut().inputs) {
+                if let (Some(points), Some(point)) = (&mut input.points, probes.latest_point(&input.partition)) {
+                    followed.worked |= points.add(point);
+                }
+            }
+        }
+        let mut is_scouting = false;
+        for task in tasks.iter_mut().map(AsMut::as_mut) {
+            let trusted_until = task.trusted_until();
+            for input in task.inputs.iter_mut().filter(|input| scout::is_needed(input)) {
+                let reader = match &mut self.scout_reader {
+                    Some(reader) => reader,
+                    none => none.insert(self.services.log.reader(self.waker.clone())?),
+                };
+                followed.worked |= scout::step(input, &mut **reader, (&mut task.latest_seen, trusted_until))?;
+                is_scouting = true;
+            }
+        }
+        self.scout_reader.take_if(|_| !is_scouting);
+        Ok(followed)
+    }
+
+    /// Call it when the tasks are dropped.
+    pub fn forget_scouts(&mut self) {
+        self.scout_reader = None;
+    }
+
+    /// The query that has kept a watermark from moving for some time.
+    pub fn held_back_by(&self) -> Option<QueryId> {
+        self.probes.lock().held_back_by()
+    }
+}
