@@ -121,6 +121,26 @@ fn a_function_that_traps_or_loops_costs_one_row_and_is_logged() {
 }
 
 #[test]
+fn a_merge_that_traps_makes_its_session_null_and_the_query_goes_on() {
+    let (mut server, _dir) = server_with(&GUEST, Log::Embedded, &[]);
+    server.ksql(
+        "CREATE AGGREGATE FUNCTION obedient_sum(what STRING) RETURNS INT LANGUAGE WASM FROM 'guest.wasm';
+         CREATE STREAM s (k STRING KEY, t BIGINT, what STRING)
+           WITH (KAFKA_TOPIC='s', VALUE_FORMAT='DELIMITED', PARTITIONS=2, TIMESTAMP='t');
+         CREATE TABLE sums AS SELECT k, obedient_sum(what) AS total, COUNT(*) AS n FROM s
+           WINDOW SESSION (10 SECONDS, GRACE PERIOD 1 HOUR) GROUP BY k;",
+    );
+    server.produce("s", "a|1000,2000000000\na|20000,2000000000\na|10000,1\nb|1000,1\nb|20000,2\nb|10000,3\n");
+    let sums = "SELECT k, total, n FROM sums ORDER BY k, n;";
+    wait_for_rows(&server, sums, json!([["a", null, 3], ["b", 6, 3]]));
+    assert_eq!(server.counter("failed-expressions"), 1);
+    server.shut_down();
+    server.start_again();
+    server.produce("s", "a|21000,5\na|90000,7\n");
+    wait_for_rows(&server, sums, json!([["a", 7, 1], ["a", null, 4], ["b", 6, 3]]));
+}
+
+#[test]
 fn every_type_and_null_reaches_a_module_and_comes_back() {
     let (server, _dir) = server_with(&GUEST, Log::Embedded, &[]);
     create_one_row(&server);

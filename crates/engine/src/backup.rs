@@ -28,11 +28,9 @@ struct Header {
 /// Returns the number of commands.
 pub fn back_up(settings: &Settings, mut out: impl Write) -> Result<usize> {
     let (log, topic) = (open_log(settings)?, settings.command_topic());
-    // Opening a command topic would create a missing one.
-    log.partition_count(&topic)?;
     let header = Header { version: VERSION, topic: topic.clone(), cluster: log.cluster_id().to_owned() };
     let mut entries = Vec::new();
-    CommandTopic::open(log, topic, None, &Arc::default())?.read_to_end(&mut entries)?;
+    CommandTopic::open(log, topic, &Arc::default())?.read_to_end(&mut entries)?;
 
     let mut lines = vec![serde_json::to_vec(&header).expect("a header is plain data")];
     // Only a record that we did not write has a line break. It stays, as a line that `restore` will point to.

@@ -18,6 +18,7 @@ use crate::reconciler::{Reconciler, Snapshot};
 use crate::shutdown::Shutdown;
 use crate::signal::Signal;
 use crate::threads::{self, Threads};
+use crate::topics::{self, Topics};
 use crate::{Error, ErrorKind, Inspector, Records, Result, headless, processing_log};
 
 /// A handle: clones share one engine.
@@ -78,6 +79,7 @@ impl Engine {
 
         let threads = Arc::<Threads>::default();
         threads.spawn("commands", &engine, arrivals, threads::follow_commands(engine.snapshot().has_ended))?;
+        threads.spawn("sweep", &engine, Arc::default(), topics::sweep())?;
         if engine.settings().bootstrap_servers.is_some() {
             threads.spawn("cluster", &engine, news, threads::take_part())?;
         }
@@ -215,8 +217,8 @@ pub(crate) fn open_replica(
 ) -> Result<(Arc<Settings>, Replica)> {
     settings.defaults.formats = services.formats.clone();
     let settings = Arc::new(settings);
-    let commands =
-        CommandTopic::open(services.log.clone(), settings.command_topic(), settings.internal_replicas, arrivals)?;
+    Topics { log: services.log.clone(), settings: settings.clone() }.create_command_topic()?;
+    let commands = CommandTopic::open(services.log.clone(), settings.command_topic(), arrivals)?;
     let connectors = Connectors::start(settings.clone(), &services, shutdown.clone())?;
     let includes_rows = settings.processing_log.includes_rows;
     let processing_log = settings.processing_log_topic().map(|topic| ProcessingLog::new(topic, includes_rows));

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use freshet_cluster::LocalQuery;
 use freshet_log::{NewTopic, TopicPartition};
-use freshet_plan::{Change, Operation, PersistentQuery, Start};
+use freshet_plan::{Change, Operation, PersistentQuery, Source, Start};
 use freshet_runtime::{QuerySpec, RunningQuery, Runtime, Stopping};
 use freshet_settings::Settings;
 use freshet_types::{PartitionId, QueryId};
 
-use crate::commands::{Launch, Service};
+use crate::commands::{Launch, Service, stored_topic_id};
 use crate::connectors::Connectors;
 use crate::topics::Topics;
 use crate::{Error, ErrorKind, Result, schemas};
@@ -34,7 +34,7 @@ pub(crate) struct Snapshot {
 
 impl Reconciler {
     pub fn new(settings: Arc<Settings>, connectors: Connectors, runtime: Arc<Runtime>) -> Reconciler {
-        let topics = Topics { log: runtime.services().log.clone(), internal_replicas: settings.internal_replicas };
+        let topics = Topics { log: runtime.services().log.clone(), settings: settings.clone() };
         Reconciler { settings, topics, connectors, runtime }
     }
 
@@ -85,46 +85,69 @@ impl Reconciler {
         started.map(Arc::new).inspect_err(|error| tracing::error!(query = ?query.id.0, "cannot start: {error}"))
     }
 
-    /// Deletes the groups and topics that `before` used and `after` does not, and `dropped_topic` with its schemas. They
-    /// are shared, so only the server that appended the commands does this.
+    /// Deletes what the commands since `before` have ended, and `dropped_topic` with its schemas. These are shared, so
+    /// the server that appended the commands does this. If it cannot, a later sweep does.
     pub fn delete_unused(&self, before: &Service, after: &Service, dropped_topic: Option<&String>) -> Result<()> {
-        let (log, formats) = (&self.topics.log, &self.runtime.services().formats);
-        for (query, deployment) in before.deployed() {
-            let name = &deployment.launch.name;
-            let is_kept = after.queries.get(&query.id).is_some_and(|same| same.launch.name == *name);
-            if is_kept || after.has_launch(name) || after.retired.iter().any(|(_, launch)| launch.name == *name) {
-                continue;
-            }
-            // First, since it waits for the other servers to stop the query.
-            if let Err(error) = log.delete_group(name) {
-                tracing::info!("the group of an ended query is left for Kafka to expire: {error}");
-            }
-            self.topics.delete_internal(&self.runtime.internal_topics(name, &query.plan).unwrap_or_default());
-            if let Err(error) = self.runtime.delete_checkpoints(name, &query.plan) {
-                tracing::warn!("the checkpoints of an ended query are left behind: {error}");
-            }
+        for (query, name) in &after.ended.queries[before.ended.queries.len()..] {
+            self.delete_query(name, query);
         }
-        for gone in before.catalog.connectors().filter(|one| after.catalog.find_connector(&one.name) != Some(one)) {
-            self.connectors.instance(gone).forget(&**log);
+        for gone in &after.ended.connectors[before.ended.connectors.len()..] {
+            self.connectors.instance(gone).forget(&*self.topics.log);
         }
-        let Some(topic) = dropped_topic else { return Ok(()) };
         let dropped = before.catalog.sources().filter(|source| after.catalog.find_source(&source.name).is_none());
-        for source in dropped.filter(|source| source.topic == *topic) {
-            schemas::delete_subjects(formats, source);
+        dropped
+            .filter(|source| Some(&source.topic) == dropped_topic)
+            .try_for_each(|source| self.delete_topic_of(source))
+    }
+
+    /// Deletes the group, the checkpoints and the topics of a query that has ended.
+    pub fn delete_query(&self, name: &str, query: &PersistentQuery) {
+        // First, since it waits for the other servers to stop the query.
+        if let Err(error) = self.topics.log.delete_group(name) {
+            tracing::info!("the group of an ended query is left for Kafka to expire: {error}");
         }
-        log.delete_topic(topic).map_err(|error| {
-            Error::new(ErrorKind::Internal, format!("the source was dropped, but its topic is still there: {error}"))
+        if let Err(error) = self.runtime.delete_checkpoints(name, &query.plan) {
+            tracing::warn!("the checkpoints of an ended query are left behind: {error}");
+        }
+        // Last, since they show a sweep that something is left.
+        self.topics.delete_internal(&self.runtime.internal_topics(name, &query.plan).unwrap_or_default());
+    }
+
+    /// Deletes `topic` if it is still the very one that a `DROP` meant.
+    pub fn delete_dropped_topic(&self, service: &Service, topic: &str) -> Result<()> {
+        match (service.ended.topics.get(topic), stored_topic_id(&*self.topics.log, topic)?) {
+            (Some((meant, source)), Some(id)) if *meant == id => self.delete_topic_of(source),
+            _ => Ok(()),
+        }
+    }
+
+    fn delete_topic_of(&self, source: &Source) -> Result<()> {
+        schemas::delete_subjects(&self.runtime.services().formats, source);
+        self.topics.log.delete_topic(&source.topic).map_err(|error| {
+            let message = format!("the source was dropped, but its topic is still there, until a later try: {error}");
+            Error::new(ErrorKind::Internal, message)
         })
     }
 
     /// Creates those that are missing, for every query and connector of `service`.
     pub fn create_internal_topics(&self, service: &Service) -> Result<()> {
-        for (query, deployment) in service.deployed() {
-            self.topics.create_internal(&self.runtime.internal_topics(&deployment.launch.name, &query.plan)?)?;
+        Ok(self.topics.create_internal(&self.internal_topics(service))?)
+    }
+
+    /// Gives those that exist the settings that they need.
+    pub fn repair_internal_topics(&self, service: &Service) {
+        if let Err(error) = self.topics.repair_internal(&self.internal_topics(service)) {
+            tracing::warn!("the internal topics are used unchecked: {error}");
         }
-        let journals =
-            service.catalog.connectors().map(|connector| self.connectors.instance(connector).journal_topic());
-        Ok(self.topics.create_internal(&Vec::from_iter(journals))?)
+    }
+
+    /// A query whose plan cannot run has none, and says why when it is started.
+    fn internal_topics(&self, service: &Service) -> Vec<NewTopic> {
+        let deployed = service.deployed().map(|(query, deployment)| (query, &deployment.launch));
+        let queries = deployed.chain(service.retired.iter().map(|(query, launch)| (query, launch)));
+        let of_queries = queries.flat_map(|(query, launch)| self.runtime.internal_topics(&launch.name, &query.plan));
+        let journals = service.catalog.connectors().map(|one| self.connectors.instance(one).journal_topic());
+        of_queries.flatten().chain(journals).collect()
     }
 
     /// Deletes state left by push queries, and by queries that ended while this server was down.

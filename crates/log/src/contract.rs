@@ -8,6 +8,13 @@ use freshet_types::{Offset, PartitionId};
 
 use crate::{Batch, Error, Record, Result};
 
+/// The settings of a topic that refuses no event time. Kafka has them from 3.6, and from 4.0 its default is to refuse a
+/// time more than an hour ahead.
+pub const ANY_TIMESTAMP: [(&str, &str); 2] = [
+    ("message.timestamp.after.max.ms", "9223372036854775807"),
+    ("message.timestamp.before.max.ms", "9223372036854775807"),
+];
+
 /// Topics, groups and transactions. Calls block, each for a bounded time.
 pub trait Log: Send + Sync {
     /// The same after a restart, and different for any other log.
@@ -16,7 +23,11 @@ pub trait Log: Send + Sync {
     /// Succeeds when the log can be reached right now. Answers within a few seconds.
     fn check_health(&self) -> Result<()>;
 
-    /// When this returns, the topic can be described, read and written. Timestamps are always the writer's.
+    /// How many brokers are up now.
+    fn broker_count(&self) -> Result<usize>;
+
+    /// When this returns, the topic can be described, read and written. Timestamps are always the writer's, and where
+    /// the log allows it, the topic takes [any timestamp](ANY_TIMESTAMP).
     fn create_topic(&self, topic: &NewTopic) -> Result<()>;
 
     /// Never creates the topic.
@@ -32,6 +43,9 @@ pub trait Log: Send + Sync {
 
     /// The topic's effective settings, under Kafka's names.
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>>;
+
+    /// Changes these settings and leaves the others. When this returns, they are in effect.
+    fn change_topic_settings(&self, name: &str, settings: &BTreeMap<String, String>) -> Result<()>;
 
     /// Sorted by name.
     fn list_topics(&self) -> Result<Vec<TopicInfo>>;
@@ -111,7 +125,8 @@ pub trait Writer: Send {
         self.open_output(topic, Receipts::None)
     }
 
-    /// Buffers a record. Blocks while the buffer is full.
+    /// Buffers a record. Blocks while the buffer is full. One that its topic is known to be too small for is refused
+    /// here, and not at the commit.
     fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()>;
 
     /// Makes everything sent durable and visible at once, together with the group's `offsets` (members only).

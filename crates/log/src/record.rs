@@ -60,6 +60,22 @@ impl<'a> Headers<'a> {
         let mut next = move || take_array(&mut rest).and_then(|length| take(&mut rest, u32::from_le_bytes(length)));
         std::iter::from_fn(move || Some((str::from_utf8(next()??).ok()?, next()?)))
     }
+
+    /// The value of the last header with this name.
+    pub fn last(&self, name: &str) -> Option<&'a [u8]> {
+        self.iter().filter(|(one, _)| *one == name).last()?.1
+    }
+
+    /// These headers but for those with one of `names`. They are copied to `spare` only if there is such a header.
+    #[inline]
+    pub fn without(self, names: &[&str], spare: &'a mut HeaderBuf) -> Headers<'a> {
+        if self.is_empty() || !self.iter().any(|(name, _)| names.contains(&name)) {
+            return self;
+        }
+        spare.clear();
+        self.iter().filter(|(name, _)| !names.contains(name)).for_each(|(name, value)| spare.push(name, value));
+        spare.as_headers()
+    }
 }
 
 impl fmt::Debug for Headers<'_> {

@@ -12,14 +12,14 @@ pub fn check_topic_name(name: &str) -> Result<()> {
     Err(Error::InvalidTopic { topic: name.into(), reason })
 }
 
-pub(crate) fn check_new_topic(topic: &NewTopic) -> Result<()> {
-    // The most that librdkafka works with.
-    const MAX_PARTITIONS: u32 = 100_000;
+pub(crate) fn check_new_topic(topic: &NewTopic, most_partitions: u32) -> Result<()> {
     check_topic_name(&topic.name)?;
     let reason = match topic.partitions {
-        1..=MAX_PARTITIONS if topic.replicas == Some(0) => "it needs at least one replica".into(),
-        1..=MAX_PARTITIONS => return Ok(()),
-        count => format!("it can have from 1 to {MAX_PARTITIONS} partitions, not {count}"),
+        count if count == 0 || count > most_partitions => {
+            format!("it can have from 1 to {most_partitions} partitions, not {count}")
+        }
+        _ if topic.replicas == Some(0) => "it needs at least one replica".into(),
+        _ => return Ok(()),
     };
     Err(Error::InvalidTopic { topic: topic.name.clone(), reason })
 }

@@ -53,13 +53,6 @@ pub(crate) const SETTINGS: &[Setting] = &[
         "The worker threads that run all queries. By default, one for each core.",
     ),
     setting(
-        "ksql.streams.replication.factor",
-        ServerTuning,
-        None,
-        sets!(internal_replicas, replicas),
-        "Replicas of the command topic, changelogs and repartition topics. By default, the broker's.",
-    ),
-    setting(
         "ksql.streams.auto.offset.reset",
         Query,
         None,
@@ -285,10 +278,6 @@ fn fails(text: &str) -> Result<OnBadRecord, String> {
 
 fn memory_limit(text: &str) -> Result<usize, String> {
     Some(bytes(text)?).filter(|&limit| limit >= 8 << 20).ok_or_else(|| "give at least 8MB".to_owned())
-}
-
-fn replicas(text: &str) -> Result<Option<u16>, String> {
-    if text == "-1" { Ok(None) } else { parse::<std::num::NonZeroU16>(text).map(|count| Some(count.get())) }
 }
 
 fn start(text: &str) -> Result<Option<Start>, String> {

@@ -19,6 +19,7 @@ mod error;
 mod http;
 mod known;
 mod limits;
+mod own_topics;
 mod processing_log;
 mod providers;
 mod registry;
@@ -48,6 +49,7 @@ use self::embedded::EmbeddedSettings;
 pub use self::error::{Error, Result};
 use self::known::NO_EFFECT;
 use self::limits::Limits;
+pub use self::own_topics::{OwnTopics, Replicas, TopicWishes};
 use self::processing_log::ProcessingLogSettings;
 use self::providers::{Providers, is_about_providers};
 use self::setting::{Scope, Setting};
@@ -87,7 +89,7 @@ pub struct Settings {
     pub registry: ClientSettings,
     pub workers: usize,
     pub memory_limit: usize,
-    pub internal_replicas: Option<u16>,
+    pub own_topics: OwnTopics,
     pub defaults: Defaults,
     pub tuning: Tuning,
     embedded: EmbeddedSettings,
@@ -128,6 +130,7 @@ pub enum PropertyOrigin {
 enum Meaning {
     Ours(&'static Setting),
     KafkaClient,
+    OwnTopic,
     NoEffect,
     Unknown,
 }
@@ -158,7 +161,7 @@ impl Default for Settings {
             registry: ClientSettings::default(),
             workers: std::thread::available_parallelism().map_or(1, usize::from),
             memory_limit: 0,
-            internal_replicas: None,
+            own_topics: OwnTopics::default(),
             defaults: Defaults::default(),
             tuning: Tuning::default(),
             embedded: EmbeddedSettings::default(),
@@ -195,6 +198,7 @@ impl Settings {
             match meaning(&name, &value)? {
                 Meaning::Ours(setting) => settings.apply(setting, &value)?,
                 Meaning::KafkaClient => drop(settings.kafka_clients.insert(unprefixed(&name).to_owned(), value)),
+                Meaning::OwnTopic => settings.own_topics.set(&name, &value),
                 Meaning::NoEffect => {
                     drop(warnings.insert(name.clone(), format!("the setting {name} has no effect in Freshet")))
                 }
@@ -236,7 +240,7 @@ impl Settings {
         match meaning(name, "").unwrap_or(Meaning::KafkaClient) {
             Meaning::Unknown => return Err(Error::invalid(unknown(name))),
             Meaning::Ours(setting) if setting.scope != Scope::Server => return Ok(()),
-            Meaning::KafkaClient | Meaning::NoEffect if !is_connection => return Ok(()),
+            Meaning::KafkaClient | Meaning::OwnTopic | Meaning::NoEffect if !is_connection => return Ok(()),
             _ => {}
         }
         Err(Error::invalid(format!("the setting {name} belongs to the server, and a request cannot change it")))
@@ -324,7 +328,11 @@ impl Settings {
             let prefix = if all().any(|setting| setting.name == name) { STREAMS_PREFIX } else { "" };
             Property { name: format!("{prefix}{name}"), value, origin: PropertyOrigin::Server, per_query: false }
         });
-        ours.chain(kafka).collect()
+        let of_topics = self.own_topics.given().map(|(name, value)| {
+            let value = Some(self.as_written(value).to_owned());
+            Property { name, value, origin: PropertyOrigin::Server, per_query: false }
+        });
+        ours.chain(kafka).chain(of_topics).collect()
     }
 
     /// The table of `docs/settings.md`.
@@ -349,6 +357,7 @@ fn all() -> impl Iterator<Item = &'static Setting> {
         topics::SETTINGS,
         limits::SETTINGS,
         known::SETTINGS,
+        own_topics::SETTINGS,
         registry::SETTINGS,
         continuation::SETTINGS,
         embedded::SETTINGS,
@@ -367,6 +376,9 @@ fn unprefixed(name: &str) -> &str {
 fn meaning(name: &str, value: &str) -> Result<Meaning> {
     if let Some(setting) = all().find(|setting| setting.has_name(name)) {
         return Ok(Meaning::Ours(setting));
+    }
+    if let Some(name) = own_topics::topic_setting(name) {
+        return Ok(if own_topics::is_fixed(name) { Meaning::NoEffect } else { Meaning::OwnTopic });
     }
     let matches = |pattern: &&str| {
         pattern.strip_suffix('*').map_or(*pattern == unprefixed(name), |stem| unprefixed(name).starts_with(stem))

@@ -34,7 +34,6 @@ impl Setting {
         let name = match unprefixed(name) {
             "statestore.cache.max.bytes" => "cache.max.bytes.buffering",
             "consumer.auto.offset.reset" => "auto.offset.reset",
-            "ksql.internal.topic.replicas" => "replication.factor",
             other => other,
         };
         name == unprefixed(self.name)

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use freshet_log::Log;
 use freshet_plan::{Change, PersistentQuery};
 use freshet_types::Offset;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,9 @@ pub(crate) struct Command {
     pub message: String,
     #[serde(default)]
     pub effect: Effect,
+    /// For `DROP ... DELETE TOPIC`: tells the topic from a later one with its name, if it must be deleted after a crash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted_topic_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,7 +63,13 @@ impl Command {
         message: String,
     ) -> Command {
         let (id, statement, properties) = (uuid::Uuid::new_v4().to_string(), statement.to_owned(), properties.clone());
-        Command { version: VERSION, id, statement, properties, changes, launch, message, effect: Effect::AtOnce }
+        let (effect, deleted_topic_id) = (Effect::AtOnce, None);
+        Command { version: VERSION, id, statement, properties, changes, launch, message, effect, deleted_topic_id }
+    }
+
+    /// Notes which topic the statement deletes, if any.
+    pub fn deleting(self, topic: Option<&String>, log: &dyn Log) -> freshet_log::Result<Command> {
+        Ok(Command { deleted_topic_id: topic.map(|topic| stored_topic_id(log, topic)).transpose()?.flatten(), ..self })
     }
 
     /// One with no statement.
@@ -96,6 +106,15 @@ impl Command {
                 Err(format!("it has format version {version}, and this Freshet reads up to {VERSION}"))
             }
         }
+    }
+}
+
+/// `None` if the topic is missing, or its cluster is too old to have ids.
+pub(crate) fn stored_topic_id(log: &dyn Log, topic: &str) -> freshet_log::Result<Option<String>> {
+    match log.topic_id(topic) {
+        Ok(id) => Ok((id.0 != 0).then(|| format!("{}/{:x}", log.cluster_id(), id.0))),
+        Err(freshet_log::Error::UnknownTopic(_)) => Ok(None),
+        Err(error) => Err(error),
     }
 }
 

@@ -62,6 +62,7 @@ impl Replica {
 
     pub fn release(&self) {
         let _no_commands = self.commands.lock();
+        self.reconciler.repair_internal_topics(&self.snapshot());
         self.is_on_hold.store(false, Ordering::Relaxed);
         self.converge(self.snapshot().service.clone());
         self.reconciler.remove_orphaned_state(&self.snapshot());
@@ -169,10 +170,12 @@ impl Turn<'_> {
                 return Ok(Some(sequence));
             }
             let now = replica.snapshot();
-            match failure {
-                Some(failure) => break Err(failure.into()),
-                None if now.sequence != before.sequence || now.degraded != before.degraded => break Ok(None),
-                None => {}
+            // This comes first, since the server that outran us may have swept our topics away as we made them.
+            if now.sequence != before.sequence || now.degraded != before.degraded {
+                break Ok(None);
+            }
+            if let Some(failure) = failure {
+                break Err(failure.into());
             }
             match commands.append(&proposal.records) {
                 Ok(()) => {}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshet_plan::{Catalog, Change, PersistentQuery};
+use freshet_plan::{BuiltInConnector, Catalog, Change, PersistentQuery, Source};
 use freshet_types::{Offset, QueryId};
 
 use super::{Command, Effect, Launch, command_id, put_query};
@@ -24,8 +24,19 @@ pub(crate) struct Service {
     pub file_digest: Option<String>,
     /// The queries that only earlier files had, oldest first. They keep their internal topics and offsets.
     pub retired: Vec<(Arc<PersistentQuery>, Launch)>,
+    pub ended: Ended,
     /// The statements of a file whose end has not been read yet.
     next_file: Vec<Command>,
+}
+
+/// What statements have dropped. A crash may have kept their server from deleting it.
+#[derive(Clone, Default)]
+pub(crate) struct Ended {
+    /// Oldest first, each with the name of its launch.
+    pub queries: Vec<(Arc<PersistentQuery>, String)>,
+    pub connectors: Vec<Arc<BuiltInConnector>>,
+    /// By name, each topic to delete, with its id and its source. One that a later statement uses again is spared.
+    pub topics: BTreeMap<String, (String, Arc<Source>)>,
 }
 
 pub(crate) struct CommandOutcome {
@@ -70,7 +81,7 @@ impl Service {
     }
 
     fn apply_statement(&mut self, revision: Offset, command: Command) {
-        let Command { statement, changes, properties, mut launch, message, .. } = command;
+        let Command { statement, changes, properties, mut launch, message, deleted_topic_id, .. } = command;
         if let Some(id) = freshet_sql::parse_statement(&statement).ok().as_ref().and_then(command_id) {
             let query = put_query(&changes).map(|query| query.id.clone());
             self.outcomes.insert(id, Arc::new(CommandOutcome { message, query }));
@@ -84,7 +95,27 @@ impl Service {
                         self.queries.insert(query.id.clone(), Deployment { launch, properties, revision });
                     }
                 }
-                Change::RemoveQuery(id) => drop(self.queries.remove(id)),
+                Change::RemoveQuery(id) => {
+                    let ended = self.catalog.find_query(id).cloned().zip(self.queries.remove(id));
+                    self.ended.queries.extend(ended.map(|(query, deployment)| (query, deployment.launch.name)));
+                }
+                Change::RemoveSource(name) => {
+                    let deleted = deleted_topic_id.clone().zip(self.catalog.find_source(name).cloned());
+                    self.ended.topics.extend(deleted.map(|(id, source)| (source.topic.clone(), (id, source))));
+                }
+                Change::PutSource(source) => {
+                    let used = source.dead_letter_topic.iter().chain([&source.topic]);
+                    used.for_each(|topic| drop(self.ended.topics.remove(topic)));
+                }
+                Change::PutConnector(connector) => {
+                    let lists = ["topic", "topics"].into_iter().filter_map(|name| connector.config.get(name));
+                    lists
+                        .flat_map(|list| list.split(','))
+                        .for_each(|topic| drop(self.ended.topics.remove(topic.trim())));
+                }
+                Change::RemoveConnector(name) => {
+                    self.ended.connectors.extend(self.catalog.find_connector(name).cloned())
+                }
                 _ => {}
             }
             self.catalog.apply(change);
@@ -96,6 +127,8 @@ impl Service {
         let (catalog, queries) = (std::mem::take(&mut self.catalog), std::mem::take(&mut self.queries));
         self.outcomes.clear();
         std::mem::take(&mut self.next_file).into_iter().for_each(|command| self.apply_statement(offset, command));
+        let gone = catalog.connectors().filter(|old| self.catalog.find_connector(&old.name) != Some(old));
+        self.ended.connectors.extend(gone.cloned());
         self.retired.retain(|(_, launch)| self.queries.values().all(|new| new.launch.name != launch.name));
         for (query, old) in catalog.queries().filter_map(|query| Some((query, queries.get(&query.id)?))) {
             let is_same = self.catalog.find_query(&query.id).is_some_and(|new| new.plan == query.plan);

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_log::{Batch, InputId, Log, NewTopic, OutputId, Reader, Receipts, Record, TopicPartition, Writer};
+use freshet_log::{Batch, InputId, Log, OutputId, Reader, Receipts, Record, TopicPartition, Writer};
 use freshet_types::{Offset, PartitionId};
 
 use crate::signal::Signal;
-use crate::topics::create_if_missing;
 use crate::{Error, ErrorKind, Result};
 
 /// Longer than a dead writer's transaction can stay open.
@@ -28,16 +27,17 @@ pub(crate) struct CommandTopic {
 pub(crate) type Entry = (Offset, Vec<u8>);
 
 impl CommandTopic {
-    /// `arrivals` is raised when there may be something to read.
-    pub fn open(
-        log: Arc<dyn Log>,
-        name: String,
-        replicas: Option<u16>,
-        arrivals: &Arc<Signal>,
-    ) -> Result<CommandTopic> {
-        let kept_for_ever = [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
-        create_if_missing(&*log, &NewTopic { replicas, ..NewTopic::new(&name, 1).with_settings(&kept_for_ever) })?;
+    /// The topic must exist. `arrivals` is raised when there may be something to read.
+    pub fn open(log: Arc<dyn Log>, name: String, arrivals: &Arc<Signal>) -> Result<CommandTopic> {
         let (partition, position) = (TopicPartition::new(name, PartitionId(0)), Offset(0));
+        if log.bounds(&partition)?.start > position {
+            let topic = &partition.topic;
+            let message = format!(
+                "the first commands of {topic} have expired or were deleted: delete that topic, and then restore a \
+                 backup or run the statements again"
+            );
+            return Err(Error::new(ErrorKind::Internal, message));
+        }
         let mut reader = log.reader(arrivals.waker())?;
         let input = reader.open_input(&partition, position)?;
         Ok(CommandTopic { log, partition, reader, input, position, writer: None })

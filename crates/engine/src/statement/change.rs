@@ -29,6 +29,7 @@ pub(super) fn commit(
         let new_query = put_query(&outcome.changes).filter(|query| before.catalog.find_query(&query.id).is_none());
         let launch = new_query.map(|query| reconciler.launch(query)).transpose()?;
         let command = Command::new(text, &session.properties, outcome.changes.clone(), launch, outcome.message.clone());
+        let command = command.deleting(outcome.delete_topic.as_ref(), &*services.log)?;
         let proposal = Proposal::of(std::slice::from_ref(&command))?;
 
         // Before the append, so that the client hears of a refusal, and no server starts a query that lacks a topic.

@@ -213,6 +213,11 @@ impl Aggregate {
         self.named(self.accumulator.merge(a, b, arena))
     }
 
+    /// What stands for two states that could not be merged, and gives NULL. Only a user's function has such a state.
+    pub fn lost_state(&self) -> Option<Value<'static>> {
+        self.built_in.is_none().then_some(user::LOST)
+    }
+
     #[inline]
     pub fn result<'a>(&'a self, state: Value<'a>, arena: &'a Arena) -> Result<Value<'a>, EvalError> {
         self.named(self.accumulator.result(state, arena))

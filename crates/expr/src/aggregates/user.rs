@@ -1,4 +1,4 @@
-//! Users' aggregates. The state is NULL at first, and then the bytes that `freshet_wasm` gives.
+//! Users' aggregates. The state is NULL at first, and then the bytes that `freshet_wasm` gives, or [`LOST`].
 
 use freshet_sql::{Error, Expr, Result};
 use freshet_types::{Arena, Value};
@@ -10,6 +10,13 @@ use crate::compile::user_call;
 use crate::error::Eval;
 use crate::user_function::Guest;
 use crate::{FunctionKind, UserBody, UserFunction};
+
+/// The state after a `merge` that failed. Either part alone would give a wrong result, so it gives NULL from then on.
+pub(super) const LOST: Value<'static> = Value::Boolean(false);
+
+fn is_lost(state: Value) -> bool {
+    matches!(state, Value::Boolean(_))
+}
 
 pub(super) fn compile(function: &UserFunction, args: &[Expr], compiler: &mut Compiler) -> Result<Aggregate> {
     let arguments = user_call::user_arguments(compiler, function, args, FunctionKind::Aggregate)?;
@@ -29,6 +36,9 @@ impl Accumulator for Guest {
     }
 
     fn add<'a>(&self, state: Value<'a>, input: Input<'_, 'a>, arena: &'a Arena) -> Eval<Value<'a>> {
+        if is_lost(state) {
+            return Ok(LOST);
+        }
         self.program.update(Role::Add, state, input.arguments, &self.parameters, arena).map_err(|why| self.failure(why))
     }
 
@@ -37,10 +47,16 @@ impl Accumulator for Guest {
     }
 
     fn merge<'a>(&self, a: Value<'a>, b: Value<'a>, arena: &'a Arena) -> Eval<Value<'a>> {
+        if is_lost(a) || is_lost(b) {
+            return Ok(LOST);
+        }
         self.program.merge(a, b, arena).map_err(|why| self.failure(why))
     }
 
     fn result<'a>(&self, state: Value<'a>, arena: &'a Arena) -> Eval<Value<'a>> {
+        if is_lost(state) {
+            return Ok(Value::Null);
+        }
         self.program.result(state, &self.result, arena).map_err(|why| self.failure(why))
     }
 }

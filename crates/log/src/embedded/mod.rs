@@ -36,6 +36,9 @@ use crate::{
     TopicPartition, Waker, Writer,
 };
 
+/// Of one topic. One process runs a task for each, and a repartition costs the square of their number.
+const MAX_PARTITIONS: u32 = 1024;
+
 pub struct EmbeddedLog {
     store: Arc<Store>,
     groups: Mutex<HashMap<String, Arc<Mutex<Group>>>>,
@@ -89,8 +92,12 @@ impl Log for EmbeddedLog {
         self.store.check_health()
     }
 
+    fn broker_count(&self) -> Result<usize> {
+        Ok(1)
+    }
+
     fn create_topic(&self, topic: &NewTopic) -> Result<()> {
-        check_new_topic(topic)?;
+        check_new_topic(topic, MAX_PARTITIONS)?;
         self.store.create_topic(topic)
     }
 
@@ -103,7 +110,11 @@ impl Log for EmbeddedLog {
     }
 
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
-        Ok(self.store.topic(name)?.settings.clone())
+        Ok(self.store.topic(name)?.settings())
+    }
+
+    fn change_topic_settings(&self, name: &str, settings: &BTreeMap<String, String>) -> Result<()> {
+        self.store.change_topic_settings(name, settings)
     }
 
     fn list_topics(&self) -> Result<Vec<TopicInfo>> {

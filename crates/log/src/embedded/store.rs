@@ -187,6 +187,18 @@ impl Store {
         Ok(())
     }
 
+    pub fn change_topic_settings(&self, name: &str, changed: &BTreeMap<String, String>) -> Result<()> {
+        let _writing = self.writing.lock();
+        let topic = self.topic(name)?;
+        let stored = self.db.get(keys::topic(name)).map_err(failed)?.unwrap_or_default();
+        let mut description: Description =
+            serde_json::from_slice(&stored).map_err(|_| corrupt("a topic's description"))?;
+        description.settings.extend(changed.clone());
+        let mut changes = WriteBatch::default();
+        changes.put(keys::topic(name), serde_json::to_vec(&description).expect("a description is JSON"));
+        self.write(changes).map(|()| topic.change_settings(changed))
+    }
+
     pub fn delete_topic(&self, name: &str) -> Result<()> {
         let _writing = self.writing.lock();
         let Ok(topic) = self.topic(name) else { return Ok(()) };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use freshet_types::{Offset, PartitionId};
 use parking_lot::Mutex;
@@ -22,10 +22,11 @@ pub(super) struct Description {
 }
 
 pub(super) struct Topic {
+    /// As it was when the topic was opened. Its settings may have changed since.
     pub description: Description,
     /// Its own, over the log's defaults.
-    pub settings: BTreeMap<String, String>,
-    pub policy: Policy,
+    settings: Mutex<BTreeMap<String, String>>,
+    max_record_size: AtomicUsize,
     partitions: Vec<Partition>,
     deleted: AtomicBool,
 }
@@ -44,12 +45,31 @@ impl Topic {
             watchers: Mutex::default(),
         });
         Topic {
-            policy: Policy::of(&settings),
-            settings,
+            max_record_size: Policy::of(&settings).max_record_size.into(),
+            settings: Mutex::new(settings),
             partitions: partitions.collect(),
             deleted: AtomicBool::new(false),
             description,
         }
+    }
+
+    pub fn settings(&self) -> BTreeMap<String, String> {
+        self.settings.lock().clone()
+    }
+
+    pub fn change_settings(&self, changed: &BTreeMap<String, String>) {
+        let mut settings = self.settings.lock();
+        settings.extend(changed.clone());
+        self.max_record_size.store(Policy::of(&settings).max_record_size, Ordering::Relaxed);
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy::of(&self.settings.lock())
+    }
+
+    #[inline]
+    pub fn max_record_size(&self) -> usize {
+        self.max_record_size.load(Ordering::Relaxed)
     }
 
     pub fn info(&self) -> TopicInfo {

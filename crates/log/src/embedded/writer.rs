@@ -24,7 +24,7 @@ impl Output {
     }
 
     pub fn push(&mut self, partition: PartitionId, record: &Record) -> Result<()> {
-        if record.size() > self.topic.policy.max_record_size {
+        if record.size() > self.topic.max_record_size() {
             return Err(Error::RecordTooLarge { topic: self.topic.description.name.clone(), size: record.size() });
         }
         let chunks =

@@ -11,7 +11,7 @@ use super::native::{Client, Code, Edge, Failure, Outcome};
 use super::settings::Config;
 use super::settings::Role;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
-use crate::{Bounds, Error, MemberInfo, NewTopic, Result, TopicId, TopicInfo, TopicPartition};
+use crate::{ANY_TIMESTAMP, Bounds, Error, MemberInfo, NewTopic, Result, TopicId, TopicInfo, TopicPartition};
 
 pub(super) struct Admin {
     client: Client,
@@ -66,6 +66,11 @@ impl Admin {
         self.client.cluster_id(REQUEST_TIMEOUT).map_err(|failure| explain(&self.client, "give its cluster id", failure))
     }
 
+    pub fn broker_count(&self) -> Result<usize> {
+        let count = retry(REQUEST_TIMEOUT, is_passing, || self.client().broker_count(REQUEST_TIMEOUT));
+        count.map_err(|failure| explain(&self.client, "list its brokers", failure))
+    }
+
     pub fn describe_topic(&self, name: &str) -> Result<Option<TopicInfo>> {
         match find_topic(self.client(), name) {
             Err(Error::UnknownTopic(_)) => Ok(None),
@@ -110,7 +115,18 @@ impl Admin {
                 },
             )
         };
-        self.client().create_topic(&topic).and_then(|()| wait_until_served()).map_err(|failure| match failure.code {
+        let mut any_time = topic.clone();
+        for (name, value) in ANY_TIMESTAMP {
+            any_time.settings.entry(name.into()).or_insert_with(|| value.into());
+        }
+        let created = match self.client().create_topic(&any_time) {
+            // A broker before 3.6 does not know these settings, and needs none. A hosted one may forbid them.
+            Err(failure) if matches!(failure.code, Code::InvalidConfig | Code::PolicyViolation) => {
+                self.client.create_topic(&topic)
+            }
+            outcome => outcome,
+        };
+        created.and_then(|()| wait_until_served()).map_err(|failure| match failure.code {
             Code::TopicAlreadyExists => Error::TopicExists(name.clone()),
             Code::InvalidTopic
             | Code::InvalidPartitions
@@ -142,6 +158,26 @@ impl Admin {
         find_topic(self.client(), name)?;
         retry(REQUEST_TIMEOUT, is_unknown_topic, || self.client.topic_settings(name))
             .map_err(|failure| explain(&self.client, format_args!("read the settings of topic '{name}'"), failure))
+    }
+
+    pub fn change_topic_settings(&self, name: &str, settings: &BTreeMap<String, String>) -> Result<()> {
+        let before = self.topic_settings(name)?;
+        self.client
+            .change_topic_settings(name, settings)
+            .map_err(|failure| explain(&self.client, format_args!("change the settings of topic '{name}'"), failure))?;
+        // A broker may spell a value in its own way, so any change counts, and so does waiting in vain.
+        let is_applied =
+            |now: &BTreeMap<_, _>| *now != before || settings.iter().all(|(name, value)| now.get(name) == Some(value));
+        let look = || self.client.topic_settings(name).ok().filter(is_applied).ok_or(Code::InProgress.into());
+        drop(retry(Duration::from_secs(2), |_| true, look));
+        Ok(())
+    }
+
+    /// The size of the largest batch that the topic takes. `None` if we may not know.
+    pub fn max_batch_bytes(&self, topic: &str) -> Option<usize> {
+        let settings = retry(Duration::from_secs(2), is_unknown_topic, || self.client().topic_settings(topic)).ok()?;
+        // A batch must fit a segment too.
+        ["max.message.bytes", "segment.bytes"].iter().filter_map(|name| settings.get(*name)?.parse().ok()).min()
     }
 
     pub fn bounds(&self, at: &TopicPartition) -> Result<Bounds> {

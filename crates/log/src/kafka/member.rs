@@ -9,6 +9,7 @@ use std::sync::Arc;
 use freshet_types::{Offset, PartitionId};
 
 use super::KafkaSettings;
+use super::admin::Admin;
 use super::dormant::Dormant;
 use super::pace::{Pace, Pacing};
 use super::reader::KafkaReader;
@@ -35,6 +36,7 @@ pub(super) struct KafkaMember {
 impl KafkaMember {
     pub fn join(
         settings: &KafkaSettings,
+        admin: &Arc<Admin>,
         membership: &Membership,
         (team, consumer): (Team, Arc<SharedConsumer>),
         pacing: Arc<Pacing>,
@@ -44,7 +46,7 @@ impl KafkaMember {
             reader: KafkaReader::new(settings, waker.clone())?,
             pace: Pace::new(pacing, waker),
             // This ends the transaction of an earlier holder of the id, before its offsets can be read.
-            writer: Dormant::Awake(KafkaWriter::new(settings, &membership.member_id)?),
+            writer: Dormant::Awake(KafkaWriter::new(settings, admin, &membership.member_id)?),
             consumer,
             team,
             assignment: Assignment::default(),

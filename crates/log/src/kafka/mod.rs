@@ -11,6 +11,7 @@ mod login;
 mod lookout;
 mod member;
 mod native;
+mod output_limit;
 mod pace;
 mod reader;
 mod settings;
@@ -42,6 +43,9 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// For what may wait on an election, or on the broker aborting a crashed writer's transaction.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The most that librdkafka works with.
+const MAX_PARTITIONS: u32 = 100_000;
 
 pub struct KafkaLog {
     settings: KafkaSettings,
@@ -78,8 +82,12 @@ impl Log for KafkaLog {
         self.admin.ping(Duration::from_secs(3))
     }
 
+    fn broker_count(&self) -> Result<usize> {
+        self.admin.broker_count()
+    }
+
     fn create_topic(&self, topic: &NewTopic) -> Result<()> {
-        check_new_topic(topic)?;
+        check_new_topic(topic, MAX_PARTITIONS)?;
         self.admin.create_topic(topic)
     }
 
@@ -93,6 +101,10 @@ impl Log for KafkaLog {
 
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
         self.admin.topic_settings(name)
+    }
+
+    fn change_topic_settings(&self, name: &str, settings: &BTreeMap<String, String>) -> Result<()> {
+        self.admin.change_topic_settings(name, settings)
     }
 
     fn list_topics(&self) -> Result<Vec<TopicInfo>> {
@@ -115,7 +127,7 @@ impl Log for KafkaLog {
 
     fn append(&self, topic: &str, records: &[(PartitionId, Record)]) -> Result<()> {
         let mut appender = self.appender.lock();
-        let mut sender = appender.take().map_or_else(|| Sender::new(&self.settings, None), Ok)?;
+        let mut sender = appender.take().map_or_else(|| Sender::new(&self.settings, &self.admin, None), Ok)?;
         let output = sender.open_output(topic, Receipts::None)?;
         for (partition, record) in records {
             sender.send(output, *partition, record)?;
@@ -130,20 +142,28 @@ impl Log for KafkaLog {
     }
 
     fn writer(&self, transactional_id: &str) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(KafkaWriter::new(&self.settings, transactional_id)?))
+        Ok(Box::new(KafkaWriter::new(&self.settings, &self.admin, transactional_id)?))
     }
 
     fn join(&self, membership: &Membership, waker: Waker) -> Result<Box<dyn Member>> {
         let alone = Team { id: membership.member_id.clone(), position: 0, size: 1 };
         let consumer =
             SharedConsumer::join(&self.settings, &self.admin, membership, &alone.id, 0)?.waking(waker.clone());
-        Ok(Box::new(KafkaMember::join(&self.settings, membership, (alone, consumer), self.pacing.clone(), waker)?))
+        Ok(Box::new(KafkaMember::join(
+            &self.settings,
+            &self.admin,
+            membership,
+            (alone, consumer),
+            self.pacing.clone(),
+            waker,
+        )?))
     }
 
     fn join_in_team(&self, membership: &Membership, team: &Team, waker: Waker) -> Result<Box<dyn Member>> {
         let consumer = self.teams.consumer(&self.settings, &self.admin, membership, team, waker.clone())?;
         Ok(Box::new(KafkaMember::join(
             &self.settings,
+            &self.admin,
             membership,
             (team.clone(), consumer),
             self.pacing.clone(),

@@ -58,7 +58,8 @@ const DEFAULTS: &[(&[Role], &str, &str)] = &[
     (&[Role::Producer], "linger.ms", "250"),
     (&[Role::Appender], "linger.ms", "20"),
     (PRODUCER, "batch.size", "262144"),
-    (PRODUCER, "message.max.bytes", "1048576"),
+    // What fits a broker's request. Each topic has its own limit below that.
+    (PRODUCER, "message.max.bytes", "100000000"),
     (PRODUCER, "queue.buffering.max.kbytes", "4096"),
     (PRODUCER, "queue.buffering.max.messages", "20000"),
     (CONSUMERS, "enable.auto.commit", "false"),
@@ -193,6 +194,8 @@ struct Given {
 pub(super) struct Config {
     pub native: ClientConfig,
     pub credentials: Option<Arc<Credentials>>,
+    /// How much a producer may hold. librdkafka's own bound is higher, since the largest record must fit it.
+    pub buffer_bytes: usize,
 }
 
 fn split_prefix(name: &str) -> (Option<&'static [Role]>, &str) {
@@ -268,12 +271,14 @@ impl KafkaSettings {
         for (name, value) in given.chain(credentials.iter().flat_map(|credentials| &credentials.native)) {
             native.set(*name, value);
         }
+        let buffer_kbytes = native.get("queue.buffering.max.kbytes").and_then(|text| text.parse().ok());
+        let buffer_bytes = buffer_kbytes.unwrap_or(usize::MAX).saturating_mul(1024);
         reconcile(&mut native);
         if native.get("bootstrap.servers").is_none_or(|servers| servers.trim().is_empty()) {
             let reason = "it is empty; write host:port".into();
             return Err(Error::InvalidSetting { name: "bootstrap.servers".into(), reason });
         }
-        Ok(Config { native, credentials })
+        Ok(Config { native, credentials, buffer_bytes })
     }
 
     pub(super) fn duration(&self, role: Role, name: &str) -> Result<Option<Duration>> {

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use freshet_types::{Offset, PartitionId};
 
+use super::admin::Admin;
 use super::failure::{explain, find_topic, is_unknown_topic};
 use super::native::{Code, Failure, Generation, Outcome, Producer, Topic};
+use super::output_limit::OutputLimit;
 use super::settings::Role;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
 use crate::inputs::check_no_offsets;
@@ -17,19 +19,26 @@ pub(super) struct Sender {
     producer: Producer,
     transactional_id: String,
     outputs: Vec<Output>,
+    /// For each output.
+    limits: Vec<OutputLimit>,
+    /// A broker measures a batch after compression, so only it can tell that a record is too large.
+    compresses: bool,
+    admin: Arc<Admin>,
 }
 
 type Output = (TopicInfo, Receipts);
 
 impl Sender {
-    pub fn new(settings: &KafkaSettings, transactional_id: Option<&str>) -> Result<Sender> {
+    pub fn new(settings: &KafkaSettings, admin: &Arc<Admin>, transactional_id: Option<&str>) -> Result<Sender> {
         let mut config = settings.config(if transactional_id.is_some() { Role::Producer } else { Role::Appender })?;
         match transactional_id {
             Some(id) => config.native.set("transactional.id", id),
             None => config.native.set("message.timeout.ms", PATIENCE.as_millis().to_string()),
         };
         let transactional_id = transactional_id.unwrap_or_default().into();
-        Ok(Sender { producer: Producer::new(&config)?, transactional_id, outputs: Vec::new() })
+        let compresses = config.native.get("compression.type").is_some_and(|kind| kind != "none");
+        let (producer, admin) = (Producer::new(&config)?, admin.clone());
+        Ok(Sender { producer, transactional_id, outputs: Vec::new(), limits: Vec::new(), compresses, admin })
     }
 
     pub fn open_output(&mut self, topic: &str, receipts: Receipts) -> Result<OutputId> {
@@ -48,8 +57,13 @@ impl Sender {
 
     fn add_output(&mut self, topic: Topic, output: Output) -> OutputId {
         let id = self.producer.add_output(topic, output.0.partitions, output.1);
+        self.limits.push(self.limit_of(&output.0));
         self.outputs.push(output);
         id
+    }
+
+    fn limit_of(&self, topic: &TopicInfo) -> OutputLimit {
+        OutputLimit::new(self.admin.max_batch_bytes(&topic.name), self.producer.batch_bytes(), topic.partitions)
     }
 
     #[inline]
@@ -58,12 +72,34 @@ impl Sender {
         if partition.0 >= topic.partitions {
             return Err(Error::UnknownPartition(TopicPartition::new(&topic.name, partition)));
         }
-        self.producer.send(output, partition, record).map_err(|failure| self.error(&topic.name, record.size(), failure))
+        let (limit, size) = (&mut self.limits[output.0], record.size());
+        if !(limit.takes(size) && limit.add(partition, size)) {
+            self.start_batch(output, partition, size)?;
+        }
+        let sent = self.producer.send(output, partition, record);
+        sent.map_err(|failure| self.error(&self.outputs[output.0].0.name, size, failure))
+    }
+
+    /// For a record that may fit only a batch of its own, if any.
+    #[cold]
+    fn start_batch(&mut self, output: OutputId, partition: PartitionId, size: usize) -> Result<()> {
+        self.flush()?;
+        if !self.limits[output.0].takes(size) && !self.compresses {
+            // The limit may have been raised since.
+            let (topic, _) = &self.outputs[output.0];
+            self.limits[output.0] = self.limit_of(topic);
+            if !self.limits[output.0].takes(size) {
+                return Err(Error::RecordTooLarge { topic: topic.name.clone(), size });
+            }
+        }
+        self.limits[output.0].add(partition, size);
+        Ok(())
     }
 
     /// Waits until everything sent is acknowledged.
     pub fn flush(&mut self) -> Result<()> {
         let flushed = self.producer.flush(PATIENCE);
+        self.limits.iter_mut().for_each(OutputLimit::note_flush);
         match self.producer.client().undelivered() {
             Some(lost) => Err(self.error(&lost.topic, lost.size, lost.failure)),
             None => self.check("write records", flushed),
@@ -125,8 +161,8 @@ pub(super) struct KafkaWriter {
 const FIRST_IMMEDIATE: usize = 1 << 30;
 
 impl KafkaWriter {
-    pub fn new(settings: &KafkaSettings, transactional_id: &str) -> Result<KafkaWriter> {
-        let sender = Sender::new(settings, Some(transactional_id))?;
+    pub fn new(settings: &KafkaSettings, admin: &Arc<Admin>, transactional_id: &str) -> Result<KafkaWriter> {
+        let sender = Sender::new(settings, admin, Some(transactional_id))?;
         // With no broker connected yet, librdkafka would look for the coordinator only half a second later.
         sender.check("list its brokers", sender.producer.client().ping(REQUEST_TIMEOUT))?;
         sender.check("start a transactional writer", sender.producer.init_transactions(PATIENCE))?;
@@ -145,13 +181,13 @@ impl KafkaWriter {
             return None;
         }
         let (settings, id) = (self.settings.clone(), self.sender.transactional_id.clone());
-        let outputs = self.sender.outputs.clone();
+        let (admin, outputs) = (self.sender.admin.clone(), self.sender.outputs.clone());
         let immediate = self.immediate.as_ref().map(|sender| sender.outputs.clone());
         Some(move || {
-            let mut writer = KafkaWriter::new(&settings, &id)?;
+            let mut writer = KafkaWriter::new(&settings, &admin, &id)?;
             writer.sender.open_again(outputs)?;
             if let Some(outputs) = immediate {
-                writer.immediate.insert(Sender::new(&settings, None)?).open_again(outputs)?;
+                writer.immediate.insert(Sender::new(&settings, &admin, None)?).open_again(outputs)?;
             }
             Ok(writer)
         })
@@ -185,7 +221,7 @@ impl Writer for KafkaWriter {
     fn open_immediate_output(&mut self, topic: &str) -> Result<OutputId> {
         let sender = match &mut self.immediate {
             Some(sender) => sender,
-            none => none.insert(Sender::new(&self.settings, None)?),
+            none => none.insert(Sender::new(&self.settings, &self.sender.admin, None)?),
         };
         Ok(OutputId(FIRST_IMMEDIATE + sender.open_output(topic, Receipts::None)?.0))
     }

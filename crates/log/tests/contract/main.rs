@@ -25,6 +25,7 @@ on_both_logs! {
         a_created_topic_is_described_and_listed,
         a_missing_topic_is_an_error_and_is_never_created,
         a_deleted_topic_fails_its_readers_and_frees_its_name,
+        changed_settings_take_effect_and_leave_the_others,
     ]
     records: [
         records_come_back_as_written,
@@ -33,6 +34,9 @@ on_both_logs! {
         the_waker_follows_an_empty_fetch,
         offsets_out_of_range_are_never_skipped,
         an_oversized_record_is_refused,
+        a_record_may_be_as_large_as_its_topic_allows,
+        batches_fit_a_small_topic,
+        any_timestamp_is_taken,
     ]
     transactions: [
         a_transaction_appears_all_at_once,

@@ -115,3 +115,41 @@ pub fn an_oversized_record_is_refused(log: &Fixture) {
         assert_eq!(writer.send(output, P0, &value(&text)).and_then(|()| writer.commit(&[]).map(drop)), too_large);
     }
 }
+
+pub fn a_record_may_be_as_large_as_its_topic_allows(log: &Fixture) {
+    let topic = NewTopic::new(log.name("t"), 1).with_settings(&[("max.message.bytes", "67108864")]);
+    log.create_topic(&topic).unwrap();
+    let (large, mut writer) = ("x".repeat(67_108_864 - 100), log.writer(&log.name("w")).unwrap());
+    let output = writer.open_output(&topic.name, Receipts::None).unwrap();
+    let values = ["before", &large, "after"];
+    values.iter().for_each(|text| writer.send(output, P0, &value(text)).unwrap());
+    writer.commit(&[]).unwrap();
+    assert!(log.values(&TopicPartition::new(&topic.name, P0)) == values);
+}
+
+pub fn batches_fit_a_small_topic(log: &Fixture) {
+    for limit in [100_000, 2000] {
+        let topic = NewTopic::new(log.name(&limit.to_string()), 2);
+        log.create_topic(&topic.clone().with_settings(&[("max.message.bytes", &limit.to_string())])).unwrap();
+        let mut values = Vec::from_iter((0..limit / 20).map(|number| format!("{number:0115}")));
+        values.insert(50, "x".repeat(limit - 77));
+        let records = Vec::from_iter(values.iter().flat_map(|text| [(P0, value(text)), (P1, value(text))]));
+        log.append(&topic.name, &records).unwrap();
+        let mut writer = log.writer(&log.name("w")).unwrap();
+        let output = writer.open_output(&topic.name, Receipts::None).unwrap();
+        records.iter().for_each(|(partition, record)| writer.send(output, *partition, record).unwrap());
+        writer.commit(&[]).unwrap();
+        for partition in [P0, P1] {
+            assert!(log.values(&TopicPartition::new(&topic.name, partition)) == [&values[..], &values].concat());
+        }
+    }
+}
+
+pub fn any_timestamp_is_taken(log: &Fixture) {
+    let (at, now) = (log.topic("t", 1), Timestamp::now().0);
+    let times = [1000, now + 7_200_000, 253_402_300_799_000].map(|millis| Some(Timestamp(millis)));
+    log.append(&at.topic, &times.map(|timestamp| (P0, Record { timestamp, ..value("a") }))).unwrap();
+    let (mut reader, input) = log.open(&at, 0);
+    let read = read_until(&mut *reader, input, Offset(3));
+    assert_eq!(Vec::from_iter(read.iter().map(|(_, record)| record.timestamp)), times);
+}

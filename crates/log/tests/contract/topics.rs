@@ -62,3 +62,35 @@ pub fn a_deleted_topic_fails_its_readers_and_frees_its_name(log: &Fixture) {
     assert_eq!(log.values(&at), ["new"]);
     assert_ne!(log.topic_id(&at.topic).unwrap(), id);
 }
+
+pub fn changed_settings_take_effect_and_leave_the_others(log: &Fixture) {
+    let topic = NewTopic::new(log.name("t"), 1).with_settings(&[("retention.ms", "86400000")]);
+    log.create_topic(&topic).unwrap();
+    let large = "x".repeat(2_000_000);
+    let write = || log.append(&topic.name, &[(P0, value(&large))]);
+    assert!(matches!(write(), Err(Error::RecordTooLarge { .. })));
+
+    let change = [("max.message.bytes".to_owned(), "3000000".to_owned())].into();
+    log.change_topic_settings(&topic.name, &change).unwrap();
+    let settings = log.topic_settings(&topic.name).unwrap();
+    assert_eq!((&*settings["max.message.bytes"], &*settings["retention.ms"]), ("3000000", "86400000"));
+    assert_eq!(write(), Ok(()));
+    assert_eq!(log.change_topic_settings("missing", &change), Err(Error::UnknownTopic("missing".into())));
+}
+
+#[test]
+fn the_embedded_log_bounds_partitions_and_keeps_changed_settings() {
+    let dir = tempfile::tempdir().unwrap();
+    let log = EmbeddedLog::open(dir.path()).unwrap();
+    assert!(log.create_topic(&NewTopic::new("t", 1025)).unwrap_err().to_string().contains("from 1 to 1024 partitions"));
+    log.create_topic(&NewTopic::new("t", 1024).with_settings(&[("cleanup.policy", "compact")])).unwrap();
+    for (name, value) in [("retention.ms", "5"), ("retention.bytes", "6")] {
+        log.change_topic_settings("t", &[(name.to_owned(), value.to_owned())].into()).unwrap();
+    }
+    drop(log);
+    let settings = EmbeddedLog::open(dir.path()).unwrap().topic_settings("t").unwrap();
+    assert_eq!(
+        ["cleanup.policy", "retention.ms", "retention.bytes"].map(|name| &*settings[name]),
+        ["compact", "5", "6"]
+    );
+}

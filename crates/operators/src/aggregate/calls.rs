@@ -231,10 +231,20 @@ impl Calls {
         self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.purge(limit, task))
     }
 
-    pub(super) fn merge<'a>(&'a self, states: &mut [Value<'a>], others: &[Value<'a>], arena: &'a Arena) -> Result<()> {
+    pub(super) fn merge<'a>(
+        &'a self,
+        states: &mut [Value<'a>],
+        others: &[Value<'a>],
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<()> {
         for ((function, state), other) in self.functions.iter().zip(states).zip(others) {
             let Function::Plain(aggregate) = function else { unreachable!("merged states are whole in themselves") };
-            *state = aggregate.merge(*state, *other, arena)?;
+            let merged = aggregate.merge(*state, *other, arena);
+            *state = match aggregate.lost_state() {
+                Some(lost) => task.or_report(merged, lost),
+                None => merged?,
+            };
         }
         Ok(())
     }

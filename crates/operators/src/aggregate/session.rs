@@ -109,7 +109,7 @@ impl Operator for SessionWindows {
         let (states, mut replaced) = (self.calls.initial(arena), None);
         let timer_id = |end| joined(key_bytes, &time_key(end), arena);
         for &(window, old_states) in &touching {
-            self.calls.merge(states, old_states, arena)?;
+            self.calls.merge(states, old_states, arena, task)?;
             task.state.ordered(self.sessions.store).group(key_bytes).delete(&time_key(window.end));
             let previous = self.calls.previous(Group { key, window: Some(window) }, old_states, arena);
             match &self.closing {

@@ -86,7 +86,7 @@ impl Cleaner {
     pub fn pass(&mut self, clock: impl Fn() -> Timestamp) -> Vec<Error> {
         let (mut earlier, mut errors) = (std::mem::take(&mut self.partitions), Vec::new());
         for topic in self.store.topics() {
-            let policy = &topic.policy;
+            let policy = topic.policy();
             if policy.retention.is_none() && policy.retention_bytes.is_none() && policy.compaction.is_none() {
                 continue;
             }
@@ -103,7 +103,7 @@ impl Cleaner {
     }
 
     fn clean(&self, topic: &Topic, id: PartitionId, ledger: &mut Ledger, clock: impl Fn() -> Timestamp) -> Result<()> {
-        let (policy, partition) = (&topic.policy, topic.partition(id)?);
+        let (policy, partition) = (topic.policy(), topic.partition(id)?);
         let (place, kept, now) = (partition.place, partition.kept(), clock());
         let marks = match &mut ledger.marks {
             Some(marks) => marks,

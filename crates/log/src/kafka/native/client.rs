@@ -228,14 +228,18 @@ impl Client {
     }
 
     pub fn ping(&self, timeout: Duration) -> Outcome<()> {
-        self.metadata(Scope::KnownTopics, timeout).map(drop)
+        self.broker_count(timeout).map(drop)
+    }
+
+    pub fn broker_count(&self, timeout: Duration) -> Outcome<usize> {
+        Ok(self.metadata(Scope::KnownTopics, timeout)?.brokers)
     }
 
     pub fn list_topics(&self, timeout: Duration) -> Outcome<Vec<TopicInfo>> {
-        Ok(self.metadata(Scope::AllTopics, timeout)?.into_iter().flatten().collect())
+        Ok(self.metadata(Scope::AllTopics, timeout)?.topics.into_iter().flatten().collect())
     }
 
-    fn metadata(&self, scope: Scope, timeout: Duration) -> Outcome<Vec<Outcome<TopicInfo>>> {
+    fn metadata(&self, scope: Scope, timeout: Duration) -> Outcome<Metadata> {
         let (all, only) = match scope {
             Scope::AllTopics => (1, ptr::null_mut()),
             Scope::KnownTopics => (0, ptr::null_mut()),
@@ -253,9 +257,17 @@ impl Client {
                 let replicas = partitions.first().ok_or(Code::LeaderNotAvailable)?.replica_cnt as u16;
                 Ok(TopicInfo { name: text(topic.topic), partitions: partitions.len() as u32, replicas })
             };
-            Ok(topics.iter().map(describe).collect())
+            Ok(Metadata {
+                brokers: (*answer.pointer).broker_cnt as usize,
+                topics: topics.iter().map(describe).collect(),
+            })
         }
     }
+}
+
+struct Metadata {
+    brokers: usize,
+    topics: Vec<Outcome<TopicInfo>>,
 }
 
 enum Scope<'a> {
@@ -273,6 +285,6 @@ pub(in crate::kafka) struct Topic {
 impl Topic {
     /// Asks a broker.
     pub fn describe(&self, timeout: Duration) -> Outcome<TopicInfo> {
-        self.client.metadata(Scope::Topic(self), timeout)?.pop().ok_or(Code::UnknownTopicOrPartition)?
+        self.client.metadata(Scope::Topic(self), timeout)?.topics.pop().ok_or(Code::UnknownTopicOrPartition)?
     }
 }

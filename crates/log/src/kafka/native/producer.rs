@@ -28,6 +28,9 @@ const SERVE_EVERY: u32 = 1024;
 pub(in crate::kafka) struct Producer {
     outputs: Vec<Output>,
     sent: Cell<u32>,
+    buffer_bytes: usize,
+    /// Sent since the buffer was last measured.
+    unmeasured_bytes: Cell<usize>,
     /// librdkafka sends a partition's records without lingering once they have this many bytes.
     batch_bytes: usize,
     client: Client,
@@ -84,7 +87,18 @@ impl Producer {
     pub fn new(config: &Config) -> Result<Producer> {
         let batch_bytes =
             config.native.get("batch.size").and_then(|text| text.trim().parse().ok()).unwrap_or(usize::MAX);
-        Ok(Producer { outputs: Vec::new(), sent: 0.into(), batch_bytes, client: Client::producer(config)? })
+        Ok(Producer {
+            outputs: Vec::new(),
+            sent: 0.into(),
+            buffer_bytes: config.buffer_bytes,
+            unmeasured_bytes: 0.into(),
+            batch_bytes,
+            client: Client::producer(config)?,
+        })
+    }
+
+    pub fn batch_bytes(&self) -> usize {
+        self.batch_bytes
     }
 
     pub fn client(&self) -> &Client {
@@ -105,6 +119,10 @@ impl Producer {
         if self.sent.get().is_multiple_of(SERVE_EVERY) {
             self.client.serve(Duration::ZERO);
         }
+        if self.unmeasured_bytes.get() > self.buffer_bytes / 8 {
+            self.wait_for_buffer();
+        }
+        self.unmeasured_bytes.set(self.unmeasured_bytes.get() + record.size());
         loop {
             match self.enqueue(&self.outputs[output.0], partition, record) {
                 sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR => return Ok(()),
@@ -115,6 +133,16 @@ impl Producer {
                 sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.make_room(),
                 code => return check(code),
             }
+        }
+    }
+
+    #[cold]
+    fn wait_for_buffer(&self) {
+        self.unmeasured_bytes.set(0);
+        self.client.serve(Duration::ZERO);
+        let held = || self.slots().map(|slot| slot.unreported_bytes.load(Ordering::Relaxed)).sum::<usize>();
+        while held() > self.buffer_bytes && !self.is_idle() {
+            self.make_room();
         }
     }
 

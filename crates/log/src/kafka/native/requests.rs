@@ -193,6 +193,29 @@ impl Client {
         }
     }
 
+    pub fn change_topic_settings(&self, name: &str, settings: &BTreeMap<String, String>) -> Outcome<()> {
+        // SAFETY: see the top of this file.
+        unsafe {
+            let kind = sys::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
+            let topic = sys::rd_kafka_ConfigResource_new(kind, c_string(name)?.as_ptr());
+            let mut topic = Owned::new(topic, sys::rd_kafka_ConfigResource_destroy).ok_or(Code::InvalidArgument)?;
+            for (name, value) in settings {
+                check_error(sys::rd_kafka_ConfigResource_add_incremental_config(
+                    topic.pointer,
+                    c_string(name)?.as_ptr(),
+                    sys::rd_kafka_AlterConfigOpType_t::RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET,
+                    c_string(value)?.as_ptr(),
+                ))?;
+            }
+            let event = self.request(RD_KAFKA_ADMIN_OP_INCREMENTALALTERCONFIGS, |client, options, queue| {
+                sys::rd_kafka_IncrementalAlterConfigs(client, &mut topic.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            let result = only_result(&event, sys::rd_kafka_IncrementalAlterConfigs_result_resources)?;
+            check_with(sys::rd_kafka_ConfigResource_error(result), sys::rd_kafka_ConfigResource_error_string(result))
+        }
+    }
+
     pub fn list_offsets(&self, partitions: &[TopicPartition], edge: Edge) -> Outcome<Vec<Option<Offset>>> {
         use sys::rd_kafka_IsolationLevel_t::*;
         let (spec, isolation) = match edge {

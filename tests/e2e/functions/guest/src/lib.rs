@@ -36,7 +36,7 @@ freshet_udf::table!(obey_twice);
 freshet_udf::aggregate!(obedient_sum {
     initial: || 0,
     add: |sum: i32, order: &str| obey(order).map(|number| sum + number),
-    merge: |a: i32, b: i32| a + b,
+    merge: |a: i32, b: i32| a.checked_add(b).expect("the sum fits"),
     result: |sum: i32| sum,
 });
 

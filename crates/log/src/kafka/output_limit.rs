@@ -1,0 +1,42 @@
+//! Keeps batches within their topic's `max.message.bytes`. librdkafka has one batch size for all topics, and does not
+//! split a batch that a broker refuses.
+
+use freshet_types::PartitionId;
+
+/// The most that Kafka's format adds to a batch, to its first record, and to any record.
+const BATCH_OVERHEAD: usize = 61;
+const FIRST_RECORD_OVERHEAD: usize = 16;
+const RECORD_OVERHEAD: usize = 36;
+
+pub(super) struct OutputLimit {
+    max_batch_bytes: usize,
+    /// For each partition, what has been sent since the last flush. Empty if the producer's largest batch fits.
+    unflushed: Vec<usize>,
+}
+
+impl OutputLimit {
+    pub fn new(max_batch_bytes: Option<usize>, producer_batch_bytes: usize, partitions: u32) -> OutputLimit {
+        let max_batch_bytes = max_batch_bytes.unwrap_or(usize::MAX);
+        let counted = if max_batch_bytes < producer_batch_bytes { partitions as usize } else { 0 };
+        OutputLimit { max_batch_bytes, unflushed: vec![0; counted] }
+    }
+
+    /// Whether a record of `size` fits a batch of its own.
+    #[inline]
+    pub fn takes(&self, size: usize) -> bool {
+        BATCH_OVERHEAD + FIRST_RECORD_OVERHEAD + size <= self.max_batch_bytes
+    }
+
+    /// Counts a record in. False if it might overfill a batch, and so needs a flush first.
+    #[inline]
+    pub fn add(&mut self, partition: PartitionId, size: usize) -> bool {
+        let Some(unflushed) = self.unflushed.get_mut(partition.0 as usize) else { return true };
+        let is_first = *unflushed == 0;
+        *unflushed += RECORD_OVERHEAD + size;
+        is_first || BATCH_OVERHEAD + *unflushed <= self.max_batch_bytes
+    }
+
+    pub fn note_flush(&mut self) {
+        self.unflushed.fill(0);
+    }
+}
