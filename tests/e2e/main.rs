@@ -57,6 +57,7 @@ mod manual;
 mod migrate;
 mod monitoring;
 mod overload;
+mod own_topics;
 mod push_queries;
 mod queries;
 mod quota;

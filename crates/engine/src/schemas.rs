@@ -98,6 +98,10 @@ impl Registry for DraftRegistry {
         self.drafts.schema(id)?.map_or_else(|| self.real.registry()?.schema(id), |draft| Ok(Some(draft)))
     }
 
+    fn referenced(&self, subject: &str, version: i32) -> Result<Option<Schema>, FormatError> {
+        self.real.registry()?.referenced(subject, version)
+    }
+
     fn version(&self, subject: &str, version: Option<i32>) -> Result<Option<(SchemaId, Schema)>, FormatError> {
         match self.drafts.version(subject, None)? {
             Some(draft) if version.is_none() => Ok(Some(draft)),

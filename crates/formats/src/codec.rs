@@ -68,9 +68,26 @@ pub enum Presence {
     Null,
 }
 
+/// The headers in which a producer may name the schemas of the key and the value. They are not true of a result.
+pub const SCHEMA_HEADERS: [&str; 2] = ["__key_schema_id", "__value_schema_id"];
+
+/// Gives the value of a record's header, by its name.
+pub type FindHeader<'f, 'a> = &'f dyn Fn(&str) -> Option<&'a [u8]>;
+
 pub trait Decoder: Send {
     /// `row` has one slot for each column and arrives all null. After an error its content means nothing.
     fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError>;
+
+    /// As [`Decoder::decode`], for a record whose headers may name its schema.
+    fn decode_with_headers<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        _header: FindHeader<'_, 'a>,
+        arena: &'a Arena,
+        row: &mut [Value<'a>],
+    ) -> Result<Presence, CodecError> {
+        self.decode(bytes, arena, row)
+    }
 
     /// How many of a number's units make a millisecond, by the schema of the record that was decoded last. `path` is a
     /// column's position, and those of the fields that lead on to the number.

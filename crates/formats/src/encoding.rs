@@ -6,8 +6,8 @@ use std::str::FromStr;
 use freshet_types::nearest_name;
 use serde::{Deserialize, Serialize};
 
-use crate::FormatError;
 use crate::registry::SchemaId;
+use crate::{DebeziumOptions, FormatError};
 
 /// Stored in the command topic: variants may be added, never renamed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -122,6 +122,8 @@ pub struct Encoding {
     /// `None` names the subject after the topic and the side.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject_strategy: Option<SubjectStrategy>,
+    #[serde(default, skip_serializing_if = "DebeziumOptions::is_default")]
+    pub debezium: DebeziumOptions,
 }
 
 /// Names a subject after [`Encoding::schema_name`], so that a topic can hold several types. Stored in the command topic.
@@ -148,7 +150,13 @@ impl Encoding {
             schema_name: None,
             nullable: None,
             subject_strategy: None,
+            debezium: DebeziumOptions::default(),
         }
+    }
+
+    /// Whether the two describe the same records, whatever they state about them.
+    pub fn has_same_bytes(&self, other: &Encoding) -> bool {
+        *self == Encoding { debezium: self.debezium.clone(), ..other.clone() }
     }
 }
 

@@ -17,7 +17,7 @@ pub enum CodecError {
     /// This record will never do: skip it.
     #[error("{0}")]
     BadRecord(String),
-    /// Not the record's fault: try it again later.
+    /// Not the record's fault, or too grave to skip: try it again later.
     #[error("{0}")]
     Unavailable(String),
 }

@@ -1,4 +1,5 @@
 //! Confluent's wire format: a zero byte, a schema id, for Protobuf the indexes of a message, and then the payload.
+//! A producer may instead put all but the payload in a header of the record, with a one byte and the schema's GUID.
 //!
 //! The registry is first asked when a record needs it, so that one which is down delays records and never fails the
 //! start of a query.
@@ -7,17 +8,22 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use freshet_types::{Arena, Field, Value};
+use uuid::Uuid;
 
 use crate::avro::{AvroDecoder, AvroEncoder, Model};
 use crate::binary::{read_zigzag, truncated};
 use crate::json::{JsonDecoder, JsonEncoder, Meaning};
 use crate::json_schema::{self, SchemaEncoder};
 use crate::protobuf::{self, Message, ProtobufDecoder, ProtobufEncoder};
-use crate::registry::{Document, Schema, SchemaId};
-use crate::schemas::generated_schema;
-use crate::{CodecError, Decoder, Encoder, Encoding, Format, FormatError, Formats, Layout, Presence, Side};
+use crate::registry::{Document, Schema, SchemaId, SchemaName};
+use crate::schemas::{generated_schema, schema_for};
+use crate::{
+    CodecError, Decoder, Encoder, Encoding, FindHeader, Format, FormatError, Formats, Layout, Presence, SCHEMA_HEADERS,
+    Side,
+};
 
 const MAGIC: u8 = 0;
+const GUID_MAGIC: u8 = 1;
 /// Bounds what records with ever new headers can make a decoder remember.
 const MAX_PLANS: usize = 1024;
 /// An unknown id may be registered a moment later. So the registry is asked this many times, and then once in a pause.
@@ -68,7 +74,7 @@ pub(crate) struct FramedDecoder {
     positions: HashMap<Vec<u8>, usize>,
     /// The plan of the last record, which is nearly always that of the next.
     current: usize,
-    unknown: HashMap<SchemaId, Unknown>,
+    unknown: HashMap<SchemaName, Unknown>,
 }
 
 impl FramedDecoder {
@@ -85,15 +91,24 @@ impl FramedDecoder {
     }
 
     #[cold]
-    fn switch_plan(&mut self, bytes: &[u8]) -> Result<(), CodecError> {
-        let format = self.declaration.encoding.format;
-        let Some((&[MAGIC, a, b, c, d], after_id)) = bytes.split_first_chunk() else {
-            let problem = format!("it does not start with the zero byte and the schema id that {format} has");
-            return Err(CodecError::unreadable(format, bytes, &problem));
+    fn switch_plan(&mut self, bytes: &[u8], is_in_header: bool) -> Result<(), CodecError> {
+        let Declaration { side, encoding: Encoding { format, .. }, .. } = self.declaration;
+        let (id, after_id) = match bytes {
+            &[MAGIC, a, b, c, d, ref rest @ ..] => (SchemaName::Id(SchemaId(u32::from_be_bytes([a, b, c, d]))), rest),
+            [GUID_MAGIC, rest @ ..] if is_in_header && let Some((guid, rest)) = rest.split_first_chunk() => {
+                (SchemaName::Guid(Uuid::from_bytes(*guid)), rest)
+            }
+            _ if is_in_header => {
+                let name = SCHEMA_HEADERS[side as usize];
+                return Err(CodecError::BadRecord(format!("its header {name} holds no schema id or GUID")));
+            }
+            _ => {
+                let problem = format!("it does not start with the zero byte and the schema id that {format} has");
+                return Err(CodecError::unreadable(format, bytes, &problem));
+            }
         };
-        let id = SchemaId(u32::from_be_bytes([a, b, c, d]));
         let indexes = if format == Format::Protobuf { message_indexes(after_id) } else { Ok(&[][..]) };
-        let header = &bytes[..5 + indexes.as_ref().map_or(0, |indexes| indexes.len())];
+        let header = &bytes[..bytes.len() - after_id.len() + indexes.as_ref().map_or(0, |indexes| indexes.len())];
         if let Some(&position) = self.positions.get(header) {
             self.current = position;
             return Ok(());
@@ -118,7 +133,7 @@ impl FramedDecoder {
         Ok(())
     }
 
-    fn schema(&mut self, id: SchemaId) -> Result<Schema, FormatError> {
+    fn schema(&mut self, id: SchemaName) -> Result<Schema, FormatError> {
         let earlier = self.unknown.get(&id);
         if let Some(unknown) =
             earlier.filter(|it| it.questions >= EAGER_QUESTIONS && it.asked.elapsed() < QUESTION_PAUSE)
@@ -126,7 +141,9 @@ impl FramedDecoder {
             return Err(FormatError::Invalid(unknown.problem.clone()));
         }
         let questions = earlier.map_or(1, |unknown| unknown.questions.saturating_add(1));
-        let schema = self.declaration.formats.schema_for(id, self.declaration.encoding.format);
+        let layout = self.declaration.layout();
+        let found = self.declaration.formats.registry()?.schema_of_record(id, &layout.subject())?;
+        let schema = schema_for(layout.encoding.format, id, found);
         if let Err(FormatError::Invalid(problem)) = &schema {
             if self.unknown.len() == MAX_PLANS {
                 self.unknown.clear();
@@ -165,10 +182,24 @@ fn message_indexes(bytes: &[u8]) -> Result<&[u8], String> {
 
 impl Decoder for FramedDecoder {
     fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError> {
-        if !self.plans.get(self.current).is_some_and(|(header, _)| bytes.starts_with(header)) {
-            self.switch_plan(bytes)?;
+        self.decode_with_headers(bytes, &|_| None, arena, row)
+    }
+
+    #[inline]
+    fn decode_with_headers<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        header: FindHeader<'_, 'a>,
+        arena: &'a Arena,
+        row: &mut [Value<'a>],
+    ) -> Result<Presence, CodecError> {
+        let in_header = header(SCHEMA_HEADERS[self.declaration.side as usize]);
+        let naming = in_header.unwrap_or(bytes);
+        if !self.plans.get(self.current).is_some_and(|(header, _)| naming.starts_with(header)) {
+            self.switch_plan(naming, in_header.is_some())?;
         }
         match &mut self.plans[self.current] {
+            (_, Ok(decoder)) if in_header.is_some() => decoder.decode(bytes, arena, row),
             (header, Ok(decoder)) => decoder.decode(&bytes[header.len()..], arena, row),
             (_, Err(problem)) => Err(CodecError::BadRecord(problem.clone())),
         }

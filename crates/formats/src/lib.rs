@@ -44,7 +44,8 @@ mod schemas;
 
 pub use avro::{default_key_name as default_avro_key_name, parse_schemas as parse_avro};
 pub use check::check;
-pub use codec::{Decoder, Encoder, Formats, Layout, Presence, Side};
+pub use codec::{Decoder, Encoder, FindHeader, Formats, Layout, Presence, SCHEMA_HEADERS, Side};
+pub use debezium::DebeziumOptions;
 pub use encoding::{Encoding, Format, Nullable, SubjectStrategy, parse_delimiter};
 pub use error::{CodecError, FormatError};
 pub use protobuf::compile as compile_proto;

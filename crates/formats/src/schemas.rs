@@ -4,7 +4,7 @@ use freshet_types::{Field, SqlType};
 
 use crate::avro::{self, Model};
 use crate::protobuf::{self, Message};
-use crate::registry::{Document, Language, Schema, SchemaId};
+use crate::registry::{Document, Language, Schema, SchemaId, SchemaName};
 use crate::{Encoding, Format, FormatError, Formats, Layout, Side, debezium, framed, json_schema};
 
 impl Formats {
@@ -72,19 +72,18 @@ impl Formats {
     }
 
     pub(crate) fn fetch(&self, id: SchemaId, format: Format) -> Result<(Schema, Document), FormatError> {
-        let schema = self.schema_for(id, format)?;
+        let schema = schema_for(format, SchemaName::Id(id), self.registry()?.schema(id)?)?;
         let document = schema.resolve(self.registry()?)?;
         Ok((schema, document))
     }
+}
 
-    pub(crate) fn schema_for(&self, id: SchemaId, format: Format) -> Result<Schema, FormatError> {
-        let schema = self.registry()?.schema(id)?;
-        let schema =
-            schema.ok_or_else(|| FormatError::Invalid(format!("Schema Registry has no schema with id {id}")))?;
-        match schema.language.format() {
-            own if own == format => Ok(schema),
-            own => Err(FormatError::Invalid(format!("schema {id} is for the {own} format, not {format}"))),
-        }
+/// What the registry has `found` under `name`, if that is a schema of `format`.
+pub(crate) fn schema_for(format: Format, name: SchemaName, found: Option<Schema>) -> Result<Schema, FormatError> {
+    let schema = found.ok_or_else(|| FormatError::Invalid(format!("Schema Registry has no schema with id {name}")))?;
+    match schema.language.format() {
+        own if own == format => Ok(schema),
+        own => Err(FormatError::Invalid(format!("schema {name} is for the {own} format, not {format}"))),
     }
 }
 

@@ -89,8 +89,10 @@ impl RecordDecoder {
         let [keys_at, headers_at, values_at, width] = self.bounds;
         let columns = arena.alloc_slice_fill_copy(width, Value::Null);
         let (key, window) = self.split_window(record.key.filter(|_| keys_at < headers_at))?;
-        let has_key = decode_side(&mut *self.key, Side::Key, key, arena, &mut columns[keys_at..headers_at])?;
-        let has_value = decode_side(&mut *self.value, Side::Value, record.value, arena, &mut columns[values_at..])?;
+        let has_key =
+            decode_side(&mut *self.key, Side::Key, key, record.headers, arena, &mut columns[keys_at..headers_at])?;
+        let has_value =
+            decode_side(&mut *self.value, Side::Value, record.value, record.headers, arena, &mut columns[values_at..])?;
         for (role, column) in self.headers.iter().zip(&mut columns[headers_at..]) {
             *column = header_column(role, record.headers, arena);
         }
@@ -149,12 +151,13 @@ fn decode_side<'a>(
     decoder: &mut dyn Decoder,
     side: Side,
     bytes: Option<&'a [u8]>,
+    headers: Headers<'a>,
     arena: &'a Arena,
     columns: &mut [Value<'a>],
 ) -> Result<bool, Rejected> {
     let Some(bytes) = bytes else { return Ok(false) };
-    let presence =
-        decoder.decode(bytes, arena, columns).map_err(|error| Rejected::by_codec(Cause::Undecodable, side, error))?;
+    let decoded = decoder.decode_with_headers(bytes, &|name| headers.last(name), arena, columns);
+    let presence = decoded.map_err(|error| Rejected::by_codec(Cause::Undecodable, side, error))?;
     Ok(presence == Presence::Row)
 }
 

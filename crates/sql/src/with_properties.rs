@@ -28,7 +28,7 @@ pub const SHARED: [&str; 24] = [
 ];
 
 /// Only where the columns are declared.
-pub const DECLARED: [&str; 3] = ["WINDOW_TYPE", "WINDOW_SIZE", "WINDOW_TIME_ZONE"];
+pub const DECLARED: [&str; 5] = ["WINDOW_TYPE", "WINDOW_SIZE", "WINDOW_TIME_ZONE", "DEBEZIUM_UNITS", "DEBEZIUM_SKIP"];
 
 /// Only with `AS SELECT`.
 pub const DERIVED: [&str; 1] = ["STATE_TTL"];

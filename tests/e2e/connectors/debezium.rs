@@ -29,10 +29,12 @@ fn a_table_stays_equal_to_its_source_through_kafka() {
            (1, 19.99, 0.125, '2024-03-01', '10:00:05', '2024-03-01 12:00:00.123456', '2024-03-01 12:00+01');",
     );
     for (name, has_schemas) in CONNECTORS {
+        let units =
+            if has_schemas { "" } else { ", DEBEZIUM_UNITS='price: scale 2, opens: microseconds, made: microseconds'" };
         server.ksql(&format!(
             "CREATE TABLE {name} (id INT PRIMARY KEY, price DECIMAL(8, 2), weight DOUBLE, day DATE, opens TIME,
                made TIMESTAMP, seen TIMESTAMP, note STRING)
-               WITH (KAFKA_TOPIC='{name}.public.items', VALUE_FORMAT='DEBEZIUM_JSON', PARTITIONS=2);
+               WITH (KAFKA_TOPIC='{name}.public.items', VALUE_FORMAT='DEBEZIUM_JSON', PARTITIONS=2{units});
              CREATE TABLE {name}_copy AS SELECT * FROM {name};
              CREATE SOURCE CONNECTOR {name} WITH (
                'connector.class'='io.debezium.connector.postgresql.PostgresConnector', 'plugin.name'='pgoutput',
@@ -71,4 +73,20 @@ fn a_table_stays_equal_to_its_source_through_kafka() {
     postgres.run("ALTER TABLE items ADD note TEXT; UPDATE items SET note = 'blå' WHERE id = 2;");
     both_hold("id, price, note", json!([[2, -4.25, "blå"], [4, 1.11, null]]));
     wait_for_rows(&server, "SELECT note FROM cdc_wrapped_copy WHERE id = 2;", json!([["blå"]]));
+
+    // PostgreSQL keeps so large a value apart from its row, and does not log it when it stays the same.
+    postgres.run(
+        "UPDATE items SET note = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 999) n) WHERE id = 4;",
+    );
+    both_hold("LEN(note), price", json!([[3, -4.25], [31968, 1.11]]));
+    postgres.run("UPDATE items SET price = 2.22 WHERE id = 4;");
+    server.wait_for_failure("CDC_WRAPPED_COPY", "column NOTE: the database did not log its unchanged value");
+    server.ksql(
+        "CREATE OR REPLACE TABLE cdc_wrapped (id INT PRIMARY KEY, price DECIMAL(8, 2), weight DOUBLE, day DATE, opens TIME,
+           made TIMESTAMP, seen TIMESTAMP, note STRING)
+           WITH (KAFKA_TOPIC='cdc_wrapped.public.items', VALUE_FORMAT='DEBEZIUM_JSON', DEBEZIUM_SKIP='UNAVAILABLE');
+         CREATE OR REPLACE TABLE cdc_wrapped_copy AS SELECT * FROM cdc_wrapped;",
+    );
+    postgres.run("ALTER TABLE items REPLICA IDENTITY FULL; UPDATE items SET price = 3.33 WHERE id = 4;");
+    wait_for_rows(&server, "SELECT LEN(note), price FROM cdc_wrapped_copy WHERE id = 4;", json!([[31968, 3.33]]));
 }

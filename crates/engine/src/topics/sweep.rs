@@ -143,3 +143,77 @@ fn is_unwritten(log: &dyn Log, topic: &TopicInfo) -> Result<bool> {
     }
     Ok(true)
 }
+
+#[cfg(test)]
+mod tests {
+    use freshet_log::{NewTopic, Record};
+    use freshet_runtime::{Node, Partitions, Services};
+    use freshet_session::Session;
+    use freshet_state::Database;
+
+    use super::*;
+    use crate::Error;
+
+    const DECLARE: &str = "CREATE STREAM s (n INT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='JSON', PARTITIONS=2);";
+
+    fn engine_after(script: &str) -> Engine {
+        let engine = Engine::in_memory(Settings::default(), Partitions::All).unwrap();
+        assert!(engine.execute(script, &mut Session::default()).is_ok());
+        engine
+    }
+
+    fn sweep_twice(engine: &Engine) {
+        let mut sweeper = Sweeper::default();
+        (0..2).for_each(|_| sweeper.pass(engine).unwrap());
+    }
+
+    fn names(engine: &Engine) -> BTreeSet<String> {
+        engine.log().list_topics().unwrap().into_iter().map(|topic| topic.name).collect()
+    }
+
+    #[test]
+    fn only_our_own_unknown_and_unwritten_topics_are_deleted() {
+        let engine = engine_after(&format!(
+            "{DECLARE} CREATE TABLE t AS SELECT n, COUNT(*) FROM s GROUP BY n; CREATE TABLE u AS SELECT * FROM t;"
+        ));
+        let create =
+            |name: &str| engine.log().create_topic(&NewTopic::new(format!("_freshet-default_-{name}"), 2)).unwrap();
+        ["eu_command_topic", "eu-Q-0badcafe-0-changelog", "USED-0badcafe-0-repartition", "USED-0badcafe-1-changelog"]
+            .into_iter()
+            .for_each(create);
+        let state = Record { key: Some(b"k"), ..Record::default() };
+        engine.log().append("_freshet-default_-USED-0badcafe-1-changelog", &[(PartitionId(1), state)]).unwrap();
+        let kept = names(&engine);
+        ["Q-0badcafe-0-repartition", "Q-0badcafe-1-changelog", "connector-C-0badcafe"].into_iter().for_each(create);
+        sweep_twice(&engine);
+        assert_eq!(names(&engine), kept);
+        engine.shut_down();
+    }
+
+    #[test]
+    fn a_statement_whose_topics_were_swept_is_never_stored() {
+        let first = engine_after(DECLARE);
+        let (state, node) = (Database::in_memory().unwrap(), Node::new("second"));
+        let (log, formats) = (first.runtime().services().log.clone(), first.formats().clone());
+        let services = Services { log, state, formats, node, partitions: Partitions::All };
+        let second = Engine::with_services(Settings::default(), services).unwrap();
+        let topic = NewTopic::new("_freshet-default_-Q-0badcafe-0-changelog", 1);
+        let stored = second.0.replica.write(|turn| {
+            second.log().create_topic(&topic)?;
+            sweep_twice(&first);
+            assert!(!names(&first).contains(&topic.name));
+            Ok::<_, Error>(Some(turn.append(&Proposal::of(&[Command::marker(Effect::AtOnce)])?, &[])?))
+        });
+        assert_eq!(stored, Ok(None));
+        [first, second].iter().for_each(Engine::shut_down);
+    }
+
+    #[test]
+    fn a_topic_that_is_created_again_after_its_drop_is_kept() {
+        let engine = engine_after(&format!("{DECLARE} DROP STREAM s DELETE TOPIC;"));
+        engine.log().create_topic(&NewTopic::new("s", 2)).unwrap();
+        sweep_twice(&engine);
+        assert!(names(&engine).contains("s"));
+        engine.shut_down();
+    }
+}

@@ -13,6 +13,7 @@ mod queries;
 mod ranking_model;
 mod replay;
 mod retraction_model;
+mod schema_headers;
 mod settings;
 mod statements;
 mod stream_model;

@@ -2,9 +2,8 @@
 //! base64, and with times in whichever unit their schema names.
 
 use std::fmt::Write;
-use std::ops::Range;
 
-use freshet_types::calendar::{DATES, DAY, TIMESTAMPS};
+use freshet_types::calendar::DAY;
 use freshet_types::text::{self, Reason};
 use freshet_types::{Arena, ArenaString, Field, SqlType, Value};
 use serde::Deserialize;
@@ -24,40 +23,43 @@ pub(crate) enum Meaning {
     Days,
     /// A decimal's bytes, at this scale.
     Unscaled(i64),
-    /// Connect wrote it, and only the value and its column tell what it is.
+    /// Connect wrote it, and nothing tells its unit or scale.
     Unstated,
+}
+
+/// The same number is a time in each unit, and the same bytes are a decimal at each scale. So neither is guessed.
+const NO_UNIT: Reason = "the record has no schema to tell the unit of this time. State it in the source's WITH clause, as \
+                         in DEBEZIUM_UNITS='made: microseconds', or set schemas.enable on the connector's converter";
+const NO_SCALE: Reason = "it may be a decimal in base64, and the record has no schema to tell its scale. State it in the \
+                          source's WITH clause, as in DEBEZIUM_UNITS='price: scale 2' or 'price: text', or set \
+                          schemas.enable on the connector's converter";
+
+/// Whether the declaration is at fault, so that skipping this record would skip most others too.
+pub(super) fn is_unstated(reason: Reason) -> bool {
+    [NO_UNIT, NO_SCALE].contains(&reason)
 }
 
 impl Meaning {
     /// For a number in a TIME or TIMESTAMP column.
     #[inline]
-    pub(super) fn millis(self, count: i64, ty: &SqlType) -> Result<i64, Reason> {
+    pub(super) fn millis(self, count: i64) -> Result<i64, Reason> {
         match self {
             Meaning::FineTime(units) => Ok(count.div_euclid(units)),
             Meaning::Days => Ok(count.saturating_mul(DAY)),
-            Meaning::Unstated => millis_by_size(count, ty).ok_or(
-                "its size does not tell its unit: set schemas.enable on the connector's converter, or read it as a BIGINT",
-            ),
-            Meaning::Plain | Meaning::Unscaled(_) => Ok(count),
+            Meaning::Unstated if count != 0 => Err(NO_UNIT),
+            _ => Ok(count),
         }
     }
 
     /// For a string in a number's column.
     pub(super) fn number<'a>(self, string: &'a str, ty: &SqlType, arena: &'a Arena) -> Result<Value<'a>, Reason> {
-        const NO_SCALE: Reason = "it may be a decimal in base64, of an unknown scale: declare the source's own DECIMAL \
-                                  type, or set schemas.enable on the connector's converter";
-        const EITHER: Reason = "it may be digits or base64: set schemas.enable on the connector's converter";
-        let is_base64 = || string.len().is_multiple_of(4) && !string.is_empty() && text::bytes(string, arena).is_ok();
-        match (self, ty) {
-            (Meaning::Unscaled(scale), _) => from_base64(string, scale, ty, arena),
-            // A decimal that has a scale has a point in its digits, and base64 has none.
-            (Meaning::Unstated, &SqlType::Decimal { scale, .. }) if is_base64() => match scale {
-                0 if string.bytes().all(|byte| byte.is_ascii_digit()) => Err(EITHER),
-                _ => from_base64(string, scale.into(), ty, arena),
-            },
-            (Meaning::Unstated, _) => {
-                text::field(string, ty, arena).map_err(|reason| if is_base64() { NO_SCALE } else { reason })
-            }
+        // Digits such as 1234 are base64 too. `Infinity` is how a double is written.
+        let may_be_base64 = || {
+            string.len().is_multiple_of(4) && !matches!(string, "" | "Infinity") && text::bytes(string, arena).is_ok()
+        };
+        match self {
+            Meaning::Unscaled(scale) => from_base64(string, scale, ty, arena),
+            Meaning::Unstated if may_be_base64() => Err(NO_SCALE),
             _ => text::field(string, ty, arena),
         }
     }
@@ -83,22 +85,13 @@ fn from_base64<'a>(unscaled: &str, scale: i64, ty: &SqlType, arena: &'a Arena) -
     text::field(digits.into_bump_str(), ty, arena)
 }
 
-/// Takes the coarsest unit that gives a time at all, if that time is a likely one.
-fn millis_by_size(count: i64, ty: &SqlType) -> Option<i64> {
-    const YEARS_1900_TO_2200: Range<i64> = -25_567..84_006;
-    let mut candidates = [1, 1000, 1_000_000].into_iter().map(|units| count.div_euclid(units));
-    if *ty == SqlType::Time {
-        // Such a number is also a whole second in the first minutes of a day, in the next unit.
-        let is_clear = |&millis: &i64| millis != count || count == 0 || count % 1_000_000 != 0;
-        return candidates.find(|&millis| millis < DAY).filter(is_clear);
-    }
-    let is_likely = |day: i64| YEARS_1900_TO_2200.contains(&day) || day == *DATES.start() || day == *DATES.end();
-    candidates.find(|millis| TIMESTAMPS.contains(millis)).filter(|millis| is_likely(millis.div_euclid(DAY)))
-}
+/// What the declaration says the value at each path means, in a record with no schema.
+type Stated = Vec<(Vec<String>, Meaning)>;
 
 pub(crate) struct ConnectDecoder {
     encoding: Encoding,
     columns: Vec<Field>,
+    stated: Stated,
     /// For a record with no schema.
     bare: JsonDecoder,
     /// The last wrapper's bytes up to its payload, and the decoder of its schema.
@@ -116,10 +109,10 @@ struct Wrapper<'j> {
 
 impl ConnectDecoder {
     /// Every column is read.
-    pub fn new(layout: Layout) -> ConnectDecoder {
+    pub fn new(layout: Layout, stated: Stated) -> ConnectDecoder {
         let (encoding, columns) = (layout.encoding.clone(), layout.columns.to_vec());
-        let bare = decoder_for(&Json::Null, &encoding, &columns);
-        ConnectDecoder { encoding, columns, bare, wrapped: None, was_wrapped: false }
+        let bare = decoder_for(&Json::Null, &encoding, &columns, &stated);
+        ConnectDecoder { encoding, columns, stated, bare, wrapped: None, was_wrapped: false }
     }
 
     #[inline]
@@ -138,16 +131,19 @@ impl ConnectDecoder {
         let payload = payload.get().as_bytes();
         let (start, rest) = bytes.split_at(payload.as_ptr().addr() - bytes.as_ptr().addr());
         let start = if &rest[payload.len()..] == b"}" { start.to_vec() } else { Vec::new() };
-        self.wrapped = Some((start, decoder_for(&schema, &self.encoding, &self.columns)));
+        self.wrapped = Some((start, decoder_for(&schema, &self.encoding, &self.columns, &self.stated)));
         Some(payload)
     }
 }
 
-fn decoder_for(schema: &Json, encoding: &Encoding, columns: &[Field]) -> JsonDecoder {
+fn decoder_for(schema: &Json, encoding: &Encoding, columns: &[Field], stated: &Stated) -> JsonDecoder {
     let layout = Layout { topic: "", side: Side::Value, encoding, columns };
     let mut decoder = JsonDecoder::new(layout, &vec![true; columns.len()]);
     match schema {
-        Json::Null => decoder.set_meaning(&[], Meaning::Unstated),
+        Json::Null => {
+            decoder.set_meaning(&[], Meaning::Unstated);
+            stated.iter().for_each(|(path, meaning)| decoder.set_meaning(path, *meaning));
+        }
         _ => describe(schema, &mut Vec::new(), &mut decoder),
     }
     decoder
@@ -186,6 +182,7 @@ impl Decoder for ConnectDecoder {
     }
 
     fn units_in_millisecond(&self, path: &[usize]) -> i64 {
-        self.wrapped.as_ref().filter(|_| self.was_wrapped).map_or(1, |(_, decoder)| decoder.units_in_millisecond(path))
+        let wrapped = self.wrapped.as_ref().filter(|_| self.was_wrapped);
+        wrapped.map_or(&self.bare, |(_, decoder)| decoder).units_in_millisecond(path)
     }
 }

@@ -3,7 +3,7 @@
 use freshet_types::text::{self, Reason};
 use freshet_types::{Arena, ArenaVec, Field, SqlType, Value};
 
-use super::connect::{Meaning, scaled_decimal};
+use super::connect::{Meaning, is_unstated, scaled_decimal};
 use super::encode::write_string;
 use super::fault::{Fault, Result};
 use super::field_names::{FieldNames, Match, Member};
@@ -43,7 +43,7 @@ impl JsonDecoder {
                 let start = scanner.at;
                 scanner.skip()?;
                 let problem = format!("expected a JSON object, found {}", excerpt(scanner.since(start)));
-                return Err(Box::new(Fault::Mismatch { problem, path: String::new() }));
+                return Err(Box::new(Fault::Mismatch { problem, path: String::new(), is_unstated: false }));
             }
             (Root::Unwrapped(column), _) => row[0] = column.read(scanner)?,
         }
@@ -61,7 +61,10 @@ impl Decoder for JsonDecoder {
     ) -> std::result::Result<Presence, CodecError> {
         let unreadable = |problem: &str| CodecError::unreadable(Format::Json, bytes, problem);
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| unreadable(&not_utf8(bytes)))?;
-        self.read(&mut Scanner::new(text, arena), row).map_err(|fault| unreadable(&fault.to_string()))
+        self.read(&mut Scanner::new(text, arena), row).map_err(|fault| match *fault {
+            Fault::Mismatch { is_unstated: true, .. } => CodecError::Unavailable(fault.to_string()),
+            _ => unreadable(&fault.to_string()),
+        })
     }
 
     fn units_in_millisecond(&self, path: &[usize]) -> i64 {
@@ -263,7 +266,7 @@ impl ValueReader {
         }
         let coerced = match (&self.ty, first) {
             (SqlType::Timestamp | SqlType::Time, b'-' | b'0'..=b'9') => {
-                let millis = self.meaning.millis(self.whole_number(scanner)?, &self.ty);
+                let millis = self.meaning.millis(self.whole_number(scanner)?);
                 match self.ty {
                     SqlType::Time => millis.and_then(text::time_of_day).map(Value::Time),
                     _ => millis.and_then(text::timestamp_of_millis).map(Value::Timestamp),
@@ -306,7 +309,7 @@ impl ValueReader {
     #[cold]
     fn mismatch(&self, json: &str, reason: Reason) -> Box<Fault> {
         let problem = format!("cannot read {} as {}: {reason}", excerpt(json), self.ty);
-        Box::new(Fault::Mismatch { problem, path: String::new() })
+        Box::new(Fault::Mismatch { problem, path: String::new(), is_unstated: is_unstated(reason) })
     }
 
     /// Reads an array of this reader's values.

@@ -14,6 +14,8 @@ pub(super) enum Fault {
     Mismatch {
         problem: String,
         path: String,
+        /// The declaration lacks a unit or a scale.
+        is_unstated: bool,
     },
 }
 
@@ -32,7 +34,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Fault::Syntax { problem, at } => write!(f, "invalid JSON at byte {at}: {problem}"),
-            Fault::Mismatch { problem, path } => match path.strip_prefix("->") {
+            Fault::Mismatch { problem, path, .. } => match path.strip_prefix("->") {
                 Some(path) => write!(f, "column {path}: {problem}"),
                 None => f.write_str(problem),
             },

@@ -2,47 +2,68 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use freshet_types::codec::write_bytes;
+use prost_reflect::prost::Message as _;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
+use super::editions;
 use super::well_known::{BUILT_IN, META};
 use crate::binary::{Result, read_zigzag, write_zigzag};
 use crate::registry::Document;
 
 const ROOT: &str = "registered-schema.proto";
 
+type Opened = std::result::Result<File, protox::Error>;
+
 /// Never looks at the file system.
 struct Imports(Document);
 
 impl FileResolver for Imports {
-    fn open_file(&self, name: &str) -> std::result::Result<File, protox::Error> {
+    fn open_file(&self, name: &str) -> Opened {
         if let Some((_, text)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
             return File::from_source(name, &format!("syntax = 'proto3'; {text}"));
         }
         let imported = self.0.imports.iter().find(|(known, _)| known == name).map(|(_, text)| text);
         let text = if name == ROOT { Some(&self.0.text) } else { imported };
         if let Some(file) = text.and_then(|text| serialized_file(name, text)) {
-            return Ok(file);
+            return file;
         }
         match text {
             // Confluent's tools use these options without importing them.
             Some(text) if text.contains("(confluent.") && !text.contains(META) => {
-                File::from_source(name, &format!("{text}\nimport '{META}';"))
+                parsed_file(name, &format!("{text}\nimport '{META}';"))
             }
-            Some(text) => File::from_source(name, text),
+            Some(text) => parsed_file(name, text),
+            // They define an edition's features for one language, which are dropped.
+            None if name.starts_with("google/protobuf/") && name.ends_with("_features.proto") => {
+                File::from_source(name, "")
+            }
             None => GoogleFileResolver::new().open_file(name),
         }
     }
 }
 
+fn parsed_file(name: &str, text: &str) -> Opened {
+    match editions::parsable(text).map_err(protox::Error::new)? {
+        Some(text) => lowered_file(&File::from_source(name, &text)?.file_descriptor_proto().encode_to_vec()),
+        None => File::from_source(name, text),
+    }
+}
+
+fn lowered_file(edition: &[u8]) -> Opened {
+    let lowered = editions::lower(edition).map_err(protox::Error::new)?;
+    File::decode_file_descriptor_proto(lowered.as_slice()).map_err(protox::Error::new)
+}
+
 /// Confluent's clients outside Java register a descriptor in base64. No `.proto` text is valid base64.
-fn serialized_file(name: &str, text: &str) -> Option<File> {
+fn serialized_file(name: &str, text: &str) -> Option<Opened> {
     const NAME_TAG: u8 = 1 << 3 | 2;
     let mut bytes = BASE64_STANDARD.decode(text).ok()?;
     // It must have the name that it is imported by, and the last value of a field wins.
     bytes.push(NAME_TAG);
     write_bytes(name.as_bytes(), &mut bytes);
-    File::decode_file_descriptor_proto(bytes.as_slice()).ok()
+    let file = File::decode_file_descriptor_proto(bytes.as_slice()).ok()?;
+    Some(if file.file_descriptor_proto().syntax() == "editions" { lowered_file(&bytes) } else { Ok(file) })
 }
 
 /// With the places in its text, which tell the messages that are written out.

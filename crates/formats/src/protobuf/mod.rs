@@ -2,6 +2,7 @@
 //! compile plans from that, and `generate` writes the schema of a list of columns.
 
 mod decode;
+mod editions;
 mod encode;
 mod files;
 mod generate;

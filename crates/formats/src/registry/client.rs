@@ -16,7 +16,7 @@ use reqwest::{Certificate, Identity, Method, Url, header};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::{Registry, Schema, SchemaId};
+use super::{Registry, Schema, SchemaId, SchemaName};
 use crate::FormatError;
 use crate::error::excerpt;
 
@@ -71,8 +71,8 @@ pub struct RegistryClient {
     failures: AtomicUsize,
     credentials: Option<Credentials>,
     tokens: Option<Tokens>,
-    /// What an id means never changes. What a subject holds does, so that is always asked.
-    schemas: Mutex<HashMap<SchemaId, Schema>>,
+    /// What an id means to a subject never changes. What a subject holds does, so that is always asked.
+    schemas: Mutex<HashMap<(SchemaName, Option<String>), Schema>>,
 }
 
 /// Shows no secret.
@@ -104,13 +104,45 @@ impl RegistryClient {
         })
     }
 
+    fn find(&self, name: SchemaName, subject: Option<&str>) -> Result<Option<Schema>, FormatError> {
+        let key = (name, subject.map(str::to_owned));
+        if let Some(schema) = self.schemas.lock().get(&key) {
+            return Ok(Some(schema.clone()));
+        }
+        let kind = match name {
+            // Ids are Java integers, and the registry answers a larger one with a bare 404.
+            SchemaName::Id(id) if i32::try_from(id.0).is_err() => return Ok(None),
+            SchemaName::Id(_) => "ids",
+            SchemaName::Guid(_) => "guids",
+        };
+        let (path, query) = (["schemas", kind, &name.to_string()], subject.map(|subject| ("subject", subject)));
+        let schema = match self.call(Method::GET, &path, query, None)? {
+            Some(reply) => Some(schema_in(&reply)?),
+            // The producer may name its subjects in another way.
+            None if subject.is_some() => self.find(name, None)?,
+            None => None,
+        };
+        Ok(schema.inspect(|schema| drop(self.schemas.lock().insert(key, schema.clone()))))
+    }
+
     /// `None` when the registry has no such thing.
-    fn call(&self, method: Method, path: &[&str], body: Option<&Json>) -> Result<Option<Json>, FormatError> {
+    fn call(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: Option<(&str, &str)>,
+        body: Option<&Json>,
+    ) -> Result<Option<Json>, FormatError> {
         let attempts = ATTEMPTS.max(self.urls.len() as u32);
         let mut attempt = 1;
         loop {
             let failures = self.failures.load(Ordering::Relaxed);
-            match self.send(method.clone(), &self.urls[failures % self.urls.len()], path, body) {
+            let mut url = self.urls[failures % self.urls.len()].clone();
+            url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+            if let Some((name, value)) = query {
+                url.query_pairs_mut().append_pair(name, value);
+            }
+            match self.send(method.clone(), url, body) {
                 Err(FormatError::Unavailable(_)) if attempt < attempts => {
                     self.failures.store(failures.wrapping_add(1), Ordering::Relaxed);
                     thread::sleep(FIRST_PAUSE * attempt);
@@ -121,21 +153,13 @@ impl RegistryClient {
         }
     }
 
-    fn send(
-        &self,
-        method: Method,
-        base: &Url,
-        path: &[&str],
-        body: Option<&Json>,
-    ) -> Result<Option<Json>, FormatError> {
+    fn send(&self, method: Method, url: Url, body: Option<&Json>) -> Result<Option<Json>, FormatError> {
         // The origin leaves out any password.
-        let at = base.origin().ascii_serialization();
+        let at = url.origin().ascii_serialization();
         let unavailable = |why: String| FormatError::Unavailable(format!("Schema Registry at {at} {why}"));
         let unreachable =
             |error: reqwest::Error| unavailable(format!("cannot be reached: {}", root_cause(&error.without_url())));
 
-        let mut url = base.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
         let token = self.tokens.as_ref().map(Tokens::current).transpose();
         let token = token.map_err(|cause| unavailable(format!("needs a login: {cause}")))?;
         self.http.refresh();
@@ -197,25 +221,37 @@ fn understand<'a, T: Deserialize<'a>>(reply: &'a Json) -> Result<T, FormatError>
         .map_err(|error| FormatError::Unavailable(format!("Schema Registry sent a strange reply: {error}")))
 }
 
+/// A subject in a context is written `:.context:name`, and a reference with no context is in that of its schema.
+fn schema_in(reply: &Json) -> Result<Schema, FormatError> {
+    let mut schema: Schema = understand(reply)?;
+    if let Some((context, _)) =
+        reply["subject"].as_str().and_then(|subject| subject.strip_prefix(":.")?.split_once(':'))
+    {
+        for reference in schema.references.iter_mut().filter(|reference| !reference.subject.starts_with(":.")) {
+            reference.subject = format!(":.{context}:{}", reference.subject);
+        }
+    }
+    Ok(schema)
+}
+
 impl Registry for RegistryClient {
     fn schema(&self, id: SchemaId) -> Result<Option<Schema>, FormatError> {
-        if let Some(schema) = self.schemas.lock().get(&id) {
-            return Ok(Some(schema.clone()));
-        }
-        // Ids are Java integers, and the registry answers a larger one with a bare 404.
-        if i32::try_from(id.0).is_err() {
-            return Ok(None);
-        }
-        let Some(reply) = self.call(Method::GET, &["schemas", "ids", &id.to_string()], None)? else { return Ok(None) };
-        let schema: Schema = understand(&reply)?;
-        self.schemas.lock().insert(id, schema.clone());
-        Ok(Some(schema))
+        self.find(SchemaName::Id(id), None)
+    }
+
+    fn schema_of_record(&self, name: SchemaName, subject: &str) -> Result<Option<Schema>, FormatError> {
+        self.find(name, matches!(name, SchemaName::Id(_)).then_some(subject))
+    }
+
+    fn referenced(&self, subject: &str, version: i32) -> Result<Option<Schema>, FormatError> {
+        let path = ["subjects", subject, "versions", &version.to_string()];
+        self.call(Method::GET, &path, Some(("deleted", "true")), None)?.as_ref().map(schema_in).transpose()
     }
 
     fn version(&self, subject: &str, version: Option<i32>) -> Result<Option<(SchemaId, Schema)>, FormatError> {
         let version = version.map_or_else(|| "latest".to_owned(), |version| version.to_string());
-        let reply = self.call(Method::GET, &["subjects", subject, "versions", &version], None)?;
-        reply.map(|reply| Ok((understand(&reply["id"])?, understand(&reply)?))).transpose()
+        let reply = self.call(Method::GET, &["subjects", subject, "versions", &version], None, None)?;
+        reply.map(|reply| Ok((understand(&reply["id"])?, schema_in(&reply)?))).transpose()
     }
 
     fn register(&self, subject: &str, schema: &Schema, id: Option<SchemaId>) -> Result<SchemaId, FormatError> {
@@ -225,7 +261,7 @@ impl Registry for RegistryClient {
         }
         let refused =
             |cause| FormatError::Invalid(format!("Schema Registry refuses the schema for {subject}: {cause}"));
-        match self.call(Method::POST, &["subjects", subject, "versions"], Some(&body)) {
+        match self.call(Method::POST, &["subjects", subject, "versions"], None, Some(&body)) {
             Ok(Some(reply)) => understand(&reply["id"]),
             Ok(None) => Err(refused("a schema that it refers to is missing".to_owned())),
             Err(FormatError::Invalid(cause)) => Err(refused(cause)),
@@ -234,6 +270,6 @@ impl Registry for RegistryClient {
     }
 
     fn delete_subject(&self, subject: &str) -> Result<(), FormatError> {
-        self.call(Method::DELETE, &["subjects", subject], None).map(drop)
+        self.call(Method::DELETE, &["subjects", subject], None, None).map(drop)
     }
 }

@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 pub use built_in::BuiltInRegistry;
 pub use client::{ClientSettings, Credentials, RegistryClient};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::{Format, FormatError, Side, avro, protobuf};
 
@@ -19,6 +20,20 @@ const MAX_REFERENCE_DEPTH: usize = 64;
 pub trait Registry: fmt::Debug + Send + Sync {
     /// `None` only when the registry itself says that it has no such schema.
     fn schema(&self, id: SchemaId) -> Result<Option<Schema>, FormatError>;
+
+    /// The schema that a record of `subject` names. Each context of a registry has its own ids, and the subject tells
+    /// which is meant.
+    fn schema_of_record(&self, name: SchemaName, _subject: &str) -> Result<Option<Schema>, FormatError> {
+        match name {
+            SchemaName::Id(id) => self.schema(id),
+            SchemaName::Guid(_) => Ok(None),
+        }
+    }
+
+    /// A version that a schema refers to. That one may have been deleted softly since.
+    fn referenced(&self, subject: &str, version: i32) -> Result<Option<Schema>, FormatError> {
+        Ok(self.version(subject, Some(version))?.map(|(_, schema)| schema))
+    }
 
     /// The latest version when `version` is `None`.
     fn version(&self, subject: &str, version: Option<i32>) -> Result<Option<(SchemaId, Schema)>, FormatError>;
@@ -36,6 +51,22 @@ pub struct SchemaId(pub u32);
 impl fmt::Display for SchemaId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+/// How a record names its schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SchemaName {
+    Id(SchemaId),
+    Guid(Uuid),
+}
+
+impl fmt::Display for SchemaName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            SchemaName::Id(id) => id.fmt(f),
+            SchemaName::Guid(guid) => guid.fmt(f),
+        }
     }
 }
 
@@ -140,8 +171,7 @@ impl Schema {
                 continue;
             }
             let missing = || format!("the schema refers to version {version} of {subject}, which is not registered");
-            let found = registry.version(subject, Some(*version))?;
-            let (_, schema) = found.ok_or_else(|| FormatError::Invalid(missing()))?;
+            let schema = registry.referenced(subject, *version)?.ok_or_else(|| FormatError::Invalid(missing()))?;
             schema.import(registry, depth + 1, imports)?;
             imports.push((name.clone(), schema.text));
         }

@@ -1,4 +1,5 @@
 mod debezium;
+mod editions;
 mod examples;
 mod generate;
 mod harness;

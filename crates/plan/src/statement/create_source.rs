@@ -82,6 +82,7 @@ fn declared_source(planner: &Planner, create: &CreateSource, properties: &Proper
     source.timestamp = properties.timestamp(&source.columns)?;
     source.dead_letter_topic = topic::dead_letter_topic(planner, properties, [&source.topic])?;
     choose_encodings(planner, &mut source, properties).map_err(|error| error.or_at(name.span))?;
+    super::debezium::add_options(&mut source, properties)?;
     let problem = match source.key_fields().is_empty() {
         _ if source.columns.is_empty() => "has no columns: list them after its name",
         true if kind == Kind::Table => "is a table, so it needs a PRIMARY KEY column",

@@ -4,6 +4,7 @@ pub(crate) mod connector;
 pub(crate) mod create_as;
 pub(crate) mod create_source;
 pub(crate) mod custom_type;
+mod debezium;
 pub(crate) mod function;
 mod inference;
 pub(crate) mod insert_select;

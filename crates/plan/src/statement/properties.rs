@@ -141,7 +141,7 @@ impl<'a> Properties<'a> {
         Ok(encoding)
     }
 
-    fn only_for(&self, name: &str, format: Format, applies: bool) -> Result<()> {
+    pub fn only_for(&self, name: &str, format: Format, applies: bool) -> Result<()> {
         match self.has(name) && !applies {
             true => Err(self.error(name, format!("{name} does not apply to the {format} format"))),
             false => Ok(()),

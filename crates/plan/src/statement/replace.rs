@@ -30,9 +30,9 @@ pub(super) fn check_source_replacement(old: &Source, new: &Source) -> Result<()>
         ("kind (stream or table)", old.kind == new.kind),
         ("topic", old.topic == new.topic),
         ("key columns", old.key_fields() == new.key_fields()),
-        ("key format", old.key_encoding == new.key_encoding),
+        ("key format", old.key_encoding.has_same_bytes(&new.key_encoding)),
         ("window", old.window == new.window),
-        ("value format", old.value_encoding == new.value_encoding),
+        ("value format", old.value_encoding.has_same_bytes(&new.value_encoding)),
         ("TIMESTAMP column", old.timestamp == new.timestamp),
     ];
     if let Some((what, _)) = fixed.into_iter().find(|&(_, same)| !same) {

@@ -1,7 +1,7 @@
 //! Writes the rows that leave a persistent query's stages to repartition topics and to its target.
 
-use freshet_formats::{Layout, Side};
-use freshet_log::{OutputId, Receipts, Record, Writer};
+use freshet_formats::{Layout, SCHEMA_HEADERS, Side};
+use freshet_log::{HeaderBuf, OutputId, Receipts, Record, Writer};
 use freshet_operators::{Row, Stop};
 use freshet_plan::{Kind, Operation, Placement, Source, StepId};
 use freshet_state::TaskState;
@@ -31,6 +31,7 @@ pub(super) struct Target {
     /// A session that comes and goes within a commit need not be sent.
     skips_passing_sessions: bool,
     written: u64,
+    spare_headers: HeaderBuf,
 }
 
 impl Exit {
@@ -95,6 +96,7 @@ impl Target {
             skips_passing_sessions: query.spec.tuning.guarantee == Guarantee::ExactlyOnce
                 && query.spec.plan.is_of_sessions(input),
             written: 0,
+            spare_headers: HeaderBuf::default(),
         })
     }
 
@@ -106,7 +108,8 @@ impl Target {
             Err(rejected) => return origin.reject(rejected).map(|()| 0),
         };
         let partition = encoded.partition(self.partitions, task);
-        let record = Record { headers: origin.headers, ..encoded.record };
+        let record =
+            Record { headers: origin.headers.without(&SCHEMA_HEADERS, &mut self.spare_headers), ..encoded.record };
         let (count, bytes) = match &mut self.coalescer {
             None => writer
                 .send(self.output, partition, &record)

@@ -1,37 +1,43 @@
 //! `DEBEZIUM_JSON` and `DEBEZIUM_AVRO`: a topic of change envelopes, read as the rows that they describe.
 
+mod options;
+mod unavailable;
+
 use freshet_types::{Arena, Field, SqlType, Timestamp, Value};
 use serde_json::Value as Json;
 
+pub use self::options::DebeziumOptions;
+use self::unavailable::{PLACEHOLDER, is_unavailable};
 use crate::error::excerpt;
 use crate::framed::FramedDecoder;
 use crate::json::ConnectDecoder;
 use crate::registry::Document;
-use crate::{CodecError, Decoder, Encoding, Format, Formats, Layout, Presence, Side};
-
-/// What Debezium writes for a large value that an update left alone, and that PostgreSQL therefore did not log.
-const UNAVAILABLE: &str = "__debezium_unavailable_value";
+use crate::{CodecError, Decoder, Encoding, FindHeader, Format, Formats, Layout, Presence, Side};
 
 pub(crate) fn decoder(formats: &Formats, layout: Layout, wanted: &[bool]) -> Box<dyn Decoder> {
-    let plain = |columns: &[Field], unwrapped| -> Box<dyn Decoder> {
-        let encoding = &Encoding { unwrapped, ..Encoding::new(layout.encoding.format.plain()) };
+    let options = layout.encoding.debezium.clone();
+    // `path` gives the way to a column of the table, among `columns`.
+    let plain = |columns: &[Field], unwrapped, path: fn(String) -> Vec<String>| -> Box<dyn Decoder> {
+        let encoding = &Encoding { unwrapped, format: layout.encoding.format.plain(), ..layout.encoding.clone() };
         let layout = Layout { encoding, columns, ..layout };
+        let stated = options.meanings().map(|(column, meaning)| (path(column.clone()), meaning));
         match encoding.format {
-            Format::Json => Box::new(ConnectDecoder::new(layout)),
+            Format::Json => Box::new(ConnectDecoder::new(layout, stated.collect())),
             _ => Box::new(FramedDecoder::new(formats, layout, &vec![true; columns.len()])),
         }
     };
     let names = layout.columns.iter().map(|column| column.name.clone()).collect();
     if layout.side == Side::Key {
-        let bare = (layout.columns.len() == 1).then(|| plain(layout.columns, true));
-        return Box::new(KeyDecoder { record: plain(layout.columns, false), bare, names });
+        let bare = (layout.columns.len() == 1).then(|| plain(layout.columns, true, |_| Vec::new()));
+        return Box::new(KeyDecoder { record: plain(layout.columns, false, |column| vec![column]), bare, names });
     }
     let envelope = [
         Field::new("after", SqlType::Struct(layout.columns.to_vec())),
         Field::new("op", SqlType::String),
         Field::new("source", SqlType::Struct(vec![Field::new("ts_ms", SqlType::BigInt)])),
     ];
-    Box::new(EnvelopeDecoder { envelope: plain(&envelope, false), names, wanted: wanted.to_vec(), time: None })
+    let envelope = plain(&envelope, false, |column| vec!["after".to_owned(), column]);
+    Box::new(EnvelopeDecoder { envelope, names, wanted: wanted.to_vec(), options, time: None })
 }
 
 /// A record of the primary key's columns, or its one column after an `ExtractField` transform.
@@ -43,8 +49,23 @@ struct KeyDecoder {
 
 impl Decoder for KeyDecoder {
     fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError> {
-        let presence = match (self.record.decode(bytes, arena, row), &mut self.bare) {
-            (Err(error @ CodecError::BadRecord(_)), Some(bare)) => bare.decode(bytes, arena, row).map_err(|_| error)?,
+        self.decode_with_headers(bytes, &|_| None, arena, row)
+    }
+
+    fn decode_with_headers<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        header: FindHeader<'_, 'a>,
+        arena: &'a Arena,
+        row: &mut [Value<'a>],
+    ) -> Result<Presence, CodecError> {
+        let presence = match (self.record.decode_with_headers(bytes, header, arena, row), &mut self.bare) {
+            (Err(error @ CodecError::BadRecord(_)), Some(bare)) => {
+                match bare.decode_with_headers(bytes, header, arena, row) {
+                    Err(CodecError::BadRecord(_)) => return Err(error),
+                    outcome => outcome?,
+                }
+            }
             (outcome, _) => outcome?,
         };
         // Under a misspelt name, every row would have the same key.
@@ -60,13 +81,52 @@ struct EnvelopeDecoder {
     envelope: Box<dyn Decoder>,
     names: Vec<String>,
     wanted: Vec<bool>,
+    options: DebeziumOptions,
     time: Option<Timestamp>,
+}
+
+impl EnvelopeDecoder {
+    /// `what` names the column, or says why it could not be read.
+    #[cold]
+    fn unavailable(&self, what: &str) -> CodecError {
+        let problem =
+            format!("{what}: the database did not log its unchanged value; give the table REPLICA IDENTITY FULL");
+        incomplete(problem, "UNAVAILABLE", self.options.skips_unavailable)
+    }
+}
+
+/// A change that has happened, and cannot be followed. Skipping it would leave a table wrong, so that must be asked for.
+#[cold]
+fn incomplete(problem: String, kind: &str, is_skipped: bool) -> CodecError {
+    match is_skipped {
+        true => CodecError::BadRecord(problem),
+        false => CodecError::Unavailable(format!(
+            "a change cannot be followed: {problem}. To go on without such changes, and so differ from the database, \
+             add DEBEZIUM_SKIP='{kind}' to the source, and CREATE OR REPLACE the source and then the query"
+        )),
+    }
 }
 
 impl Decoder for EnvelopeDecoder {
     fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError> {
+        self.decode_with_headers(bytes, &|_| None, arena, row)
+    }
+
+    fn decode_with_headers<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        header: FindHeader<'_, 'a>,
+        arena: &'a Arena,
+        row: &mut [Value<'a>],
+    ) -> Result<Presence, CodecError> {
         let mut envelope = [Value::Null; 3];
-        let presence = self.envelope.decode(bytes, arena, &mut envelope)?;
+        let presence = match self.envelope.decode_with_headers(bytes, header, arena, &mut envelope) {
+            // The placeholder is no value of most types.
+            Err(CodecError::BadRecord(problem)) if problem.contains(PLACEHOLDER) => {
+                return Err(self.unavailable(&problem));
+            }
+            outcome => outcome?,
+        };
         let [after, operation, source] = envelope;
         self.time = match source {
             // Some snapshots have a time of 0.
@@ -76,19 +136,20 @@ impl Decoder for EnvelopeDecoder {
         let problem = match (operation, after) {
             _ if presence == Presence::Null => return Ok(Presence::Null),
             (Value::String("d"), _) => return Ok(Presence::Null),
-            (Value::String("c" | "r" | "u"), Value::Struct(values)) => match values.iter().position(is_unavailable) {
-                Some(column) => format!(
-                    "column {}: the database did not log its unchanged value; give the table REPLICA IDENTITY FULL",
-                    self.names[column]
-                ),
-                None => {
-                    let columns = row.iter_mut().zip(values).zip(&self.wanted);
-                    columns.filter(|(_, wanted)| **wanted).for_each(|((slot, value), _)| *slot = *value);
-                    return Ok(Presence::Row);
+            (Value::String("c" | "r" | "u"), Value::Struct(values)) => {
+                for (column, value) in values.iter().enumerate().filter(|(column, _)| self.wanted[*column]) {
+                    if is_unavailable(value) {
+                        return Err(self.unavailable(&format!("column {}", self.names[column])));
+                    }
+                    row[column] = *value;
                 }
-            },
+                return Ok(Presence::Row);
+            }
             (Value::String("c" | "r" | "u"), _) => "its envelope has no row in `after`".to_owned(),
-            (Value::String("t"), _) => "it is a TRUNCATE, which names no rows to delete".to_owned(),
+            (Value::String("t"), _) => {
+                let problem = "it is a TRUNCATE, which names no rows to delete".to_owned();
+                return Err(incomplete(problem, "TRUNCATE", self.options.skips_truncates));
+            }
             (Value::String(other), _) => format!("its `op` is {:?}, which is no change of a row", excerpt(other)),
             _ => "it has no `op`, so it is no Debezium envelope; read unwrapped rows as JSON or AVRO".to_owned(),
         };
@@ -104,15 +165,6 @@ impl Decoder for EnvelopeDecoder {
 
     fn event_time(&self) -> Option<Timestamp> {
         self.time
-    }
-}
-
-fn is_unavailable(value: &Value) -> bool {
-    match *value {
-        Value::String(text) => text == UNAVAILABLE,
-        Value::Bytes(bytes) => bytes == UNAVAILABLE.as_bytes(),
-        Value::Array([only]) => is_unavailable(only),
-        _ => false,
     }
 }
 
