@@ -1,16 +1,17 @@
 //! The topics that Freshet creates: their settings, their repair, and their deletion after a crash.
 
 use std::collections::BTreeMap;
+use std::process::Command;
 use std::sync::Arc;
 
-use freshet_log::{KafkaLog, Log as _, Membership, NewTopic, TopicPartition};
+use freshet_log::{KafkaLog, Log as _, Membership, NewTopic, Record, TopicPartition};
 use freshet_types::{PartitionId, Timestamp};
 use reqwest::Method;
 use serde_json::json;
 
 use crate::harness::brokers::Brokers;
 use crate::harness::service::{Service, connect};
-use crate::harness::{Log, Server, assert_contains, freshet, kafka_tools, run, wait_for_rows, wait_until};
+use crate::harness::{Log, ROOT, Server, assert_contains, freshet, kafka_tools, run, wait_for_rows, wait_until};
 
 on_both_logs!(a_plan_of_several_megabytes_is_stored, a_keys_state_of_several_megabytes_is_restored);
 
@@ -178,4 +179,44 @@ fn kafka_results_fit_a_topic_with_a_small_limit() {
     );
     server.produce("to-narrow", &String::from_iter((0..3000).map(|n| format!("{n}|{n}\n"))));
     wait_for_rows(&server, "SELECT COUNT(*), COUNT(DISTINCT n) FROM narrow;", json!([[3000, 3000]]));
+}
+
+#[test]
+fn kafka_keeps_results_with_old_event_times_for_the_next_query() {
+    let eager = "log.retention.ms=604800000\nlog.retention.check.interval.ms=200\nlog.initial.task.delay.ms=0";
+    let broker = Brokers::start(&[Vec::new()], eager, &[]);
+    let (log, bootstrap) = (connect(&broker.bootstrap()), format!("bootstrap.servers={}", broker.bootstrap()));
+    let server = Service::new("history", &[&bootstrap, "auto.offset.reset=earliest"]).start_server();
+    server.ksql(
+        "CREATE STREAM s (k STRING KEY, t BIGINT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='DELIMITED', PARTITIONS=3, TIMESTAMP='t');
+         CREATE STREAM once AS SELECT * FROM s;
+         SET 'processing.guarantee' = 'at_least_once';
+         CREATE STREAM at_least AS SELECT * FROM s;",
+    );
+    server.produce("s", &String::from_iter((0..30).map(|n| format!("{n}|{}\n", 1_000_000_000_000_i64 + n))));
+    wait_for_rows(&server, "SELECT COUNT(*) FROM once;", json!([[30]]));
+    wait_for_rows(&server, "SELECT COUNT(*) FROM at_least;", json!([[30]]));
+
+    // When a second record as old has been deleted, the broker has looked at every topic since.
+    log.create_topic(&NewTopic::new("canary", 1)).unwrap();
+    let (canary, old) = (TopicPartition::new("canary", PartitionId(0)), Some(Timestamp(1_000_000_000_000)));
+    for end in [1, 2] {
+        log.append("canary", &[(canary.partition, Record { timestamp: old, ..Record::default() })]).unwrap();
+        wait_until("the broker deletes an old record", || log.bounds(&canary).unwrap().start.0 == end);
+    }
+    for source in ["once", "at_least"] {
+        assert_eq!(
+            server.pull(&format!("SELECT COUNT(*), MIN(ROWTIME) FROM {source};")),
+            json!([[30, old.unwrap().0]])
+        );
+    }
+    let mut console = Command::new(format!("{ROOT}/scripts/kafka.sh"));
+    console.args([
+        "tool",
+        "org.apache.kafka.tools.consumer.ConsoleConsumer",
+        "--bootstrap-server",
+        &broker.bootstrap(),
+    ]);
+    let uncommitted = run(console.args(["--topic", "ONCE", "--from-beginning", "--max-messages", "30"]), "").success();
+    assert_eq!(uncommitted.lines().filter(|line| line.starts_with("10000000000")).count(), 30, "{uncommitted}");
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use freshet_types::{Offset, PartitionId};
+use freshet_types::{Offset, PartitionId, Timestamp};
 use parking_lot::Mutex;
 
 use super::failure::{explain, find_partition, find_topic, is_passing, is_unknown_topic, retry};
@@ -173,11 +173,16 @@ impl Admin {
         Ok(())
     }
 
-    /// The size of the largest batch that the topic takes. `None` if we may not know.
-    pub fn max_batch_bytes(&self, topic: &str) -> Option<usize> {
-        let settings = retry(Duration::from_secs(2), is_unknown_topic, || self.client().topic_settings(topic)).ok()?;
-        // A batch must fit a segment too.
-        ["max.message.bytes", "segment.bytes"].iter().filter_map(|name| settings.get(*name)?.parse().ok()).min()
+    /// What a writer must know of a topic. Empty if we may not see it.
+    pub fn settings_for_writer(&self, topic: &str) -> BTreeMap<String, String> {
+        retry(Duration::from_secs(2), is_unknown_topic, || self.client().topic_settings(topic)).unwrap_or_default()
+    }
+
+    /// Those of `partitions` in which every record and marker is older than `time`.
+    pub fn with_nothing_since(&self, partitions: Vec<TopicPartition>, time: Timestamp) -> Result<Vec<TopicPartition>> {
+        let offsets = retry(REQUEST_TIMEOUT, is_passing, || self.client().list_offsets(&partitions, Edge::Since(time)));
+        let offsets = offsets.map_err(|failure| explain(&self.client, "find offsets by time", failure))?;
+        Ok(partitions.into_iter().zip(offsets).filter_map(|(at, offset)| offset.is_none().then_some(at)).collect())
     }
 
     pub fn bounds(&self, at: &TopicPartition) -> Result<Bounds> {

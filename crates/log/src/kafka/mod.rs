@@ -11,6 +11,7 @@ mod login;
 mod lookout;
 mod member;
 mod native;
+mod old_records;
 mod output_limit;
 mod pace;
 mod reader;
@@ -31,7 +32,7 @@ use self::pace::Pacing;
 use self::reader::KafkaReader;
 pub use self::settings::{KafkaSettings, Understood};
 use self::team::{SharedConsumer, Teams};
-use self::writer::{KafkaWriter, Sender};
+use self::writer::{KafkaWriter, Purpose, Sender};
 use crate::topic_name::check_new_topic;
 use crate::{
     Bounds, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, Team, TopicId, TopicInfo,
@@ -127,7 +128,8 @@ impl Log for KafkaLog {
 
     fn append(&self, topic: &str, records: &[(PartitionId, Record)]) -> Result<()> {
         let mut appender = self.appender.lock();
-        let mut sender = appender.take().map_or_else(|| Sender::new(&self.settings, &self.admin, None), Ok)?;
+        let mut sender =
+            appender.take().map_or_else(|| Sender::new(&self.settings, &self.admin, Purpose::Appends), Ok)?;
         let output = sender.open_output(topic, Receipts::None)?;
         for (partition, record) in records {
             sender.send(output, *partition, record)?;

@@ -1,6 +1,8 @@
 //! Keeps batches within their topic's `max.message.bytes`. librdkafka has one batch size for all topics, and does not
 //! split a batch that a broker refuses.
 
+use std::collections::BTreeMap;
+
 use freshet_types::PartitionId;
 
 /// The most that Kafka's format adds to a batch, to its first record, and to any record.
@@ -15,8 +17,10 @@ pub(super) struct OutputLimit {
 }
 
 impl OutputLimit {
-    pub fn new(max_batch_bytes: Option<usize>, producer_batch_bytes: usize, partitions: u32) -> OutputLimit {
-        let max_batch_bytes = max_batch_bytes.unwrap_or(usize::MAX);
+    pub fn new(topic_settings: &BTreeMap<String, String>, producer_batch_bytes: usize, partitions: u32) -> OutputLimit {
+        // A batch must fit a segment too.
+        let limits = ["max.message.bytes", "segment.bytes"].map(|name| topic_settings.get(name)?.parse().ok());
+        let max_batch_bytes = limits.into_iter().flatten().min().unwrap_or(usize::MAX);
         let counted = if max_batch_bytes < producer_batch_bytes { partitions as usize } else { 0 };
         OutputLimit { max_batch_bytes, unflushed: vec![0; counted] }
     }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_types::{Offset, PartitionId};
+use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::admin::Admin;
 use super::failure::{explain, find_topic, is_unknown_topic};
 use super::native::{Code, Failure, Generation, Outcome, Producer, Topic};
+use super::old_records::{Marker, OldRecords};
 use super::output_limit::OutputLimit;
 use super::settings::Role;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
@@ -21,6 +22,11 @@ pub(super) struct Sender {
     outputs: Vec<Output>,
     /// For each output.
     limits: Vec<OutputLimit>,
+    old_records: Vec<OldRecords>,
+    /// Only a writer's senders have one, since its transactional id is named after the writer's.
+    marker: Option<Marker>,
+    /// Nothing has been sent since the last flush, which may be long ago.
+    is_resting: bool,
     /// A broker measures a batch after compression, so only it can tell that a record is too large.
     compresses: bool,
     admin: Arc<Admin>,
@@ -28,8 +34,21 @@ pub(super) struct Sender {
 
 type Output = (TopicInfo, Receipts);
 
+/// Each of a writer's has that writer's id.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    Transactions(&'a str),
+    ImmediateOutputs(&'a str),
+    Appends,
+}
+
 impl Sender {
-    pub fn new(settings: &KafkaSettings, admin: &Arc<Admin>, transactional_id: Option<&str>) -> Result<Sender> {
+    pub fn new(settings: &KafkaSettings, admin: &Arc<Admin>, purpose: Purpose) -> Result<Sender> {
+        let (transactional_id, marker) = match purpose {
+            Purpose::Transactions(id) => (Some(id), Some(Marker::beside(id, settings))),
+            Purpose::ImmediateOutputs(id) => (None, Some(Marker::beside(id, settings))),
+            Purpose::Appends => (None, None),
+        };
         let mut config = settings.config(if transactional_id.is_some() { Role::Producer } else { Role::Appender })?;
         match transactional_id {
             Some(id) => config.native.set("transactional.id", id),
@@ -38,7 +57,17 @@ impl Sender {
         let transactional_id = transactional_id.unwrap_or_default().into();
         let compresses = config.native.get("compression.type").is_some_and(|kind| kind != "none");
         let (producer, admin) = (Producer::new(&config)?, admin.clone());
-        Ok(Sender { producer, transactional_id, outputs: Vec::new(), limits: Vec::new(), compresses, admin })
+        Ok(Sender {
+            producer,
+            transactional_id,
+            outputs: Vec::new(),
+            limits: Vec::new(),
+            old_records: Vec::new(),
+            marker,
+            is_resting: true,
+            compresses,
+            admin,
+        })
     }
 
     pub fn open_output(&mut self, topic: &str, receipts: Receipts) -> Result<OutputId> {
@@ -57,13 +86,11 @@ impl Sender {
 
     fn add_output(&mut self, topic: Topic, output: Output) -> OutputId {
         let id = self.producer.add_output(topic, output.0.partitions, output.1);
-        self.limits.push(self.limit_of(&output.0));
+        let settings = self.admin.settings_for_writer(&output.0.name);
+        self.limits.push(OutputLimit::new(&settings, self.producer.batch_bytes(), output.0.partitions));
+        self.old_records.push(OldRecords::new(&settings));
         self.outputs.push(output);
         id
-    }
-
-    fn limit_of(&self, topic: &TopicInfo) -> OutputLimit {
-        OutputLimit::new(self.admin.max_batch_bytes(&topic.name), self.producer.batch_bytes(), topic.partitions)
     }
 
     #[inline]
@@ -71,6 +98,15 @@ impl Sender {
         let (topic, _) = &self.outputs[output.0];
         if partition.0 >= topic.partitions {
             return Err(Error::UnknownPartition(TopicPartition::new(&topic.name, partition)));
+        }
+        if std::mem::take(&mut self.is_resting) {
+            let now = Timestamp::now();
+            self.old_records.iter_mut().for_each(|old| old.follow_clock(now));
+        }
+        if self.old_records[output.0].needs_marker(record)
+            && let Some(marker) = &self.marker
+        {
+            self.old_records[output.0].mark(topic, marker, &self.admin);
         }
         let (limit, size) = (&mut self.limits[output.0], record.size());
         if !(limit.takes(size) && limit.add(partition, size)) {
@@ -87,7 +123,8 @@ impl Sender {
         if !self.limits[output.0].takes(size) && !self.compresses {
             // The limit may have been raised since.
             let (topic, _) = &self.outputs[output.0];
-            self.limits[output.0] = self.limit_of(topic);
+            let settings = self.admin.settings_for_writer(&topic.name);
+            self.limits[output.0] = OutputLimit::new(&settings, self.producer.batch_bytes(), topic.partitions);
             if !self.limits[output.0].takes(size) {
                 return Err(Error::RecordTooLarge { topic: topic.name.clone(), size });
             }
@@ -100,6 +137,7 @@ impl Sender {
     pub fn flush(&mut self) -> Result<()> {
         let flushed = self.producer.flush(PATIENCE);
         self.limits.iter_mut().for_each(OutputLimit::note_flush);
+        self.is_resting = true;
         match self.producer.client().undelivered() {
             Some(lost) => Err(self.error(&lost.topic, lost.size, lost.failure)),
             None => self.check("write records", flushed),
@@ -162,7 +200,7 @@ const FIRST_IMMEDIATE: usize = 1 << 30;
 
 impl KafkaWriter {
     pub fn new(settings: &KafkaSettings, admin: &Arc<Admin>, transactional_id: &str) -> Result<KafkaWriter> {
-        let sender = Sender::new(settings, admin, Some(transactional_id))?;
+        let sender = Sender::new(settings, admin, Purpose::Transactions(transactional_id))?;
         // With no broker connected yet, librdkafka would look for the coordinator only half a second later.
         sender.check("list its brokers", sender.producer.client().ping(REQUEST_TIMEOUT))?;
         sender.check("start a transactional writer", sender.producer.init_transactions(PATIENCE))?;
@@ -187,7 +225,10 @@ impl KafkaWriter {
             let mut writer = KafkaWriter::new(&settings, &admin, &id)?;
             writer.sender.open_again(outputs)?;
             if let Some(outputs) = immediate {
-                writer.immediate.insert(Sender::new(&settings, &admin, None)?).open_again(outputs)?;
+                writer
+                    .immediate
+                    .insert(Sender::new(&settings, &admin, Purpose::ImmediateOutputs(&id))?)
+                    .open_again(outputs)?;
             }
             Ok(writer)
         })
@@ -221,7 +262,10 @@ impl Writer for KafkaWriter {
     fn open_immediate_output(&mut self, topic: &str) -> Result<OutputId> {
         let sender = match &mut self.immediate {
             Some(sender) => sender,
-            none => none.insert(Sender::new(&self.settings, &self.sender.admin, None)?),
+            none => {
+                let purpose = Purpose::ImmediateOutputs(&self.sender.transactional_id);
+                none.insert(Sender::new(&self.settings, &self.sender.admin, purpose)?)
+            }
         };
         Ok(OutputId(FIRST_IMMEDIATE + sender.open_output(topic, Receipts::None)?.0))
     }

@@ -216,6 +216,12 @@ impl Producer {
         check(unsafe { sys::rd_kafka_flush(self.client.pointer(), millis(timeout)) })
     }
 
+    /// Takes back the records that have not been sent yet. Their partitions stay in the transaction.
+    pub fn purge(&self) -> Outcome<()> {
+        // SAFETY: the client is alive.
+        check(unsafe { sys::rd_kafka_purge(self.client.pointer(), sys::RD_KAFKA_PURGE_F_QUEUE) })
+    }
+
     /// The offset after the last record delivered to each partition that has receipts, since the last call.
     pub fn take_end_offsets(&self) -> Outcome<Vec<(OutputId, PartitionId, Offset)>> {
         // A broker that recognises a retry as a duplicate may not say where the original went.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use freshet_types::Offset;
+use freshet_types::{Offset, Timestamp};
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::bindings::{self as sys, rd_kafka_AdminOptions_t, rd_kafka_admin_op_t, rd_kafka_queue_t, rd_kafka_t};
 
@@ -32,6 +32,8 @@ pub(in crate::kafka) enum Edge {
     Start,
     StableEnd,
     End,
+    /// The first record or marker with this timestamp or a later one.
+    Since(Timestamp),
 }
 
 /// One of librdkafka's functions that list the results in an answer.
@@ -219,11 +221,12 @@ impl Client {
     pub fn list_offsets(&self, partitions: &[TopicPartition], edge: Edge) -> Outcome<Vec<Option<Offset>>> {
         use sys::rd_kafka_IsolationLevel_t::*;
         let (spec, isolation) = match edge {
-            Edge::Start => (sys::RD_KAFKA_OFFSET_BEGINNING, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
-            Edge::StableEnd => (sys::RD_KAFKA_OFFSET_END, RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED),
-            Edge::End => (sys::RD_KAFKA_OFFSET_END, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
+            Edge::Start => (sys::RD_KAFKA_OFFSET_BEGINNING.into(), RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
+            Edge::StableEnd => (sys::RD_KAFKA_OFFSET_END.into(), RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED),
+            Edge::End => (sys::RD_KAFKA_OFFSET_END.into(), RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
+            Edge::Since(time) => (time.0.max(0), RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
         };
-        let list = partition_list(partitions.iter().map(|at| (at, spec.into())))?;
+        let list = partition_list(partitions.iter().map(|at| (at, spec)))?;
         // SAFETY: see the top of this file.
         unsafe {
             let event = self.request(RD_KAFKA_ADMIN_OP_LISTOFFSETS, |client, options, queue| {
