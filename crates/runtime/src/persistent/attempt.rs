@@ -248,8 +248,7 @@ impl Attempt {
             let stage = &self.query.wiring.stages[active.stage].operators;
             active.task.store_waiting_rows(stage);
             let unfinished_before = std::mem::replace(&mut active.unfinished_from, active.task.unfinished_from(stage));
-            // Only offsets make the group fence a commit, so changed state takes them along even if they have not moved.
-            active.is_recorded &= unfinished_before == active.unfinished_from && !active.task.state.has_changes();
+            active.is_recorded &= unfinished_before == active.unfinished_from;
             for (source, watermark) in Vec::from_iter(active.unreported_sources(latest)) {
                 misplaced[source]
                     .iter_mut()

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ptr::null_mut;
 use std::time::Duration;
 
-use freshet_types::Offset;
+use freshet_types::{Offset, Timestamp};
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
 use rdkafka::bindings::{self as sys, rd_kafka_AdminOptions_t, rd_kafka_admin_op_t, rd_kafka_queue_t, rd_kafka_t};
 
@@ -186,14 +186,46 @@ impl Client {
         }
     }
 
+    pub fn change_topic_settings(&self, name: &str, settings: &BTreeMap<String, String>) -> Outcome<()> {
+        // SAFETY: see the top of this file.
+        unsafe {
+            let kind = sys::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
+            let topic = sys::rd_kafka_ConfigResource_new(kind, c_string(name)?.as_ptr());
+            let mut topic = Owned::new(topic, sys::rd_kafka_ConfigResource_destroy).ok_or(Code::InvalidArgument)?;
+            for (name, value) in settings {
+                check_error(sys::rd_kafka_ConfigResource_add_incremental_config(
+                    topic.pointer,
+                    c_string(name)?.as_ptr(),
+                    sys::rd_kafka_AlterConfigOpType_t::RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET,
+                    c_string(value)?.as_ptr(),
+                ))?;
+            }
+            let event = self.request(RD_KAFKA_ADMIN_OP_INCREMENTALALTERCONFIGS, |client, options, queue| {
+                sys::rd_kafka_IncrementalAlterConfigs(client, &mut topic.pointer, 1, options, queue);
+                Ok(())
+            })?;
+            let result = only_result(&event, sys::rd_kafka_IncrementalAlterConfigs_result_resources)?;
+            check_with(sys::rd_kafka_ConfigResource_error(result), sys::rd_kafka_ConfigResource_error_string(result))
+        }
+    }
+
     pub fn list_offsets(&self, partitions: &[TopicPartition], edge: Edge) -> Outcome<Vec<Option<Offset>>> {
-        use sys::rd_kafka_IsolationLevel_t::*;
-        let (spec, isolation) = match edge {
-            Edge::Start => (sys::RD_KAFKA_OFFSET_BEGINNING, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
-            Edge::StableEnd => (sys::RD_KAFKA_OFFSET_END, RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED),
-            Edge::End => (sys::RD_KAFKA_OFFSET_END, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED),
+        let spec = if edge == Edge::Start { sys::RD_KAFKA_OFFSET_BEGINNING } else { sys::RD_KAFKA_OFFSET_END };
+        self.find_offsets(partitions, spec.into(), edge)
+    }
+
+    /// The first record or marker with this timestamp or a later one.
+    pub fn offsets_since(&self, partitions: &[TopicPartition], time: Timestamp) -> Outcome<Vec<Option<Offset>>> {
+        self.find_offsets(partitions, time.0.max(0), Edge::End)
+    }
+
+    /// `spec` is a time, or stands for an edge. The search goes no further than `limit`.
+    fn find_offsets(&self, partitions: &[TopicPartition], spec: i64, limit: Edge) -> Outcome<Vec<Option<Offset>>> {
+        let isolation = match limit {
+            Edge::StableEnd => sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED,
+            _ => sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED,
         };
-        let list = partition_list(partitions.iter().map(|at| (at, spec.into())))?;
+        let list = partition_list(partitions.iter().map(|at| (at, spec)))?;
         // SAFETY: see the top of this file.
         unsafe {
             let event = self.request(RD_KAFKA_ADMIN_OP_LISTOFFSETS, |client, options, queue| {
