@@ -48,6 +48,31 @@ fn control_characters_are_never_printed_raw() {
 }
 
 #[test]
+fn csv_holds_only_rows_with_their_exact_values() {
+    let script = r#"CREATE STREAM odd (t STRING, n BIGINT, d DECIMAL(22, 2), a ARRAY<STRING>)
+                      WITH (KAFKA_TOPIC='odd', VALUE_FORMAT='JSON', PARTITIONS=1);
+                    INSERT INTO odd VALUES ('null', 9007199254740993, 12345678901234567890.10, ARRAY['a', 'b']);
+                    INSERT INTO odd (t, n) VALUES ('', -1);
+                    INSERT INTO odd (n) VALUES (2);
+                    INSERT INTO odd (t) VALUES ('=1+1');
+                    INSERT INTO odd (t) VALUES ('a,"b"
+c');
+                    SELECT * FROM odd;"#;
+    let expected = r#""T","N","D","A"
+"null",9007199254740993,12345678901234567890.10,"[""a"",""b""]"
+"",-1,,
+,2,,
+"'=1+1",,,
+"a,""b""
+c",,,
+"#;
+    let server = with_notes();
+    assert_eq!(server.cli(&["-e", script, "--output", "csv"]).success(), expected);
+    let switched = server.cli(&["-e", "output csv\nSELECT text FROM notes;"]).success();
+    assert_eq!(switched, "\"TEXT\"\n\"red \u{1b}[31m\u{9b}\"\n");
+}
+
+#[test]
 fn every_kind_of_reply_is_laid_out() {
     let server = with_notes();
     server.ksql(

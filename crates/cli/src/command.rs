@@ -36,7 +36,7 @@ A statement ends with ; and may span lines.
 
 A command takes one line.
 
-  output [TABULAR|JSON]   show or change how replies are printed
+  output [FORMAT]         show or change the format: TABULAR, JSON or CSV
   server [URL]            show or change the server
   spool FILE, spool off   copy statements and replies to a file
   history, clear, version, help, exit
@@ -64,8 +64,9 @@ impl Command {
             ("OUTPUT", None) => Command::Output(None),
             ("OUTPUT", _) if is("TABULAR") => Command::Output(Some(Format::Tabular)),
             ("OUTPUT", _) if is("JSON") => Command::Output(Some(Format::Json)),
+            ("OUTPUT", _) if is("CSV") => Command::Output(Some(Format::Csv)),
             ("OUTPUT", _) => {
-                return Err(Error::Input(format!("{written} is not an output format: use TABULAR or JSON")));
+                return Err(Error::Input(format!("{written} is not an output format: use TABULAR, JSON or CSV")));
             }
             ("SERVER", url) => Command::Server(url),
             ("SPOOL", _) if is("OFF") => Command::SpoolOff,
@@ -103,7 +104,7 @@ mod tests {
         ] {
             assert_eq!(Command::parse(line).unwrap(), expected);
         }
-        for (line, words) in [("output csv", "TABULAR or JSON"), ("exit now", "no argument"), ("spool '", "must end")] {
+        for (line, words) in [("output xml", "JSON or CSV"), ("exit now", "no argument"), ("spool '", "must end")] {
             assert!(Command::parse(line).unwrap_err().to_string().contains(words), "{line}");
         }
     }

@@ -9,13 +9,15 @@ use crate::output::Output;
 use crate::page::Page;
 use crate::rows::{self, QueryKind, RowPrinter};
 use crate::variables::Variables;
-use crate::{Client, Error, Result, reply};
+use crate::{Client, Error, Result, csv, reply};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Tabular,
     /// Each of the server's messages on one line.
     Json,
+    /// Only the rows of queries. Other replies go to standard error.
+    Csv,
 }
 
 /// The server remembers nothing between requests, so each one carries the properties and variables.
@@ -71,10 +73,11 @@ impl Conversation {
             reply::check(reply)?;
             let mut page = self.output.page();
             match self.format {
-                Format::Tabular => reply::print(&mut page, reply),
+                Format::Tabular | Format::Csv => reply::print(&mut page, reply),
                 Format::Json => page.line(&reply.to_string()),
             }
-            self.output.show(&page)?;
+            let write = if self.format == Format::Csv { Output::tell } else { Output::show };
+            write(&mut self.output, &page)?;
             self.output.warn_of(reply)?;
         }
         Ok(())
@@ -129,6 +132,7 @@ impl Conversation {
                     }
                     Format::Tabular => printer.print(&mut page, &message),
                     Format::Json => page.line(&message.to_string()),
+                    Format::Csv => csv::record(&message).into_iter().for_each(|record| page.data(record)),
                 }
                 Ok::<_, Error>(())
             });

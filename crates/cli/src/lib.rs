@@ -13,6 +13,7 @@ mod client;
 mod command;
 mod consume;
 mod conversation;
+mod csv;
 mod error;
 mod escape;
 mod migrate;

@@ -18,6 +18,9 @@ pub(crate) struct Output {
 impl Output {
     /// The width is asked for each time, since the window may be resized.
     pub fn page(&self) -> Page {
+        if !io::stdout().is_terminal() {
+            return Page::piped();
+        }
         Page::new(terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into()))
     }
 

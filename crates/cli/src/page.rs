@@ -37,12 +37,17 @@ impl Style {
 pub(crate) struct Page {
     /// The terminal's, in cells. `None` for a pipe or file, whose lines may have any length.
     pub width: Option<usize>,
+    is_piped: bool,
     lines: Vec<(Style, String)>,
 }
 
 impl Page {
     pub fn new(width: Option<usize>) -> Page {
-        Page { width, lines: Vec::new() }
+        Page { width, ..Page::default() }
+    }
+
+    pub fn piped() -> Page {
+        Page { is_piped: true, ..Page::default() }
     }
 
     pub fn of(style: Style, text: &str) -> Page {
@@ -57,6 +62,11 @@ impl Page {
 
     pub fn styled(&mut self, style: Style, text: &str) {
         self.lines.push((style, escape::line(text)));
+    }
+
+    /// Data for a program to read, which is escaped only on its way to a terminal.
+    pub fn data(&mut self, text: String) {
+        self.lines.push((Style::Plain, if self.is_piped { text } else { escape::line(&text) }));
     }
 
     /// Text that keeps its own line breaks.

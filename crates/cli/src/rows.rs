@@ -8,6 +8,8 @@ use crate::{Error, Result};
 
 /// How many rows of a pull query are held back to size its columns.
 const SAMPLE_ROWS: usize = 1000;
+/// Stands for each value of a deleted row but its key.
+pub(crate) const TOMBSTONE: &str = "<TOMBSTONE>";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum QueryKind {
@@ -65,7 +67,7 @@ impl RowPrinter {
             }
         } else if let Some(values) = message["row"]["columns"].as_array() {
             let deleted = message["row"]["tombstone"] == true;
-            let show = |value: &Value| if deleted && value.is_null() { "<TOMBSTONE>".into() } else { cell(value) };
+            let show = |value: &Value| if deleted && value.is_null() { TOMBSTONE.into() } else { cell(value) };
             let cells: Vec<String> = values.iter().map(show).collect();
             match &self.table {
                 Some(table) => table.row(page, &cells),
@@ -89,7 +91,7 @@ impl RowPrinter {
 }
 
 /// The names and types in a schema such as `` `ID` STRING KEY, `AT` STRUCT<`X` INTEGER, `Y` INTEGER> ``.
-fn columns(schema: &str) -> Vec<(String, &str)> {
+pub(crate) fn columns(schema: &str) -> Vec<(String, &str)> {
     let (mut depth, mut quoted) = (0, false);
     let ends_column = |c: char| {
         match c {

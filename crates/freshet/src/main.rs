@@ -101,6 +101,7 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 enum Output {
     Tabular,
     Json,
+    Csv,
 }
 
 #[derive(Args)]
@@ -143,6 +144,7 @@ fn cli(arguments: CliArguments) -> Result<(), Error> {
     let format = match arguments.output {
         Output::Tabular => Format::Tabular,
         Output::Json => Format::Json,
+        Output::Csv => Format::Csv,
     };
     let mut shell = Shell::new(arguments.login.client(&arguments.url)?, format)?;
     arguments.define.iter().for_each(|(name, value)| shell.define(name, value));

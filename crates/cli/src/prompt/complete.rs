@@ -101,7 +101,7 @@ impl Place<'_> {
         let mut found: Vec<&str> = self.expected().into_iter().flatten().filter(is_keyword).collect();
         match self.before[..] {
             [] => found.extend(command::NAMES),
-            [command] if command.is("OUTPUT") => found.extend(["JSON", "TABULAR"]),
+            [command] if command.is("OUTPUT") => found.extend(["CSV", "JSON", "TABULAR"]),
             [command] if command.is("SPOOL") => found.push("OFF"),
             // The parser takes a lone EMIT for an alias.
             _ if self.follows(1, &["EMIT"]) => found = vec!["CHANGES", "FINAL"],
