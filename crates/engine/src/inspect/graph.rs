@@ -1,9 +1,11 @@
 //! The graphs of the service and of its queries, with what all the servers have counted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use freshet_cluster::{QueryHost, QueryStatus};
-use freshet_plan::{Graph, Health, NodeKind, Operation, PersistentQuery, QueryPlan, Stages, StepId};
+use freshet_plan::{
+    Graph, Health, JoinKind, Kind, NodeKind, Operation, PersistentQuery, QueryPlan, Source, Stages, Start, StepId,
+};
 use freshet_runtime::{Cause, Role};
 use freshet_session::Session;
 use freshet_sql::{GraphFormat, GraphSubject, Statement};
@@ -25,13 +27,17 @@ impl Inspector<'_> {
         let hosts: BTreeMap<_, _> =
             self.service.catalog.queries().map(|query| (query.id.clone(), self.hosts(query))).collect();
         count_rows(&mut graph, |id| hosts.get(id).map_or(&[], Vec::as_slice));
+        graph.counted_on = hosts.values().flatten().map(|host| host.host.clone()).collect();
         for node in graph.nodes.iter_mut().filter(|node| node.kind == NodeKind::Query) {
-            let hosts = &hosts[&QueryId(node.name.clone())];
+            let Some(query) = self.service.catalog.find_query(&QueryId(node.name.clone())) else { continue };
+            let (plan, hosts) = (&query.plan, &hosts[&query.id]);
+            let unmatched = (0..plan.steps.len()).map(|step| unmatched(hosts, plan, step)).sum();
             node.health = Health {
                 state: Some(hosts.iter().map(|host| host.status).max().unwrap_or(QueryStatus::Error).name()),
+                paused: query.paused,
                 error: hosts.iter().find_map(|host| host.failure.clone()),
                 lag: Some(lag(hosts, |_| true)),
-                drops: drops(hosts, |_| true),
+                ..losses(hosts, |_| true, unmatched)
             };
         }
         graph
@@ -52,14 +58,22 @@ impl Inspector<'_> {
             }
         };
         count_rows(&mut graph, |_| &hosts);
+        graph.counted_on = hosts.iter().map(|host| host.host.clone()).collect();
+        // The plan of a query that has been replaced no longer says where it began.
+        if let Some(deployment) = self.service.queries.get(&query.id) {
+            let began_at = |source: &Source| deployment.launch.start_offsets.get(&source.topic).into_iter().flatten();
+            graph.from_latest = names_read(plan, |source, _| began_at(source).any(|offset| offset.0 > 0));
+        }
         for node in &mut graph.nodes {
             let Some(step) = node.step else { continue };
             let topic = match &plan.steps[step].operation {
                 Operation::Read { source, .. } => Some(&source.topic),
                 _ => (node.kind == NodeKind::Topic).then_some(&node.name),
             };
-            node.health.lag = topic.map(|topic| lag(&hosts, |read| read == topic));
-            node.health.drops = drops(&hosts, |cause| only_step_with(cause, plan) == Some(step));
+            node.health = Health {
+                lag: topic.map(|topic| lag(&hosts, |read| read == topic)),
+                ..losses(&hosts, |cause| only_step_with(cause, plan) == Some(step), unmatched(&hosts, plan, step))
+            };
         }
         Ok(graph)
     }
@@ -81,7 +95,8 @@ impl Inspector<'_> {
                     true => self.runtime.stages("query", &plan).map_err(crate::Error::from)?,
                     false => Stages::default(),
                 };
-                Graph::of_stages(&id, &plan, &stages)
+                let from_latest = names_read(&plan, |_, start| start == Start::Latest);
+                Graph { from_latest, ..Graph::of_stages(&id, &plan, &stages) }
             }
         };
         let text = match format {
@@ -94,13 +109,43 @@ impl Inspector<'_> {
 }
 
 fn count_rows<'a>(graph: &mut Graph, hosts_of: impl Fn(&QueryId) -> &'a [QueryHost]) {
-    for edge in &mut graph.edges {
-        let counts = edge
-            .counted_at
-            .iter()
-            .flat_map(|(id, step)| hosts_of(id).iter().filter_map(|host| host.counts.rows.get(*step)));
-        edge.rows = counts.copied().reduce(u64::saturating_add);
+    const SKIPS: [Cause; 3] = [Cause::Undecodable, Cause::BadTimestamp, Cause::Unencodable];
+    graph.count(
+        |id, step| rows(hosts_of(id), step),
+        |id| SKIPS.into_iter().map(|cause| total(hosts_of(id), cause)).sum(),
+        |id| hosts_of(id).iter().any(|host| host.status == QueryStatus::Error),
+    );
+}
+
+/// That have left `step`.
+fn rows(hosts: &[QueryHost], step: StepId) -> Option<u64> {
+    hosts.iter().filter_map(|host| host.counts.rows.get(step)).copied().reduce(u64::saturating_add)
+}
+
+fn total(hosts: &[QueryHost], cause: Cause) -> u64 {
+    hosts.iter().filter_map(|host| host.counts.skipped.get(cause as usize)).sum()
+}
+
+/// These joins give at most one row for each row of their stream, at once. So what did not come out had no match.
+fn unmatched(hosts: &[QueryHost], plan: &QueryPlan, id: StepId) -> u64 {
+    let step = &plan.steps[id];
+    let (Operation::StreamTableJoin { kind, .. } | Operation::GlobalJoin { kind, .. }) = &step.operation else {
+        return 0;
+    };
+    if *kind != JoinKind::Inner || step.output.kind != Kind::Stream {
+        return 0;
     }
+    let [entered, left] = [step.inputs[0], id].map(|step| rows(hosts, step).unwrap_or(0));
+    entered.saturating_sub(left)
+}
+
+/// The streams and tables that `plan` reads, of those that `wanted` picks.
+fn names_read(plan: &QueryPlan, wanted: impl Fn(&Source, Start) -> bool) -> BTreeSet<String> {
+    let names = plan.steps.iter().filter_map(|step| match &step.operation {
+        Operation::Read { source, start } if wanted(source, *start) => Some(source.name.clone()),
+        _ => None,
+    });
+    names.collect()
 }
 
 fn lag(hosts: &[QueryHost], counts_topic: impl Fn(&String) -> bool) -> u64 {
@@ -109,10 +154,13 @@ fn lag(hosts: &[QueryHost], counts_topic: impl Fn(&String) -> bool) -> u64 {
     inputs.filter(|(topic, _)| counts_topic(topic)).map(|(_, input)| input.lag()).sum()
 }
 
-fn drops(hosts: &[QueryHost], counts_cause: impl Fn(Cause) -> bool) -> BTreeMap<&'static str, u64> {
-    let total = |cause: Cause| hosts.iter().filter_map(|host| host.counts.skipped.get(cause as usize)).sum();
-    let totals = Cause::ALL.into_iter().filter(|&cause| counts_cause(cause)).map(|cause| (cause.name(), total(cause)));
-    totals.filter(|&(_, count)| count > 0).collect()
+/// The rows that were lost or damaged for the causes that `counts_cause` picks, or that a join did not match.
+fn losses(hosts: &[QueryHost], counts_cause: impl Fn(Cause) -> bool, unmatched: u64) -> Health {
+    let causes = Cause::ALL.into_iter().filter(|&cause| counts_cause(cause));
+    let totals = causes.map(|cause| (cause.name(), total(hosts, cause)));
+    let mut drops: BTreeMap<_, _> = totals.filter(|&(_, count)| count > 0).collect();
+    let failed_expressions = drops.remove(Cause::ExpressionFailed.name());
+    Health { drops, failed_expressions, unmatched: Some(unmatched).filter(|&count| count > 0), ..Health::default() }
 }
 
 /// Drops are counted for a whole query, so a step shows them only when no other could have caused them.

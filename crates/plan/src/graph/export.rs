@@ -72,6 +72,7 @@ impl Edge {
             EdgeKind::Rows => None,
             EdgeKind::Reads => Some("reads".to_owned()),
             EdgeKind::Writes => Some("writes".to_owned()),
+            EdgeKind::DeadLetters => Some("dead letters".to_owned()),
         };
         access.into_iter().chain(self.types.iter().flat_map(|types| types.lines())).collect()
     }

@@ -1,22 +1,32 @@
 //! A service or a query as nodes and edges: what `EXPLAIN` prints and exports, and the console draws.
 
+mod count;
 mod export;
 mod query;
 mod service;
 mod tree;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
 use freshet_types::{Field, QueryId};
 use serde::Serialize;
 
+use self::count::Count;
 pub use self::query::Stages;
-use crate::{Catalog, Shape, Source, StepId, WindowType};
+use crate::{Catalog, Operation, QueryPlan, Shape, Source, StepId, WindowType};
 
 #[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Graph {
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
+    /// The servers whose counts it holds. Counts can be compared only while these stay the same.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub counted_on: BTreeSet<String>,
+    /// For one query, the streams and tables whose earlier records it leaves out.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub from_latest: BTreeSet<String>,
 }
 
 /// A position in [`Graph::nodes`].
@@ -53,9 +63,13 @@ pub enum NodeKind {
 
 /// What the servers report of a node. Empty for a query that is only planned.
 #[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Health {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<&'static str>,
+    /// A query that has failed may be paused as well, which its state does not show.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub paused: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// Records that wait to be read.
@@ -64,6 +78,12 @@ pub struct Health {
     /// The counters of skipped and dropped records that are above zero.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub drops: BTreeMap<&'static str, u64>,
+    /// These are no drops: the row goes on with a NULL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_expressions: Option<u64>,
+    /// A stream's rows for which an inner join found no row in its table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unmatched: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -71,23 +91,26 @@ pub struct Edge {
     pub from: NodeId,
     pub to: NodeId,
     pub kind: EdgeKind,
-    /// `None` for an edge of a store.
+    /// `None` for an edge of a store, and for dead letters.
     #[serde(flatten)]
     pub types: Option<RowTypes>,
     /// How many rows have passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rows: Option<u64>,
-    /// The steps whose counts add up to `rows`.
+    /// It has no count, since the query that would count is failing.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub failing: bool,
     #[serde(skip)]
-    pub counted_at: Vec<(QueryId, StepId)>,
+    count: Count,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum EdgeKind {
     Rows,
     Reads,
     Writes,
+    DeadLetters,
 }
 
 /// Each column as its name and its type.
@@ -123,12 +146,28 @@ impl Graph {
         self.named(NodeKind::Topic, name, String::new)
     }
 
-    fn carry(&mut self, from: NodeId, to: NodeId, types: RowTypes, counted_at: Vec<(QueryId, StepId)>) {
-        self.edges.push(Edge { from, to, kind: EdgeKind::Rows, types: Some(types), rows: None, counted_at });
+    fn carry(&mut self, from: NodeId, to: NodeId, types: RowTypes, count: Count) {
+        self.edges.push(Edge { from, to, kind: EdgeKind::Rows, types: Some(types), rows: None, failing: false, count });
     }
 
     fn access(&mut self, from: NodeId, to: NodeId, kind: EdgeKind, types: Option<RowTypes>) {
-        self.edges.push(Edge { from, to, kind, types, rows: None, counted_at: Vec::new() });
+        self.edges.push(Edge { from, to, kind, types, rows: None, failing: false, count: Count::Nothing });
+    }
+
+    /// Leads to each dead-letter topic of a query, from the node of the step that reads the records.
+    fn add_dead_letters(&mut self, id: &QueryId, plan: &QueryPlan, node_of: impl Fn(StepId) -> NodeId) {
+        let routes = plan.steps.iter().enumerate().filter_map(|(number, step)| match &step.operation {
+            Operation::Read { source, .. } => Some((node_of(number), plan.dead_letter_topic(&source.topic))),
+            _ => None,
+        });
+        let routes: BTreeSet<_> = routes.collect();
+        for &(from, topic) in &routes {
+            let Some(to) = topic.map(|topic| self.topic(topic)) else { continue };
+            // Skipped records are counted for a whole query.
+            let count = if routes.len() == 1 { Count::Skipped(id.clone()) } else { Count::Nothing };
+            let kind = EdgeKind::DeadLetters;
+            self.edges.push(Edge { from, to, kind, types: None, rows: None, failing: false, count });
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use freshet_types::QueryId;
 
-use super::{EdgeKind, Graph, NodeId, NodeKind, RowTypes};
+use super::{Count, EdgeKind, Graph, NodeId, NodeKind, RowTypes};
 use crate::{KeyPart, Kind, Operation, QueryPlan, StepId};
 
 /// How the runtime cuts a plan up.
@@ -33,6 +33,7 @@ impl Graph {
             !only_carries || plan.consumer(step).is_none()
         };
         let (mut graph, nodes) = Graph::of_plan(id, plan, is_shown);
+        graph.add_dead_letters(id, plan, |step| nodes[step]);
         for (step, node) in plan.steps.iter().zip(nodes) {
             if let Operation::GlobalJoin { table, .. } = &step.operation {
                 let from = graph.source(table);
@@ -47,15 +48,15 @@ impl Graph {
         let (mut graph, nodes) = Graph::of_plan(id, plan, |_| true);
         for (number, (step, &node)) in plan.steps.iter().zip(&nodes).enumerate() {
             graph.nodes[node].stage = stages.of_step.get(number).copied();
-            let counted_at = vec![(id.clone(), plan.counted_at(number))];
+            let count = Count::Sum(vec![(id.clone(), plan.counted_at(number))]);
             match &step.operation {
                 Operation::Read { source, .. } => {
                     let topic = graph.topic(&source.topic);
-                    graph.carry(topic, node, RowTypes::of_source(source), counted_at);
+                    graph.carry(topic, node, RowTypes::of_source(source), count);
                 }
                 Operation::Write { target } => {
                     let topic = graph.topic(&target.topic);
-                    graph.carry(node, topic, RowTypes::of_source(target), counted_at);
+                    graph.carry(node, topic, RowTypes::of_source(target), count);
                 }
                 Operation::Repartition { .. } => {
                     let Some(topic) = stages.repartition_topics.get(&number) else { continue };
@@ -72,6 +73,7 @@ impl Graph {
                 operation => graph.add_stores(node, operation, stages),
             }
         }
+        graph.add_dead_letters(id, plan, |step| nodes[step]);
         graph
     }
 
@@ -92,7 +94,7 @@ impl Graph {
                     (_, Operation::Read { source, .. }) => (RowTypes::of_source(source), input),
                     _ => (RowTypes::of_shape(plan.shape(input)), input),
                 };
-                graph.carry(nodes[input], node, types, vec![(id.clone(), counted_at)]);
+                graph.carry(nodes[input], node, types, Count::Sum(vec![(id.clone(), counted_at)]));
             }
             nodes.push(node);
         }

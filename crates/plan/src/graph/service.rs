@@ -1,6 +1,6 @@
 //! The graph of a whole service.
 
-use super::{EdgeKind, Graph, NodeKind, RowTypes};
+use super::{Count, EdgeKind, Graph, NodeKind, RowTypes};
 use crate::{Catalog, Operation, Origin, PersistentQuery, QueryKind, Source};
 
 /// Topics lead to streams and tables, those to queries, and queries through their results back to topics.
@@ -10,13 +10,11 @@ pub(super) fn of_service(catalog: &Catalog) -> Graph {
         let (node, topic, types) = (graph.source(source), graph.topic(&source.topic), RowTypes::of_source(source));
         let writes: Vec<_> = catalog.queries().flat_map(|query| counters(query, source, Use::Write)).collect();
         if source.origin == Origin::Derived || !writes.is_empty() {
-            graph.carry(node, topic, types.clone(), writes);
+            graph.carry(node, topic, types.clone(), Count::Sum(writes));
         }
         if source.origin != Origin::Derived {
-            // Every reader sees the same records, so one count stands for all.
-            let mut readers = catalog.queries().filter(|query| !query.paused);
-            let read = readers.find_map(|query| counters(query, source, Use::Read).next());
-            graph.carry(topic, node, types, read.into_iter().collect());
+            let reads = catalog.queries().flat_map(|query| counters(query, source, Use::Read));
+            graph.carry(topic, node, types, Count::Most(reads.collect()));
         }
     }
     catalog.queries().for_each(|query| add_query(&mut graph, query));
@@ -31,11 +29,11 @@ fn add_query(graph: &mut Graph, query: &PersistentQuery) {
     };
     let node = graph.add(NodeKind::Query, &query.id.0, detail.to_owned());
     for (id, step) in query.plan.steps.iter().enumerate() {
-        let counted_at = vec![(query.id.clone(), query.plan.counted_at(id))];
+        let count = Count::Sum(vec![(query.id.clone(), query.plan.counted_at(id))]);
         match &step.operation {
             Operation::Read { source, .. } => {
                 let from = graph.source(source);
-                graph.carry(from, node, RowTypes::of_source(source), counted_at);
+                graph.carry(from, node, RowTypes::of_source(source), count);
             }
             Operation::GlobalJoin { table, .. } => {
                 let from = graph.source(table);
@@ -43,11 +41,12 @@ fn add_query(graph: &mut Graph, query: &PersistentQuery) {
             }
             Operation::Write { target } => {
                 let to = graph.source(target);
-                graph.carry(node, to, RowTypes::of_source(target), counted_at);
+                graph.carry(node, to, RowTypes::of_source(target), count);
             }
             _ => {}
         }
     }
+    graph.add_dead_letters(&query.id, &query.plan, |_| node);
 }
 
 #[derive(Clone, Copy)]
