@@ -19,11 +19,13 @@ pub(crate) struct ApiError {
     pub message: String,
     /// The statement that failed, and the replies of those before it.
     statement: Option<(String, Vec<Value>)>,
+    /// How many statements of the request come before that one.
+    index: Option<usize>,
 }
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> ApiError {
-        ApiError { code: u32::from(status.as_u16()) * 100, message: message.into(), statement: None }
+        ApiError { code: u32::from(status.as_u16()) * 100, message: message.into(), statement: None, index: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> ApiError {
@@ -39,7 +41,7 @@ impl ApiError {
     }
 
     pub fn command_timeout(message: String) -> ApiError {
-        ApiError { code: COMMAND_TIMEOUT, message, statement: None }
+        ApiError { code: COMMAND_TIMEOUT, message, statement: None, index: None }
     }
 
     pub fn of_statement(error: freshet_engine::Error, statement: String, completed: Vec<Value>) -> ApiError {
@@ -52,12 +54,19 @@ impl ApiError {
         ApiError { code, statement: Some((statement, completed)), ..general }
     }
 
+    pub fn at(self, index: Option<usize>) -> ApiError {
+        ApiError { index, ..self }
+    }
+
     pub fn into_json(self) -> Value {
         let mut body = json!({"@type": "generic_error", "error_code": self.code, "message": self.message});
         if let Some((statement, completed)) = self.statement {
             body["@type"] = "statement_error".into();
             body["statementText"] = freshet_sql::mask_secrets(&statement).into();
             body["entities"] = completed.into();
+        }
+        if let Some(index) = self.index {
+            body["statementIndex"] = index.into();
         }
         body
     }

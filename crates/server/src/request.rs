@@ -36,6 +36,8 @@ pub(crate) struct KsqlRequest {
     pub session: Session,
     /// `None` leaves it to the form of the reply.
     pub wants_warnings: Option<bool>,
+    /// Also for the statements that have none in ksqlDB.
+    pub wants_every_entity: bool,
     after_command: Option<i64>,
 }
 
@@ -51,6 +53,7 @@ struct Body {
     session_variables: Option<Map<String, Value>>,
     command_sequence_number: Option<i64>,
     warnings: Option<bool>,
+    every_entity: Option<bool>,
 }
 
 impl KsqlRequest {
@@ -65,6 +68,7 @@ impl KsqlRequest {
             sql: body.ksql,
             session,
             wants_warnings: body.warnings,
+            wants_every_entity: body.every_entity.unwrap_or(false),
             after_command: body.command_sequence_number,
         })
     }

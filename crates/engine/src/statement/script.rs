@@ -19,6 +19,8 @@ pub struct ScriptFailure {
     pub error: Error,
     /// The one that failed.
     pub statement: String,
+    /// How many statements come before it in the script.
+    pub index: usize,
     /// Those that were carried out before it. Usually none, since most faults are found beforehand.
     pub completed: Vec<Executed>,
 }
@@ -27,20 +29,21 @@ impl Engine {
     /// Runs every statement of `script` but queries. Changes to `session` last only if the caller keeps it.
     pub fn execute(&self, script: &str, session: &mut Session) -> Result<Vec<Executed>, Box<ScriptFailure>> {
         let spans = freshet_sql::split(script);
-        let failure = |span: Span, error, completed| {
-            Box::new(ScriptFailure { error, statement: freshet_sql::mask_secrets(&script[span.range()]), completed })
+        let failure = |index: usize, error, completed| {
+            let statement = freshet_sql::mask_secrets(&script[spans[index].range()]);
+            Box::new(ScriptFailure { error, statement, index, completed })
         };
         if spans.len() > 1 {
             let mut draft = self.draft(session.clone());
-            for &span in &spans {
-                draft.take_at(script, span).map_err(|error| failure(span, error, Vec::new()))?;
+            for (index, &span) in spans.iter().enumerate() {
+                draft.take_at(script, span).map_err(|error| failure(index, error, Vec::new()))?;
             }
         }
         let mut completed = Vec::new();
-        for span in spans {
+        for (index, &span) in spans.iter().enumerate() {
             match self.execute_at(script, span, session) {
                 Ok(executed) => completed.push(executed),
-                Err(error) => return Err(failure(span, error, completed)),
+                Err(error) => return Err(failure(index, error, completed)),
             }
         }
         Ok(completed)

@@ -23,6 +23,7 @@ use self::lapse::Term;
 use self::passwords::Passwords;
 pub use self::passwords::password_line;
 use self::role_map::RoleMap;
+pub(crate) use self::tokens::NO_SUBJECT;
 use self::tokens::Tokens;
 use crate::app::App;
 use crate::connections::Connection;

@@ -18,6 +18,8 @@ use crate::error::ApiError;
 
 /// How far the issuer's clock may be from ours.
 const LEEWAY_SECONDS: u64 = 30;
+/// The name of every caller whose token has no `sub`.
+pub(crate) const NO_SUBJECT: &str = "this token";
 /// Tokens with made-up key ids cannot make us ask the issuer more often than this.
 const LEAST_FETCH_PAUSE: Duration = Duration::from_secs(1);
 const MAX_REMEMBERED: usize = 10_000;
@@ -155,7 +157,7 @@ impl Tokens {
             None => names.iter().filter_map(|name| name.strip_prefix(&self.roles_prefix)?.parse::<Role>().ok()).max(),
         };
         let term = Term::Token(expiry(claims).saturating_add(LEEWAY_SECONDS));
-        Login { caller: Caller::new(claims["sub"].as_str().unwrap_or("this token").into(), role), term }
+        Login { caller: Caller::new(claims["sub"].as_str().unwrap_or(NO_SUBJECT).into(), role), term }
     }
 }
 

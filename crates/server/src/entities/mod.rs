@@ -17,14 +17,20 @@ use serde_json::{Map, Value, json};
 
 /// As in ksqlDB, a statement with nothing to say has no entity.
 pub(crate) fn of(executed: Vec<Executed>) -> Vec<Value> {
-    let entity = |Executed { statement, reply }| {
-        let (kind, Value::Object(fields)) = body(reply)? else { unreachable!("an entity is an object") };
-        let mut entity = Map::from_iter([("@type".into(), kind.into()), ("statementText".into(), statement.into())]);
-        entity.extend(fields);
-        entity.entry("warnings").or_insert(json!([]));
-        Some(entity.into())
-    };
-    executed.into_iter().filter_map(entity).collect()
+    executed.into_iter().filter_map(|one| Some(entity(one.statement, body(one.reply)?))).collect()
+}
+
+/// One for each statement, so that a client can tell which is whose.
+pub(crate) fn of_every(executed: Vec<Executed>) -> Vec<Value> {
+    executed.into_iter().map(|one| entity(one.statement, body(one.reply).unwrap_or(("done", json!({}))))).collect()
+}
+
+fn entity(statement: String, (kind, fields): (&str, Value)) -> Value {
+    let Value::Object(fields) = fields else { unreachable!("an entity is an object") };
+    let mut entity = Map::from_iter([("@type".into(), kind.into()), ("statementText".into(), statement.into())]);
+    entity.extend(fields);
+    entity.entry("warnings").or_insert(json!([]));
+    entity.into()
 }
 
 /// The columns of a query's result.
