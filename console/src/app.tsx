@@ -6,6 +6,7 @@ import { ApiError, get, setAuthorization } from "./api";
 import { type Caller, CallerContext } from "./caller";
 import { CatalogPage } from "./catalog";
 import { ClusterPage } from "./cluster";
+import { forgetScripts } from "./editor/history";
 import { EditorPage } from "./editor/page";
 import { FlowPage } from "./flow/page";
 import { Login } from "./login";
@@ -29,8 +30,17 @@ export function App(): VNode {
     remember("dark", !isDark);
     setDark(!isDark);
   };
+  const [strangers, setStrangers] = useState(0);
+  const welcome = ({ name, anonymous }: Caller): void => {
+    if (anonymous) {
+      forgetScripts(name);
+      setStrangers(strangers + 1);
+    }
+    refresh();
+  };
   const logOut = (): void => {
     setAuthorization(undefined);
+    if (caller) forgetScripts(caller.name);
     location.reload();
   };
   return (
@@ -60,10 +70,11 @@ export function App(): VNode {
           keeps trying, and what it shows may be out of date.
         </p>
       )}
-      {refusal && <Login refusal={refusal} onLogin={refresh} />}
+      {refusal && <Login refusal={refusal} hasLapsed={Boolean(caller)} onLogin={welcome} />}
       {caller && (
         <CallerContext.Provider value={caller}>
-          <main hidden={Boolean(refusal)}>
+          {/* Another person gets new pages, with nothing of the last one's in them. */}
+          <main key={`${strangers} ${caller.name}`} hidden={Boolean(refusal)}>
             {/* It stays while another page is shown, so that its text and its query do. */}
             <EditorPage isShown={page === "Editor"} isDark={isDark} />
             {page === "Flow" && <FlowPage parameters={parameters} />}

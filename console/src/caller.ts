@@ -3,6 +3,8 @@ import { createContext } from "preact";
 export interface Caller {
   /** Empty when the server asks for no login. */
   name: string;
+  /** The token names nobody, so the next one may be another person's. */
+  anonymous?: boolean;
   role: "reader" | "writer" | "admin";
 }
 

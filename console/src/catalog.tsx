@@ -1,22 +1,19 @@
 // Streams and tables: their schemas, their queries and some of their rows.
 
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { ksql, quoted } from "./api";
 import { type Field, type Source, describeSources, typeName } from "./describe";
 import { EditorLink, Empty, Problem, Table } from "./parts";
 import { usePoll } from "./poll";
-import { OpenQuery } from "./results/open_query";
-import { ResultView } from "./results/view";
 import { link } from "./route";
-
-const SAMPLE_ROWS = 20;
+import { Sample } from "./sample";
 
 export function CatalogPage({ name, isDark }: { name: string | null; isDark: boolean }): VNode {
   const { value: sources, error } = usePoll(describeSources, 3000);
   const [filter, setFilter] = useState("");
-  const chosen = sources?.find((source) => source.name === name) ?? sources?.at(0);
-  if (!sources || !chosen) {
+  const chosen = name === null ? sources?.at(0) : sources?.find((source) => source.name === name);
+  if (!sources || (sources.length === 0 && name === null)) {
     return (
       <section class="page">
         <Problem error={error} />
@@ -46,7 +43,13 @@ export function CatalogPage({ name, isDark }: { name: string | null; isDark: boo
             </a>
           ))}
       </nav>
-      <SourceView key={chosen.name} source={chosen} isDark={isDark} />
+      {chosen ? (
+        <SourceView key={chosen.name} source={chosen} isDark={isDark} />
+      ) : (
+        <Empty title={`There is no stream or table named ${name ?? ""}`}>
+          It may have been dropped. Upper and lower case differ here.
+        </Empty>
+      )}
     </section>
   );
 }
@@ -61,8 +64,7 @@ export function Columns({ fields }: { fields: Field[] }): VNode {
 }
 
 function SourceView({ source, isDark }: { source: Source; isDark: boolean }): VNode {
-  const [sample, setSample] = useState<OpenQuery>();
-  useEffect(() => () => sample?.stop(), [sample]);
+  const [samples, setSamples] = useState(0);
   const { value: extended } = usePoll(
     () => ksql<{ sourceDescription: Source }>(`DESCRIBE ${quoted(source.name)} EXTENDED;`),
     5000,
@@ -70,9 +72,6 @@ function SourceView({ source, isDark }: { source: Source; isDark: boolean }): VN
   const findings = extended
     ?.map(({ sourceDescription }) => sourceDescription.errorStats + sourceDescription.statistics)
     .join("");
-  // Not every table can be pulled, and any can be followed.
-  const sql = `SELECT * FROM ${quoted(source.name)} ${source.type === "TABLE" ? "EMIT CHANGES " : ""}LIMIT ${SAMPLE_ROWS};`;
-  const session = { properties: { "auto.offset.reset": "earliest" }, sessionVariables: {} };
   const queries = (title: string, list: { id: string }[]): VNode | false =>
     list.length > 0 && (
       <>
@@ -89,7 +88,7 @@ function SourceView({ source, isDark }: { source: Source; isDark: boolean }): VN
       <div class="bar">
         <h2 class="grow">{source.name}</h2>
         <a href={link("flow", { focus: source.name })}>Show in the flow</a>
-        <button class="primary" onClick={() => setSample(new OpenQuery(sql, session))}>
+        <button class="primary" onClick={() => setSamples(samples + 1)}>
           Sample rows
         </button>
       </div>
@@ -105,11 +104,7 @@ function SourceView({ source, isDark }: { source: Source; isDark: boolean }): VN
         {queries("Read by", source.readQueries)}
       </dl>
       <Columns fields={source.fields} />
-      {sample && (
-        <div class="sample">
-          <ResultView key={sample} query={sample} isDark={isDark} />
-        </div>
-      )}
+      {samples > 0 && <Sample key={samples} source={source} isDark={isDark} />}
       <h3>Statement</h3>
       <pre>{source.statement}</pre>
       {findings && (

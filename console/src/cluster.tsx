@@ -32,7 +32,11 @@ export function ClusterPage(): VNode {
             {rows.length > 0 ? (
               <Table titles={TITLES} rows={rows} />
             ) : (
-              <p class="muted">It has no partitions. A server gets some when a persistent query runs.</p>
+              <p class="muted">
+                {hostAlive
+                  ? "It has no partitions. A server gets some when a persistent query runs."
+                  : "Its partitions go to the other servers."}
+              </p>
             )}
           </article>
         );

@@ -1,6 +1,7 @@
 // What the server says of its streams, tables and queries.
 
-import { ksql } from "./api";
+import { get, ksql } from "./api";
+import type { Graph } from "./flow/graph";
 
 export interface Schema {
   type: string;
@@ -41,6 +42,8 @@ export interface Task {
 export interface Query {
   id: string;
   state: string;
+  /** Worked out here. A query in the state `ERROR` may be paused or not. */
+  isPaused: boolean;
   queryType: "PERSISTENT" | "PUSH";
   statementText: string;
   sinks: string[];
@@ -54,7 +57,10 @@ export async function describeSources(): Promise<Source[]> {
 }
 
 export async function describeQueries(): Promise<Query[]> {
-  return (await ksql<{ queryDescriptions: Query[] }>("SHOW QUERIES EXTENDED;"))[0].queryDescriptions;
+  const [{ queryDescriptions: queries }] = await ksql<{ queryDescriptions: Query[] }>("SHOW QUERIES EXTENDED;");
+  const graph = queries.some(({ state }) => state === "ERROR") ? await get<Graph>("freshet/v1/graph") : undefined;
+  const paused = new Set(graph?.nodes.flatMap((node) => (node.paused ? node.name : [])));
+  return queries.map((query) => ({ ...query, isPaused: query.state === "PAUSED" || paused.has(query.id) }));
 }
 
 export function lagOf(tasks: Task[]): number {

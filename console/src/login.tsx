@@ -1,23 +1,32 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
-import { type ApiError, basicAuthorization, get, messageOf, setAuthorization } from "./api";
+import { type ApiError, basicAuthorization, request, setAuthorization } from "./api";
+import type { Caller } from "./caller";
 import { Problem } from "./parts";
+import { useProblem } from "./problem";
 
-export function Login({ refusal, onLogin }: { refusal: ApiError; onLogin: () => void }): VNode {
-  const [problem, setProblem] = useState<string>();
+interface Props {
+  refusal: ApiError;
+  /** Somebody was logged in until now. */
+  hasLapsed: boolean;
+  onLogin: (caller: Caller) => void;
+}
+
+export function Login({ refusal, hasLapsed, onLogin }: Props): VNode {
+  const [problem, setProblem] = useProblem();
   const [takesPassword, takesToken] = ["Basic", "Bearer"].map((scheme) => refusal.ways.includes(`${scheme} realm=`));
 
   async function logIn(form: HTMLFormElement): Promise<void> {
     const [user, password, token] = ["user", "password", "token"].map(
       (name) => (new FormData(form).get(name) ?? "") as string,
     );
-    setAuthorization(token ? `Bearer ${token.trim()}` : basicAuthorization(user, password));
+    const login = token ? `Bearer ${token.trim()}` : basicAuthorization(user, password);
     try {
-      await get("freshet/v1/caller");
-      onLogin();
+      const response = await request("freshet/v1/caller", undefined, undefined, login);
+      const caller = (await response.json()) as Caller;
+      setAuthorization(login);
+      onLogin(caller);
     } catch (error) {
-      setAuthorization(undefined);
-      setProblem(messageOf(error));
+      setProblem(error);
     }
   }
 
@@ -30,6 +39,7 @@ export function Login({ refusal, onLogin }: { refusal: ApiError; onLogin: () => 
       }}
     >
       <h2>Log in</h2>
+      {hasLapsed && <p role="status">Your login has ended: {refusal.message}</p>}
       {takesPassword && (
         <>
           <label>

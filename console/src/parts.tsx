@@ -1,7 +1,7 @@
 // Small pieces that several pages show.
 
 import type { ComponentChildren, VNode } from "preact";
-import { ApiError } from "./api";
+import { isLost } from "./api";
 import { link } from "./route";
 
 export function Empty({ title, children }: { title: string; children: ComponentChildren }): VNode {
@@ -17,7 +17,7 @@ export const EditorLink = (): VNode => <a href={link("editor")}>editor</a>;
 
 /** A lost connection has its own banner. */
 export function Problem({ error }: { error?: Error | string }): VNode | null {
-  if (!error || (error instanceof ApiError && error.status === 0)) return null;
+  if (!error || isLost(error)) return null;
   return (
     <pre class="problem" role="alert">
       {typeof error === "string" ? error : error.message}
@@ -26,6 +26,17 @@ export function Problem({ error }: { error?: Error | string }): VNode | null {
 }
 
 export const State = ({ name }: { name: string }): VNode => <span class={`state ${name.toLowerCase()}`}>{name}</span>;
+
+/** Says why a query's first results may look too small. */
+export function FromLatest({ sources = [] }: { sources?: string[] }): VNode | null {
+  if (sources.length === 0) return null;
+  return (
+    <p class="note">
+      The query began at the latest record of {sources.join(" and ")}, and leaves out the earlier ones. A query that is
+      started with “From earliest” reads them.
+    </p>
+  );
+}
 
 export function Table({ titles, rows }: { titles: string[]; rows: ComponentChildren[][] }): VNode {
   return (

@@ -1,6 +1,7 @@
 // Each query's state and last errors.
 
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import { type Query, describeQueries, lagOf } from "./describe";
 import { EditorLink, Empty, Problem, State } from "./parts";
 import { usePoll } from "./poll";
@@ -10,6 +11,12 @@ import { whole } from "./text";
 
 export function QueriesPage(): VNode {
   const { value: queries, error, refresh } = usePoll(describeQueries, 2000);
+  const [filter, setFilter] = useState("");
+  const matches = ({ id, state, isPaused, statementText }: Query): boolean =>
+    [id, state, isPaused ? "paused" : "", statementText].some((text) =>
+      text.toLowerCase().includes(filter.trim().toLowerCase()),
+    );
+  const shown = queries?.filter(matches).sort((a, b) => Number(b.state === "ERROR") - Number(a.state === "ERROR"));
   return (
     <section class="page scrolling" aria-label="Queries">
       <Problem error={error} />
@@ -18,13 +25,27 @@ export function QueriesPage(): VNode {
           Start one in the <EditorLink />, with <code>CREATE STREAM … AS SELECT</code>.
         </Empty>
       )}
-      {queries?.map((query) => (
+      {queries && queries.length > 0 && (
+        <div class="bar">
+          <input
+            type="search"
+            aria-label="Filter"
+            placeholder="Filter by id, state or SQL"
+            value={filter}
+            onInput={(event) => setFilter(event.currentTarget.value)}
+          />
+          <span class="muted" role="status">
+            {shown?.length} of {queries.length} shown, failures first
+          </span>
+        </div>
+      )}
+      {shown?.map((query) => (
         <article key={query.id} class="card" aria-label={query.id}>
           <div class="bar">
             <h2>
               {query.queryType === "PUSH" ? query.id : <a href={link("flow", { query: query.id })}>{query.id}</a>}
             </h2>
-            <State name={query.state} />
+            <QueryState query={query} />
             <span class="muted grow">
               {query.queryType === "PUSH"
                 ? "push query"
@@ -37,6 +58,15 @@ export function QueriesPage(): VNode {
         </article>
       ))}
     </section>
+  );
+}
+
+export function QueryState({ query }: { query: Query }): VNode {
+  return (
+    <>
+      <State name={query.state} />
+      {query.isPaused && query.state !== "PAUSED" && <State name="PAUSED" />}
+    </>
   );
 }
 

@@ -5,7 +5,12 @@ const SPAN_MS = 5000;
 export class Rate {
   private samples: { at: number; total: number }[] = [];
 
-  note(total: number): void {
+  /** `undefined` is a total that is not known, after which the next one says nothing of the rate. */
+  note(total: number | undefined): void {
+    if (total === undefined) {
+      this.samples = [];
+      return;
+    }
     const at = performance.now();
     // A total falls when a server restarts or leaves.
     if (total < (this.samples.at(-1)?.total ?? 0)) this.samples = [];

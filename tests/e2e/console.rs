@@ -1,14 +1,40 @@
 //! The web console, in Chromium. Each test gives a program in `tests/clients/console` a server of its own.
 
+use std::io::Write;
+use std::process::Command;
+
 use crate::authentication::{PASSWORD, guarded_server};
 use crate::clients::script;
-use crate::harness::issuer::{Issuer, SigningKey};
-use crate::harness::{Log, Server};
+use crate::harness::issuer::{Issuer, SigningKey, now};
+use crate::harness::service::Service;
+use crate::harness::{Log, Process, ROOT, Server, executable, wait_until};
 
 #[track_caller]
 pub fn browse(program: &str, server: &Server, arguments: &[&str]) {
     let program = format!("build/console/{program}.js");
     print!("{}", script("node.sh", &[&["node", &program, &server.url], arguments].concat()));
+}
+
+/// A program that stops at times, and asks for what only the test can do.
+struct Dialogue(Process);
+
+impl Dialogue {
+    fn start(program: &str, server: &Server, arguments: &[&str]) -> Dialogue {
+        let mut command = Command::new(format!("{ROOT}/scripts/node.sh"));
+        command.args(["node", &format!("build/console/{program}.js"), &server.url]).args(arguments);
+        Dialogue(Process::start(&mut command))
+    }
+
+    #[track_caller]
+    fn answer(&mut self, question: &str, answer: impl FnOnce() -> String) {
+        assert_eq!(self.0.next_line(), question, "{}", self.0.stderr());
+        writeln!(self.0.stdin(), "{}", answer()).unwrap();
+    }
+
+    #[track_caller]
+    fn finish(mut self) {
+        self.0.finish().success();
+    }
 }
 
 #[test]
@@ -43,4 +69,73 @@ fn a_password_or_a_token_logs_in_and_a_reader_is_told_of_roles() {
     let [url, audience] = issuer.settings();
     let (server, _passwords) = guarded_server(&[&url, &audience]);
     browse("login", &server, &[PASSWORD, &key.sign(&issuer.claims("admin"))]);
+}
+
+#[test]
+fn typing_completes_on_tab_and_a_script_says_what_ran() {
+    browse("typing", &Server::start(Log::Embedded), &[]);
+}
+
+#[test]
+fn results_are_exported_opened_and_charted_on_any_screen() {
+    browse("results", &Server::start(Log::Embedded), &[executable().to_str().unwrap()]);
+}
+
+#[test]
+fn samples_losses_rates_and_failures_are_shown_as_they_are() {
+    browse("truth", &Server::start(Log::Embedded), &[]);
+}
+
+#[test]
+fn a_token_expires_and_the_next_person_sees_nothing_of_the_last() {
+    /// How long the server takes a token after its `exp`.
+    const LEEWAY: u64 = 30;
+    let (issuer, key) = (Issuer::start(), SigningKey::new("key", "ES256"));
+    issuer.publish(&[&key]);
+    let [url, audience] = issuer.settings();
+    let (server, _passwords) = guarded_server(&[&url, &audience]);
+    let token = |subject: Option<&str>, seconds: u64| {
+        let mut claims = issuer.claims("admin");
+        claims["exp"] = (now() + seconds - LEEWAY).into();
+        match subject {
+            Some(subject) => claims["sub"] = subject.into(),
+            None => _ = claims.as_object_mut().unwrap().remove("sub"),
+        }
+        key.sign(&claims)
+    };
+    let lasting = [Some("ana"), Some("ben"), None].map(|subject| token(subject, 3600));
+    let mut browser = Dialogue::start("expiry", &server, &lasting.each_ref().map(String::as_str));
+    browser.answer("a brief token of ana", || token(Some("ana"), 4));
+    browser.answer("a brief token of ana", || token(Some("ana"), 4));
+    browser.finish();
+}
+
+#[test]
+fn kafka_counts_are_those_sent_and_servers_restore_stand_by_and_go() {
+    let service = Service::new("console", &["num.standby.replicas=1"]);
+    let first = service.start_server();
+    let mut second = None;
+    let mut browser = Dialogue::start("cluster", &first, &[]);
+    browser.answer("a second server, held while it restores", || {
+        let server = second.insert(service.start_server());
+        wait_until("it restores", || {
+            let query = first.query("TOTALS");
+            let mut tasks = query["hosts"][1]["tasks"].as_array().into_iter().flatten();
+            tasks.any(|task| task["role"] == "RESTORING" && task["changelog"]["lag"].as_u64() > Some(0))
+        });
+        server.process.signal("STOP");
+        server.host().to_owned()
+    });
+    let mut second = second.unwrap();
+    browser.answer("let it go on", || {
+        second.process.signal("CONT");
+        first.wait_for_spread("TOTALS", 4, 2);
+        String::new()
+    });
+    browser.answer("kill it", || {
+        assert!(second.counter("records-read") > 0);
+        second.kill();
+        String::new()
+    });
+    browser.finish();
 }

@@ -1,10 +1,12 @@
 // The text editor.
 
-import { autocompletion } from "@codemirror/autocomplete";
+import { acceptCompletion, autocompletion, completionKeymap } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { bracketMatching } from "@codemirror/language";
+import { setDiagnostics } from "@codemirror/lint";
 import { EditorView, drawSelection, keymap, lineNumbers, placeholder } from "@codemirror/view";
 import { type Names, language } from "./language";
+import type { Range } from "./script";
 
 const THEME = EditorView.theme({
   "&": { height: "100%", fontSize: "13.5px" },
@@ -25,9 +27,10 @@ export interface Actions {
   /** 1 for the script before this one in the history, and -1 for the one after. */
   recall: (step: number) => void;
   names: () => Names;
+  onChange: (text: string) => void;
 }
 
-export function createEditor(host: HTMLElement, actions: Actions): EditorView {
+export function createEditor(host: HTMLElement, doc: string, actions: Actions): EditorView {
   // In a shadow root CodeMirror adopts its styles. Elsewhere it writes a style element, which the page's policy forbids.
   const root = host.attachShadow({ mode: "open" });
   const key = (name: string, action: () => void): { key: string; run: () => boolean } => ({
@@ -38,6 +41,7 @@ export function createEditor(host: HTMLElement, actions: Actions): EditorView {
     },
   });
   return new EditorView({
+    doc,
     root,
     parent: root,
     extensions: [
@@ -45,20 +49,36 @@ export function createEditor(host: HTMLElement, actions: Actions): EditorView {
         key("Mod-Enter", actions.run),
         key("Alt-ArrowUp", () => actions.recall(1)),
         key("Alt-ArrowDown", () => actions.recall(-1)),
+        // Enter always begins a line: a name at the end of one is nearly always being completed.
+        { key: "Tab", run: acceptCompletion },
+        ...completionKeymap.filter((binding) => binding.key !== "Enter"),
         ...defaultKeymap,
         ...historyKeymap,
       ]),
       language(actions.names),
-      autocompletion({ icons: false }),
+      autocompletion({ icons: false, defaultKeymap: false, interactionDelay: 0 }),
       history(),
       lineNumbers(),
       drawSelection(),
       bracketMatching(),
       placeholder("SELECT * FROM … EMIT CHANGES;"),
       EditorView.contentAttributes.of({ "aria-label": "SQL" }),
+      EditorView.updateListener.of(({ docChanged, state }) => {
+        if (docChanged) actions.onChange(state.doc.toString());
+      }),
       THEME,
     ],
   });
+}
+
+export function markError(editor: EditorView, place: Range, message: string): void {
+  const diagnostic = { from: place.from, to: place.to, severity: "error", message: message.split("\n")[0] } as const;
+  const effects = EditorView.scrollIntoView(place.from, { y: "nearest", yMargin: 30, xMargin: 200 });
+  editor.dispatch(setDiagnostics(editor.state, [diagnostic]), { effects });
+}
+
+export function clearError(editor: EditorView): void {
+  editor.dispatch(setDiagnostics(editor.state, []));
 }
 
 export function setText(editor: EditorView, text: string): void {

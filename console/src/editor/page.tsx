@@ -1,36 +1,30 @@
 // Write SQL, run it, and see what comes back.
 
-import { setDiagnostics } from "@codemirror/lint";
 import type { EditorView } from "@codemirror/view";
 import type { VNode } from "preact";
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { ApiError, type Entity, type Session, ksql, messageOf } from "../api";
+import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { type Session, ksql } from "../api";
+import { CallerContext } from "../caller";
 import { describeSources } from "../describe";
-import { Empty, Problem } from "../parts";
+import { Empty } from "../parts";
 import { usePoll } from "../poll";
-import { OpenQuery } from "../results/open_query";
-import { ResultView } from "../results/view";
 import { clipped, counted } from "../text";
-import { type Actions, createEditor, setText } from "./code_mirror";
-import { storedHistory, withScript } from "./history";
+import { type Actions, clearError, createEditor, markError, setText } from "./code_mirror";
+import { keepDraft, storedDraft, storedHistory, withScript } from "./history";
 import type { Names } from "./language";
-import { Reply } from "./reply";
-import { type Part, applyToSession, inPlace, placeOf, requestsOf, statementsOf } from "./script";
+import { Outcome } from "./outcome";
+import { Run, type Step } from "./run";
+import { statementsOf } from "./script";
 
 const START = "auto.offset.reset";
-const EXAMPLE = `CREATE STREAM IF NOT EXISTS clicks (page STRING, seconds_spent INT)
-  WITH (KAFKA_TOPIC='clicks', VALUE_FORMAT='JSON', PARTITIONS=1);
-INSERT INTO clicks VALUES ('home', 12);
-INSERT INTO clicks VALUES ('pricing', 40);
-SET 'auto.offset.reset' = 'earliest';
-SELECT page, SUM(seconds_spent) AS total FROM clicks GROUP BY page EMIT CHANGES;`;
-
-interface Output {
-  entities: Entity[];
-  query?: OpenQuery;
-  status?: string;
-  problem?: string;
-}
+/** The same script again within this time is a double click, or a key that is held down. */
+const BOUNCE_MS = 700;
+const EXAMPLE = `CREATE STREAM IF NOT EXISTS example_visits (visitor STRING KEY, page STRING)
+  WITH (KAFKA_TOPIC='example_visits', VALUE_FORMAT='JSON', PARTITIONS=2);
+-- Ten visits a second, until you drop example_visitors.
+CREATE SOURCE CONNECTOR IF NOT EXISTS example_visitors WITH ('connector.class'='freshet.Generator',
+  'quickstart'='clicks', 'topic'='example_visits');
+SELECT page, COUNT(*) AS visits FROM example_visits GROUP BY page EMIT CHANGES;`;
 
 async function loadNames(): Promise<Names> {
   const [sources, [{ functions }]] = await Promise.all([
@@ -40,88 +34,91 @@ async function loadNames(): Promise<Names> {
   return { sources, functions: functions.map(({ name }) => name) };
 }
 
+const focusOnce = (element: HTMLElement | null): void => element?.focus();
+
 export function EditorPage({ isShown, isDark }: { isShown: boolean; isDark: boolean }): VNode {
   const host = useRef<HTMLDivElement>(null);
   const editor = useRef<EditorView>(null);
   const session = useRef<Session>({ properties: {}, sessionVariables: {} }).current;
-  const latestRun = useRef<Output>(null);
+  const user = useContext(CallerContext).name;
+  const latestRun = useRef<Run>(null);
+  const lastAsked = useRef({ sql: "", at: 0 });
   const recalled = useRef(0);
-  const [output, setOutput] = useState<Output>();
-  const [history, setHistory] = useState(storedHistory);
-  const [, repaint] = useState(0);
+  const [held, setHeld] = useState<{ run: Run; repeats: Step[] }>();
+  const [history, setHistory] = useState(() => storedHistory(user));
+  const [, setPaints] = useState(0);
+  const repaint = (): void => setPaints((count) => count + 1);
   const names = usePoll(loadNames, 30_000);
 
-  async function run(view: EditorView): Promise<void> {
+  function ask(view: EditorView): void {
     const [script, selection] = [view.state.doc.toString(), view.state.selection.main];
     const statements = statementsOf(script).filter(
       ({ from, to }) => selection.empty || (from < selection.to && to > selection.from),
     );
-    if (statements.length === 0) return;
-    latestRun.current?.query?.stop();
-    const current: Output = (latestRun.current = { entities: [], status: "Running…" });
-    const show = (change: Partial<Output>): void => {
-      Object.assign(current, change);
-      if (latestRun.current === current) setOutput({ ...current });
-    };
-    const mark = (message: string, part?: Part): void => {
-      const place = placeOf(message, script) ?? part;
-      if (!place || view.state.doc.toString() !== script) return;
-      view.dispatch(setDiagnostics(view.state, [{ ...place, severity: "error", message: message.split("\n")[0] }]));
-    };
-    view.dispatch(setDiagnostics(view.state, []));
-    setHistory(withScript(history, script));
-    recalled.current = 0;
-    show({});
+    const [before, now] = [
+      lastAsked.current,
+      { sql: statements.map(({ text }) => text).join(), at: performance.now() },
+    ];
+    lastAsked.current = now;
+    const isBounce = now.sql === before.sql && now.at - before.at < BOUNCE_MS;
+    if (statements.length === 0 || isBounce || latestRun.current?.isBusy) return;
+    const run = new Run(script, statements, session);
+    const repeats = latestRun.current ? run.repeatsOf(latestRun.current) : [];
+    if (repeats.length > 0) setHeld({ run, repeats });
+    else void begin(run, []);
+  }
 
-    for (const part of requestsOf(statements)) {
-      if (latestRun.current !== current) return;
-      if (part.isQuery) {
-        const query = new OpenQuery(inPlace(script, part), structuredClone(session));
-        show({ query, status: undefined });
-        await query.ended;
-        if (query.state === "Failed") mark(query.problem ?? "");
-        if (query.state !== "Finished") return;
-        continue;
-      }
-      const batch = statements.filter(({ from }) => from >= part.from && from < part.to);
-      try {
-        const entities = await ksql(inPlace(script, part), session);
-        batch.forEach(({ from, to }) => applyToSession(script.slice(from, to), session));
-        show({ entities: [...current.entities, ...entities], status: `Ran ${counted(batch.length, "statement")}.` });
-      } catch (error) {
-        const completed = error instanceof ApiError ? error.completed : [];
-        show({ entities: [...current.entities, ...completed], status: undefined, problem: messageOf(error) });
-        mark(messageOf(error), batch.length === 1 ? part : undefined);
-        return;
-      } finally {
-        names.refresh();
-      }
-    }
+  async function begin(run: Run, skipped: Step[]): Promise<void> {
+    const view = editor.current;
+    if (!view) return;
+    latestRun.current?.stop();
+    latestRun.current = run;
+    recalled.current = 0;
+    setHeld(undefined);
+    setHistory(withScript(user, history, run.script));
+    clearError(view);
+    if (held) view.focus();
+    await run.carryOut(skipped, () => {
+      repaint();
+      if (!run.isBusy) names.refresh();
+    });
+    if (run.fault && view.state.doc.toString() === run.script) markError(view, run.fault.place, run.fault.message);
   }
 
   const put = (text: string): void => {
     if (editor.current) setText(editor.current, text);
   };
   const actions: Actions = {
-    run: () => void (editor.current && run(editor.current)),
+    run: () => {
+      if (editor.current) ask(editor.current);
+    },
     recall: (step) => {
       const isRecalled = editor.current?.state.doc.toString() === history.at(recalled.current);
       const wanted = isRecalled ? recalled.current + step : 0;
       if (wanted >= 0 && wanted < history.length) put(history[(recalled.current = wanted)]);
     },
     names: () => names.value ?? { sources: [], functions: [] },
+    onChange: (text) => {
+      keepDraft(user, text);
+      setHeld(undefined);
+    },
   };
   // The editor outlives each rendering, and so each set of actions.
   const latest = useRef(actions);
   latest.current = actions;
   useLayoutEffect(() => {
     if (!host.current) return;
-    editor.current = createEditor(host.current, {
+    editor.current = createEditor(host.current, storedDraft(user), {
       run: () => latest.current.run(),
       recall: (step) => latest.current.recall(step),
       names: () => latest.current.names(),
+      onChange: (text) => latest.current.onChange(text),
     });
     editor.current.focus();
+    return () => {
+      latestRun.current?.stop();
+      editor.current?.destroy();
+    };
   }, []);
   useEffect(() => {
     if (isShown) names.refresh();
@@ -131,17 +128,27 @@ export function EditorPage({ isShown, isDark }: { isShown: boolean; isDark: bool
   const setStart = (start: string): void => {
     startKeys.forEach((name) => Reflect.deleteProperty(session.properties, name));
     if (start) session.properties[START] = start;
-    repaint((count) => count + 1);
+    repaint();
   };
+  const run = latestRun.current;
   return (
-    <section class="page" hidden={!isShown} aria-label="Editor">
+    <section class="page scrolling" hidden={!isShown} aria-label="Editor">
       <div class="editor" ref={host} />
       <div class="bar">
-        <button class="primary" onClick={actions.run}>
+        <button
+          class="primary"
+          aria-disabled={run?.isBusy}
+          onClick={({ detail: clicks }) => {
+            if (clicks < 2) actions.run();
+          }}
+        >
           Run
         </button>
+        {run?.isBusy && <button onClick={() => run.stop()}>Stop waiting</button>}
         <span class="muted grow">
-          <kbd>Ctrl</kbd> + <kbd>Enter</kbd> runs the script, or the statements that are selected
+          <span class="advice">
+            <kbd>Ctrl</kbd> + <kbd>Enter</kbd> runs the script, or the selected statements. <kbd>Tab</kbd> completes.
+          </span>
         </span>
         <select
           aria-label="Start from"
@@ -170,7 +177,19 @@ export function EditorPage({ isShown, isDark }: { isShown: boolean; isDark: bool
           ))}
         </select>
       </div>
-      {!output && (
+      {held && (
+        <div class="note bar" role="alertdialog" aria-label="Run again?">
+          <span>
+            The last run broke off, but {counted(held.repeats.length, "statement")} of this script took effect, or may
+            have.
+          </span>
+          <button class="primary" ref={focusOnce} onClick={() => void begin(held.run, held.repeats)}>
+            Run the rest
+          </button>
+          <button onClick={() => void begin(held.run, [])}>Run all again</button>
+        </div>
+      )}
+      {!run && (
         <Empty title="Results appear here">
           Write SQL above, or{" "}
           <button class="link" onClick={() => put(EXAMPLE)}>
@@ -179,20 +198,7 @@ export function EditorPage({ isShown, isDark }: { isShown: boolean; isDark: bool
           .
         </Empty>
       )}
-      {output && (
-        <div class={output.query ? "replies scrolling brief" : "replies scrolling"}>
-          <Problem error={output.problem} />
-          {output.status && (
-            <p class="muted" role="status">
-              {output.status}
-            </p>
-          )}
-          {output.entities.map((entity) => (
-            <Reply entity={entity} />
-          ))}
-        </div>
-      )}
-      {output?.query && <ResultView key={output.query} query={output.query} isDark={isDark} />}
+      {run && <Outcome key={run} run={run} isDark={isDark} />}
     </section>
   );
 }

@@ -1,28 +1,42 @@
 // The reply to a statement that is not a query.
 
 import type { VNode } from "preact";
-import type { Entity } from "../api";
+import { useEffect, useState } from "preact/hooks";
+import { type Entity, get } from "../api";
 import { Columns } from "../catalog";
 import type { Source } from "../describe";
-import { Table } from "../parts";
+import { type Graph, graphPath } from "../flow/graph";
+import { FromLatest, Table } from "../parts";
 import { cellText } from "../results/rows";
 import { clipped } from "../text";
 
 const isRecord = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
 
-export function Reply({ entity }: { entity: Entity }): VNode {
+interface CommandStatus {
+  message: string;
+  queryId: string | null;
+}
+
+function Status({ message, queryId }: CommandStatus): VNode {
+  const [graph, setGraph] = useState<Graph>();
+  useEffect(() => {
+    // A later statement may have ended the query, and then there is nothing to add.
+    if (queryId) get<Graph>(graphPath(queryId)).then(setGraph, () => undefined);
+  }, [queryId]);
   return (
-    <article class="card">
-      <code class="muted">{clipped(entity.statementText.replace(/\s+/g, " "), 140)}</code>
-      {body(entity)}
-    </article>
+    <>
+      <p>{message}</p>
+      <FromLatest sources={graph?.fromLatest} />
+    </>
   );
 }
 
-function body(entity: Entity): VNode {
+export function Reply({ entity }: { entity: Entity }): VNode | null {
   switch (entity["@type"]) {
+    case "done":
+      return null;
     case "currentStatus":
-      return <p>{(entity.commandStatus as { message: string }).message}</p>;
+      return <Status {...(entity.commandStatus as CommandStatus)} />;
     case "warning_entity":
       return <p>{entity.message as string}</p>;
     case "graph":

@@ -4,11 +4,13 @@ import { select } from "d3-selection";
 import { type D3ZoomEvent, zoom, zoomIdentity } from "d3-zoom";
 import type { VNode } from "preact";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { LEAST_SCALE } from "./arrange";
+import { scaleToFit } from "./fold";
 import type { Graph } from "./graph";
-import type { Box, Layout } from "./layout";
+import { type Box, type Layout, pathOf } from "./layout";
 import { EdgeLabel, EdgeLine, NodeShape } from "./shapes";
 
-/** A graph that would have to be smaller than this to fit opens at its beginning instead. */
+/** For a graph that is too large to open whole. */
 const READABLE_SCALE = 0.8;
 const PAN: Partial<Record<string, [number, number]>> = {
   ArrowLeft: [80, 0],
@@ -38,10 +40,11 @@ export function Canvas({ graph, layout, chosen, onChoose, onOpen }: Props): VNod
     [],
   );
 
-  function fit(leastScale: number): void {
+  function fit(isOpening = false): void {
     if (!svg.current) return;
     const { width, height } = svg.current.getBoundingClientRect();
-    const scale = Math.max(leastScale, Math.min(1.15, width / layout.width, height / layout.height));
+    const whole = Math.min(1.15, scaleToFit(layout, { width, height }));
+    const scale = isOpening && whole < LEAST_SCALE ? READABLE_SCALE : whole;
     const first = layout.nodes.reduce((a, b) => (b.x + b.y < a.x + a.y ? b : a));
     // Centred if it fits, and else as near to its first node as leaves no gap at an edge.
     const offset = (room: number, size: number, at: number): number =>
@@ -69,14 +72,14 @@ export function Canvas({ graph, layout, chosen, onChoose, onOpen }: Props): VNod
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (pan && svg.current) camera.translateBy(select(svg.current), ...pan);
     else if (["+", "=", "-"].includes(event.key)) magnify(event.key === "-" ? 0.8 : 1.25);
-    else if (event.key === "0") fit(0);
+    else if (event.key === "0") fit();
     else return;
     event.preventDefault();
   }
 
   useLayoutEffect(() => {
     if (svg.current) select(svg.current).call(camera).on("dblclick.zoom", null);
-    fit(READABLE_SCALE);
+    fit(true);
   }, []);
 
   return (
@@ -108,7 +111,7 @@ export function Canvas({ graph, layout, chosen, onChoose, onOpen }: Props): VNod
             </g>
           ))}
           {graph.edges.map((edge, id) => (
-            <EdgeLine edge={edge} path={layout.edges[id].path} />
+            <EdgeLine edge={edge} path={pathOf(layout.edges[id].points)} />
           ))}
           {graph.edges.map((edge, id) => (
             <EdgeLabel edge={edge} box={layout.edges[id]} />
@@ -132,7 +135,7 @@ export function Canvas({ graph, layout, chosen, onChoose, onOpen }: Props): VNod
         <button aria-label="Zoom out" onClick={() => magnify(0.8)}>
           −
         </button>
-        <button onClick={() => fit(0)}>Fit</button>
+        <button onClick={() => fit()}>Fit</button>
       </div>
     </div>
   );

@@ -2,9 +2,9 @@
 
 import type { VNode } from "preact";
 import { describeQueries } from "../describe";
-import { Problem, State } from "../parts";
+import { Problem } from "../parts";
 import { usePoll } from "../poll";
-import { QueryErrors } from "../queries";
+import { QueryErrors, QueryState } from "../queries";
 import { QueryControls } from "../query_controls";
 import { link } from "../route";
 import { whole } from "../text";
@@ -19,7 +19,12 @@ export function linkOf({ kind, name }: GraphNode): string | undefined {
 
 export function NodeDetails({ graph, id, onClose }: { graph: Graph; id: number; onClose: () => void }): VNode {
   const node = graph.nodes[id];
-  const figures = Object.entries({ ...(node.lag === undefined ? {} : { lag: node.lag }), ...node.drops });
+  const figures = Object.entries({
+    lag: node.lag,
+    ...node.drops,
+    "rows with no match": node.unmatched,
+    "expressions that gave NULL": node.failedExpressions,
+  });
   return (
     <section>
       <div class="bar">
@@ -36,12 +41,15 @@ export function NodeDetails({ graph, id, onClose }: { graph: Graph; id: number; 
       )}
       <Problem error={node.error} />
       <dl>
-        {figures.map(([name, count]) => (
-          <>
-            <dt>{name}</dt>
-            <dd>{whole(count)}</dd>
-          </>
-        ))}
+        {figures.map(
+          ([name, count]) =>
+            count !== undefined && (
+              <>
+                <dt>{name}</dt>
+                <dd>{whole(count)}</dd>
+              </>
+            ),
+        )}
       </dl>
       {graph.edges
         .filter((edge) => edge.from === id || edge.to === id)
@@ -49,7 +57,7 @@ export function NodeDetails({ graph, id, onClose }: { graph: Graph; id: number; 
           <>
             <h3>
               {edge.to === id ? `From ${graph.nodes[edge.from].name}` : `To ${graph.nodes[edge.to].name}`}{" "}
-              <span class="muted">{trafficOf(edge)}</span>
+              <span class="muted">{trafficOf(edge, whole)}</span>
             </h3>
             {edge.key && <pre>{[...edge.key.map((column) => `${column} KEY`), ...(edge.value ?? [])].join("\n")}</pre>}
           </>
@@ -65,7 +73,7 @@ export function QueryDetails({ id }: { id: string }): VNode | null {
   return (
     <section>
       <div class="bar">
-        <State name={query.state} />
+        <QueryState query={query} />
         <span class="grow" />
         <QueryControls query={query} onChange={refresh} />
       </div>

@@ -7,18 +7,22 @@ export interface GraphNode {
   stage?: number;
   keyColumns?: number[];
   state?: string;
+  paused?: boolean;
   error?: string;
   lag?: number;
   drops?: Record<string, number>;
+  failedExpressions?: number;
+  unmatched?: number;
 }
 
 export interface GraphEdge {
   from: number;
   to: number;
-  kind: "rows" | "reads" | "writes";
+  kind: "rows" | "reads" | "writes" | "dead-letters";
   key?: string[];
   value?: string[];
   rows?: number;
+  failing?: boolean;
   /** Worked out here, from successive answers. */
   perSecond?: number;
 }
@@ -26,6 +30,13 @@ export interface GraphEdge {
 export interface Graph {
   nodes: GraphNode[];
   edges: GraphEdge[];
+  countedOn?: string[];
+  fromLatest?: string[];
+}
+
+/** Of the service, or of one query. */
+export function graphPath(query: string | null, view = "steps"): string {
+  return `freshet/v1/graph${query === null ? "" : `?${new URLSearchParams({ query, view }).toString()}`}`;
 }
 
 /** The same for two graphs that differ only in their figures. */

@@ -6,23 +6,22 @@ import type { Graph, GraphEdge, GraphNode } from "./graph";
 
 /** As in style.css, whose font is monospaced. */
 export const LINE_HEIGHT = 15;
-const [NAME_CHARACTER, CHARACTER] = [7.9, 6.7];
+export const CHARACTER = 6.7;
+const NAME_CHARACTER = 7.9;
 const [LINE_CHARACTERS, MAX_LINES] = [38, 3];
 const FIGURES_WIDTH = 128;
 
-/** `x` and `y` are its top left corner. */
-export interface Box {
-  x: number;
-  y: number;
+export interface Size {
   width: number;
   height: number;
 }
 
-export interface Layout {
-  width: number;
-  height: number;
+/** `x` and `y` are its top left corner. */
+export type Box = Point & Size;
+
+export interface Layout extends Size {
   nodes: (Box & { name: string; lines: string[] })[];
-  edges: (Box & { path: string; lines: string[] })[];
+  edges: (Box & { points: Point[]; lines: string[] })[];
   stages: (Box & { stage: number })[];
 }
 
@@ -67,7 +66,7 @@ function boxOf({ x = 0, y = 0, width = 0, height = 0 }: Partial<Box>): Box {
 }
 
 /** Rounds each corner off. */
-function pathOf(points: Point[]): string {
+export function pathOf(points: Point[]): string {
   const at = ({ x, y }: Point): string => `${x.toFixed(1)} ${y.toFixed(1)}`;
   const halfway = (a: Point, b: Point): string => at({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
   const corners = points
@@ -94,7 +93,7 @@ export function layOut(graph: Graph, showsTypes: boolean, direction: "TB" | "LR"
 
   const edges = graph.edges.map((edge, id) => {
     const lines = showsTypes ? typeLines(edge) : [];
-    const figures = edge.kind === "rows" ? FIGURES_WIDTH : 42;
+    const figures = { rows: FIGURES_WIDTH, "dead-letters": FIGURES_WIDTH + 40, reads: 42, writes: 42 }[edge.kind];
     const width = Math.max(figures, ...lines.map((line) => line.length * CHARACTER)) + 12;
     // A store goes after its step, whichever way their edges point.
     const isBackward =
@@ -117,7 +116,7 @@ export function layOut(graph: Graph, showsTypes: boolean, direction: "TB" | "LR"
     nodes: nodes.map((node, id) => ({ ...node, ...boxOf(dagre.node(`n${id}`)) })),
     edges: edges.map(({ handle, lines, isBackward }) => {
       const { points = [], ...label } = dagre.edge(handle);
-      return { ...boxOf(label), lines, path: pathOf(isBackward ? points.toReversed() : points) };
+      return { ...boxOf(label), lines, points: isBackward ? points.toReversed() : points };
     }),
     stages: stages.map((stage) => ({ stage, ...boxOf(dagre.node(`stage${stage}`)) })),
   };

@@ -2,63 +2,50 @@
 
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { get, ksql, messageOf, quoted } from "../api";
-import { EditorLink, Empty, Problem } from "../parts";
+import { ApiError, ksql, quoted } from "../api";
+import { EditorLink, Empty, FromLatest, Problem } from "../parts";
 import { usePoll } from "../poll";
-import { Rate } from "../rate";
+import { useProblem } from "../problem";
 import { link } from "../route";
+import { download } from "../save";
+import { arrangeQuery, arrangeService } from "./arrange";
 import { Canvas } from "./canvas";
 import { NodeDetails, QueryDetails, linkOf } from "./details";
-import { type Graph, lineage, shapeOf } from "./graph";
-import { layOut } from "./layout";
+import { graphPath, lineage, shapeOf } from "./graph";
+import { graphReader } from "./rates";
 
-/** A service with more nodes is drawn from left to right, so that it reads as a list, and at first without types. */
-const MANY_NODES = 40;
 const EXPORTS = { Mermaid: "mmd", DOT: "dot", JSON: "json" };
+/** What the page has around the canvas. */
+const FRAME = { width: 32, height: 120 };
 
-/** Each call gives the graph, with rates since the earlier calls. */
-function graphReader(path: string): () => Promise<Graph> {
-  let shape = "";
-  let rates: Rate[] = [];
-  return async () => {
-    const graph = await get<Graph>(path);
-    if (shapeOf(graph) !== shape) [shape, rates] = [shapeOf(graph), graph.edges.map(() => new Rate())];
-    graph.edges.forEach((edge, id) => {
-      rates[id].note(edge.rows ?? 0);
-      edge.perSecond = rates[id].perSecond;
-    });
-    return graph;
-  };
-}
-
-async function download(format: string, extension: string, query: string | null): Promise<void> {
+async function save(format: string, extension: string, query: string | null): Promise<void> {
   const [{ text }] = await ksql<{ text: string }>(`EXPLAIN (FORMAT ${format}) ${query === null ? "" : quoted(query)};`);
-  const href = URL.createObjectURL(new Blob([text, "\n"]));
-  Object.assign(document.createElement("a"), { href, download: `${query ?? "service"}.${extension}` }).click();
-  URL.revokeObjectURL(href);
+  download(`${query ?? "service"}.${extension}`, [text, "\n"]);
 }
 
 export function FlowPage({ parameters }: { parameters: URLSearchParams }): VNode {
   const [query, view] = [parameters.get("query"), parameters.get("view") === "stages" ? "stages" : "steps"];
-  const path = `freshet/v1/graph${query === null ? "" : `?${new URLSearchParams({ query, view }).toString()}`}`;
-  const { value: whole, error } = usePoll(
+  const path = graphPath(query, view);
+  const { value: last, error } = usePoll(
     useMemo(() => graphReader(path), [path]),
     1000,
     path,
   );
+  // The query has ended, and its last graph would look as if it ran.
+  const whole = error instanceof ApiError && error.status === 404 ? undefined : last;
   const focus = parameters.get("focus") ?? "";
   const graph = useMemo(() => whole && (focus ? lineage(whole, focus) : whole), [whole, focus]);
   const [wantsTypes, setWantsTypes] = useState<boolean>();
   const [choice, setChoice] = useState<{ shape: string; id: number }>();
-  const [problem, setProblem] = useState<string>();
+  const [problem, setProblem] = useProblem();
 
   const shape = graph ? shapeOf(graph) : "";
-  const isLarge = query === null && (graph?.nodes.length ?? 0) > MANY_NODES;
-  const showsTypes = wantsTypes ?? !isLarge;
-  const layout = useMemo(
-    () => (graph?.nodes.length ? layOut(graph, showsTypes, isLarge ? "LR" : "TB") : undefined),
-    [shape, showsTypes],
-  );
+  const { layout, showsTypes = wantsTypes ?? true } =
+    useMemo(() => {
+      if (!graph?.nodes.length) return undefined;
+      const room = { width: innerWidth - FRAME.width, height: innerHeight - FRAME.height };
+      return query === null ? arrangeService(graph, room, wantsTypes) : arrangeQuery(graph, wantsTypes);
+    }, [shape, wantsTypes]) ?? {};
   const chosen = choice?.shape === shape ? choice.id : undefined;
   const choose = (id: number): void => setChoice({ shape, id });
   const open = (id: number): void => {
@@ -99,16 +86,14 @@ export function FlowPage({ parameters }: { parameters: URLSearchParams }): VNode
         </label>
         <span class="muted">Export</span>
         {Object.entries(EXPORTS).map(([format, extension]) => (
-          <button
-            onClick={() =>
-              void download(format, extension, query).catch((failure: unknown) => setProblem(messageOf(failure)))
-            }
-          >
+          <button onClick={() => void save(format, extension, query).then(() => setProblem(undefined), setProblem)}>
             {format}
           </button>
         ))}
       </div>
-      <Problem error={error ?? problem} />
+      <Problem error={error} />
+      <Problem error={problem} />
+      <FromLatest sources={whole?.fromLatest} />
       {whole?.nodes.length === 0 && (
         <Empty title="Nothing flows yet">
           Create a stream and a query in the <EditorLink />, and they appear here.
@@ -118,7 +103,7 @@ export function FlowPage({ parameters }: { parameters: URLSearchParams }): VNode
       {graph && layout && (
         <div class="split grow">
           <Canvas
-            key={`${path} ${focus} ${String(showsTypes)} ${String(isLarge)}`}
+            key={`${path} ${focus} ${layout.width} ${layout.height}`}
             graph={graph}
             layout={layout}
             chosen={chosen}

@@ -1,16 +1,25 @@
 // How a node and an edge are drawn.
 
 import type { VNode } from "preact";
-import { compact } from "../text";
+import { compact, counted } from "../text";
 import type { GraphEdge, GraphNode } from "./graph";
-import { LINE_HEIGHT, type Layout } from "./layout";
+import { CHARACTER, LINE_HEIGHT, type Layout } from "./layout";
 
 const CORNERS = { topic: 2, stream: 18, table: 6, query: 8, step: 8, store: 14 };
 
-export function trafficOf({ kind, rows, perSecond }: GraphEdge): string {
+/** `figure` writes the count. */
+export function trafficOf({ kind, rows, perSecond, failing }: GraphEdge, figure = compact): string {
+  if (kind === "dead-letters") return rows === undefined ? "dead letters" : counted(rows, "dead letter");
   if (kind !== "rows") return kind;
+  if (failing) return "query is failing";
   if (rows === undefined) return "not read";
-  return `${perSecond === undefined ? "…" : compact(perSecond)}/s · ${compact(rows)} ${rows === 1 ? "row" : "rows"}`;
+  return `${perSecond === undefined ? "…" : compact(perSecond)}/s · ${figure(rows)} ${rows === 1 ? "row" : "rows"}`;
+}
+
+function lossesOf({ drops = {}, unmatched = 0, failedExpressions = 0 }: GraphNode): string[] {
+  const dropped = Object.values(drops).reduce((sum, count) => sum + count, 0);
+  const counts = { dropped, unmatched, [`failed expression${failedExpressions === 1 ? "" : "s"}`]: failedExpressions };
+  return Object.entries(counts).flatMap(([name, count]) => (count > 0 ? `${compact(count)} ${name}` : []));
 }
 
 interface NodeProps {
@@ -23,8 +32,12 @@ interface NodeProps {
 }
 
 export function NodeShape({ node, box, isChosen, onChoose, onOpen, onFocus }: NodeProps): VNode {
-  const dropped = Object.values(node.drops ?? {}).reduce((sum, count) => sum + count, 0);
-  const figures = [node.state?.toLowerCase(), node.lag !== undefined && `lag ${compact(node.lag)}`]
+  const losses = lossesOf(node);
+  const figures = [
+    node.state?.toLowerCase(),
+    node.state === "ERROR" && node.paused && "paused",
+    node.lag !== undefined && `lag ${compact(node.lag)}`,
+  ]
     .filter(Boolean)
     .join(" · ");
   const lineAt = (number: number): number => 19 + (number + 1) * LINE_HEIGHT;
@@ -60,12 +73,14 @@ export function NodeShape({ node, box, isChosen, onChoose, onOpen, onFocus }: No
           {figures}
         </text>
       )}
-      {dropped > 0 && (
-        <g class="drops" transform={`translate(${box.width - 14} ${box.height + 3})`}>
-          <rect x={-46} y={-9} width={92} height={16} rx={8} />
-          <text y={3}>{compact(dropped)} dropped</text>
+      {losses.map((text, at) => (
+        <g class="drops" transform={`translate(${box.width - 16} ${box.height + 3 - at * 18})`}>
+          <rect y={-9} width={text.length * CHARACTER + 14} height={16} rx={8} />
+          <text x={7} y={3}>
+            {text}
+          </text>
         </g>
-      )}
+      ))}
     </g>
   );
 }

@@ -1,46 +1,40 @@
 // Reads a query's rows from the server for as long as they come.
 
-import { ApiError, type Session, ksql, messageOf, request } from "../api";
+import { type Session, isLost, ksql, messageOf } from "../api";
 import { codeOf } from "../editor/script";
 import type { Graph } from "../flow/graph";
-import { Rows, isDeletion } from "./rows";
-
-/** Reading gives way to input and painting this often. */
-const TURN_MS = 10;
-
-export interface Column {
-  name: string;
-  type: string;
-}
-
-/** Any line of a reply that is not a row. */
-interface Message {
-  columnNames?: string[];
-  columnTypes: string[];
-  warnings?: { message: string }[];
-  message?: string;
-}
+import { type Column, columnsOf } from "./columns";
+import { isRow, messageIn, replyLines } from "./reply_lines";
+import { Rows } from "./rows";
 
 export class OpenQuery {
   columns: Column[] = [];
   rows = new Rows();
   state: "Starting" | "Running" | "Finished" | "Stopped" | "Failed" = "Starting";
-  /** Why it ended early. */
+  /** Why it failed. */
   problem?: string;
+  isLost = false;
+  /** It is a pull query with more rows than the page keeps. */
+  isCut = false;
   /** What it has left out so far. */
   warnings: string[] = [];
+  /** The streams and tables whose earlier records it does not read. */
+  fromLatest?: string[];
   readonly isEndless: boolean;
   readonly ended: Promise<void>;
   private readonly isPrint: boolean;
   private readonly abort = new AbortController();
 
-  constructor(sql: string, session: Session) {
+  constructor(
+    private readonly sql: string,
+    private readonly session: Session,
+  ) {
     this.isPrint = /^\s*PRINT\b/i.test(codeOf(sql));
     this.isEndless = this.isPrint || /\bEMIT\s+(CHANGES|FINAL)\b/i.test(codeOf(sql));
-    this.ended = this.read(sql, session).catch((error: unknown) => {
-      if (this.state === "Stopped") return;
-      const isLost = error instanceof TypeError || (error instanceof ApiError && error.status === 0);
-      this.problem = isLost ? "The connection to the server was lost. Run the query again." : messageOf(error);
+    this.ended = this.read().catch((error: unknown) => {
+      if (!this.isOpen) return;
+      this.isLost = isLost(error);
+      this.problem = this.isLost ? "The connection to the server was lost. Run the query again." : messageOf(error);
       this.state = "Failed";
       this.abort.abort();
     });
@@ -55,51 +49,45 @@ export class OpenQuery {
     this.abort.abort();
   }
 
-  private async read(sql: string, session: Session): Promise<void> {
-    if (this.isPrint) this.columns = [{ name: "Record", type: "" }];
-    else if (this.isEndless) this.rows = new Rows(await keyColumns(sql, session));
-    const properties = { ...session.properties, "freshet.query.stream.deletes": "true" };
-    const response = await request("query-stream", { sql, ...session, properties, warnings: true }, this.abort.signal);
-    const reader = (response.body ?? new ReadableStream()).pipeThrough(new TextDecoderStream()).getReader();
-    this.state = "Running";
-    let unfinished = "";
-    let turnBegan = performance.now();
-    for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-      const lines = (unfinished + chunk.value).split("\n");
-      unfinished = lines.pop() ?? "";
-      for (const line of lines) if (line && this.isOpen) this.take(line);
+  /** Runs a pull query once more, and keeps nothing. */
+  async *readAgain(signal: AbortSignal): AsyncGenerator<string[]> {
+    for await (const lines of replyLines(this.sql, this.session, signal)) {
+      lines.filter((line) => !isRow(line)).forEach(messageIn);
+      yield lines.filter(isRow);
+    }
+  }
+
+  private async read(): Promise<void> {
+    if (this.isEndless && !this.isPrint) await this.explain();
+    for await (const lines of replyLines(this.sql, this.session, this.abort.signal)) {
+      if (this.state === "Starting") this.state = "Running";
+      if (this.isPrint && this.columns.length === 0) this.columns = [{ name: "Record", type: "" }];
+      for (const line of lines) if (this.isOpen) this.take(line);
       if (this.isEndless) this.rows.trim();
-      // A hidden tab's timers are slowed, and it has nothing to paint.
-      if (performance.now() - turnBegan > TURN_MS && !document.hidden) {
-        await new Promise((resolve) => setTimeout(resolve));
-        turnBegan = performance.now();
-      }
     }
     if (this.isOpen) this.state = "Finished";
+  }
+
+  /** A wrong query is left for its own request to report. */
+  private async explain(): Promise<void> {
+    const replies = await ksql<{ text: string }>(`EXPLAIN (FORMAT JSON) ${this.sql}`, this.session).catch(() => []);
+    const graph = replies.map((reply) => JSON.parse(reply.text) as Graph).at(0);
+    this.rows = new Rows(graph?.nodes.find((node) => node.keyColumns)?.keyColumns);
+    this.fromLatest = graph?.fromLatest;
   }
 
   private take(line: string): void {
     if (this.isPrint) {
       this.rows.add(JSON.stringify([line]));
-    } else if (!line.startsWith("[") && !isDeletion(line)) {
-      const message = JSON.parse(line) as Message;
-      if (message.warnings) this.warnings = message.warnings.map((warning) => warning.message);
-      else if (message.message) throw new Error(message.message);
-      else if (message.columnNames) {
-        this.columns = message.columnNames.map((name, at) => ({ name, type: message.columnTypes[at] }));
-      }
+    } else if (!isRow(line)) {
+      const { warnings, columnNames, columnTypes } = messageIn(line);
+      if (warnings) this.warnings = warnings.map((warning) => warning.message);
+      else if (columnNames) this.columns = columnsOf(columnNames, columnTypes, this.sql);
     } else if (this.isEndless || !this.rows.isFull) {
       this.rows.add(line);
     } else {
-      this.problem = "The result has more rows than the console keeps. Narrow it with WHERE, or with LIMIT and OFFSET.";
-      this.stop();
+      [this.isCut, this.state] = [true, "Finished"];
+      this.abort.abort();
     }
   }
-}
-
-/** The columns that tell a table's rows apart. A wrong query is left for its own request to report. */
-async function keyColumns(sql: string, session: Session): Promise<number[] | undefined> {
-  const replies = await ksql<{ text: string }>(`EXPLAIN (FORMAT JSON) ${sql}`, session).catch(() => []);
-  return replies.flatMap((reply) => (JSON.parse(reply.text) as Graph).nodes).find((node) => node.keyColumns)
-    ?.keyColumns;
 }

@@ -2,10 +2,12 @@
 
 import type { VNode } from "preact";
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { Problem, State } from "../parts";
+import { FromLatest, Problem, State } from "../parts";
+import { useProblem } from "../problem";
 import { Rate } from "../rate";
 import { counted, whole } from "../text";
 import { Chart } from "./chart";
+import { Export } from "./export";
 import { Grid } from "./grid";
 import type { OpenQuery } from "./open_query";
 
@@ -16,6 +18,7 @@ export function ResultView({ query, isDark }: { query: OpenQuery; isDark: boolea
   const [, repaint] = useState(0);
   const [paused, setPaused] = useState<string[]>();
   const [charted, setCharted] = useState(-1);
+  const [problem, setProblem] = useProblem();
   const rate = useMemo(() => new Rate(), []);
   useEffect(() => {
     const timer = setInterval(() => {
@@ -30,7 +33,7 @@ export function ResultView({ query, isDark }: { query: OpenQuery; isDark: boolea
   const isNewestFirst = query.isEndless && !rows.keyColumns;
   const live = useMemo(
     () => (isNewestFirst ? [...rows.lines.values()].reverse() : [...rows.lines.values()]),
-    [rows.received],
+    [rows, rows.received],
   );
   const lines = paused ?? live;
   const summary = [
@@ -41,14 +44,14 @@ export function ResultView({ query, isDark }: { query: OpenQuery; isDark: boolea
     isNewestFirst && "newest first",
     rows.hasForgotten && `the last ${whole(rows.lines.size)} are kept`,
   ];
-  const numeric = columns.flatMap(({ name, type }, at) =>
-    NUMERIC.test(type) ? <option value={at}>{name}</option> : [],
+  const numeric = columns.flatMap(({ name, type, isTime }, at) =>
+    NUMERIC.test(type) && !isTime ? <option value={at}>{name}</option> : [],
   );
   return (
     <div class="result">
       <div class="bar">
         <State name={paused && isOpen ? "PAUSED" : query.state.toUpperCase()} />
-        <span class="muted grow" data-received={rows.received}>
+        <span class="muted fill" data-received={rows.received}>
           {summary.filter(Boolean).join(" · ")}
         </span>
         {numeric.length > 0 && (
@@ -65,16 +68,26 @@ export function ResultView({ query, isDark }: { query: OpenQuery; isDark: boolea
           <button onClick={() => setPaused(paused ? undefined : live)}>{paused ? "Resume" : "Pause"}</button>
         )}
         {isOpen && <button onClick={() => query.stop()}>Stop</button>}
+        {columns.length > 0 && (
+          <Export query={query} lines={() => (isNewestFirst ? lines.toReversed() : lines)} onProblem={setProblem} />
+        )}
       </div>
       <Problem error={query.problem} />
+      <Problem error={problem} />
+      <FromLatest sources={query.fromLatest} />
+      {query.isCut && (
+        <p class="note">
+          The result has more rows than the page shows. Copy, CSV and JSON run the query again, and give them all.
+        </p>
+      )}
       {query.warnings.map((warning) => (
         <p class="banner">Warning: {warning}</p>
       ))}
-      {charted >= 0 && <Chart query={query} column={charted} isPaused={Boolean(paused)} isDark={isDark} />}
-      {columns.length > 0 && <Grid columns={columns} lines={lines} />}
-      {query.state === "Running" && rows.received === 0 && (
-        <p class="muted hint">Waiting for rows. A query from “latest” sees only those that are written from now on.</p>
-      )}
+      <div class="panes">
+        {columns.length > 0 && <Grid columns={columns} lines={lines} />}
+        {charted >= 0 && <Chart query={query} column={charted} isPaused={Boolean(paused)} isDark={isDark} />}
+        {query.state === "Running" && rows.received === 0 && <p class="muted hint">Waiting for rows.</p>}
+      </div>
     </div>
   );
 }

@@ -1,6 +1,8 @@
 // Opens the console of the server whose URL is the first argument. Set SCREENSHOTS to a folder to get pictures.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Locator, Page } from "playwright-core";
@@ -8,6 +10,7 @@ import { launch } from "../chromium.js";
 
 export const url = process.argv[2];
 const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 60_000);
+const [KEY_MS, PAUSE_MS] = [4, 150];
 
 /** Also fails if the page throws, breaks its content security policy, or asks another server for anything. */
 export async function withConsole(test: (page: Page) => Promise<void>): Promise<void> {
@@ -47,6 +50,23 @@ export async function produce(topic: string, lines: string): Promise<void> {
   assert.equal(response.status, 200, await response.text());
 }
 
+/** The rows of a pull query, as the server has them. */
+export async function pull(sql: string): Promise<unknown[][]> {
+  const headers = { Accept: "application/json" };
+  const response = await fetch(`${url}/query-stream`, { method: "POST", headers, body: JSON.stringify({ sql }) });
+  assert.equal(response.status, 200);
+  return ((await response.json()) as unknown[]).filter((element) => Array.isArray(element));
+}
+
+/** Has the test in tests/e2e/console.rs do something, and gives its answer. */
+export async function ask(question: string): Promise<string> {
+  const input = createInterface({ input: process.stdin });
+  console.log(question);
+  const [answer] = (await once(input, "line")) as [string];
+  input.close();
+  return answer;
+}
+
 export async function eventually<T>(read: () => Promise<T>, expected: T): Promise<void> {
   const deadline = Date.now() + PATIENCE_MS;
   let found = await read();
@@ -67,6 +87,37 @@ export async function write(page: Page, sql: string): Promise<void> {
   await page.keyboard.press("Backspace");
   await page.keyboard.insertText(sql);
 }
+
+/** As a person does: key by key, and with a pause after each line in which completions come up. */
+export async function type(page: Page, text: string): Promise<void> {
+  for (const [at, line] of text.split("\n").entries()) {
+    if (at > 0) await page.keyboard.press("Enter");
+    await page.keyboard.type(line, { delay: KEY_MS });
+    await setTimeout(PAUSE_MS);
+  }
+}
+
+export async function typeAndRun(page: Page, sql: string): Promise<void> {
+  await write(page, "");
+  await type(page, sql);
+  await page.keyboard.press("ControlOrMeta+Enter");
+}
+
+export async function typeInto(field: Locator, text: string): Promise<void> {
+  await field.clear();
+  await type(field.page(), text);
+}
+
+export async function editorText(page: Page): Promise<string> {
+  return (await page.locator(".cm-line:not(:has(.cm-placeholder))").allTextContents()).join("\n");
+}
+
+/** What a graph says of each edge that has this column. */
+export const trafficOf = (page: Page, column: string): Locator =>
+  page
+    .locator(".label")
+    .filter({ has: page.locator("title", { hasText: column }) })
+    .locator(".traffic");
 
 export async function run(page: Page, sql: string): Promise<void> {
   await write(page, sql);

@@ -71,6 +71,7 @@ await withConsole(async (page) => {
   await page.getByText("STOPPED").waitFor();
 
   await page.reload();
+  await write(page, "");
   for (let back = 0; back < 3; back++) await editor.press("Alt+ArrowUp");
   assert.equal(await editor.textContent(), PIPELINE.replaceAll("\n", ""));
 
