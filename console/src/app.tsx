@@ -77,7 +77,7 @@ export function App(): VNode {
           <main key={`${strangers} ${caller.name}`} hidden={Boolean(refusal)}>
             {/* It stays while another page is shown, so that its text and its query do. */}
             <EditorPage isShown={page === "Editor"} isDark={isDark} />
-            {page === "Flow" && <FlowPage parameters={parameters} />}
+            {page === "Flow" && <FlowPage />}
             {page === "Catalog" && <CatalogPage name={parameters.get("name")} isDark={isDark} />}
             {page === "Queries" && <QueriesPage />}
             {page === "Cluster" && <ClusterPage />}

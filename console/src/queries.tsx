@@ -46,11 +46,7 @@ export function QueriesPage(): VNode {
               {query.queryType === "PUSH" ? query.id : <a href={link("flow", { query: query.id })}>{query.id}</a>}
             </h2>
             <QueryState query={query} />
-            <span class="muted grow">
-              {query.queryType === "PUSH"
-                ? "push query"
-                : `lag ${whole(lagOf(query.hosts.flatMap((host) => host.tasks)))}`}
-            </span>
+            <span class="muted grow">{progressOf(query)}</span>
             <QueryControls query={query} onChange={refresh} />
           </div>
           <pre>{query.statementText}</pre>
@@ -59,6 +55,12 @@ export function QueriesPage(): VNode {
       ))}
     </section>
   );
+}
+
+function progressOf({ queryType, state, hosts }: Query): string {
+  if (queryType === "PUSH") return "push query";
+  // The partitions that have failed report nothing.
+  return state === "ERROR" ? "lag unknown" : `lag ${whole(lagOf(hosts.flatMap((host) => host.tasks)))}`;
 }
 
 export function QueryState({ query }: { query: Query }): VNode {

@@ -1,6 +1,6 @@
 // The page and its subject are in the address, after `#`, so that they can be linked to.
 
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 
 export function link(page: string, parameters: Record<string, string> = {}): string {
   const search = new URLSearchParams(parameters).toString();
@@ -8,12 +8,13 @@ export function link(page: string, parameters: Record<string, string> = {}): str
 }
 
 export function useRoute(): [string, URLSearchParams] {
-  const [hash, setHash] = useState(location.hash);
-  useEffect(() => {
+  const [, setHash] = useState(location.hash);
+  useLayoutEffect(() => {
     const follow = (): void => setHash(location.hash);
     addEventListener("hashchange", follow);
     return () => removeEventListener("hashchange", follow);
   }, []);
-  const [page, search] = hash.slice(1).split("?");
+  // Not the state, which follows the address late and would undo a key typed meanwhile.
+  const [page, search] = location.hash.slice(1).split("?");
   return [page, new URLSearchParams(search)];
 }

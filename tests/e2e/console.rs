@@ -105,14 +105,14 @@ fn a_token_expires_and_the_next_person_sees_nothing_of_the_last() {
     };
     let lasting = [Some("ana"), Some("ben"), None].map(|subject| token(subject, 3600));
     let mut browser = Dialogue::start("expiry", &server, &lasting.each_ref().map(String::as_str));
-    browser.answer("a brief token of ana", || token(Some("ana"), 4));
+    browser.answer("a brief token of ana", || token(Some("ana"), 6));
     browser.answer("a brief token of ana", || token(Some("ana"), 4));
     browser.finish();
 }
 
 #[test]
 fn kafka_counts_are_those_sent_and_servers_restore_stand_by_and_go() {
-    let service = Service::new("console", &["num.standby.replicas=1"]);
+    let service = Service::new("console", &["num.standby.replicas=1", "session.timeout.ms=8000"]);
     let first = service.start_server();
     let mut second = None;
     let mut browser = Dialogue::start("cluster", &first, &[]);

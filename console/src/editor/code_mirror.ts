@@ -3,7 +3,7 @@
 import { acceptCompletion, autocompletion, completionKeymap } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { bracketMatching } from "@codemirror/language";
-import { setDiagnostics } from "@codemirror/lint";
+import { diagnosticCount, setDiagnostics } from "@codemirror/lint";
 import { EditorView, drawSelection, keymap, lineNumbers, placeholder } from "@codemirror/view";
 import { type Names, language } from "./language";
 import type { Range } from "./script";
@@ -63,8 +63,10 @@ export function createEditor(host: HTMLElement, doc: string, actions: Actions): 
       bracketMatching(),
       placeholder("SELECT * FROM … EMIT CHANGES;"),
       EditorView.contentAttributes.of({ "aria-label": "SQL" }),
-      EditorView.updateListener.of(({ docChanged, state }) => {
-        if (docChanged) actions.onChange(state.doc.toString());
+      EditorView.updateListener.of(({ docChanged, state, view }) => {
+        if (!docChanged) return;
+        actions.onChange(state.doc.toString());
+        if (diagnosticCount(state) > 0) clearError(view);
       }),
       THEME,
     ],

@@ -42,6 +42,8 @@ export function EditorPage({ isShown, isDark }: { isShown: boolean; isDark: bool
   const session = useRef<Session>({ properties: {}, sessionVariables: {} }).current;
   const user = useContext(CallerContext).name;
   const latestRun = useRef<Run>(null);
+  const leftEarlier = useRef<string[]>([]);
+  const leftBehind = (): string[] => latestRun.current?.leftBehind(leftEarlier.current) ?? [];
   const lastAsked = useRef({ sql: "", at: 0 });
   const recalled = useRef(0);
   const [held, setHeld] = useState<{ run: Run; repeats: Step[] }>();
@@ -63,7 +65,7 @@ export function EditorPage({ isShown, isDark }: { isShown: boolean; isDark: bool
     const isBounce = now.sql === before.sql && now.at - before.at < BOUNCE_MS;
     if (statements.length === 0 || isBounce || latestRun.current?.isBusy) return;
     const run = new Run(script, statements, session);
-    const repeats = latestRun.current ? run.repeatsOf(latestRun.current) : [];
+    const repeats = run.repeatsOf(leftBehind());
     if (repeats.length > 0) setHeld({ run, repeats });
     else void begin(run, []);
   }
@@ -71,6 +73,7 @@ export function EditorPage({ isShown, isDark }: { isShown: boolean; isDark: bool
   async function begin(run: Run, skipped: Step[]): Promise<void> {
     const view = editor.current;
     if (!view) return;
+    leftEarlier.current = leftBehind();
     latestRun.current?.stop();
     latestRun.current = run;
     recalled.current = 0;
@@ -180,7 +183,7 @@ export function EditorPage({ isShown, isDark }: { isShown: boolean; isDark: bool
       {held && (
         <div class="note bar" role="alertdialog" aria-label="Run again?">
           <span>
-            The last run broke off, but {counted(held.repeats.length, "statement")} of this script took effect, or may
+            An earlier run broke off, but {counted(held.repeats.length, "statement")} of this script took effect, or may
             have.
           </span>
           <button class="primary" ref={focusOnce} onClick={() => void begin(held.run, held.repeats)}>

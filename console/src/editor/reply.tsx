@@ -37,6 +37,8 @@ export function Reply({ entity }: { entity: Entity }): VNode | null {
       return null;
     case "currentStatus":
       return <Status {...(entity.commandStatus as CommandStatus)} />;
+    case "connector_info":
+      return <p>Created connector {(entity.info as { name: string }).name}</p>;
     case "warning_entity":
       return <p>{entity.message as string}</p>;
     case "graph":

@@ -40,15 +40,21 @@ export class Run {
     return this.steps.some(({ state, kind }) => state === "running" && kind !== "query");
   }
 
-  /** Its changes that `earlier` made, or may have made, before it broke off. */
-  repeatsOf(earlier: Run): Step[] {
-    if (!earlier.steps.some(({ state }) => ["failed", "unknown", "not run", "waiting"].includes(state))) return [];
-    const made = earlier.steps
+  /** The effects that runs left behind when they broke off: `earlier`, as this run adds to them or settles them. */
+  leftBehind(earlier: string[]): string[] {
+    const made = this.steps
       .filter(({ kind, state }) => kind === "change" && ["done", "unknown", "skipped"].includes(state))
       .map(({ effect }) => effect);
+    const hasBrokenOff = this.steps.some(({ state }) => ["failed", "unknown", "not run", "waiting"].includes(state));
+    return [...earlier.filter((effect) => !made.includes(effect)), ...(hasBrokenOff ? made : [])];
+  }
+
+  /** The steps that would have one of `effects` again. */
+  repeatsOf(effects: string[]): Step[] {
+    const left = [...effects];
     return this.steps.filter(({ effect }) => {
-      const at = made.indexOf(effect);
-      return at >= 0 && made.splice(at, 1).length > 0;
+      const at = left.indexOf(effect);
+      return at >= 0 && left.splice(at, 1).length > 0;
     });
   }
 

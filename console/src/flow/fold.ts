@@ -6,7 +6,7 @@ import type { Box, Layout, Size } from "./layout";
 const MAX_COLUMNS = 8;
 /** More edges from one column to the next would be hard to follow. */
 const MAX_CROSSINGS = 3;
-const [GUTTER, MARGIN, CORNER] = [40, 30, 16];
+const [GUTTER, MARGIN, CORNER] = [40, 34, 16];
 
 export const scaleToFit = (drawing: Size, room: Size): number =>
   Math.min(room.width / drawing.width, room.height / drawing.height);
@@ -41,7 +41,7 @@ function cut(layout: Layout, seams: number[]): Layout {
     if (columnOf(from) === columnOf(to)) return [];
     if (columnOf(from) > columnOf(to)) return detour(to, from).reverse();
     const { end, bottom } = columns[columnOf(from)];
-    const [low, high] = [bottom - CORNER / 2, CORNER / 4];
+    const [low, high] = [bottom - CORNER / 2, CORNER / 2];
     return [
       { x: moved(from).x, y: low },
       { x: end - CORNER, y: low },

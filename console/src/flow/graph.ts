@@ -1,5 +1,7 @@
 // The server's graph: see crates/plan/src/graph.
 
+import { compact } from "../text";
+
 export interface GraphNode {
   kind: "topic" | "stream" | "table" | "query" | "step" | "store";
   name: string;
@@ -37,6 +39,13 @@ export interface Graph {
 /** Of the service, or of one query. */
 export function graphPath(query: string | null, view = "steps"): string {
   return `freshet/v1/graph${query === null ? "" : `?${new URLSearchParams({ query, view }).toString()}`}`;
+}
+
+/** The text of each of a node's badges. */
+export function lossesOf({ drops = {}, unmatched = 0, failedExpressions = 0 }: GraphNode): string[] {
+  const dropped = Object.values(drops).reduce((sum, count) => sum + count, 0);
+  const counts = { dropped, unmatched, [`failed expression${failedExpressions === 1 ? "" : "s"}`]: failedExpressions };
+  return Object.entries(counts).flatMap(([name, count]) => (count > 0 ? `${compact(count)} ${name}` : []));
 }
 
 /** The same for two graphs that differ only in their figures. */

@@ -2,12 +2,12 @@
 
 import { Graph as Dagre, type EdgeLabel, type GraphLabel, type NodeLabel, type Point, layout } from "@dagrejs/dagre";
 import { clipped } from "../text";
-import type { Graph, GraphEdge, GraphNode } from "./graph";
+import { type Graph, type GraphEdge, type GraphNode, lossesOf } from "./graph";
 
 /** As in style.css, whose font is monospaced. */
 export const LINE_HEIGHT = 15;
-export const CHARACTER = 6.7;
-const NAME_CHARACTER = 7.9;
+export const BADGE_HEIGHT = 18;
+const [NAME_CHARACTER, CHARACTER] = [7.9, 6.7];
 const [LINE_CHARACTERS, MAX_LINES] = [38, 3];
 const FIGURES_WIDTH = 128;
 
@@ -53,12 +53,18 @@ function sized(node: GraphNode): { name: string; lines: string[]; width: number;
     { step: node.detail, query: "query" }[node.kind as string] ?? [node.kind, node.detail].filter(Boolean).join(" · ");
   const lines = detail ? wrapped(detail.split(/\s+/)) : [];
   const hasFigures = node.kind === "query" || node.lag !== undefined;
+  const badges = lossesOf(node).length;
   const text = Math.max(
     name.length * NAME_CHARACTER,
-    hasFigures ? 170 : 70,
+    hasFigures || badges > 0 ? 170 : 70,
     ...lines.map((line) => line.length * CHARACTER),
   );
-  return { name, lines, width: text + 28, height: 28 + (lines.length + Number(hasFigures)) * LINE_HEIGHT };
+  return {
+    name,
+    lines,
+    width: text + 28,
+    height: 28 + (lines.length + Number(hasFigures)) * LINE_HEIGHT + badges * BADGE_HEIGHT,
+  };
 }
 
 function boxOf({ x = 0, y = 0, width = 0, height = 0 }: Partial<Box>): Box {
@@ -93,7 +99,7 @@ export function layOut(graph: Graph, showsTypes: boolean, direction: "TB" | "LR"
 
   const edges = graph.edges.map((edge, id) => {
     const lines = showsTypes ? typeLines(edge) : [];
-    const figures = { rows: FIGURES_WIDTH, "dead-letters": FIGURES_WIDTH + 40, reads: 42, writes: 42 }[edge.kind];
+    const figures = { rows: FIGURES_WIDTH, "dead-letters": FIGURES_WIDTH, reads: 42, writes: 42 }[edge.kind];
     const width = Math.max(figures, ...lines.map((line) => line.length * CHARACTER)) + 12;
     // A store goes after its step, whichever way their edges point.
     const isBackward =

@@ -6,12 +6,12 @@ import { ApiError, ksql, quoted } from "../api";
 import { EditorLink, Empty, FromLatest, Problem } from "../parts";
 import { usePoll } from "../poll";
 import { useProblem } from "../problem";
-import { link } from "../route";
+import { link, useRoute } from "../route";
 import { download } from "../save";
 import { arrangeQuery, arrangeService } from "./arrange";
 import { Canvas } from "./canvas";
 import { NodeDetails, QueryDetails, linkOf } from "./details";
-import { graphPath, lineage, shapeOf } from "./graph";
+import { graphPath, lineage, lossesOf, shapeOf } from "./graph";
 import { graphReader } from "./rates";
 
 const EXPORTS = { Mermaid: "mmd", DOT: "dot", JSON: "json" };
@@ -23,7 +23,8 @@ async function save(format: string, extension: string, query: string | null): Pr
   download(`${query ?? "service"}.${extension}`, [text, "\n"]);
 }
 
-export function FlowPage({ parameters }: { parameters: URLSearchParams }): VNode {
+export function FlowPage(): VNode {
+  const [, parameters] = useRoute();
   const [query, view] = [parameters.get("query"), parameters.get("view") === "stages" ? "stages" : "steps"];
   const path = graphPath(query, view);
   const { value: last, error } = usePoll(
@@ -40,12 +41,13 @@ export function FlowPage({ parameters }: { parameters: URLSearchParams }): VNode
   const [problem, setProblem] = useProblem();
 
   const shape = graph ? shapeOf(graph) : "";
+  const badges = graph?.nodes.map((node) => lossesOf(node).length).join();
   const { layout, showsTypes = wantsTypes ?? true } =
     useMemo(() => {
       if (!graph?.nodes.length) return undefined;
       const room = { width: innerWidth - FRAME.width, height: innerHeight - FRAME.height };
       return query === null ? arrangeService(graph, room, wantsTypes) : arrangeQuery(graph, wantsTypes);
-    }, [shape, wantsTypes]) ?? {};
+    }, [shape, badges, wantsTypes]) ?? {};
   const chosen = choice?.shape === shape ? choice.id : undefined;
   const choose = (id: number): void => setChoice({ shape, id });
   const open = (id: number): void => {
@@ -103,7 +105,7 @@ export function FlowPage({ parameters }: { parameters: URLSearchParams }): VNode
       {graph && layout && (
         <div class="split grow">
           <Canvas
-            key={`${path} ${focus} ${layout.width} ${layout.height}`}
+            key={`${path} ${focus} ${String(showsTypes)} ${shape}`}
             graph={graph}
             layout={layout}
             chosen={chosen}

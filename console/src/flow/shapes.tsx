@@ -2,8 +2,8 @@
 
 import type { VNode } from "preact";
 import { compact, counted } from "../text";
-import type { GraphEdge, GraphNode } from "./graph";
-import { CHARACTER, LINE_HEIGHT, type Layout } from "./layout";
+import { type GraphEdge, type GraphNode, lossesOf } from "./graph";
+import { BADGE_HEIGHT, LINE_HEIGHT, type Layout } from "./layout";
 
 const CORNERS = { topic: 2, stream: 18, table: 6, query: 8, step: 8, store: 14 };
 
@@ -14,12 +14,6 @@ export function trafficOf({ kind, rows, perSecond, failing }: GraphEdge, figure 
   if (failing) return "query is failing";
   if (rows === undefined) return "not read";
   return `${perSecond === undefined ? "…" : compact(perSecond)}/s · ${figure(rows)} ${rows === 1 ? "row" : "rows"}`;
-}
-
-function lossesOf({ drops = {}, unmatched = 0, failedExpressions = 0 }: GraphNode): string[] {
-  const dropped = Object.values(drops).reduce((sum, count) => sum + count, 0);
-  const counts = { dropped, unmatched, [`failed expression${failedExpressions === 1 ? "" : "s"}`]: failedExpressions };
-  return Object.entries(counts).flatMap(([name, count]) => (count > 0 ? `${compact(count)} ${name}` : []));
 }
 
 interface NodeProps {
@@ -74,9 +68,9 @@ export function NodeShape({ node, box, isChosen, onChoose, onOpen, onFocus }: No
         </text>
       )}
       {losses.map((text, at) => (
-        <g class="drops" transform={`translate(${box.width - 16} ${box.height + 3 - at * 18})`}>
-          <rect y={-9} width={text.length * CHARACTER + 14} height={16} rx={8} />
-          <text x={7} y={3}>
+        <g class="drops" transform={`translate(0 ${box.height - 2 - (losses.length - at) * BADGE_HEIGHT})`}>
+          <rect x={8} width={box.width - 16} height={BADGE_HEIGHT - 2} rx={8} />
+          <text x={box.width / 2} y={12}>
             {text}
           </text>
         </g>

@@ -22,7 +22,17 @@ export function RowDialog({ columns, lines, first, onClose }: Props): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const [number, setNumber] = useState(first);
   const [problem, setProblem] = useProblem();
-  useLayoutEffect(() => dialog.current?.showModal(), []);
+  useLayoutEffect(() => {
+    const element = dialog.current;
+    if (!element) return;
+    element.showModal();
+    // Once its page is hidden, as it is when a login ends, it would still keep all input to itself.
+    const observer = new ResizeObserver(() => {
+      if (element.clientWidth === 0) element.close();
+    });
+    observer.observe(element);
+    return () => observer.disconnect();
+  }, []);
   const move = (step: number): void => setNumber(Math.max(0, Math.min(lines.length - 1, number + step)));
   return (
     <dialog ref={dialog} aria-label="Row" onClose={onClose}>

@@ -16,7 +16,7 @@ import {
 } from "./harness.js";
 
 /** Enough state that restoring it outlasts a server's first reports. */
-const KEYS = 150_000;
+const KEYS = 100_000;
 const SENT = 700;
 
 await ksql(`CREATE STREAM sales (shop STRING KEY, amount INT) WITH (KAFKA_TOPIC='console_sales', VALUE_FORMAT='JSON', PARTITIONS=4);

@@ -20,6 +20,8 @@ await withConsole(async (page) => {
   const QUERY = "SELECT 'of ana' FROM clicks EMIT CHANGES;";
 
   await logIn(ana, "ana");
+  await typeAndRun(page, "INSERT INTO clicks (page) VALUES ('a');");
+  await page.getByText("Ran 1 statement.").waitFor();
   await typeAndRun(page, QUERY);
   await page.getByText("Waiting for rows").waitFor();
 
@@ -27,12 +29,15 @@ await withConsole(async (page) => {
   await page.reload();
   await logIn(await ask("a brief token of ana"), "ana");
   await eventually(() => editorText(page), QUERY);
+  await page.getByLabel("Start from").selectOption("earliest");
   await button(page, "Run").click();
+  // An open row must not keep her from the form.
+  await page.getByRole("cell", { name: "of ana" }).click();
   await lapse();
   await photograph(page, "expired");
   await logIn(await ask("a brief token of ana"), "ana");
   await page.getByRole("alert").getByText("the token has expired").waitFor();
-  assert.deepEqual([await history(), await rowsOf(page)], [[QUERY], []]);
+  assert.deepEqual([(await history())[0], await rowsOf(page)], [QUERY, [["of ana"]]]);
 
   await lapse();
   await logIn(ben, "ben");

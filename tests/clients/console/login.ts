@@ -21,8 +21,9 @@ await withConsole(async (page) => {
   await page.keyboard.press("Enter");
   await page.getByText("reader (reader)").waitFor();
 
-  await run(page, "DROP STREAM copied;");
+  await run(page, "SHOW STREAMS; DROP STREAM copied;");
   await page.getByRole("alert").getByText("needs the role admin").waitFor();
+  assert.deepEqual(await page.getByLabel("Statements").locator(".state").allTextContents(), ["not run", "failed"]);
   await run(page, "SELECT * FROM clicks;");
   await page.getByText("FINISHED").waitFor();
   await visit(page, "Queries");

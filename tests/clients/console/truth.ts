@@ -30,7 +30,8 @@ await withConsole(async (page) => {
   const node = (name: string) => page.getByRole("button", { name: new RegExp(`^query ${name}`) });
   const badges = (name: string): Promise<string[]> => node(name).locator(".drops").allTextContents();
 
-  // Ten chained queries open whole.
+  // Ten chained queries open whole, on a small screen too.
+  await page.setViewportSize({ width: 1366, height: 625 });
   await visit(page, "Flow");
   await eventually(() => page.locator(".node.query").count(), 10);
   const frame = await page.locator(".canvas").boundingBox();
@@ -43,6 +44,7 @@ await withConsole(async (page) => {
     assert.ok(height >= 9, `a name is ${String(height)} px high`);
   }
   await photograph(page, "chain");
+  await page.setViewportSize({ width: 1360, height: 900 });
 
   await ksql(`TERMINATE ALL;
     CREATE STREAM sales (shop STRING KEY, amount STRING) ${declared("sales", ", DEAD_LETTER_TOPIC='dead'")};
@@ -141,6 +143,7 @@ await withConsole(async (page) => {
   await typeInto(page.getByLabel("Filter"), "from quiet");
   await eventually(listed, ["WRONG", "CALM"]);
   const wrong = page.getByRole("article", { name: /^CSAS_WRONG/ });
+  await wrong.getByText("lag unknown").waitFor();
   await button(wrong, "Pause").click();
   await wrong.getByText("PAUSED", { exact: true }).waitFor();
   assert.deepEqual(await wrong.getByRole("button").allTextContents(), ["Resume", "Terminate"]);

@@ -62,7 +62,7 @@ await withConsole(async (page) => {
   await typeAndRun(page, "INSERT INTO orders VALUES (3); DESCRIBE x; SHOW TYPES;");
   await eventually(states, ["done", "failed", "not run"]);
 
-  // The server takes this one, and its reply is lost.
+  // The server takes this one, and its reply is lost. That is not forgotten after a look at the rows.
   await page.route("**/ksql", async (route) => {
     if (!route.request().postData()?.includes("VALUES (4)")) return route.fallback();
     await route.fetch();
@@ -70,7 +70,13 @@ await withConsole(async (page) => {
   });
   await typeAndRun(page, "INSERT INTO orders VALUES (4); SELECT n FROM orders;");
   await eventually(states, ["unknown", "not run"]);
-  assert.deepEqual(await written(), [1, 2, 3, 4]);
+  await page.unrouteAll();
+  await typeAndRun(page, "SELECT n FROM orders;");
+  await eventually(shown, ["1", "2", "3", "4"]);
+  await page.keyboard.press("Alt+ArrowUp");
+  await page.keyboard.press("ControlOrMeta+Enter");
+  await button(page, "Run the rest").click();
+  await eventually(states, ["skipped", "done"]);
 
   // A slow double click, whose first request has ended by the second, and a key that is pressed twice.
   await write(page, "");

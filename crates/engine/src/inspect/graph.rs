@@ -36,7 +36,7 @@ impl Inspector<'_> {
                 state: Some(hosts.iter().map(|host| host.status).max().unwrap_or(QueryStatus::Error).name()),
                 paused: query.paused,
                 error: hosts.iter().find_map(|host| host.failure.clone()),
-                lag: Some(lag(hosts, |_| true)),
+                lag: lag(hosts, |_| true),
                 ..losses(hosts, |_| true, unmatched)
             };
         }
@@ -71,7 +71,7 @@ impl Inspector<'_> {
                 _ => (node.kind == NodeKind::Topic).then_some(&node.name),
             };
             node.health = Health {
-                lag: topic.map(|topic| lag(&hosts, |read| read == topic)),
+                lag: topic.and_then(|topic| lag(&hosts, |read| read == topic)),
                 ..losses(&hosts, |cause| only_step_with(cause, plan) == Some(step), unmatched(&hosts, plan, step))
             };
         }
@@ -113,8 +113,12 @@ fn count_rows<'a>(graph: &mut Graph, hosts_of: impl Fn(&QueryId) -> &'a [QueryHo
     graph.count(
         |id, step| rows(hosts_of(id), step),
         |id| SKIPS.into_iter().map(|cause| total(hosts_of(id), cause)).sum(),
-        |id| hosts_of(id).iter().any(|host| host.status == QueryStatus::Error),
+        |id| is_failing(hosts_of(id)),
     );
+}
+
+fn is_failing(hosts: &[QueryHost]) -> bool {
+    hosts.iter().any(|host| host.status == QueryStatus::Error)
 }
 
 /// That have left `step`.
@@ -148,10 +152,11 @@ fn names_read(plan: &QueryPlan, wanted: impl Fn(&Source, Start) -> bool) -> BTre
     names.collect()
 }
 
-fn lag(hosts: &[QueryHost], counts_topic: impl Fn(&String) -> bool) -> u64 {
+/// `None` while the query is failing, since the tasks that have failed report nothing.
+fn lag(hosts: &[QueryHost], counts_topic: impl Fn(&String) -> bool) -> Option<u64> {
     let tasks = hosts.iter().flat_map(|host| &host.tasks).filter(|(task, _)| task.role != Role::Standby);
     let inputs = tasks.flat_map(|(task, topics)| topics.iter().zip(&task.inputs));
-    inputs.filter(|(topic, _)| counts_topic(topic)).map(|(_, input)| input.lag()).sum()
+    (!is_failing(hosts)).then(|| inputs.filter(|(topic, _)| counts_topic(topic)).map(|(_, input)| input.lag()).sum())
 }
 
 /// The rows that were lost or damaged for the causes that `counts_cause` picks, or that a join did not match.
