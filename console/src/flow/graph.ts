@@ -1,5 +1,7 @@
 // The server's graph: see crates/plan/src/graph.
 
+import { compact } from "../text";
+
 export interface GraphNode {
   kind: "topic" | "stream" | "table" | "query" | "step" | "store";
   name: string;
@@ -7,18 +9,22 @@ export interface GraphNode {
   stage?: number;
   keyColumns?: number[];
   state?: string;
+  paused?: boolean;
   error?: string;
   lag?: number;
   drops?: Record<string, number>;
+  failedExpressions?: number;
+  unmatched?: number;
 }
 
 export interface GraphEdge {
   from: number;
   to: number;
-  kind: "rows" | "reads" | "writes";
+  kind: "rows" | "reads" | "writes" | "dead-letters";
   key?: string[];
   value?: string[];
   rows?: number;
+  failing?: boolean;
   /** Worked out here, from successive answers. */
   perSecond?: number;
 }
@@ -26,6 +32,20 @@ export interface GraphEdge {
 export interface Graph {
   nodes: GraphNode[];
   edges: GraphEdge[];
+  countedOn?: string[];
+  fromLatest?: string[];
+}
+
+/** Of the service, or of one query. */
+export function graphPath(query: string | null, view = "steps"): string {
+  return `freshet/v1/graph${query === null ? "" : `?${new URLSearchParams({ query, view }).toString()}`}`;
+}
+
+/** The text of each of a node's badges. */
+export function lossesOf({ drops = {}, unmatched = 0, failedExpressions = 0 }: GraphNode): string[] {
+  const dropped = Object.values(drops).reduce((sum, count) => sum + count, 0);
+  const counts = { dropped, unmatched, [`failed expression${failedExpressions === 1 ? "" : "s"}`]: failedExpressions };
+  return Object.entries(counts).flatMap(([name, count]) => (count > 0 ? `${compact(count)} ${name}` : []));
 }
 
 /** The same for two graphs that differ only in their figures. */

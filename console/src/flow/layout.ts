@@ -2,27 +2,26 @@
 
 import { Graph as Dagre, type EdgeLabel, type GraphLabel, type NodeLabel, type Point, layout } from "@dagrejs/dagre";
 import { clipped } from "../text";
-import type { Graph, GraphEdge, GraphNode } from "./graph";
+import { type Graph, type GraphEdge, type GraphNode, lossesOf } from "./graph";
 
 /** As in style.css, whose font is monospaced. */
 export const LINE_HEIGHT = 15;
+export const BADGE_HEIGHT = 18;
 const [NAME_CHARACTER, CHARACTER] = [7.9, 6.7];
 const [LINE_CHARACTERS, MAX_LINES] = [38, 3];
 const FIGURES_WIDTH = 128;
 
-/** `x` and `y` are its top left corner. */
-export interface Box {
-  x: number;
-  y: number;
+export interface Size {
   width: number;
   height: number;
 }
 
-export interface Layout {
-  width: number;
-  height: number;
+/** `x` and `y` are its top left corner. */
+export type Box = Point & Size;
+
+export interface Layout extends Size {
   nodes: (Box & { name: string; lines: string[] })[];
-  edges: (Box & { path: string; lines: string[] })[];
+  edges: (Box & { points: Point[]; lines: string[] })[];
   stages: (Box & { stage: number })[];
 }
 
@@ -54,12 +53,18 @@ function sized(node: GraphNode): { name: string; lines: string[]; width: number;
     { step: node.detail, query: "query" }[node.kind as string] ?? [node.kind, node.detail].filter(Boolean).join(" · ");
   const lines = detail ? wrapped(detail.split(/\s+/)) : [];
   const hasFigures = node.kind === "query" || node.lag !== undefined;
+  const badges = lossesOf(node).length;
   const text = Math.max(
     name.length * NAME_CHARACTER,
-    hasFigures ? 170 : 70,
+    hasFigures || badges > 0 ? 170 : 70,
     ...lines.map((line) => line.length * CHARACTER),
   );
-  return { name, lines, width: text + 28, height: 28 + (lines.length + Number(hasFigures)) * LINE_HEIGHT };
+  return {
+    name,
+    lines,
+    width: text + 28,
+    height: 28 + (lines.length + Number(hasFigures)) * LINE_HEIGHT + badges * BADGE_HEIGHT,
+  };
 }
 
 function boxOf({ x = 0, y = 0, width = 0, height = 0 }: Partial<Box>): Box {
@@ -67,7 +72,7 @@ function boxOf({ x = 0, y = 0, width = 0, height = 0 }: Partial<Box>): Box {
 }
 
 /** Rounds each corner off. */
-function pathOf(points: Point[]): string {
+export function pathOf(points: Point[]): string {
   const at = ({ x, y }: Point): string => `${x.toFixed(1)} ${y.toFixed(1)}`;
   const halfway = (a: Point, b: Point): string => at({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
   const corners = points
@@ -94,7 +99,7 @@ export function layOut(graph: Graph, showsTypes: boolean, direction: "TB" | "LR"
 
   const edges = graph.edges.map((edge, id) => {
     const lines = showsTypes ? typeLines(edge) : [];
-    const figures = edge.kind === "rows" ? FIGURES_WIDTH : 42;
+    const figures = { rows: FIGURES_WIDTH, "dead-letters": FIGURES_WIDTH, reads: 42, writes: 42 }[edge.kind];
     const width = Math.max(figures, ...lines.map((line) => line.length * CHARACTER)) + 12;
     // A store goes after its step, whichever way their edges point.
     const isBackward =
@@ -117,7 +122,7 @@ export function layOut(graph: Graph, showsTypes: boolean, direction: "TB" | "LR"
     nodes: nodes.map((node, id) => ({ ...node, ...boxOf(dagre.node(`n${id}`)) })),
     edges: edges.map(({ handle, lines, isBackward }) => {
       const { points = [], ...label } = dagre.edge(handle);
-      return { ...boxOf(label), lines, path: pathOf(isBackward ? points.toReversed() : points) };
+      return { ...boxOf(label), lines, points: isBackward ? points.toReversed() : points };
     }),
     stages: stages.map((stage) => ({ stage, ...boxOf(dagre.node(`stage${stage}`)) })),
   };

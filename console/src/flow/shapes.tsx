@@ -1,16 +1,19 @@
 // How a node and an edge are drawn.
 
 import type { VNode } from "preact";
-import { compact } from "../text";
-import type { GraphEdge, GraphNode } from "./graph";
-import { LINE_HEIGHT, type Layout } from "./layout";
+import { compact, counted } from "../text";
+import { type GraphEdge, type GraphNode, lossesOf } from "./graph";
+import { BADGE_HEIGHT, LINE_HEIGHT, type Layout } from "./layout";
 
 const CORNERS = { topic: 2, stream: 18, table: 6, query: 8, step: 8, store: 14 };
 
-export function trafficOf({ kind, rows, perSecond }: GraphEdge): string {
+/** `figure` writes the count. */
+export function trafficOf({ kind, rows, perSecond, failing }: GraphEdge, figure = compact): string {
+  if (kind === "dead-letters") return rows === undefined ? "dead letters" : counted(rows, "dead letter");
   if (kind !== "rows") return kind;
+  if (failing) return "query is failing";
   if (rows === undefined) return "not read";
-  return `${perSecond === undefined ? "…" : compact(perSecond)}/s · ${compact(rows)} ${rows === 1 ? "row" : "rows"}`;
+  return `${perSecond === undefined ? "…" : compact(perSecond)}/s · ${figure(rows)} ${rows === 1 ? "row" : "rows"}`;
 }
 
 interface NodeProps {
@@ -23,8 +26,12 @@ interface NodeProps {
 }
 
 export function NodeShape({ node, box, isChosen, onChoose, onOpen, onFocus }: NodeProps): VNode {
-  const dropped = Object.values(node.drops ?? {}).reduce((sum, count) => sum + count, 0);
-  const figures = [node.state?.toLowerCase(), node.lag !== undefined && `lag ${compact(node.lag)}`]
+  const losses = lossesOf(node);
+  const figures = [
+    node.state?.toLowerCase(),
+    node.state === "ERROR" && node.paused && "paused",
+    node.lag !== undefined && `lag ${compact(node.lag)}`,
+  ]
     .filter(Boolean)
     .join(" · ");
   const lineAt = (number: number): number => 19 + (number + 1) * LINE_HEIGHT;
@@ -60,12 +67,14 @@ export function NodeShape({ node, box, isChosen, onChoose, onOpen, onFocus }: No
           {figures}
         </text>
       )}
-      {dropped > 0 && (
-        <g class="drops" transform={`translate(${box.width - 14} ${box.height + 3})`}>
-          <rect x={-46} y={-9} width={92} height={16} rx={8} />
-          <text y={3}>{compact(dropped)} dropped</text>
+      {losses.map((text, at) => (
+        <g class="drops" transform={`translate(0 ${box.height - 2 - (losses.length - at) * BADGE_HEIGHT})`}>
+          <rect x={8} width={box.width - 16} height={BADGE_HEIGHT - 2} rx={8} />
+          <text x={box.width / 2} y={12}>
+            {text}
+          </text>
         </g>
-      )}
+      ))}
     </g>
   );
 }
