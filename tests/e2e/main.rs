@@ -63,6 +63,7 @@ mod push_queries;
 mod queries;
 mod quota;
 mod records;
+mod refused_rows;
 mod registry;
 mod replay;
 mod rest;

@@ -86,6 +86,7 @@ statements! {
     Alter { .. } => ADMIN "ALTER STREAM other ADD COLUMN n INT;",
     Pause(_) => ADMIN "PAUSE ALL;",
     Resume(_) => ADMIN "RESUME ALL;",
+    SkipRecord(_) => ADMIN "ALTER QUERY missing SKIP;",
     Terminate(_) => ADMIN "TERMINATE ALL;",
     Drop(_) => ADMIN "DROP STREAM other;",
     CreateType { .. } => ADMIN "CREATE TYPE place AS STRUCT<city STRING>;",

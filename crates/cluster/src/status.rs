@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_plan::PersistentQuery;
-use freshet_runtime::{Cause, QueryState, RunningQuery, TaskStatus};
+use freshet_runtime::{Cause, QueryState, RunningQuery, StoppingRecord, TaskStatus};
 use freshet_types::{QueryId, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,8 @@ pub struct LocalQuery<'a> {
 pub(crate) struct QueryReport {
     /// Why it does not run.
     pub failure: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_at: Option<StoppingRecord>,
     pub tasks: Vec<TaskStatus>,
     #[serde(default)]
     pub counts: Counts,
@@ -52,6 +54,7 @@ pub struct QueryHost {
     /// The query's consumer group.
     pub group: String,
     pub failure: Option<String>,
+    pub stopped_at: Option<StoppingRecord>,
     /// Each with the topics that it reads.
     pub tasks: Vec<(TaskStatus, Vec<String>)>,
     pub counts: Counts,
@@ -81,10 +84,11 @@ impl LocalQuery<'_> {
         match self.started {
             Some(Ok(running)) => {
                 let has_failed = running.state() == QueryState::Failed;
-                let failure = has_failed.then(|| running.stats().failures().pop()).flatten().map(|last| last.message);
+                let failure = has_failed.then(|| running.stats().failures().pop()).flatten();
+                let (failure, stopped_at) = failure.map(|last| (last.message, last.record)).unzip();
                 let (rows, skipped) =
                     (running.stats().rows(), Cause::ALL.map(|cause| running.stats().count(cause)).into());
-                QueryReport { failure, tasks: running.tasks(), counts: Counts { rows, skipped } }
+                QueryReport { failure, stopped_at: stopped_at.flatten(), tasks: running.tasks(), counts: Counts { rows, skipped } }
             }
             Some(Err(cause)) => QueryReport { failure: Some(cause.clone()), ..QueryReport::default() },
             None => QueryReport { failure: Some("it has not been started".to_owned()), ..QueryReport::default() },
@@ -92,7 +96,7 @@ impl LocalQuery<'_> {
     }
 
     /// What the server at `url` has reported of this query.
-    pub(crate) fn on_host(&self, url: &str, QueryReport { failure, tasks, counts }: QueryReport) -> QueryHost {
+    pub(crate) fn on_host(&self, url: &str, QueryReport { failure, stopped_at, tasks, counts }: QueryReport) -> QueryHost {
         let status = match self.query.paused {
             _ if failure.is_some() => QueryStatus::Error,
             true => QueryStatus::Paused,
@@ -104,7 +108,7 @@ impl LocalQuery<'_> {
             (task, topics)
         };
         let (group, tasks) = (self.group.to_owned(), tasks.into_iter().map(with_topics).collect());
-        QueryHost { host: host_of(url), status, group, failure, tasks, counts }
+        QueryHost { host: host_of(url), status, group, failure, stopped_at, tasks, counts }
     }
 }
 

@@ -12,7 +12,7 @@ use freshet_runtime::{QuerySpec, RunningQuery, Runtime, Stopping};
 use freshet_settings::Settings;
 use freshet_types::{PartitionId, QueryId};
 
-use crate::commands::{Launch, Service, stored_topic_id};
+use crate::commands::{Deployment, Launch, Service, stored_topic_id};
 use crate::connectors::Connectors;
 use crate::topics::Topics;
 use crate::{Error, ErrorKind, Result, schemas};
@@ -61,7 +61,7 @@ impl Reconciler {
                 started
                     .entry(query.id.clone())
                     .and_modify(|kept| kept.iter().for_each(|running| running.set_paused(query.paused)))
-                    .or_insert_with(|| self.start(query, &deployment.launch, &deployment.properties));
+                    .or_insert_with(|| self.start(query, deployment));
             }
             self.connectors.follow(&service.catalog);
         }
@@ -71,17 +71,17 @@ impl Reconciler {
     fn start(
         &self,
         query: &PersistentQuery,
-        launch: &Launch,
-        properties: &BTreeMap<String, String>,
+        deployment: &Deployment,
     ) -> Result<Arc<RunningQuery>, String> {
-        let Launch { name, start_offsets } = launch.clone();
-        let started = self.settings.for_request(properties).map_err(|error| error.message).and_then(|settings| {
+        let Launch { name, start_offsets } = deployment.launch.clone();
+        let started = self.settings.for_request(&deployment.properties).map_err(|error| error.message).and_then(|settings| {
             let spec = QuerySpec {
                 id: query.id.clone(),
                 name,
                 plan: query.plan.clone(),
                 start_offsets,
                 tuning: settings.tuning,
+                skipped: deployment.skipped.clone(),
             };
             self.runtime.start(spec, query.paused).map_err(|error| error.to_string())
         });

@@ -136,6 +136,9 @@ pub trait Writer: Send {
         self.open_output(topic, Receipts::None)
     }
 
+    /// Why the topic of `output` would refuse `record`, as far as its settings tell. The writer stays usable.
+    fn refusal(&mut self, output: OutputId, record: &Record) -> Result<Option<Error>>;
+
     /// Buffers a record. Blocks while the buffer is full. One that its topic is known to be too small for is refused
     /// here, and not at the commit.
     fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()>;

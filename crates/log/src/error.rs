@@ -27,6 +27,10 @@ pub enum Error {
     Unreachable { address: String, cause: String },
     #[error("a record of {size} bytes is too large for topic '{topic}': see max.message.bytes and max.request.size")]
     RecordTooLarge { topic: String, size: usize },
+    #[error("topic '{0}' is compacted, and so takes no record with a null key")]
+    KeyNeeded(String),
+    #[error("topic '{topic}' does not take the timestamp {timestamp}, which is too far from the clock: see {setting}")]
+    TimestampRefused { topic: String, timestamp: i64, setting: &'static str },
     #[error("group '{0}' still has members")]
     GroupNotEmpty(String),
     #[error("invalid setting {name}: {reason}")]

@@ -50,7 +50,12 @@ impl<'a> Row<'a> {
 
     #[inline]
     pub fn read(mut bytes: &'a [u8], arena: &'a Arena) -> Result<Row<'a>, Corrupt> {
-        let input = &mut bytes;
+        Row::read_from(&mut bytes, arena)
+    }
+
+    /// Leaves `input` at what follows the row.
+    #[inline]
+    pub fn read_from(input: &mut &'a [u8], arena: &'a Arena) -> Result<Row<'a>, Corrupt> {
         let flags = read_byte(input)?;
         let mut time = || read_signed(input).map(Timestamp);
         let (time, window) =

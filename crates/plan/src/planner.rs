@@ -113,6 +113,8 @@ impl Planner<'_> {
             Statement::Terminate(target) => lifecycle::change_queries(self, target, "terminated", Change::RemoveQuery),
             Statement::Pause(target) => lifecycle::change_queries(self, target, "paused", Change::Pause),
             Statement::Resume(target) => lifecycle::change_queries(self, target, "resumed", Change::Resume),
+            // Which record that is, only the servers know.
+            Statement::SkipRecord(id) => self.catalog.query(id).map(|_| Outcome::default()),
             _ => Err(Error::new("this statement creates no stream, table or query")),
         }
     }

@@ -4,6 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use freshet_operators::Stop;
 
+use crate::stopping_record::Stopped;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +22,8 @@ pub enum Error {
     Plan(#[from] freshet_sql::Error),
     #[error("{place}: {problem}")]
     Record { place: String, problem: String },
+    #[error(transparent)]
+    Stopped(Box<Stopped>),
     #[error(
         "topic '{topic}' has more partitions than the {planned} that this query spread its keys over: create the query anew"
     )]
@@ -44,6 +48,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// If the query could go on without one record.
+    pub(crate) fn stopped(&self) -> Option<&Stopped> {
+        match self {
+            Error::Stopped(stopped) => Some(stopped),
+            Error::Task(Stop::Failed(error)) => error.downcast_ref().and_then(Error::stopped),
+            _ => None,
+        }
+    }
+
     /// Whether it only means that the member must start again from what is committed, as after a rebalance.
     pub(crate) fn is_routine(&self) -> bool {
         match self {

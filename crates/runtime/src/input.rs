@@ -51,8 +51,8 @@ pub(crate) struct PlacementCheck {
 
 /// What an input's records are, and which of the stage's entries they go to.
 pub(crate) enum Feed {
-    /// A topic that a query names twice feeds two entries.
-    Source { entries: Vec<(usize, RecordDecoder)>, is_table: bool },
+    /// A topic that a query names twice feeds two entries. `topic_number` is its position among the plan's sources.
+    Source { entries: Vec<(usize, RecordDecoder)>, is_table: bool, topic_number: usize },
     /// `senders` holds each sending task's watermark. It is empty when nothing after the repartition follows time.
     Repartition { entry: usize, width: usize, is_table: bool, senders: Vec<RegisterId> },
     /// The records of the input `source`, which the tasks of its other partitions have forwarded.
@@ -71,7 +71,8 @@ impl Feed {
                 is_table |= source.kind == Kind::Table;
             }
         }
-        Ok(Feed::Source { entries, is_table })
+        let topic_number = plan.sources().take_while(|source| source.topic != topic).count();
+        Ok(Feed::Source { entries, is_table, topic_number })
     }
 
     pub fn of_repartition(entry: usize, plan: &QueryPlan, stage: &Stage, senders: Vec<RegisterId>) -> Feed {

@@ -33,6 +33,7 @@ mod record_encoder;
 mod repartition;
 mod skips;
 mod stats;
+mod stopping_record;
 mod stored_record;
 mod tail;
 mod task;
@@ -62,7 +63,7 @@ pub use pull::{PartitionRead, Pull, PullFrom};
 pub use record_decoder::{RecordDecoder, Rejected};
 pub use record_encoder::{EncodedRecord, RecordEncoder};
 pub use skips::{Skipped, Skips};
-pub use stats::{Cause, Failure, QueryStats};
+pub use stats::{Cause, Failure, QueryStats, StoppingRecord};
 pub use transient::{Extent, TransientPlan, TransientQuery};
 
 pub struct Runtime {
@@ -108,6 +109,8 @@ pub struct Tuning {
     pub on_unencodable: OnBadRecord,
     /// For records that were deleted before the query read them.
     pub on_lost_records: OnBadRecord,
+    /// Late rows, and those with a null key, become dead letters too.
+    pub keeps_dropped_rows: bool,
     pub guarantee: Guarantee,
     /// How many other servers keep a copy of each task's state.
     pub standbys: usize,
@@ -140,6 +143,7 @@ impl Default for Tuning {
             on_bad_timestamp: OnBadRecord::Skip,
             on_unencodable: OnBadRecord::Fail,
             on_lost_records: OnBadRecord::Fail,
+            keeps_dropped_rows: false,
             guarantee: Guarantee::ExactlyOnce,
             standbys: 0,
             cleanup_delay: Duration::MAX,

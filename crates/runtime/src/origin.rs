@@ -6,9 +6,12 @@ use std::fmt;
 use freshet_log::{Headers, Record, TopicPartition};
 use freshet_operators::{Notice, Output, Row, Stop};
 use freshet_state::TaskState;
+use freshet_types::codec::{read_unsigned, write_unsigned};
 use freshet_types::{Offset, PartitionId, Timestamp};
 
 use crate::error::stop;
+use crate::stats::shortened;
+use crate::stopping_record::Stopped;
 use crate::task::{Context, Destination};
 use crate::{Cause, Error, OnBadRecord, Rejected, Result};
 
@@ -17,11 +20,23 @@ pub(crate) struct Origin<'a> {
     /// `None` for a row that has been repartitioned, or that the clock has released.
     pub record: Option<&'a Record<'a>>,
     pub headers: Headers<'a>,
+    pub lineage: Lineage<'a>,
+    /// The event time of the row that is being processed.
+    pub time: Option<Timestamp>,
     /// The task's watermark, with this record.
     pub watermark: Timestamp,
     context: &'a Context<'a>,
     /// The first reason to skip it.
     skipped: OnceCell<Box<(Cause, String)>>,
+}
+
+/// Which record of a stream or table a row comes from.
+#[derive(Clone, Copy)]
+pub(crate) enum Lineage<'a> {
+    /// The one at the origin's place, whose topic has this position in [`Context::source_topics`].
+    Here(usize),
+    /// As [`Origin::write_lineage`] wrote it before a repartition. Empty if it is not known.
+    Carried(&'a [u8]),
 }
 
 #[derive(Clone, Copy)]
@@ -44,19 +59,59 @@ pub(crate) struct Dropped {
 }
 
 impl Origin<'_> {
-    /// Skips the record, or stops the query if the fault is not the record's or the settings say so.
+    /// Skips the record, or stops the query if the fault is not the record's or the settings say so. `result` is the row
+    /// that could not be written, if it is that.
     #[cold]
-    pub fn reject(&self, rejected: Rejected) -> Result<(), Stop> {
-        let Context { stats, tuning, .. } = self.context;
-        let skips = |cause: &Cause| match cause {
-            Cause::Undecodable => tuning.on_undecodable == OnBadRecord::Skip,
-            Cause::BadTimestamp => tuning.on_bad_timestamp == OnBadRecord::Skip,
-            _ => tuning.on_unencodable == OnBadRecord::Skip,
+    pub fn reject(&self, rejected: Rejected, result: Option<&Row>) -> Result<(), Stop> {
+        let Context { tuning, skipped, .. } = self.context;
+        let Some(cause) = rejected.cause else { return Err(self.failure(rejected.problem)) };
+        let setting = match cause {
+            Cause::Undecodable => tuning.on_undecodable,
+            Cause::BadTimestamp => tuning.on_bad_timestamp,
+            _ => tuning.on_unencodable,
         };
-        let Some(cause) = rejected.cause.filter(skips) else { return Err(self.failure(rejected.problem)) };
-        stats.bad_record(cause, &rejected, &self.place, self.record);
-        self.skipped.get_or_init(|| Box::new((cause, rejected.problem)));
+        if setting == OnBadRecord::Fail {
+            let (partition, offset) = self.source();
+            // What a window or a timer emits may be set off by another record at the next try.
+            let id = match result.filter(|row| Some(row.time) != self.time) {
+                Some(row) => shortened(&format!("{} {:?} {:?}", row.time.0, row.window, row.key)).to_owned(),
+                None => format!("{}/{}/{offset}", partition.topic, partition.partition),
+            };
+            if !skipped.contains(&id) {
+                return Err(stop(Error::Stopped(Stopped { partition, offset, id, problem: rejected.problem }.into())));
+            }
+        }
+        self.skip(cause, rejected);
         Ok(())
+    }
+
+    #[cold]
+    pub fn skip(&self, cause: Cause, rejected: Rejected) {
+        let (partition, offset) = self.source();
+        self.context.stats.bad_record(cause, &rejected, &Place(&partition, offset), self.record);
+        self.skipped.get_or_init(|| Box::new((cause, rejected.problem)));
+    }
+
+    /// Where its record of a stream or table is, or else its own place.
+    #[cold]
+    pub fn source(&self) -> (TopicPartition, Offset) {
+        let carried = || {
+            let Lineage::Carried(mut bytes) = self.lineage else { return None };
+            let mut next = || read_unsigned(&mut bytes).ok();
+            let topic = self.context.source_topics.get(next()? as usize)?;
+            Some((TopicPartition::new(topic, PartitionId(next()? as u32)), Offset(next()? as i64)))
+        };
+        carried().unwrap_or_else(|| (self.place.0.clone(), self.place.1))
+    }
+
+    #[inline]
+    pub fn write_lineage(&self, out: &mut Vec<u8>) {
+        match (self.lineage, self.place) {
+            (Lineage::Carried(bytes), _) => out.extend_from_slice(bytes),
+            (Lineage::Here(topic), Place(at, offset)) => {
+                [topic as u64, at.partition.0.into(), offset.0 as u64].into_iter().for_each(|it| write_unsigned(it, out))
+            }
+        }
     }
 
     #[cold]
@@ -79,8 +134,8 @@ impl<'a> RecordOutput<'a> {
         context: &'a Context<'a>,
         destination: &'a mut dyn Destination,
     ) -> RecordOutput<'a> {
-        let origin =
-            Origin { place, record: None, headers: Headers::default(), watermark, context, skipped: OnceCell::new() };
+        let (record, headers, time, skipped) = Default::default();
+        let origin = Origin { place, record, headers, lineage: Lineage::Carried(&[]), time, watermark, context, skipped };
         RecordOutput { origin, destination, dropped: None }
     }
 
@@ -134,6 +189,10 @@ impl Output for RecordOutput<'_> {
             Notice::Late => Cause::Late,
             Notice::NullKey => Cause::NullKey,
         };
+        if context.tuning.keeps_dropped_rows {
+            let why = if cause == Cause::Late { "it came too late" } else { "its key is null" };
+            self.origin.skipped.get_or_init(|| Box::new((cause, why.to_owned())));
+        }
         context.stats.add(cause);
         self.dropped = Some(cause);
     }

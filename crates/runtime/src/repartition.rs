@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! value:    version (1 byte) | sender's partition (varint) | message...
-//! message:  sender's watermark (zigzag varint) | length of the row (varint; 0 when there is none) | row
+//! message:  sender's watermark (zigzag varint) | length of the rest (varint; 0 when there is no row) | row | source
+//! source:   position among the query's source topics | partition | offset (varints), or nothing if it is not known
 //! ```
 //!
 //! A watermark is the event time that the sending task has read up to. A receiver's stream time waits for its slowest

@@ -1,4 +1,5 @@
-//! What a query has processed, skipped and failed at, on this server and since it started.
+//! What a query has processed, skipped and failed at, on this server and since it started. A persistent query
+//! counts what it has committed.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -25,11 +26,11 @@ pub struct QueryStats {
     processing_log: Option<Arc<ProcessingLog>>,
     /// The topic that it writes.
     target: String,
-    latest_time: AtomicI64,
+    latest_time: Arc<AtomicI64>,
     counts: Counts,
     /// For each step of the plan.
     rows: Vec<AtomicU64>,
-    recent: Mutex<Recent>,
+    recent: Arc<Mutex<Recent>>,
 }
 
 #[derive(Default)]
@@ -68,6 +69,16 @@ pub enum Cause {
 pub struct Failure {
     pub at: Timestamp,
     pub message: String,
+    /// The record that it could go on without.
+    pub record: Option<StoppingRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct StoppingRecord {
+    /// For [`QuerySpec::skipped`](crate::QuerySpec::skipped).
+    pub id: String,
+    /// Its topic, partition and offset.
+    pub place: String,
 }
 
 impl Cause {
@@ -100,10 +111,10 @@ pub(crate) fn new_stats(runtime: &Runtime, id: QueryId, plan: &QueryPlan) -> Que
         id,
         processing_log: ProcessingLog::for_plan(runtime.processing_log.as_ref(), plan),
         target: plan.targets().next().map(|target| target.topic.clone()).unwrap_or_default(),
-        latest_time: i64::MIN.into(),
+        latest_time: Arc::new(i64::MIN.into()),
         counts: Counts::default(),
         rows: plan.steps.iter().map(|_| AtomicU64::default()).collect(),
-        recent: Mutex::default(),
+        recent: Arc::default(),
     }
 }
 
@@ -165,7 +176,23 @@ impl QueryStats {
         }
     }
 
-    pub(crate) fn add_commit(&self, written: u64, took: Duration) {
+    /// For one member's open transaction. Its counts are its own until [`QueryStats::add_commit`] takes them.
+    pub(crate) fn uncommitted(&self) -> QueryStats {
+        QueryStats {
+            id: self.id.clone(),
+            processing_log: self.processing_log.clone(),
+            target: self.target.clone(),
+            latest_time: self.latest_time.clone(),
+            counts: Counts::default(),
+            rows: self.rows.iter().map(|_| AtomicU64::default()).collect(),
+            recent: self.recent.clone(),
+        }
+    }
+
+    pub(crate) fn add_commit(&self, uncommitted: &QueryStats, written: u64, took: Duration) {
+        for (total, count) in self.counts_of_rows().zip(uncommitted.counts_of_rows()) {
+            total.fetch_add(count.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+        }
         self.counts.records_written.fetch_add(written, Ordering::Relaxed);
         self.counts.commits.fetch_add(1, Ordering::Relaxed);
         self.counts.commit_micros.fetch_add(took.as_micros() as u64, Ordering::Relaxed);
@@ -206,13 +233,20 @@ impl QueryStats {
     }
 
     pub(crate) fn failed(&self, error: &crate::Error) {
-        let message = error.to_string();
+        self.failed_at(error.to_string(), None);
+    }
+
+    pub(crate) fn failed_at(&self, message: String, record: Option<StoppingRecord>) {
         tracing::error!(query = ?self.id.0, "{}", message.replace(char::is_control, "\u{fffd}"));
         self.counts.restarts.fetch_add(1, Ordering::Relaxed);
         self.processing_log.iter().for_each(|log| log.add(|| self.event(shortened(&message).to_owned())));
         let failures = &mut self.recent.lock().failures;
         failures.drain(..failures.len().saturating_sub(FAILURES_KEPT - 1));
-        failures.push_back(Failure { at: Timestamp::now(), message });
+        failures.push_back(Failure { at: Timestamp::now(), message, record });
+    }
+
+    fn counts_of_rows(&self) -> impl Iterator<Item = &AtomicU64> {
+        self.rows.iter().chain(&self.counts.by_cause).chain([&self.counts.records_read])
     }
 
     fn event(&self, message: String) -> Event {

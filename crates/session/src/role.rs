@@ -32,7 +32,7 @@ impl Role {
             CreateSource(_) | CreateAs(_) | InsertSelect(_) | InsertBranches(_) | Alter { .. } | Drop(_) => Role::Admin,
             CreateType { .. } | DropType { .. } | CreateFunction(_) | DropFunction { .. } => Role::Admin,
             CreateConnector(_) | DropConnector { .. } | DescribeConnector(_) => Role::Admin,
-            Terminate(_) | Pause(_) | Resume(_) => Role::Admin,
+            Terminate(_) | Pause(_) | Resume(_) | SkipRecord(_) => Role::Admin,
             AssertTopic(_) | AssertSchema(_) | AssertValues(_) | AssertTombstone(_) | AssertSource { .. } => {
                 Role::Admin
             }

@@ -93,6 +93,13 @@ pub(crate) const SETTINGS: &[Setting] = &[
          turns this off.",
     ),
     setting(
+        "freshet.dead.letters.include.dropped",
+        Query,
+        Some("false"),
+        sets!(tuning.keeps_dropped_rows, boolean),
+        "Also writes late rows, and rows that are dropped for a null key, to the `DEAD_LETTER_TOPIC`.",
+    ),
+    setting(
         "freshet.watermark.max.ahead.ms",
         Query,
         Some("86400000"),

@@ -30,11 +30,8 @@ fn write_the_fixture_of_this_release() {
         server.start_again();
         server.wait_until_ready();
         round(number).feed(&server);
-        // Queries over other queries' results get nothing while those do not commit.
-        let must_read = |query: &&Value| number + 1 == FIRST_CUT_SHORT || reads_the_inserts(query);
-        wait_until("the round is read", || {
-            queries(&server).iter().filter(must_read).all(|query| query["counters"]["records-read"] != 0)
-        });
+        // Nothing tells how far a query has read until it commits.
+        std::thread::sleep(SETTLED);
         server.ksql("PAUSE ALL;");
     }
     server.shut_down();

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use freshet_log::Log;
 use freshet_plan::{Change, PersistentQuery};
-use freshet_types::Offset;
+use freshet_types::{Offset, QueryId};
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
@@ -30,6 +30,9 @@ pub(crate) struct Command {
     /// For `DROP ... DELETE TOPIC`: tells the topic from a later one with its name, if it must be deleted after a crash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_topic_id: Option<String>,
+    /// For `ALTER QUERY ... SKIP`: the query, and the ids of the records that it had stopped at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip: Option<(QueryId, Vec<String>)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -26,6 +26,7 @@ pub(crate) fn command_id(statement: &Statement) -> Option<String> {
         Statement::DropConnector { name, .. } => format!("connector/{}/drop", name.name),
         Statement::Pause(target) => of_query("pause", target),
         Statement::Resume(target) => of_query("resume", target),
+        Statement::SkipRecord(id) => of_query("skip", &QueryTarget::Id(id.clone())),
         Statement::Terminate(target) => of_query("terminate", target),
         _ => return None,
     })

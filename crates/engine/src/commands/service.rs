@@ -50,6 +50,8 @@ pub(crate) struct CommandOutcome {
 pub(crate) struct Deployment {
     pub launch: Launch,
     pub properties: BTreeMap<String, String>,
+    /// The ids of the records that it goes on without.
+    pub skipped: Vec<String>,
     /// The command that last put the query. A later one restarts it.
     revision: Offset,
 }
@@ -81,18 +83,21 @@ impl Service {
     }
 
     fn apply_statement(&mut self, revision: Offset, command: Command) {
-        let Command { statement, changes, properties, mut launch, message, deleted_topic_id, .. } = command;
+        let Command { statement, changes, properties, mut launch, message, deleted_topic_id, skip, .. } = command;
         if let Some(id) = freshet_sql::parse_statement(&statement).ok().as_ref().and_then(command_id) {
             let query = put_query(&changes).map(|query| query.id.clone());
             self.outcomes.insert(id, Arc::new(CommandOutcome { message, query }));
         }
+        if let Some((id, records)) = skip {
+            self.queries.entry(id).and_modify(|deployment| deployment.skipped.extend(records));
+        }
         for change in changes {
             match &change {
                 Change::PutQuery(query) => {
-                    let replaced = self.queries.remove(&query.id);
-                    if let Some(launch) = replaced.map(|replaced| replaced.launch).or(launch.take()) {
-                        let properties = properties.clone();
-                        self.queries.insert(query.id.clone(), Deployment { launch, properties, revision });
+                    let (kept, skipped) = self.queries.remove(&query.id).map(|it| (it.launch, it.skipped)).unzip();
+                    if let Some(launch) = kept.or(launch.take()) {
+                        let (properties, skipped) = (properties.clone(), skipped.unwrap_or_default());
+                        self.queries.insert(query.id.clone(), Deployment { launch, properties, skipped, revision });
                     }
                 }
                 Change::RemoveQuery(id) => {

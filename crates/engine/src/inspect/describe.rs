@@ -106,7 +106,7 @@ impl Inspector<'_> {
             match self.service.local(query).and_then(|local| local.started) {
                 Some(Ok(running)) => description.activity = activity(running),
                 Some(Err(cause)) => {
-                    description.activity.failures.push(Failure { at: Timestamp::now(), message: cause.clone() })
+                    description.activity.failures.push(Failure { at: Timestamp::now(), message: cause.clone(), record: None })
                 }
                 None => {}
             }

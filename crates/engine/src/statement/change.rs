@@ -1,6 +1,7 @@
 //! A statement that changes the catalog: planned against every command before it, and appended under a fence.
 
-use freshet_plan::{Kind, Outcome};
+use freshet_cluster::Cluster;
+use freshet_plan::{Kind, Outcome, PersistentQuery};
 use freshet_session::Session;
 use freshet_settings::Settings;
 use freshet_sql::{CreateAs, CreateSource, Statement};
@@ -8,10 +9,12 @@ use freshet_sql::{CreateAs, CreateSource, Statement};
 use super::Planning;
 use crate::commands::{Command, Proposal, Replica, command_id, put_query};
 use crate::headless::check_is_interactive;
-use crate::{CommandStatus, Refusal, Reply, Result, schemas};
+use crate::reconciler::Snapshot;
+use crate::{CommandStatus, Error, Refusal, Reply, Result, schemas};
 
 pub(super) fn commit(
     replica: &Replica,
+    cluster: &Cluster,
     server: &Settings,
     statement: &Statement,
     text: &str,
@@ -23,6 +26,12 @@ pub(super) fn commit(
     replica.write(|turn| {
         let before = turn.before.clone();
         let outcome = Planning::new(&*services.log, &before.catalog, &settings).command(statement, text)?;
+        if let Statement::SkipRecord(id) = statement {
+            let command = skip_command(before.catalog.query(id)?, &before, cluster, text)?;
+            let Some(sequence) = turn.append(&Proposal::of(std::slice::from_ref(&command))?, &[])? else { return Ok(None) };
+            let status = CommandStatus { changed: true, message: command.message, ..status(statement, outcome, sequence) };
+            return Ok(Some(Reply::Command(status)));
+        }
         if outcome.changes.is_empty() {
             return Ok(Some(unchanged(statement, outcome, before.sequence_number())));
         }
@@ -45,6 +54,19 @@ pub(super) fn commit(
         reconciler.delete_unused(&before, &replica.snapshot(), outcome.delete_topic.as_ref())?;
         Ok(Some(Reply::Command(status(statement, outcome, sequence))))
     })
+}
+
+/// Names the record that the query has stopped at on each server.
+fn skip_command(query: &PersistentQuery, now: &Snapshot, cluster: &Cluster, text: &str) -> Result<Command> {
+    let hosts = now.local(query).map(|local| cluster.hosts_of(local)).unwrap_or_default();
+    let (ids, places): (Vec<_>, Vec<_>) = hosts.into_iter().filter_map(|host| host.stopped_at).map(|it| (it.id, it.place)).unzip();
+    if ids.is_empty() {
+        return Err(Error::invalid(format!("{} has not stopped at a record, so there is nothing to skip", query.id)));
+    }
+    let message = format!("Query goes on without the record at {}.", places.join("; and at "));
+    let mut command = Command::new(text, &Default::default(), Vec::new(), None, message);
+    command.skip = Some((query.id.clone(), ids));
+    Ok(command)
 }
 
 /// ksqlDB's Java client takes a warning only for a stream or table that exists, and only if it begins so.

@@ -65,7 +65,7 @@ impl Engine {
 
     fn carry_out(&self, statement: &Statement, text: &str, session: &mut Session) -> Result<Reply, Refusal> {
         let (settings, replica) = (self.settings(), &self.0.replica);
-        let commit = |session: &Session| change::commit(replica, settings, statement, text, session);
+        let commit = |session: &Session| change::commit(replica, self.cluster(), settings, statement, text, session);
         match Action::of(statement)? {
             Action::Define => Ok(session.follow(statement, settings).map(|()| Reply::Nothing)?),
             Action::Command => commit(session),

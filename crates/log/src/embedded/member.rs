@@ -69,6 +69,10 @@ impl Writer for EmbeddedMember {
         self.writer.open_output(topic, receipts)
     }
 
+    fn refusal(&mut self, output: OutputId, record: &Record) -> Result<Option<Error>> {
+        self.writer.refusal(output, record)
+    }
+
     fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()> {
         self.writer.send(output, partition, record)
     }

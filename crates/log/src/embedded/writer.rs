@@ -23,10 +23,14 @@ impl Output {
         Output { chunks: (0..topic.description.partitions).map(|_| Vec::new()).collect(), topic, receipts }
     }
 
+    #[inline]
+    fn refusal(&self, record: &Record) -> Option<Error> {
+        (record.size() > self.topic.max_record_size())
+            .then(|| Error::RecordTooLarge { topic: self.topic.description.name.clone(), size: record.size() })
+    }
+
     pub fn push(&mut self, partition: PartitionId, record: &Record) -> Result<()> {
-        if record.size() > self.topic.max_record_size() {
-            return Err(Error::RecordTooLarge { topic: self.topic.description.name.clone(), size: record.size() });
-        }
+        self.refusal(record).map_or(Ok(()), Err)?;
         let chunks =
             self.chunks.get_mut(partition.0 as usize).ok_or_else(|| self.topic.unknown_partition(partition))?;
         if chunks.last().is_none_or(Chunk::is_full) {
@@ -88,6 +92,10 @@ impl Writer for EmbeddedWriter {
             self.outputs.push(Output::new(topic, receipts));
             self.outputs.len() - 1
         })))
+    }
+
+    fn refusal(&mut self, output: OutputId, record: &Record) -> Result<Option<Error>> {
+        Ok(self.outputs[output.0].refusal(record))
     }
 
     fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()> {

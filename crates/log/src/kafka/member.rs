@@ -95,6 +95,10 @@ impl Writer for KafkaMember {
         self.writer.get()?.open_immediate_output(topic)
     }
 
+    fn refusal(&mut self, output: OutputId, record: &Record) -> Result<Option<Error>> {
+        self.writer.get()?.refusal(output, record)
+    }
+
     fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()> {
         self.writer.get()?.send(output, partition, record)
     }

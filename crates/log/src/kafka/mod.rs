@@ -17,6 +17,7 @@ mod pace;
 mod reader;
 mod settings;
 mod team;
+mod topic_rules;
 mod writer;
 
 use std::collections::BTreeMap;

@@ -8,21 +8,29 @@ use freshet_types::PartitionId;
 /// The most that Kafka's format adds to a batch, to its first record, and to any record.
 const BATCH_OVERHEAD: usize = 61;
 const FIRST_RECORD_OVERHEAD: usize = 16;
-const RECORD_OVERHEAD: usize = 36;
+pub(super) const RECORD_OVERHEAD: usize = 36;
 
 pub(super) struct OutputLimit {
     max_batch_bytes: usize,
+    producer_batch_bytes: usize,
+    partitions: u32,
     /// For each partition, what has been sent since the last flush. Empty if the producer's largest batch fits.
     unflushed: Vec<usize>,
 }
 
 impl OutputLimit {
     pub fn new(topic_settings: &BTreeMap<String, String>, producer_batch_bytes: usize, partitions: u32) -> OutputLimit {
+        let mut limit = OutputLimit { max_batch_bytes: usize::MAX, producer_batch_bytes, partitions, unflushed: Vec::new() };
+        limit.follow(topic_settings);
+        limit
+    }
+
+    pub fn follow(&mut self, topic_settings: &BTreeMap<String, String>) {
         // A batch must fit a segment too.
         let limits = ["max.message.bytes", "segment.bytes"].map(|name| topic_settings.get(name)?.parse().ok());
-        let max_batch_bytes = limits.into_iter().flatten().min().unwrap_or(usize::MAX);
-        let counted = if max_batch_bytes < producer_batch_bytes { partitions as usize } else { 0 };
-        OutputLimit { max_batch_bytes, unflushed: vec![0; counted] }
+        self.max_batch_bytes = limits.into_iter().flatten().min().unwrap_or(usize::MAX);
+        let counted = if self.max_batch_bytes < self.producer_batch_bytes { self.partitions as usize } else { 0 };
+        self.unflushed.resize(counted, 0);
     }
 
     /// Whether a record of `size` fits a batch of its own.

@@ -9,11 +9,15 @@ use super::admin::Admin;
 use super::failure::{explain, find_topic, is_unknown_topic};
 use super::native::{Code, Failure, Generation, Outcome, Producer, Topic};
 use super::old_records::{Marker, OldRecords};
-use super::output_limit::OutputLimit;
+use super::output_limit::{OutputLimit, RECORD_OVERHEAD};
 use super::settings::Role;
+use super::topic_rules::TopicRules;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
 use crate::inputs::check_no_offsets;
 use crate::{Error, InputId, OutputId, Receipts, Record, Result, TopicInfo, TopicPartition, Writer};
+
+/// A topic's settings are read again before a record is refused by older ones.
+const SETTINGS_KEPT: Duration = Duration::from_secs(5);
 
 /// A producer with its outputs.
 pub(super) struct Sender {
@@ -22,7 +26,10 @@ pub(super) struct Sender {
     outputs: Vec<Output>,
     /// For each output.
     limits: Vec<OutputLimit>,
+    rules: Vec<TopicRules>,
     old_records: Vec<OldRecords>,
+    /// The producer's own limit.
+    max_record_bytes: usize,
     /// Only a writer's senders have one, since its transactional id is named after the writer's.
     marker: Option<Marker>,
     /// Nothing has been sent since the last flush, which may be long ago.
@@ -62,7 +69,9 @@ impl Sender {
             transactional_id,
             outputs: Vec::new(),
             limits: Vec::new(),
+            rules: Vec::new(),
             old_records: Vec::new(),
+            max_record_bytes: config.native.get("message.max.bytes").and_then(|it| it.parse().ok()).unwrap_or(usize::MAX),
             marker,
             is_resting: true,
             compresses,
@@ -88,9 +97,32 @@ impl Sender {
         let id = self.producer.add_output(topic, output.0.partitions, output.1);
         let settings = self.admin.settings_for_writer(&output.0.name);
         self.limits.push(OutputLimit::new(&settings, self.producer.batch_bytes(), output.0.partitions));
+        self.rules.push(TopicRules::new(&settings));
         self.old_records.push(OldRecords::new(&settings));
         self.outputs.push(output);
         id
+    }
+
+    #[inline]
+    pub fn refusal(&mut self, output: OutputId, record: &Record) -> Option<Error> {
+        let refusal = self.known_refusal(output, record)?;
+        if self.rules[output.0].read_at.elapsed() < SETTINGS_KEPT {
+            return Some(refusal);
+        }
+        let (topic, _) = &self.outputs[output.0];
+        let settings = self.admin.settings_for_writer(&topic.name);
+        self.limits[output.0].follow(&settings);
+        self.rules[output.0] = TopicRules::new(&settings);
+        self.known_refusal(output, record)
+    }
+
+    #[inline]
+    fn known_refusal(&mut self, output: OutputId, record: &Record) -> Option<Error> {
+        let (topic, size) = (&self.outputs[output.0].0.name, record.size());
+        match (self.compresses || self.limits[output.0].takes(size)) && size + RECORD_OVERHEAD <= self.max_record_bytes {
+            true => self.rules[output.0].refusal(topic, record),
+            false => Some(Error::RecordTooLarge { topic: topic.clone(), size }),
+        }
     }
 
     #[inline]
@@ -123,8 +155,7 @@ impl Sender {
         if !self.limits[output.0].takes(size) && !self.compresses {
             // The limit may have been raised since.
             let (topic, _) = &self.outputs[output.0];
-            let settings = self.admin.settings_for_writer(&topic.name);
-            self.limits[output.0] = OutputLimit::new(&settings, self.producer.batch_bytes(), topic.partitions);
+            self.limits[output.0].follow(&self.admin.settings_for_writer(&topic.name));
             if !self.limits[output.0].takes(size) {
                 return Err(Error::RecordTooLarge { topic: topic.name.clone(), size });
             }
@@ -268,6 +299,14 @@ impl Writer for KafkaWriter {
             }
         };
         Ok(OutputId(FIRST_IMMEDIATE + sender.open_output(topic, Receipts::None)?.0))
+    }
+
+    #[inline]
+    fn refusal(&mut self, output: OutputId, record: &Record) -> Result<Option<Error>> {
+        Ok(match self.immediate.as_mut().zip(output.0.checked_sub(FIRST_IMMEDIATE)) {
+            Some((sender, index)) => sender.refusal(OutputId(index), record),
+            None => self.sender.refusal(output, record),
+        })
     }
 
     #[inline]

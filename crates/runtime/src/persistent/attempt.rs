@@ -17,11 +17,11 @@ use super::dead_letters::DeadLetters;
 use super::exits::{Exit, StageOutputs, TaskExits};
 use super::sample::Sample;
 use super::startup::Startup;
-use crate::Result;
 use crate::global::Gate;
 use crate::input::Input;
 use crate::pool::NextTurn;
 use crate::upstream::Follower;
+use crate::{QueryStats, Result};
 
 /// Each commit may delete this many expired entries, and as many again as it wrote, so that expiry keeps up.
 const PURGE_AT_LEAST: usize = 10_000;
@@ -47,6 +47,9 @@ pub(super) struct Attempt {
     follower: Follower,
     /// When a task has something to do by the wall clock.
     alarm: Option<Instant>,
+    /// After a failure, its tasks hold their state for pull queries and process nothing until then.
+    halted_until: Option<Instant>,
+    uncommitted: QueryStats,
     budget: Budget,
     /// How long the open transaction's work has taken, which a log that holds the writer back makes longer.
     busy: Duration,
@@ -57,7 +60,7 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub fn join(query: Arc<Shared>, position: usize, allowance: Allowance, waker: Waker) -> Result<Attempt> {
+    pub fn join(query: Arc<Shared>, position: usize, allowance: Allowance, halted_until: Option<Instant>, waker: Waker) -> Result<Attempt> {
         let (stages, name) = (&query.wiring.stages, &query.spec.name);
         let topics: Vec<String> =
             stages.iter().flat_map(|stage| &stage.inputs).map(|input| input.topic.clone()).collect();
@@ -75,6 +78,8 @@ impl Attempt {
             dead_letters: DeadLetters::open(&query, &mut *member)?,
             checkpoints: member.open_output(&query.checkpoints.topic, Receipts::None)?,
             is_gate_open: false,
+            halted_until,
+            uncommitted: query.stats.uncommitted(),
             query,
             claimant,
             gate,
@@ -102,9 +107,12 @@ impl Attempt {
     pub fn has_proved_itself(&self) -> bool {
         let is_idle =
             |active: &ActiveTask| !active.task.is_suspended() && active.task.inputs.iter().all(Input::is_drained);
-        self.has_committed
-            || self.query.paused.load(Ordering::Relaxed)
-            || (self.tasks.iter().all(is_idle) && !self.has_uncommitted_work())
+        let has_got_on = self.has_committed || (self.tasks.iter().all(is_idle) && !self.has_uncommitted_work());
+        self.query.paused.load(Ordering::Relaxed) || (has_got_on && !self.is_halted())
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.halted_until.is_some()
     }
 
     pub fn has_committed(&self) -> bool {
@@ -127,7 +135,7 @@ impl Attempt {
             self.tasks.clear();
             (self.budget, self.busy) = (Budget::new(self.budget.allowance), Duration::ZERO);
             self.outputs.iter_mut().flat_map(|outputs| &mut outputs.exits).for_each(Exit::discard);
-            self.sample = Sample::default();
+            (self.sample, self.uncommitted) = (Sample::default(), self.query.stats.uncommitted());
             self.follower.forget_scouts();
             self.claimant.release(|_| true);
             self.startup = Some(Startup::new(&assignment, &self.query)?);
@@ -136,7 +144,10 @@ impl Attempt {
         if let Some(startup) = &mut self.startup {
             worked = startup.step(&self.query, &self.claimant, &mut *self.member, &mut self.tasks)?;
         }
-        self.alarm = None;
+        if self.halted_until.take_if(|until| *until <= Instant::now()).is_some() {
+            self.has_committed = false;
+        }
+        self.alarm = self.halted_until;
         self.is_gate_open = self.gate.is_open()?;
         for ActiveTask { task, stage, .. } in &mut self.tasks {
             self.follower.introduce(task, &self.query.wiring.stages[*stage].operators);
@@ -144,7 +155,7 @@ impl Attempt {
         if self.query.paused.load(Ordering::Relaxed) {
             // A backlog builds up meanwhile.
             self.sample = Sample::default();
-        } else if self.is_gate_open {
+        } else if self.is_gate_open && self.halted_until.is_none() {
             worked |= self.process()?;
             let latest = self.latest_seen();
             let followed = self.follower.follow(&mut self.tasks, latest)?;
@@ -191,7 +202,7 @@ impl Attempt {
         }
         for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
             self.budget.begin_task(&task.state, state_bytes);
-            let context = query.context(*stage);
+            let context = query.context(*stage, &self.uncommitted);
             let mut exits = TaskExits {
                 outputs: &mut self.outputs[*stage],
                 dead_letters: &mut self.dead_letters,
@@ -292,7 +303,7 @@ impl Attempt {
         self.budget = Budget::new(allowance);
 
         let query = &self.query;
-        query.stats.add_commit(written, self.last_commit.elapsed());
+        query.stats.add_commit(&self.uncommitted, written, self.last_commit.elapsed());
         for ActiveTask { stage, partition, task, committed, is_recorded, changelog_end, .. } in &mut self.tasks {
             (*committed, *is_recorded) = (task.inputs.iter().map(Input::position).collect(), true);
             let is_own = |&&(output, written_to, _): &&(OutputId, PartitionId, Offset)| {

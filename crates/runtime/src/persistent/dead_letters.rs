@@ -1,10 +1,10 @@
 //! `DEAD_LETTER_TOPIC`: each record that is skipped, written in the transaction that moves past it.
 
-use freshet_log::{HeaderBuf, OutputId, Record, Writer};
+use freshet_log::{Error, HeaderBuf, OutputId, Record, Writer};
 use freshet_types::{PartitionId, QueryId};
 
 use super::Shared;
-use crate::origin::{Origin, Place};
+use crate::origin::Origin;
 use crate::stats::shortened;
 use crate::{Cause, Result};
 
@@ -27,16 +27,20 @@ impl DeadLetters {
         Ok(DeadLetters { query: query.spec.id.clone(), outputs, headers: HeaderBuf::default() })
     }
 
+    pub fn takes_from(&self, origin: &Origin) -> bool {
+        self.output_for(origin).is_some()
+    }
+
+    fn output_for(&self, origin: &Origin) -> Option<(OutputId, u32)> {
+        let found = self.outputs.iter().find(|(topic, ..)| *topic == origin.place.0.topic);
+        found.map(|&(_, output, partitions)| (output, partitions))
+    }
+
     /// The letter has the present time, so that retention counts from now. Returns its bytes.
     #[cold]
     pub fn send(&mut self, origin: &Origin, cause: Cause, problem: &str, writer: &mut dyn Writer) -> Result<usize> {
-        let Place(from, offset) = origin.place;
-        let Some(&(_, output, partitions)) = self.outputs.iter().find(|(topic, ..)| *topic == from.topic) else {
-            return Ok(0);
-        };
-        let original = origin.record.copied().unwrap_or_default();
-        self.headers.clear();
-        origin.headers.iter().for_each(|(name, value)| self.headers.push(name, value));
+        let Some((output, partitions)) = self.output_for(origin) else { return Ok(0) };
+        let ((from, offset), original) = (origin.source(), origin.record.copied().unwrap_or_default());
         let notes = [
             ("__freshet.error.query", Some(self.query.0.clone())),
             ("__freshet.error.cause", Some(cause.name().to_owned())),
@@ -46,8 +50,20 @@ impl DeadLetters {
             ("__freshet.error.offset", Some(offset.to_string())),
             ("__freshet.error.timestamp", original.timestamp.map(|time| time.0.to_string())),
         ];
-        notes.iter().for_each(|(name, value)| self.headers.push(name, value.as_deref().map(str::as_bytes)));
-        let letter = Record { timestamp: None, headers: self.headers.as_headers(), ..original };
+        let notes = || notes.iter().map(|(name, value)| (*name, value.as_deref().map(str::as_bytes)));
+        self.headers.clear();
+        origin.headers.iter().chain(notes()).for_each(|(name, value)| self.headers.push(name, value));
+        let (place, mut few_headers) = (format!("{}/{}/{offset}", from.topic, from.partition), HeaderBuf::default());
+        let mut letter = Record { timestamp: None, headers: self.headers.as_headers(), ..original };
+        if let Some(Error::KeyNeeded(_)) = writer.refusal(output, &letter)? {
+            letter.key = Some(place.as_bytes());
+        }
+        // The notes still say where the record is.
+        if let Some(refusal) = writer.refusal(output, &letter)? {
+            notes().for_each(|(name, value)| few_headers.push(name, value));
+            few_headers.push("__freshet.error.omitted", Some(refusal.to_string().as_bytes()));
+            letter = Record { key: Some(place.as_bytes()), value: Some(b""), timestamp: None, headers: few_headers.as_headers() };
+        }
         writer.send(output, PartitionId(from.partition.0 % partitions), &letter)?;
         Ok(letter.size())
     }

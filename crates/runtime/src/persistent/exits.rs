@@ -18,7 +18,7 @@ use crate::error::stop;
 use crate::origin::Origin;
 use crate::record_encoder::SideEncoder;
 use crate::task::Destination;
-use crate::{Cause, Guarantee, RecordEncoder, Result};
+use crate::{Cause, Guarantee, RecordEncoder, Rejected, Result};
 
 /// All that one member writes for one stage.
 pub(super) struct StageOutputs {
@@ -129,14 +129,28 @@ impl Target {
 
     /// Returns the bytes that it has added to the transaction.
     #[inline]
-    fn write(&mut self, task: PartitionId, row: &Row, origin: &Origin, writer: &mut dyn Writer) -> Result<usize, Stop> {
+    fn write(
+        &mut self,
+        task: PartitionId,
+        (row, origin): (&Row, &Origin),
+        dead_letters: &DeadLetters,
+        writer: &mut dyn Writer,
+    ) -> Result<usize, Stop> {
         let encoded = match self.encoder.encode(row) {
             Ok(encoded) => encoded,
-            Err(rejected) => return origin.reject(rejected).map(|()| 0),
+            Err(rejected) => return origin.reject(rejected, Some(row)).map(|()| 0),
         };
         let partition = encoded.partition(self.partitions, task);
         let record =
             Record { headers: origin.headers.without(&SCHEMA_HEADERS, &mut self.spare_headers), ..encoded.record };
+        if let Some(refusal) = writer.refusal(self.output, &record).map_err(stop)? {
+            let rejected = Rejected { cause: Some(Cause::Unencodable), problem: refusal.to_string(), side: None };
+            match dead_letters.takes_from(origin) {
+                true => origin.skip(Cause::Unencodable, rejected),
+                false => origin.reject(rejected, Some(row))?,
+            }
+            return Ok(0);
+        }
         let (count, bytes) = match &mut self.coalescer {
             None => writer
                 .send(self.output, partition, &record)
@@ -200,7 +214,7 @@ impl Destination for TaskExits<'_> {
     fn write(&mut self, exit: usize, row: &Row, origin: &Origin) -> Result<(), Stop> {
         self.budget.sent_bytes += match &mut self.outputs.exits[exit] {
             Exit::Repartition(sender) => sender.send(self.partition, row, origin, self.writer)?,
-            Exit::Target(target) => target.write(self.partition, row, origin, self.writer)?,
+            Exit::Target(target) => target.write(self.partition, (row, origin), self.dead_letters, self.writer)?,
         };
         Ok(())
     }

@@ -27,6 +27,8 @@ pub(super) struct GroupMember {
     was_routine: bool,
     /// When it may start again, and how long it had to wait for that.
     back_off: (Instant, Duration),
+    /// Only its work has failed, so it waits in the group and with its state.
+    waits_halted: bool,
 }
 
 impl GroupMember {
@@ -39,6 +41,7 @@ impl GroupMember {
             attempt: None,
             state: QueryState::Starting,
             was_routine: false,
+            waits_halted: false,
             back_off: (Instant::now(), Duration::ZERO),
         }
     }
@@ -60,8 +63,11 @@ impl GroupMember {
     fn work(&mut self) -> Result<NextTurn> {
         let attempt = match &mut self.attempt {
             Some(attempt) => attempt,
-            None if Instant::now() < self.back_off.0 => return Ok(NextTurn::At(self.back_off.0)),
-            none => none.insert(Attempt::join(self.query.clone(), self.number, self.allowance, self.waker.clone())?),
+            None if Instant::now() < self.back_off.0 && !self.waits_halted => return Ok(NextTurn::At(self.back_off.0)),
+            none => {
+                let (query, halted_until) = (self.query.clone(), self.waits_halted.then_some(self.back_off.0));
+                none.insert(Attempt::join(query, self.number, self.allowance, halted_until, self.waker.clone())?)
+            }
         };
         let next = attempt.turn()?;
         match attempt.is_running() {
@@ -75,6 +81,7 @@ impl GroupMember {
 
     fn fail(&mut self, error: &Error) -> NextTurn {
         self.allowance = self.attempt.as_ref().map_or(self.allowance, Attempt::allowance_after_failure);
+        self.waits_halted = matches!(error, Error::Task(_)) && self.attempt.as_ref().is_some_and(|it| !it.is_halted());
         // Losing partitions in a rebalance is routine. It is a failure if it happens again with no commit between.
         let may_rejoin = self.attempt.take().is_some_and(|attempt| attempt.has_committed()) || !self.was_routine;
         self.was_routine = error.is_routine();
@@ -83,13 +90,17 @@ impl GroupMember {
             self.set_state(QueryState::Starting);
             return NextTurn::Now;
         }
-        self.query.stats.failed(error);
+        let Shared { stats, spec, services, .. } = &*self.query;
+        match error.stopped() {
+            Some(stopped) => stats.failed_at(stopped.message(&spec.id, &*services.log), Some(stopped.record())),
+            None => stats.failed(error),
+        }
         self.set_state(QueryState::Failed);
         let (now, (last_start, last_wait)) = (Instant::now(), self.back_off);
         let had_recovered = now > last_start + LONGEST_BACK_OFF;
         let wait = if had_recovered { FIRST_BACK_OFF } else { (last_wait * 2).clamp(FIRST_BACK_OFF, LONGEST_BACK_OFF) };
         self.back_off = (now + wait, wait);
-        NextTurn::At(now + wait)
+        if self.waits_halted { NextTurn::Now } else { NextTurn::At(now + wait) }
     }
 
     fn set_state(&mut self, state: QueryState) {

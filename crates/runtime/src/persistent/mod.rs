@@ -53,6 +53,8 @@ pub struct QuerySpec {
     /// For each topic that is not read from its beginning, where each partition starts.
     pub start_offsets: BTreeMap<String, Vec<Offset>>,
     pub tuning: Tuning,
+    /// The ids of the records that it is to go on without, though it would stop at them.
+    pub skipped: Vec<String>,
 }
 
 /// From the best to the worst.
@@ -84,6 +86,7 @@ struct Shared {
     checkpoints: Arc<Checkpoints>,
     spec: QuerySpec,
     wiring: Wiring,
+    source_topics: Vec<String>,
     /// For each stage.
     global_tables: Vec<Vec<Arc<GlobalTable>>>,
     probes: Arc<Mutex<Probes>>,
@@ -147,6 +150,7 @@ impl Runtime {
                 .iter()
                 .map(|stage| global::global_tables(self, &stage.operators))
                 .collect::<Result<_>>()?,
+            source_topics: spec.plan.sources().map(|source| source.topic.clone()).collect(),
             spec,
             wiring,
             paused: AtomicBool::new(paused),
@@ -166,9 +170,14 @@ impl Shared {
         self.member_states.lock().iter().copied().max().unwrap_or(QueryState::Starting)
     }
 
-    fn context(&self, stage: usize) -> Context<'_> {
+    fn context<'a>(&'a self, stage: usize, stats: &'a QueryStats) -> Context<'a> {
         let WiredStage { operators, needs_watermarks, .. } = &self.wiring.stages[stage];
-        Context { stage: operators, stats: &self.stats, tuning: &self.spec.tuning, needs_watermarks: *needs_watermarks }
+        Context {
+            needs_watermarks: *needs_watermarks,
+            source_topics: &self.source_topics,
+            skipped: &self.spec.skipped,
+            ..Context::alone(operators, stats, &self.spec.tuning)
+        }
     }
 
     /// For one of the user's topics. Also returns its number of partitions.

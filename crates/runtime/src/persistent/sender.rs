@@ -44,10 +44,11 @@ impl Sender {
     ) -> Result<usize, Stop> {
         let partition = match self.place(task, row) {
             Ok(partition) => partition,
-            Err(rejected) => return origin.reject(rejected).map(|()| 0),
+            Err(rejected) => return origin.reject(rejected, Some(row)).map(|()| 0),
         };
         self.bytes.clear();
         row.write(&mut self.bytes);
+        origin.write_lineage(&mut self.bytes);
         self.packer.send((task, origin.watermark), partition, (&self.bytes, origin.headers), writer).map_err(stop)?;
         let for_headers = if origin.headers.is_empty() { 0 } else { RECORD_OVERHEAD + origin.headers.as_bytes().len() };
         Ok(self.bytes.len() + for_headers)

@@ -53,12 +53,16 @@ pub(crate) struct Context<'a> {
     pub tuning: &'a Tuning,
     /// The stage follows time, or one after it does.
     pub needs_watermarks: bool,
+    /// Those that the query reads, if it has a repartition to name them after.
+    pub source_topics: &'a [String],
+    /// See [`QuerySpec::skipped`](crate::QuerySpec::skipped).
+    pub skipped: &'a [String],
 }
 
 impl<'a> Context<'a> {
     /// For a stage that sends its rows to no other.
     pub fn alone(stage: &'a Stage, stats: &'a QueryStats, tuning: &'a Tuning) -> Context<'a> {
-        Context { stage, stats, tuning, needs_watermarks: stage.follows_time }
+        Context { stage, stats, tuning, needs_watermarks: stage.follows_time, source_topics: &[], skipped: &[] }
     }
 }
 

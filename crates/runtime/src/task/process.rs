@@ -8,7 +8,7 @@ use freshet_types::{Offset, PartitionId, Timestamp};
 use super::{Context, Destination, StageTask};
 use crate::input::{Feed, Input, note_report};
 use crate::interrupted::Interrupted;
-use crate::origin::{NoOutput, Place, RecordOutput};
+use crate::origin::{Lineage, NoOutput, Place, RecordOutput};
 use crate::repartition::Messages;
 
 /// A record that is not the next of its input's batch.
@@ -59,8 +59,9 @@ impl StageTask {
         output.origin.headers = record.headers;
 
         match feed {
-            Feed::Source { entries, .. } => {
+            Feed::Source { entries, topic_number, .. } => {
                 (*quiet_since, output.origin.record) = (None, Some(&record));
+                output.origin.lineage = Lineage::Here(*topic_number);
                 for (entry, decoder) in entries {
                     match decoder.decode(&record, partition.partition, offset, arena) {
                         Ok(row) => {
@@ -72,13 +73,14 @@ impl StageTask {
                                     *watermark = row.time.max(*watermark);
                                 }
                             }
+                            output.origin.time = Some(row.time);
                             let own = if is_forwarded { Timestamp::MAX } else { *watermark };
                             output.origin.watermark = others_watermark.min(own).min(*latest_seen);
                             let task = &mut Task { state, output, buffers, limits: *limits };
                             context.stage.process(*entry, row, arena, task)?;
                             output.note_drop(row.time, last_dropped);
                         }
-                        Err(rejected) => output.origin.reject(rejected)?,
+                        Err(rejected) => output.origin.reject(rejected, None)?,
                     }
                 }
                 output.settle()?;
@@ -91,7 +93,11 @@ impl StageTask {
                     let reported = note_report((messages.sender, message.watermark), senders, watermark, state);
                     *latest_seen = reported.min(limits.trusted_until).max(*latest_seen);
                     limits.horizon = horizon_with(*watermark).max(limits.horizon);
-                    let row = message.row.map(|row| Row::read(row, arena)).transpose()?;
+                    let bytes = message.row.unwrap_or_default();
+                    let mut rest = bytes;
+                    let row = message.row.map(|_| Row::read_from(&mut rest, arena)).transpose()?;
+                    output.origin.lineage = Lineage::Carried(&bytes[bytes.len() - rest.len()..]);
+                    output.origin.time = row.map(|row| row.time);
                     if let Some(row) = row.filter(|row| row.time <= limits.trusted_until) {
                         *latest_seen = row.time.max(*latest_seen);
                     }

@@ -42,6 +42,8 @@ pub enum Statement {
     Terminate(QueryTarget),
     Pause(QueryTarget),
     Resume(QueryTarget),
+    /// `ALTER QUERY id SKIP`
+    SkipRecord(Ident),
     /// `SHOW` or `LIST`
     Show(Show),
     Describe {

@@ -223,6 +223,11 @@ fn alter(parser: &mut Parser) -> Result<Statement> {
     if parser.eat("SYSTEM") {
         return Ok(Statement::AlterSystem { name: parser.string()?, value: assigned(parser)? });
     }
+    if parser.eat("QUERY") {
+        let id = parser.name()?;
+        parser.expect("SKIP")?;
+        return Ok(Statement::SkipRecord(id));
+    }
     let (kind, name) = (parser.one_of(SOURCE_KINDS)?, parser.name()?);
     let add_columns = parser.list(|parser| {
         parser.expect("ADD")?;

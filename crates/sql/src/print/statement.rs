@@ -43,6 +43,7 @@ impl Display for Statement {
             Statement::Terminate(target) => write!(f, "TERMINATE {target}"),
             Statement::Pause(target) => write!(f, "PAUSE {target}"),
             Statement::Resume(target) => write!(f, "RESUME {target}"),
+            Statement::SkipRecord(id) => write!(f, "ALTER QUERY {id} SKIP"),
             Statement::Show(show) => write!(f, "SHOW {show}"),
             Statement::Describe { name, extended: given } => write!(f, "DESCRIBE {name}{}", extended(*given)),
             Statement::DescribeAll { kind, extended: given } => write!(f, "DESCRIBE {kind}S{}", extended(*given)),
