@@ -13,7 +13,7 @@ use crate::harness::brokers::Brokers;
 use crate::harness::service::{Service, connect};
 use crate::harness::{Log, ROOT, Server, assert_contains, freshet, kafka_tools, run, wait_for_rows, wait_until};
 
-on_both_logs!(a_plan_of_several_megabytes_is_stored, a_keys_state_of_several_megabytes_is_restored);
+on_both_logs!(a_plan_of_more_than_a_megabyte_is_stored, a_keys_state_of_several_megabytes_is_restored);
 
 fn counting(topic: &str) -> String {
     format!(
@@ -138,7 +138,7 @@ fn kafka_a_drop_and_a_create_that_a_crash_cut_short_are_finished_after_the_resta
     wait_for_rows(&server, "SELECT n FROM kept;", json!([[2]]));
 }
 
-fn a_plan_of_several_megabytes_is_stored(log: Log) {
+fn a_plan_of_more_than_a_megabyte_is_stored(log: Log) {
     let mut server = Server::start(log);
     for side in ["a", "b"] {
         let columns = String::from_iter((0..2000).map(|number| format!(", {side}_column_{number} INT")));
