@@ -108,7 +108,7 @@ fn describe_says_why_a_query_produces_nothing() {
     server.ksql("CREATE STREAM s (k STRING KEY, at BIGINT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='JSON', PARTITIONS=1, TIMESTAMP='at');");
     server.produce("s", "a|{\"at\":1}\n");
     server.ksql(
-        "CREATE TABLE t WITH (RETENTION_MS=86400000) AS SELECT k, COUNT(*) AS n FROM s
+        "CREATE TABLE t AS SELECT k, COUNT(*) AS n FROM s
            WINDOW TUMBLING (SIZE 1 HOUR, GRACE PERIOD 1 MINUTE) GROUP BY k EMIT FINAL;",
     );
     let report = || {
@@ -122,7 +122,6 @@ fn describe_says_why_a_query_produces_nothing() {
     expect("CTAS_T_0: it started at the end of topic s");
     expect("waits for stream time 1970-01-20T17:01:00Z on partition 0, whose stream time is 1970-01-20T16:13:20Z");
     expect("the timestamp 1700000000 looks like seconds");
-    expect("older than the retention.ms of topic T (86400000)");
     expect("dropped-late: 1; the last: topic s, partition 0, offset 2: its time is 1970-01-01T00:00:01Z");
     expect("dropped-null-key: 1; the last: topic s, partition 0, offset 3");
 

@@ -6,7 +6,9 @@ use freshet_log::{Log as _, NewTopic};
 use serde_json::{Value, json};
 
 use crate::harness::service::{Service, connect};
-use crate::harness::{Log, Server, assert_contains, assert_refused, kafka_tools, recent_time, wait_for_rows, wait_until};
+use crate::harness::{
+    Log, Server, assert_contains, assert_refused, kafka_tools, recent_time, wait_for_rows, wait_until,
+};
 
 on_both_logs!(a_result_that_is_too_large_names_its_source_and_can_be_skipped, dropped_rows_can_be_dead_letters);
 
@@ -28,7 +30,9 @@ fn letters(server: &Server, topic: &str, count: usize) -> Vec<BTreeMap<String, V
     let texts = names.map(|name| format!("FROM_BYTES(`{name}`, 'utf8')")).join(", ");
     let query = format!("SELECT {texts}, LEN(body) FROM {topic};");
     wait_until("the letters are written", || server.pull(&query).as_array().unwrap().len() >= count);
-    let named = |row: &Value| names.into_iter().chain(["bytes"]).map(str::to_owned).zip(row.as_array().unwrap().clone()).collect();
+    let named = |row: &Value| {
+        names.into_iter().chain(["bytes"]).map(str::to_owned).zip(row.as_array().unwrap().clone()).collect()
+    };
     let mut all: Vec<BTreeMap<_, _>> = server.pull(&query).as_array().unwrap().iter().map(named).collect();
     all.sort_by_key(|letter| letter["offset"].to_string());
     all
@@ -46,12 +50,18 @@ fn a_result_that_is_too_large_names_its_source_and_can_be_skipped(log: Log) {
     server.produce("refused_sizes", "who|{\"g\":\"a\",\"n\":1}\n");
     wait_for_rows(&server, "SELECT text FROM refused_padded WHERE g = 'a';", json!([["x"]]));
 
-    let rows = [("b", 1_500_000), ("b", 2), ("b", 1_600_000), ("b", 3)].map(|(g, n)| format!("who|{}\n", json!({"g": g, "n": n})));
+    let rows = [("b", 1_500_000), ("b", 2), ("b", 1_600_000), ("b", 3)]
+        .map(|(g, n)| format!("who|{}\n", json!({"g": g, "n": n})));
     server.produce("refused_sizes", &rows.concat());
     for offset in [1, 3] {
         server.wait_for_failure("REFUSED_PADDED", &format!("offset {offset}: a record of"));
         let error = server.query("REFUSED_PADDED")["queryErrors"].to_string();
-        for part in ["topic refused_sizes, partition", "too large for topic 'REFUSED_PADDED'", r#"key is \"who\""#, &skip[..skip.len() - 1]] {
+        for part in [
+            "topic refused_sizes, partition",
+            "too large for topic 'REFUSED_PADDED'",
+            r#"key is \"who\""#,
+            &skip[..skip.len() - 1],
+        ] {
             assert_contains(&error, part);
         }
         assert_eq!(server.pull("SELECT text FROM refused_padded WHERE g = 'a';"), json!([["x"]]));

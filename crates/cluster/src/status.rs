@@ -88,7 +88,12 @@ impl LocalQuery<'_> {
                 let (failure, stopped_at) = failure.map(|last| (last.message, last.record)).unzip();
                 let (rows, skipped) =
                     (running.stats().rows(), Cause::ALL.map(|cause| running.stats().count(cause)).into());
-                QueryReport { failure, stopped_at: stopped_at.flatten(), tasks: running.tasks(), counts: Counts { rows, skipped } }
+                QueryReport {
+                    failure,
+                    stopped_at: stopped_at.flatten(),
+                    tasks: running.tasks(),
+                    counts: Counts { rows, skipped },
+                }
             }
             Some(Err(cause)) => QueryReport { failure: Some(cause.clone()), ..QueryReport::default() },
             None => QueryReport { failure: Some("it has not been started".to_owned()), ..QueryReport::default() },
@@ -96,7 +101,11 @@ impl LocalQuery<'_> {
     }
 
     /// What the server at `url` has reported of this query.
-    pub(crate) fn on_host(&self, url: &str, QueryReport { failure, stopped_at, tasks, counts }: QueryReport) -> QueryHost {
+    pub(crate) fn on_host(
+        &self,
+        url: &str,
+        QueryReport { failure, stopped_at, tasks, counts }: QueryReport,
+    ) -> QueryHost {
         let status = match self.query.paused {
             _ if failure.is_some() => QueryStatus::Error,
             true => QueryStatus::Paused,

@@ -68,23 +68,20 @@ impl Reconciler {
         Snapshot { service, started }
     }
 
-    fn start(
-        &self,
-        query: &PersistentQuery,
-        deployment: &Deployment,
-    ) -> Result<Arc<RunningQuery>, String> {
+    fn start(&self, query: &PersistentQuery, deployment: &Deployment) -> Result<Arc<RunningQuery>, String> {
         let Launch { name, start_offsets } = deployment.launch.clone();
-        let started = self.settings.for_request(&deployment.properties).map_err(|error| error.message).and_then(|settings| {
-            let spec = QuerySpec {
-                id: query.id.clone(),
-                name,
-                plan: query.plan.clone(),
-                start_offsets,
-                tuning: settings.tuning,
-                skipped: deployment.skipped.clone(),
-            };
-            self.runtime.start(spec, query.paused).map_err(|error| error.to_string())
-        });
+        let started =
+            self.settings.for_request(&deployment.properties).map_err(|error| error.message).and_then(|settings| {
+                let spec = QuerySpec {
+                    id: query.id.clone(),
+                    name,
+                    plan: query.plan.clone(),
+                    start_offsets,
+                    tuning: settings.tuning,
+                    skipped: deployment.skipped.clone(),
+                };
+                self.runtime.start(spec, query.paused).map_err(|error| error.to_string())
+            });
         started.map(Arc::new).inspect_err(|error| tracing::error!(query = ?query.id.0, "cannot start: {error}"))
     }
 

@@ -108,9 +108,9 @@ impl Origin<'_> {
     pub fn write_lineage(&self, out: &mut Vec<u8>) {
         match (self.lineage, self.place) {
             (Lineage::Carried(bytes), _) => out.extend_from_slice(bytes),
-            (Lineage::Here(topic), Place(at, offset)) => {
-                [topic as u64, at.partition.0.into(), offset.0 as u64].into_iter().for_each(|it| write_unsigned(it, out))
-            }
+            (Lineage::Here(topic), Place(at, offset)) => [topic as u64, at.partition.0.into(), offset.0 as u64]
+                .into_iter()
+                .for_each(|it| write_unsigned(it, out)),
         }
     }
 
@@ -135,7 +135,8 @@ impl<'a> RecordOutput<'a> {
         destination: &'a mut dyn Destination,
     ) -> RecordOutput<'a> {
         let (record, headers, time, skipped) = Default::default();
-        let origin = Origin { place, record, headers, lineage: Lineage::Carried(&[]), time, watermark, context, skipped };
+        let origin =
+            Origin { place, record, headers, lineage: Lineage::Carried(&[]), time, watermark, context, skipped };
         RecordOutput { origin, destination, dropped: None }
     }
 

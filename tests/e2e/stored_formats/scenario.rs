@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::fixture::{BACKUP, FILES, Fixture, Results, Round, folder, rows_of, serve};
-use crate::harness::{Random, Server, freshet, run, wait_until};
+use crate::harness::{Random, Server, freshet, run};
 
 /// The fixture holds the rounds before this one.
 const LAST_ROUND: u64 = 5;
@@ -70,10 +70,6 @@ fn start() -> Server {
 
 fn queries(server: &Server) -> Vec<Value> {
     server.ksql("SHOW QUERIES EXTENDED;")[0]["queryDescriptions"].as_array().unwrap().clone()
-}
-
-fn reads_the_inserts(query: &Value) -> bool {
-    query["sources"].as_array().unwrap().iter().any(|name| name == "EVENTS" || name == "ITEMS" || name == "OWNERS")
 }
 
 /// Twenty seconds of events, and a change to some rows of each table.

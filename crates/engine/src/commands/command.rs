@@ -66,8 +66,19 @@ impl Command {
         message: String,
     ) -> Command {
         let (id, statement, properties) = (uuid::Uuid::new_v4().to_string(), statement.to_owned(), properties.clone());
-        let (effect, deleted_topic_id) = (Effect::AtOnce, None);
-        Command { version: VERSION, id, statement, properties, changes, launch, message, effect, deleted_topic_id }
+        let (effect, deleted_topic_id, skip) = (Effect::AtOnce, None, None);
+        Command {
+            version: VERSION,
+            id,
+            statement,
+            properties,
+            changes,
+            launch,
+            message,
+            effect,
+            deleted_topic_id,
+            skip,
+        }
     }
 
     /// Notes which topic the statement deletes, if any.

@@ -74,7 +74,7 @@ impl Inspector<'_> {
             let description = describe(query);
             if let Some(deployment) = self.service.queries.get(&query.id).filter(|_| extended) {
                 offsets.push(self.offsets(query, &deployment.launch.name)?);
-                let findings = diagnose(query, &deployment.launch, &description, self.log());
+                let findings = diagnose(query, &deployment.launch, &description);
                 diagnosis.extend(findings.into_iter().map(|line| (query.id.clone(), line)));
             }
             writers.push(description);
@@ -105,9 +105,11 @@ impl Inspector<'_> {
             description.hosts = self.hosts(query);
             match self.service.local(query).and_then(|local| local.started) {
                 Some(Ok(running)) => description.activity = activity(running),
-                Some(Err(cause)) => {
-                    description.activity.failures.push(Failure { at: Timestamp::now(), message: cause.clone(), record: None })
-                }
+                Some(Err(cause)) => description.activity.failures.push(Failure {
+                    at: Timestamp::now(),
+                    message: cause.clone(),
+                    record: None,
+                }),
                 None => {}
             }
         }

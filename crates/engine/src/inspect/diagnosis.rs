@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use freshet_cluster::QueryStatus;
-use freshet_log::Log;
 use freshet_plan::{Operation, PersistentQuery};
 use freshet_runtime::{Role, date_time};
-use freshet_types::{Millis, Timestamp};
+use freshet_types::Timestamp;
 
 use crate::QueryDescription;
 use crate::commands::Launch;
@@ -15,7 +14,7 @@ use crate::commands::Launch;
 const PLAUSIBLE_SECONDS: std::ops::Range<i64> = 100_000_000..100_000_000_000;
 
 /// One finding to a line. Those that begin with `warning:` are likely to be the answer.
-pub(super) fn diagnose(query: &PersistentQuery, launch: &Launch, now: &QueryDescription, log: &dyn Log) -> Vec<String> {
+pub(super) fn diagnose(query: &PersistentQuery, launch: &Launch, now: &QueryDescription) -> Vec<String> {
     let mut lines = starts(query, launch, now);
     if now.status == Some(QueryStatus::Paused) {
         lines.push(format!("warning: it is paused: RESUME {}", query.id));
@@ -45,22 +44,8 @@ pub(super) fn diagnose(query: &PersistentQuery, launch: &Launch, now: &QueryDesc
     if let Some(latest) = now.activity.latest_time {
         lines.push(format!("the latest event time that it has read is {}", date_time(latest)));
         lines.extend(unit_warning(latest));
-        lines.extend(query.plan.targets().filter_map(|target| retention_warning(log, &target.topic, latest)));
     }
     lines
-}
-
-fn retention_warning(log: &dyn Log, topic: &str, latest: Timestamp) -> Option<String> {
-    // We may not be allowed to see them.
-    let settings = log.topic_settings(topic).ok()?;
-    let deletes = settings.get("cleanup.policy").is_some_and(|policy| policy.contains("delete"));
-    let retention = settings.get("retention.ms").and_then(|millis| millis.parse().ok()).filter(|&millis| millis >= 0);
-    retention.filter(|&millis| deletes && latest + Millis(millis) < Timestamp::now()).map(|millis| {
-        format!(
-            "warning: its results keep their event times, which are older than the retention.ms of topic {topic} \
-                 ({millis}), so they may be deleted soon after they are written: set RETENTION_MS"
-        )
-    })
 }
 
 fn starts(query: &PersistentQuery, launch: &Launch, now: &QueryDescription) -> Vec<String> {

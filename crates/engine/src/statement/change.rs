@@ -28,8 +28,11 @@ pub(super) fn commit(
         let outcome = Planning::new(&*services.log, &before.catalog, &settings).command(statement, text)?;
         if let Statement::SkipRecord(id) = statement {
             let command = skip_command(before.catalog.query(id)?, &before, cluster, text)?;
-            let Some(sequence) = turn.append(&Proposal::of(std::slice::from_ref(&command))?, &[])? else { return Ok(None) };
-            let status = CommandStatus { changed: true, message: command.message, ..status(statement, outcome, sequence) };
+            let Some(sequence) = turn.append(&Proposal::of(std::slice::from_ref(&command))?, &[])? else {
+                return Ok(None);
+            };
+            let status =
+                CommandStatus { changed: true, message: command.message, ..status(statement, outcome, sequence) };
             return Ok(Some(Reply::Command(status)));
         }
         if outcome.changes.is_empty() {
@@ -59,7 +62,8 @@ pub(super) fn commit(
 /// Names the record that the query has stopped at on each server.
 fn skip_command(query: &PersistentQuery, now: &Snapshot, cluster: &Cluster, text: &str) -> Result<Command> {
     let hosts = now.local(query).map(|local| cluster.hosts_of(local)).unwrap_or_default();
-    let (ids, places): (Vec<_>, Vec<_>) = hosts.into_iter().filter_map(|host| host.stopped_at).map(|it| (it.id, it.place)).unzip();
+    let (ids, places): (Vec<_>, Vec<_>) =
+        hosts.into_iter().filter_map(|host| host.stopped_at).map(|it| (it.id, it.place)).unzip();
     if ids.is_empty() {
         return Err(Error::invalid(format!("{} has not stopped at a record, so there is nothing to skip", query.id)));
     }

@@ -20,7 +20,8 @@ pub(super) struct OutputLimit {
 
 impl OutputLimit {
     pub fn new(topic_settings: &BTreeMap<String, String>, producer_batch_bytes: usize, partitions: u32) -> OutputLimit {
-        let mut limit = OutputLimit { max_batch_bytes: usize::MAX, producer_batch_bytes, partitions, unflushed: Vec::new() };
+        let mut limit =
+            OutputLimit { max_batch_bytes: usize::MAX, producer_batch_bytes, partitions, unflushed: Vec::new() };
         limit.follow(topic_settings);
         limit
     }

@@ -71,7 +71,11 @@ impl Sender {
             limits: Vec::new(),
             rules: Vec::new(),
             old_records: Vec::new(),
-            max_record_bytes: config.native.get("message.max.bytes").and_then(|it| it.parse().ok()).unwrap_or(usize::MAX),
+            max_record_bytes: config
+                .native
+                .get("message.max.bytes")
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(usize::MAX),
             marker,
             is_resting: true,
             compresses,
@@ -119,7 +123,8 @@ impl Sender {
     #[inline]
     fn known_refusal(&mut self, output: OutputId, record: &Record) -> Option<Error> {
         let (topic, size) = (&self.outputs[output.0].0.name, record.size());
-        match (self.compresses || self.limits[output.0].takes(size)) && size + RECORD_OVERHEAD <= self.max_record_bytes {
+        match (self.compresses || self.limits[output.0].takes(size)) && size + RECORD_OVERHEAD <= self.max_record_bytes
+        {
             true => self.rules[output.0].refusal(topic, record),
             false => Some(Error::RecordTooLarge { topic: topic.clone(), size }),
         }

@@ -106,8 +106,11 @@ impl ActiveTask {
             position,
             end: reader.known_end(input.id).unwrap_or_default().max(position),
         };
+        let (latest, stage) = (self.task.latest_seen, &query.wiring.stages[self.stage]);
+        let watermark = self.task.watermark(latest).min(latest);
         let status = TaskStatus {
-            waiting: self.task.waiting(&query.wiring.stages[self.stage].operators)?,
+            watermark: Some(watermark).filter(|&time| stage.needs_watermarks && time > Timestamp::MIN),
+            waiting: self.task.waiting(&stage.operators)?,
             changelog: self.changelog_end.map(|end| ReadPosition { position: end, end }),
             inputs: self.task.inputs.iter().zip(&self.committed).map(read_position).collect(),
             ..TaskStatus::new((self.stage, self.partition), Role::Active)

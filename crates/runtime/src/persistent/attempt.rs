@@ -60,7 +60,13 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub fn join(query: Arc<Shared>, position: usize, allowance: Allowance, halted_until: Option<Instant>, waker: Waker) -> Result<Attempt> {
+    pub fn join(
+        query: Arc<Shared>,
+        position: usize,
+        allowance: Allowance,
+        halted_until: Option<Instant>,
+        waker: Waker,
+    ) -> Result<Attempt> {
         let (stages, name) = (&query.wiring.stages, &query.spec.name);
         let topics: Vec<String> =
             stages.iter().flat_map(|stage| &stage.inputs).map(|input| input.topic.clone()).collect();

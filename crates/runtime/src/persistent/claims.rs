@@ -9,7 +9,7 @@ use std::sync::Arc;
 use freshet_log::Waker;
 use freshet_operators::Waiting;
 use freshet_state::Keyspace;
-use freshet_types::{Offset, PartitionId};
+use freshet_types::{Offset, PartitionId, Timestamp};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,9 @@ pub struct TaskStatus {
     pub inputs: Vec<ReadPosition>,
     /// For `EMIT FINAL` or an outer join with a grace period.
     pub waiting: Option<Waiting>,
+    /// The event time that its inputs are complete up to, if it needs to know and has read a row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<Timestamp>,
     /// The query before this one whose unread records keep the watermark from moving.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_back_by: Option<String>,
@@ -102,6 +105,7 @@ impl TaskStatus {
             changelog: None,
             inputs: Vec::new(),
             waiting: None,
+            watermark: None,
             held_back_by: None,
         }
     }
@@ -208,7 +212,7 @@ impl Claimant {
                     slot.copy.take_if(|(_, status)| !keeps_copies || status.changelog.is_none());
                     slot.copy.iter_mut().for_each(|(_, status)| {
                         (status.role, status.inputs, status.waiting) = (Role::Standby, Vec::new(), None);
-                        status.held_back_by = None;
+                        (status.watermark, status.held_back_by) = (None, None);
                     });
                     slot.waiting.values().for_each(|wake| wake());
                 }

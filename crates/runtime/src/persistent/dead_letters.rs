@@ -62,7 +62,12 @@ impl DeadLetters {
         if let Some(refusal) = writer.refusal(output, &letter)? {
             notes().for_each(|(name, value)| few_headers.push(name, value));
             few_headers.push("__freshet.error.omitted", Some(refusal.to_string().as_bytes()));
-            letter = Record { key: Some(place.as_bytes()), value: Some(b""), timestamp: None, headers: few_headers.as_headers() };
+            letter = Record {
+                key: Some(place.as_bytes()),
+                value: Some(b""),
+                timestamp: None,
+                headers: few_headers.as_headers(),
+            };
         }
         writer.send(output, PartitionId(from.partition.0 % partitions), &letter)?;
         Ok(letter.size())

@@ -159,7 +159,11 @@ impl Restoring {
             inputs.push(input);
         }
         let shared = query.global_tables[id.0].iter().map(|table| table.store.clone()).collect();
-        let task = StageTask::open(inputs, TaskState::resume(&stage.layout, keyspace, shared)?, &query.context(id.0, &query.stats))?;
+        let task = StageTask::open(
+            inputs,
+            TaskState::resume(&stage.layout, keyspace, shared)?,
+            &query.context(id.0, &query.stats),
+        )?;
         let topic_ids = self.inputs.iter().map(|input| input.topic_id).collect();
         let mut active = ActiveTask::new(id, task, topic_ids, changelog_end, query);
         active.unfinished_from = checkpoint.unfinished_from;

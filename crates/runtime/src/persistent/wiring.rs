@@ -93,7 +93,7 @@ impl Wiring {
                     };
                     let checked = steps().find(is_checked).filter(|_| partitions > 1);
                     misplaced.extend(checked.map(|step| StageInput {
-                        topic: format!("{name}-{number}-{}-misplaced", inputs.len()),
+                        topic: format!("{name}-{number}-misplaced_{}", inputs.len()),
                         kind: InputKind::Misplaced { source: inputs.len() },
                         senders: senders_of(step, partitions),
                     }));
