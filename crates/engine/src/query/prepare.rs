@@ -143,12 +143,9 @@ impl Engine {
         settings: &Settings,
         session: &Session,
     ) -> Result<Reach> {
-        let (deadline, max_lag) = (Instant::now() + TABLE_PATIENCE, settings.cluster.standby_lag());
+        let (started, max_lag) = (Instant::now(), settings.cluster.standby_lag());
         loop {
             self.check_is_running()?;
-            if holder.state() == QueryState::Failed && !self.cluster().has_peers() {
-                return Err(has_failed(holder.id()));
-            }
             if let Some(table) = holder.whole_table() {
                 return Ok(Reach::Here(table));
             }
@@ -156,7 +153,10 @@ impl Engine {
                 let question = Question::new(script, session, self.snapshot().sequence_number());
                 return Ok(Reach::Spread(Spread { question, max_lag, link: None }));
             }
-            if Instant::now() > deadline {
+            if holder.state() == QueryState::Failed && started.elapsed() > FAILED_PATIENCE {
+                return Err(has_failed(holder.id()));
+            }
+            if started.elapsed() > TABLE_PATIENCE {
                 return Err(Error::new(ErrorKind::Unavailable, "the table is being restored: try again"));
             }
             std::thread::sleep(Duration::from_millis(10));

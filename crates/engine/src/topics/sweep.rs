@@ -21,7 +21,7 @@ const REPEATED: usize = 4;
 
 /// A topic of a query or a connector. The first group is the name of its owner, which ends in a random tag.
 static OWNED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("^(.+?-[0-9a-f]{8})(?:-[0-9]{1,7}-[a-z]+)?$").expect("it is valid"));
+    LazyLock::new(|| Regex::new("^(.+?-[0-9a-f]{8})(?:-[0-9]{1,7}-[a-z]+(?:_[0-9]+)?)?$").expect("it is valid"));
 
 #[derive(Default)]
 struct Sweeper {

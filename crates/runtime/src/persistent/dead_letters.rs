@@ -40,7 +40,9 @@ impl DeadLetters {
     #[cold]
     pub fn send(&mut self, origin: &Origin, cause: Cause, problem: &str, writer: &mut dyn Writer) -> Result<usize> {
         let Some((output, partitions)) = self.output_for(origin) else { return Ok(0) };
-        let ((from, offset), original) = (origin.source(), origin.record.copied().unwrap_or_default());
+        // A null value would be a tombstone, which no query of the dead letters could see.
+        let original = origin.record.copied().unwrap_or(Record { value: Some(b""), ..Record::default() });
+        let (from, offset) = origin.source();
         let notes = [
             ("__freshet.error.query", Some(self.query.0.clone())),
             ("__freshet.error.cause", Some(cause.name().to_owned())),
