@@ -85,6 +85,8 @@ else
 conformance: build ## Run ksqlDB's test cases from ../shared, if it is there, against tests/conformance
 	$(ENV) "$$CARGO_TARGET_DIR/debug/freshet" test $(SHARED)/conformance/{queries,rest,scripts,three-file} \
 	  $(SHARED)/scenarios --expected tests/conformance
+	$(ENV) "$$CARGO_TARGET_DIR/debug/freshet" test $(SHARED)/conformance/{queries,rest,three-file} --spread \
+	  --expected tests/conformance
 endif
 
 bench: ## Measure Freshet beside Kafka Streams, Flink and a copy loop, for hours

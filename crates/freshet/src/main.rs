@@ -15,6 +15,7 @@ use std::process::ExitCode;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, CommandFactory, Parser, ValueEnum};
 use freshet_cli::{Error, Extent, Format, LineLayout, Shell};
+use freshet_testkit::Inputs;
 
 use crate::login::{LoginArguments, PasswordArguments};
 
@@ -67,6 +68,9 @@ enum Command {
         /// A folder of lists that name the runs expected to differ
         #[arg(long, value_name = "DIR")]
         expected: Option<PathBuf>,
+        /// Place the inputs of JSON cases on their topic's partitions by key, and compare outputs key by key
+        #[arg(long)]
+        spread: bool,
     },
     /// Print a script that makes a shell complete these commands and their flags
     Completions { shell: clap_complete::Shell },
@@ -126,8 +130,9 @@ fn main() -> ExitCode {
         Command::Check(arguments) => return check::run(arguments),
         Command::Backup(arguments) => return backup::back_up(arguments),
         Command::Restore(arguments) => return backup::restore(arguments),
-        Command::Test { paths, report, expected } => {
-            return freshet_testkit::run(&freshet_testkit::Options { paths, report, expected });
+        Command::Test { paths, report, expected, spread } => {
+            let inputs = if spread { Inputs::SpreadByKey } else { Inputs::OnOnePartition };
+            return freshet_testkit::run(&freshet_testkit::Options { paths, report, expected, inputs });
         }
         Command::Registry { listen, data_dir } => registry(&listen, &data_dir),
         Command::Password(arguments) => login::print_password_line(&arguments),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::slice::Iter;
 
-use freshet_plan::Kind;
+use freshet_plan::{Kind, Source};
 use freshet_sql::Query;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -15,7 +15,7 @@ use crate::record_bytes::text_of;
 use crate::responses::{self, Response, RowOrder};
 use crate::sandbox::{Fault, Sandbox};
 use crate::topic::Topic;
-use crate::{NOT_REFUSED, Test};
+use crate::{Inputs, NOT_REFUSED, Test};
 
 /// A property of the test runner's, not of the engine's.
 const EXACT_DECIMALS: &str = "use.exact.numeric.comparison";
@@ -63,9 +63,9 @@ struct ExpectedException {
 }
 
 impl Test for Case {
-    fn run(&self) -> Result<(), String> {
+    fn run(&self, inputs: Inputs) -> Result<(), String> {
         let expects_query_failure = self.expected_exception.is_some() && !self.expects_refusal();
-        match self.play() {
+        match self.play(inputs) {
             Err(Fault::Refused { status, message }) if self.expects_refusal() => {
                 match self.expected_exception.as_ref().and_then(|expected| expected.status) {
                     Some(wanted) if wanted != status => {
@@ -88,14 +88,14 @@ impl Test for Case {
 }
 
 impl Case {
-    fn play(&self) -> Result<(), Fault> {
+    fn play(&self, inputs: Inputs) -> Result<(), Fault> {
         let mut properties: BTreeMap<_, _> =
             self.properties.iter().map(|(name, value)| (name.clone(), text_of(value))).collect();
         let is_rough = properties.remove(EXACT_DECIMALS).is_some_and(|exact| exact == "false");
         let decimals = if is_rough { Decimals::Roughly } else { Decimals::ValueAndScale };
         let start = properties.iter().find(|(name, _)| self.is_over_http && name.ends_with("auto.offset.reset"));
         let start = start.map_or("earliest".to_owned(), |(_, start)| start.clone());
-        let mut sandbox = Sandbox::new(properties, &start)?;
+        let mut sandbox = Sandbox::new(properties, &start, inputs)?;
         if self.is_over_http {
             sandbox.serve()?;
         }
@@ -168,10 +168,13 @@ impl Case {
         }
         for (topic, expected) in by_topic {
             let (source, records) = (sandbox.source_of(&topic)?, sandbox.read(&topic)?);
-            let actual = records
+            let mut actual = records
                 .iter()
                 .map(|(_, record)| TestRecord::read(&record, source, sandbox.engine.formats()))
                 .collect::<Result<Vec<_>, _>>()?;
+            if sandbox.inputs == Inputs::SpreadByKey {
+                interleave_like(&expected, &mut actual, source, decimals);
+            }
             let agrees = |position: &usize| {
                 expected.get(*position).zip(actual.get(*position)).is_some_and(|(e, a)| e.matches(a, source, decimals))
             };
@@ -190,6 +193,19 @@ impl Case {
             }
         }
         Ok(())
+    }
+}
+
+/// Puts the records of different keys in the order of `expected`. Those of one key keep theirs, unless the key is null.
+fn interleave_like(expected: &[&TestRecord], actual: &mut [TestRecord], source: &Source, decimals: Decimals) {
+    for (position, wanted) in expected.iter().enumerate().take(actual.len()) {
+        let is_next = |found: &TestRecord| match wanted.has_null_key() {
+            true => wanted.matches(found, source, decimals),
+            false => wanted.has_key_of(found, source, decimals),
+        };
+        if let Some(distance) = actual[position..].iter().position(is_next) {
+            actual[position..=position + distance].rotate_right(1);
+        }
     }
 }
 

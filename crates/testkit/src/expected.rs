@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use crate::discover::read_text;
-use crate::{NOT_REFUSED, RunResult};
+use crate::{Inputs, NOT_REFUSED, RunResult};
 
 #[derive(Default)]
 pub(crate) struct Expected {
@@ -22,7 +22,7 @@ pub(crate) struct Verdict {
 impl Expected {
     /// Each list has one run's id on a line. A line that starts with `#` gives the reason for those below it.
     /// A list that is left out is empty.
-    pub fn read(folder: &Path) -> Result<Expected, String> {
+    pub fn read(folder: &Path, inputs: Inputs) -> Result<Expected, String> {
         let list = |name: &str| {
             if folder.is_dir() && !folder.join(name).exists() {
                 return Ok(BTreeSet::new());
@@ -37,7 +37,10 @@ impl Expected {
                     .collect(),
             )
         };
-        let failures = &list("known-failures.txt")? | &list("corrected-values.txt")?;
+        let mut failures = &list("known-failures.txt")? | &list("corrected-values.txt")?;
+        if inputs == Inputs::SpreadByKey {
+            failures.extend(list("one-partition.txt")?);
+        }
         Ok(Expected { failures, accepted_refusals: list("accepted-refusals.txt")? })
     }
 

@@ -46,6 +46,15 @@ pub struct Options {
     pub report: Option<PathBuf>,
     /// A folder of lists of the runs that are known to fail.
     pub expected: Option<PathBuf>,
+    pub inputs: Inputs,
+}
+
+/// Where a case's input records go.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Inputs {
+    OnOnePartition,
+    /// Outputs are then in order only for each key.
+    SpreadByKey,
 }
 
 #[derive(Debug, Serialize)]
@@ -60,8 +69,9 @@ pub struct RunResult {
 
 /// Prints what failed and a summary. The status is 1 if a run failed, and 2 if a file could not be read or written.
 pub fn run(options: &Options) -> ExitCode {
-    let (results, mut unreadable) = run_paths(&options.paths);
-    let expected = options.expected.as_deref().map_or(Ok(Expected::default()), Expected::read);
+    let (results, mut unreadable) = run_paths(&options.paths, options.inputs);
+    let expected =
+        options.expected.as_deref().map_or(Ok(Expected::default()), |folder| Expected::read(folder, options.inputs));
     let expected = expected.map_err(|error| unreadable.push(error)).unwrap_or_default();
     unreadable.extend(options.report.as_deref().and_then(|path| write_report(path, &results).err()));
 
@@ -83,12 +93,12 @@ fn print(text: &str) {
 }
 
 /// Every run's result, in the order of the files, and an error for each file that could not be read.
-pub fn run_paths(paths: &[PathBuf]) -> (Vec<RunResult>, Vec<String>) {
+pub fn run_paths(paths: &[PathBuf], inputs: Inputs) -> (Vec<RunResult>, Vec<String>) {
     let (runs, unreadable) = discover::find_runs(paths);
     let next = AtomicUsize::new(0);
     let work = || {
         let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        positions.map_while(|position| Some((position, execute(runs.get(position)?)))).collect::<Vec<_>>()
+        positions.map_while(|position| Some((position, execute(runs.get(position)?, inputs)))).collect::<Vec<_>>()
     };
     let mut results: Vec<(usize, RunResult)> = std::thread::scope(|scope| {
         let spawn = |_| {
@@ -104,8 +114,9 @@ pub fn run_paths(paths: &[PathBuf]) -> (Vec<RunResult>, Vec<String>) {
     (results.into_iter().map(|(_, result)| result).collect(), unreadable)
 }
 
-fn execute(run: &Run) -> RunResult {
-    let outcome = catch_unwind(AssertUnwindSafe(|| run.test.run())).unwrap_or_else(|_| Err("panicked".to_owned()));
+fn execute(run: &Run, inputs: Inputs) -> RunResult {
+    let outcome =
+        catch_unwind(AssertUnwindSafe(|| run.test.run(inputs))).unwrap_or_else(|_| Err("panicked".to_owned()));
     RunResult {
         file: run.file.clone(),
         name: run.name.clone(),
@@ -125,7 +136,7 @@ fn write_report(path: &Path, results: &[RunResult]) -> Result<(), String> {
 
 /// What a run must do. A failure is a message for the reader.
 trait Test: Sync {
-    fn run(&self) -> Result<(), String>;
+    fn run(&self, inputs: Inputs) -> Result<(), String>;
     fn expects_refusal(&self) -> bool;
 }
 

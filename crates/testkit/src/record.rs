@@ -51,6 +51,7 @@ impl TestRecord {
     pub fn write(&self, sandbox: &Sandbox) -> Result<(), Fault> {
         let source = sandbox.source_of(&self.topic)?;
         let mut key = encode(&self.key, source.layout(Side::Key, &source.key_fields()), sandbox.engine.formats())?;
+        let plain_key = key.clone();
         if let Some((key, window)) = key.as_mut().zip(self.window.as_ref()) {
             key.extend(
                 window.is_session().then_some(window.end).into_iter().chain([window.start]).flat_map(i64::to_be_bytes),
@@ -66,6 +67,7 @@ impl TestRecord {
         sandbox.write(
             &self.topic,
             Record { key: key.as_deref(), value: value.as_deref(), timestamp, headers: headers.as_headers() },
+            plain_key.as_deref(),
         )
     }
 
@@ -97,10 +99,18 @@ impl TestRecord {
         })
     }
 
+    pub fn has_null_key(&self) -> bool {
+        self.key.is_null()
+    }
+
+    pub fn has_key_of(&self, actual: &TestRecord, source: &Source, decimals: Decimals) -> bool {
+        side_matches(&self.key, &actual.key, &source.key_encoding, &source.key_fields(), decimals)
+    }
+
     pub fn matches(&self, actual: &TestRecord, source: &Source, decimals: Decimals) -> bool {
         let bounds =
             |record: &TestRecord| record.window.as_ref().map(|window| (window.start, window.end, window.is_session()));
-        side_matches(&self.key, &actual.key, &source.key_encoding, &source.key_fields(), decimals)
+        self.has_key_of(actual, source, decimals)
             && side_matches(&self.value, &actual.value, &source.value_encoding, &source.value_fields(), decimals)
             && bounds(self) == bounds(actual)
             && self.timestamp.is_none_or(|timestamp| Some(timestamp) == actual.timestamp)

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_engine::{Engine, ErrorKind, Extent, Partitions, Reply};
-use freshet_log::{Batch, NewTopic, Record};
+use freshet_log::{Batch, NewTopic, Record, partition_for};
 use freshet_plan::{Origin, Source};
 use freshet_session::Session;
 use freshet_settings::Settings;
 use freshet_sql::{Literal, Query, Statement};
 use freshet_types::{Offset, PartitionId};
 
+use crate::Inputs;
 use crate::http::{Pending, Served};
 use crate::responses::{Response, RowOrder};
 
@@ -19,6 +20,7 @@ const DEFAULT_PARTITIONS: u32 = 4;
 
 pub(crate) struct Sandbox {
     pub engine: Engine,
+    pub inputs: Inputs,
     /// Topics that the test reads. Like input topics, they exist unless their statement gives `PARTITIONS`.
     pub named_topics: Vec<String>,
     /// What has come through HTTP.
@@ -76,7 +78,7 @@ impl Fault {
 
 impl Sandbox {
     /// Queries begin at `start`, `earliest` or `latest`, and nothing is coalesced, whatever `properties` say.
-    pub fn new(properties: BTreeMap<String, String>, start: &str) -> Result<Sandbox, Fault> {
+    pub fn new(properties: BTreeMap<String, String>, start: &str, inputs: Inputs) -> Result<Sandbox, Fault> {
         let fixed = [
             ("auto.offset.reset", start),
             ("commit.interval.ms", "0"),
@@ -85,8 +87,10 @@ impl Sandbox {
         ];
         let fixed = fixed.map(|(name, value)| (name.to_owned(), value.to_owned()));
         let (settings, _) = Settings::load(properties.into_iter().chain(fixed)).map_err(|error| error.message)?;
+        let partitions = if inputs == Inputs::SpreadByKey { Partitions::All } else { Partitions::FirstOnly };
         Ok(Sandbox {
-            engine: Engine::in_memory(settings, Partitions::FirstOnly)?,
+            engine: Engine::in_memory(settings, partitions)?,
+            inputs,
             session: Session::default(),
             sources: Vec::new(),
             named_topics: Vec::new(),
@@ -174,8 +178,11 @@ impl Sandbox {
         (property("PARTITIONS").is_none() && (derived.is_none() || self.named_topics.contains(&topic))).then_some(topic)
     }
 
-    pub fn write(&self, topic: &str, record: Record) -> Result<(), Fault> {
-        self.engine.log().append(topic, &[(PartitionId(0), record)])?;
+    /// `plain_key` is the record's key without its window.
+    pub fn write(&self, topic: &str, record: Record, plain_key: Option<&[u8]>) -> Result<(), Fault> {
+        let (log, key) = (self.engine.log(), plain_key.filter(|_| self.inputs == Inputs::SpreadByKey));
+        let count = log.partition_count(topic)?;
+        log.append(topic, &[(key.map_or(PartitionId(0), |key| partition_for(key, count)), record)])?;
         self.settle()
     }
 

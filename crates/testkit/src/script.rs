@@ -11,7 +11,7 @@ use freshet_types::{Arena, PartitionId, Value};
 use crate::catalog_check::same;
 use crate::discover::{Run, read_text};
 use crate::sandbox::{Fault, Sandbox};
-use crate::{NOT_REFUSED, Test};
+use crate::{Inputs, NOT_REFUSED, Test};
 
 const MAX_SCRIPT_NESTING: usize = 16;
 
@@ -48,9 +48,9 @@ fn directive<'l>(line: &'l str, name: &str) -> Option<&'l str> {
 }
 
 impl Test for Script {
-    fn run(&self) -> Result<(), String> {
+    fn run(&self, _: Inputs) -> Result<(), String> {
         // As in ksqlDB's tester, a query sees only what is inserted after it.
-        let player = Sandbox::new(BTreeMap::new(), "latest").map(|sandbox| Player {
+        let player = Sandbox::new(BTreeMap::new(), "latest", Inputs::OnOnePartition).map(|sandbox| Player {
             sandbox,
             folder: &self.folder,
             asserted: HashMap::new(),

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use freshet_testkit::{Options, RunResult, run, run_paths};
+use freshet_testkit::{Inputs, Options, RunResult, run, run_paths};
 use serde_json::{Value as Json, json};
 
 fn counting_case() -> Json {
@@ -28,7 +28,7 @@ fn counting_case() -> Json {
 fn results(file_name: &str, text: &str) -> Vec<RunResult> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(file_name), text).unwrap();
-    let (results, unreadable) = run_paths(&[folder.path().to_owned()]);
+    let (results, unreadable) = run_paths(&[folder.path().to_owned()], Inputs::OnOnePartition);
     assert_eq!(unreadable, Vec::<String>::new());
     results
 }
@@ -127,6 +127,7 @@ fn the_exit_status_tells_failures_from_unreadable_files_and_stale_lists() {
         std::fs::write(folder.path().join("known-failures.txt"), known_failures).unwrap();
         std::fs::write(folder.path().join("accepted-refusals.txt"), "").unwrap();
         run(&Options {
+            inputs: Inputs::OnOnePartition,
             paths: vec![file.clone()],
             report: Some(report.clone()),
             expected: Some(folder.path().to_owned()),
@@ -147,7 +148,8 @@ fn the_exit_status_tells_failures_from_unreadable_files_and_stale_lists() {
 
 #[test]
 fn the_projects_own_sql_tests_pass() {
-    let (results, unreadable) = run_paths(&[concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/sql").into()]);
+    let (results, unreadable) =
+        run_paths(&[concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/sql").into()], Inputs::OnOnePartition);
     let failed: Vec<_> = results.iter().filter(|result| !result.passed).collect();
     assert!(failed.is_empty() && unreadable.is_empty(), "{failed:#?} {unreadable:?}");
 }

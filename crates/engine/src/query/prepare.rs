@@ -18,6 +18,8 @@ use crate::{Engine, Error, ErrorKind, Parsed, PreparedQuery, QueryKind, Refusal,
 
 /// How long another server's question waits for the commands that the asker has applied.
 const COMMAND_PATIENCE: Duration = Duration::from_secs(1);
+/// A query that has failed at a record opens its state again at once.
+const FAILED_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Engine {
     /// Plans one `SELECT` or `PRINT`.

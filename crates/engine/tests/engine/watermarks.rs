@@ -126,6 +126,14 @@ fn a_forwarded_record_keeps_its_partition_and_offset() {
 }
 
 #[test]
+fn a_key_that_is_spelled_in_several_ways_is_one_key() {
+    let server = server("CREATE TABLE counts AS SELECT k, COUNT(*) AS n FROM s GROUP BY k;");
+    let spellings = (0..8).flat_map(|key| [json!(key), json!(key.to_string()), json!(f64::from(key))]);
+    server.write_to(0, &Vec::from_iter(spellings.map(|key| row("s", key, 0, 1000))));
+    assert_eq!(Vec::from_iter(server.table("COUNTS").into_values()), vec![json!({"N": 3}); 8]);
+}
+
+#[test]
 fn one_wrong_clock_closes_no_window_unless_the_limit_is_lifted() {
     const YEAR_9999: i64 = 253_402_214_400_000;
     let now = Timestamp::now().0 / 1000 * 1000;

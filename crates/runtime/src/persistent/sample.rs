@@ -61,7 +61,7 @@ impl Reading {
         for (number, stage) in query.wiring.stages.iter().enumerate() {
             let own = || tasks.iter().filter(|active| active.stage == number);
             for (source, input) in stage.inputs.iter().enumerate() {
-                let InputKind::Source(Some(placement)) = input.kind else { continue };
+                let InputKind::Source(Some(read)) = input.kind else { continue };
                 let has_failed = |active: &ActiveTask| active.task.inputs[source].check.iter().any(|it| it.has_failed);
                 if own().next().is_some() && own().all(has_failed) {
                     continue;
@@ -75,7 +75,7 @@ impl Reading {
                     let next = checkpoint.inputs.get(source).map(|(position, _)| position.offset).or(first);
                     let from = next.map_or(start, |next| next.max(start));
                     if from < end {
-                        unread.push(((number, source), placement, TopicPartition::new(&input.topic, partition), from));
+                        unread.push(((number, source), read, TopicPartition::new(&input.topic, partition), from));
                     }
                 }
             }
@@ -84,7 +84,8 @@ impl Reading {
             return Ok(None);
         }
         let (mut reader, mut left) = (log.reader(waker.clone())?, Vec::new());
-        for (source, placement, at, from) in unread {
+        for (source, read, at, from) in unread {
+            let placement = KeyPlacement::new(&query.spec.plan, read, &query.services.formats)?;
             left.push((source, placement, at.partition, reader.open_input(&at, from)?));
         }
         Ok(Some(Reading { reader, left, deadline: Instant::now() + PATIENCE }))
@@ -93,10 +94,10 @@ impl Reading {
     /// True once there is nothing more to learn.
     fn step(&mut self, misplaced: &mut Vec<SourceId>) -> Result<bool> {
         let mut batch = Batch::default();
-        for entry @ (source, placement, partition, input) in std::mem::take(&mut self.left) {
+        for (source, mut placement, partition, input) in std::mem::take(&mut self.left) {
             let is_caught_up = self.reader.fetch(input, &mut batch)?.caught_up;
             if batch.is_empty() && !is_caught_up {
-                self.left.push(entry);
+                self.left.push((source, placement, partition, input));
                 continue;
             }
             self.reader.close_input(input)?;

@@ -14,6 +14,7 @@ use super::claims::{Claimant, Role, TaskId};
 use super::restore::{ChangelogReader, Restore};
 use super::wiring::InputKind;
 use crate::input::{Feed, Input, PlacementCheck};
+use crate::placement::KeyPlacement;
 use crate::task::StageTask;
 use crate::{Error, OnBadRecord, Partitions, Result};
 
@@ -152,8 +153,9 @@ impl Restoring {
                 }
             };
             let mut input = Input::open(member, partition, from, None, feed)?;
-            if let InputKind::Source(Some(placement)) = wired.kind {
-                let origin = input.partition.clone();
+            if let InputKind::Source(Some(read)) = wired.kind {
+                let (placement, origin) =
+                    (KeyPlacement::new(plan, read, &query.services.formats)?, input.partition.clone());
                 input.check = Some(PlacementCheck { placement, has_failed: false, reported: Timestamp::MIN, origin });
             }
             inputs.push(input);

@@ -7,7 +7,6 @@ use freshet_operators::{Stage, Topology};
 use freshet_plan::{Cut, Operation, QueryPlan, Step, StepId, stage_of_each_step};
 use freshet_state::{Layout, RegisterId};
 
-use crate::placement::KeyPlacement;
 use crate::{Result, Services};
 
 pub(super) struct Wiring {
@@ -37,8 +36,8 @@ pub(crate) struct StageInput {
 
 #[derive(Clone, Copy)]
 pub(crate) enum InputKind {
-    /// With the placement that its records are checked for.
-    Source(Option<KeyPlacement>),
+    /// With its read step, if its placement is checked.
+    Source(Option<StepId>),
     /// With the stage's entry.
     Repartition { entry: usize },
     /// Takes the records of the input `source` to their keys' partitions, if they are not there.
@@ -79,29 +78,28 @@ impl Wiring {
                 registers.map(|number| layout.add_register(number)).collect()
             };
             let (mut inputs, mut misplaced) = (Vec::<StageInput>::new(), Vec::new());
-            let steps = || operators.entries.iter().map(|entry| &plan.steps[entry.step]);
-            for (entry, (id, step)) in operators.entries.iter().map(|entry| entry.step).zip(steps()).enumerate() {
+            let steps = || operators.entries.iter().map(|entry| entry.step);
+            for (entry, id) in steps().enumerate() {
+                let step = &plan.steps[id];
                 if let Some(Repartition { topic, .. }) = repartitions.get(&id) {
                     let senders = senders_of(step, services.partitions.of(plan.shape(step.inputs[0]).partitions));
                     inputs.push(StageInput { topic: topic.clone(), kind: InputKind::Repartition { entry }, senders });
                 } else if let Operation::Read { source, .. } = &step.operation
                     && inputs.iter().all(|input| input.topic != source.topic)
                 {
-                    let is_checked = |step: &&Step| {
-                        matches!(&step.operation, Operation::Read { source: other, .. } if other.topic == source.topic)
-                            && step.state.checks_placement
+                    let is_checked = |&id: &StepId| {
+                        let Step { operation, state, .. } = &plan.steps[id];
+                        let is_same_topic =
+                            matches!(operation, Operation::Read { source: other, .. } if other.topic == source.topic);
+                        is_same_topic && state.checks_placement
                     };
                     let checked = steps().find(is_checked).filter(|_| partitions > 1);
-                    misplaced.extend(checked.map(|step| StageInput {
+                    misplaced.extend(checked.map(|id| StageInput {
                         topic: format!("{name}-{number}-misplaced_{}", inputs.len()),
                         kind: InputKind::Misplaced { source: inputs.len() },
-                        senders: senders_of(step, partitions),
+                        senders: senders_of(&plan.steps[id], partitions),
                     }));
-                    let gathers_null_keys =
-                        plan.steps.iter().any(|step| matches!(step.operation, Operation::Running { .. }));
-                    let placement =
-                        checked.map(|_| KeyPlacement { partitions, window: source.window, gathers_null_keys });
-                    let kind = InputKind::Source(placement);
+                    let kind = InputKind::Source(checked);
                     inputs.push(StageInput { topic: source.topic.clone(), kind, senders: Vec::new() });
                 }
             }

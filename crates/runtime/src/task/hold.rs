@@ -112,7 +112,7 @@ impl StageTask {
             input.watermark = time.max(input.watermark);
         }
         let (offset, record) = input.batch.get(input.next);
-        let check = input.check.as_ref().expect("only a source whose placement is checked is forwarded");
+        let check = input.check.as_mut().expect("only a source whose placement is checked is forwarded");
         bytes.clear();
         stored_record::write(offset, &record, bytes);
         let home = check.placement.home(&record, input.partition.partition);
