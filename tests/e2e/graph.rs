@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::service::Service;
-use crate::harness::{Log, Server, assert_contains, wait_until};
+use crate::harness::{Log, Server, assert_contains, wait_for_value, wait_until};
 
 fn pipeline(topic: &str) -> String {
     format!(
@@ -87,6 +87,54 @@ fn kafka_counts_are_those_of_all_servers() {
     for server in &servers {
         wait_until("every edge has its count", || edges(&graph(server, "query=CTAS_VIEWS_0")) == COUNTED);
         assert!(server.counter("records-read") < 100);
+    }
+}
+
+#[test]
+fn joins_that_are_created_after_their_data_count_each_row_and_those_with_no_partner() {
+    let server = Server::start(Log::Embedded);
+    let with = |topic| format!("WITH (KAFKA_TOPIC='{topic}', VALUE_FORMAT='JSON', PARTITIONS=2, TIMESTAMP='at');");
+    let declarations = [
+        ("STREAM orders (id STRING KEY, at BIGINT)", "orders"),
+        ("STREAM payments (id STRING KEY, at BIGINT)", "payments"),
+        ("STREAM parcels (id STRING KEY, at BIGINT)", "parcels"),
+        ("TABLE paid (id STRING PRIMARY KEY, at BIGINT)", "known"),
+        ("GLOBAL TABLE all_paid (id STRING PRIMARY KEY, at BIGINT)", "known"),
+    ];
+    server.ksql(&declarations.map(|(source, topic)| format!("CREATE {source} {}", with(topic))).concat());
+    let send = |topic, keys: std::ops::Range<u32>, at: u32| {
+        server.produce(topic, &String::from_iter(keys.map(|key| format!("k{key}|{{\"at\":{at}}}\n"))));
+    };
+    // 30 of the 100 orders have a partner: a payment before or after, or three parcels. 7 payments have no order.
+    send("known", 70..107, 1000);
+    send("payments", 70..80, 1000);
+    send("orders", 0..100, 2000);
+    send("payments", 80..107, 3000);
+    (0..3).for_each(|_| send("parcels", 70..100, 3000));
+
+    let joins = [
+        ("JOIN payments r WITHIN 1 HOUR", 30, 77),
+        ("LEFT JOIN payments r WITHIN 1 HOUR GRACE PERIOD 1 HOUR", 30, 77),
+        ("LEFT JOIN parcels r WITHIN 1 HOUR GRACE PERIOD 1 HOUR", 90, 70),
+        ("JOIN all_paid r", 30, 70),
+        ("LEFT JOIN all_paid r", 100, 70),
+        ("LEFT JOIN paid r", 100, 70),
+    ];
+    for (number, (join, results, unmatched)) in joins.into_iter().enumerate() {
+        let reply = server.ksql(&format!(
+            "SET 'auto.offset.reset' = 'earliest';
+             CREATE STREAM j{number} AS SELECT l.id, r.at FROM orders l {join} ON l.id = r.id;"
+        ));
+        let id = reply[0]["commandStatus"]["queryId"].as_str().unwrap();
+        let counts = || {
+            let (service, steps) = (graph(&server, ""), graph(&server, &format!("query={id}")));
+            let of_steps =
+                Vec::from_iter(steps["nodes"].as_array().unwrap().iter().filter_map(|it| it.get("unmatched")));
+            let ends = [format!("ORDERS > {id} "), format!("{id} > J{number} ")]
+                .map(|start| edges(&service).iter().find_map(|edge| edge.strip_prefix(&start)?.parse::<u64>().ok()));
+            json!([ends, node(&service, id)["unmatched"], of_steps])
+        };
+        wait_for_value(join, counts, &json!([[100, results], unmatched, [unmatched]]));
     }
 }
 

@@ -6,7 +6,11 @@ use serde_json::json;
 use crate::harness::service::Service;
 use crate::harness::{Log, Server, assert_contains, wait_until};
 
-on_both_logs!(the_processing_log_is_a_stream_of_what_went_wrong, metrics_count_each_querys_work);
+on_both_logs!(
+    the_processing_log_is_a_stream_of_what_went_wrong,
+    metrics_count_each_querys_work,
+    describe_shows_the_fields_of_a_source_whose_columns_are_all_null
+);
 
 fn the_processing_log_is_a_stream_of_what_went_wrong(log: Log) {
     let settings = ["topic.auto.create", "stream.auto.create", "rows.include"];
@@ -129,4 +133,91 @@ fn describe_says_why_a_query_produces_nothing() {
     wait_until("the warnings are gone", || !report().contains("warning"));
     server.produce("s", "a|{\"at\":1700000000000000}\n");
     expect("looks like microseconds");
+}
+
+/// Waits for the report on `name` to have `part`, and gives it.
+#[track_caller]
+fn report_with(server: &Server, name: &str, part: &str) -> String {
+    let mut report = String::new();
+    wait_until(&format!("the report on {name} says: {part}"), || {
+        let reply = server.ksql(&format!("DESCRIBE {name} EXTENDED;"));
+        report = reply[0]["sourceDescription"]["statistics"].as_str().unwrap().to_owned();
+        report.contains(part)
+    });
+    report
+}
+
+fn describe_shows_the_fields_of_a_source_whose_columns_are_all_null(log: Log) {
+    let server = Server::start(log);
+    server.ksql(
+        "CREATE STREAM wrapped (k STRING KEY, id INT, at BIGINT)
+           WITH (KAFKA_TOPIC='null_wrapped', VALUE_FORMAT='JSON', PARTITIONS=3, TIMESTAMP='at');
+         CREATE STREAM null_large AS SELECT * FROM wrapped WHERE id > 1;",
+    );
+    let line = |key| format!("{key}|{}\n", json!({"data": {"id": 2, "at": 5}, "new\n\u{1b}line": 1}));
+    server.produce("null_wrapped", &String::from_iter((0..9).map(line)));
+    report_with(
+        &server,
+        "null_large",
+        "warning: every value column of WRAPPED is NULL in the latest records of topic null_wrapped (9 sampled): \
+         a record has the fields data->id, data->at, new\u{fffd}\u{fffd}line\n",
+    );
+    server.produce("null_wrapped", &format!("a|{}\n", json!({"id": 2, "at": crate::harness::recent_time()})));
+    assert!(!report_with(&server, "null_large", "records-written: 1").contains("is NULL"));
+}
+
+#[test]
+fn describe_takes_the_fields_of_a_record_from_its_schema() {
+    let server = Server::start(Log::Embedded);
+    server.ksql(
+        "CREATE STREAM written (id INT, buyer STRUCT<town STRING>) WITH (KAFKA_TOPIC='t', VALUE_FORMAT='AVRO', PARTITIONS=2);
+         CREATE STREAM misread (order_id INT) WITH (KAFKA_TOPIC='t', VALUE_FORMAT='AVRO');
+         CREATE STREAM copied AS SELECT * FROM misread;
+         INSERT INTO written VALUES (1, STRUCT(town := 'Oslo'));",
+    );
+    report_with(&server, "copied", "(1 sampled): a record has the fields ID, BUYER->TOWN\n");
+}
+
+#[test]
+fn describe_shows_a_key_from_each_side_of_a_join_that_matches_nothing() {
+    let server = Server::start(Log::Embedded);
+    let with = |topic| format!("WITH (KAFKA_TOPIC='{topic}', VALUE_FORMAT='JSON', PARTITIONS=3);");
+    let declarations = [
+        ("STREAM sales (id STRING KEY, shop STRING)", "sales"),
+        ("TABLE last_sales (id STRING PRIMARY KEY, shop STRING)", "sales"),
+        ("STREAM openings (id STRING KEY, town STRING)", "shops"),
+        ("TABLE shops (id STRING PRIMARY KEY, town STRING)", "shops"),
+        ("GLOBAL TABLE all_shops (id STRING PRIMARY KEY, town STRING)", "shops"),
+        ("TABLE empty (id STRING PRIMARY KEY, town STRING)", "empty"),
+    ];
+    server.ksql(&declarations.map(|(source, topic)| format!("CREATE {source} {}", with(topic))).concat());
+    server.ksql("INSERT INTO shops (ROWTIME, id, town) VALUES (1000, 'A', 'Oslo');");
+    server.produce("sales", "s1|{\"shop\":\"a \"}\n");
+
+    let differ = |left, key, right| format!(r#"a key of {left} is "{key}", and a key of {right} is "A""#);
+    let joins = [
+        ("STREAM", "sales l JOIN shops r ON l.shop = r.id", differ("SALES", "a ", "SHOPS")),
+        ("STREAM", "sales l LEFT JOIN shops r ON TRIM(l.shop) = r.id", differ("SALES", "a", "SHOPS")),
+        ("STREAM", "sales l LEFT JOIN all_shops r ON l.shop = r.id", differ("SALES", "a ", "ALL_SHOPS")),
+        ("STREAM", "sales l LEFT JOIN openings r WITHIN 1 HOUR ON l.id = r.id", differ("SALES", "s1", "OPENINGS")),
+        ("TABLE", "last_sales l JOIN shops r ON l.id = r.id", differ("LAST_SALES", "s1", "SHOPS")),
+        ("TABLE", "last_sales l LEFT JOIN shops r ON l.shop = r.id", differ("LAST_SALES", "a ", "SHOPS")),
+        ("STREAM", "sales l JOIN empty r ON l.id = r.id", r#"a key of SALES is "s1", and no row of EMPTY"#.into()),
+        (
+            "STREAM",
+            "sales l JOIN openings r WITHIN 1 HOUR ON UCASE(TRIM(l.shop)) = r.id",
+            r#"both have the key "A", so look at the rows' times"#.into(),
+        ),
+    ];
+    for (number, (kind, from, _)) in joins.iter().enumerate() {
+        server.ksql(&format!("SET 'auto.offset.reset' = 'earliest'; CREATE {kind} j{number} AS SELECT * FROM {from};"));
+    }
+    for (number, (.., keys)) in joins.iter().enumerate() {
+        report_with(&server, &format!("j{number}"), &format!("has matched 0 of 1 rows: {keys}"));
+    }
+
+    server.produce("sales", "A|{\"shop\":\"A\"}\n");
+    for (name, written) in [("j0", 1), ("j1", 2), ("j2", 2), ("j4", 1), ("j5", 2)] {
+        assert!(!report_with(&server, name, &format!("records-written: {written}")).contains("has matched"), "{name}");
+    }
 }

@@ -35,6 +35,9 @@ pub(crate) struct QueryReport {
 pub struct Counts {
     /// For each step.
     pub rows: Vec<u64>,
+    /// For each step: see [`QueryStats::matched`](freshet_runtime::QueryStats::matched). Empty from an earlier release.
+    #[serde(default)]
+    pub matched: Vec<[u64; 2]>,
     /// For each of [`Cause::ALL`].
     pub skipped: Vec<u64>,
 }
@@ -92,7 +95,7 @@ impl LocalQuery<'_> {
                     failure,
                     stopped_at: stopped_at.flatten(),
                     tasks: running.tasks(),
-                    counts: Counts { rows, skipped },
+                    counts: Counts { rows, matched: running.stats().matched(), skipped },
                 }
             }
             Some(Err(cause)) => QueryReport { failure: Some(cause.clone()), ..QueryReport::default() },

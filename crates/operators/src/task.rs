@@ -6,6 +6,7 @@ use freshet_expr::{Compiled, EvalError};
 use freshet_state::{KeyedId, RegisterId, Slot, TaskState};
 use freshet_types::{Arena, Timestamp, Value, key_codec};
 
+use crate::operator::Side;
 use crate::row::Timed;
 use crate::{Result, Row};
 
@@ -36,13 +37,17 @@ pub struct Buffers {
     pub(crate) value: Vec<u8>,
     /// Whoever needs an arena that it can reset takes this one, and puts it back.
     pub(crate) spare_arena: Arena,
-    /// How many rows have left each step of the plan. Whoever wants them counted makes room, and takes the counts.
+    /// Three runs, each with a count for every step of the plan: the rows that have left it, and for a join the left and
+    /// the right rows that have found a partner. Whoever wants them counted makes room, and takes the counts.
     pub rows: Vec<u64>,
     /// The jobs that are not in the [`Backlog`](crate::Backlog) yet, each with its step.
     pub(crate) put_off: Vec<(u32, Vec<u8>)>,
 }
 
 impl Buffers {
+    /// See [`Buffers::rows`].
+    pub const COUNTS_PER_STEP: usize = 3;
+
     /// Whether work has been put off, and [`Stage::suspend`](crate::Stage::suspend) must be called.
     #[inline]
     pub fn is_suspended(&self) -> bool {
@@ -156,6 +161,15 @@ impl Task<'_> {
         match next {
             Err(error) if !error.costs_one_row() => Err(error.into()),
             next => Ok(self.or_report(next.map(Some), None).map(|next| *state = next).is_some()),
+        }
+    }
+
+    /// A row on `side` of the join at `step` has found a partner.
+    #[inline]
+    pub(crate) fn count_matched(&mut self, step: u32, side: Side) {
+        let steps = self.buffers.rows.len() / Buffers::COUNTS_PER_STEP;
+        if let Some(count) = self.buffers.rows.get_mut(steps * (1 + side as usize) + step as usize) {
+            *count += 1;
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use freshet_formats::Side;
 use freshet_log::Record;
+use freshet_operators::Buffers;
 use freshet_plan::QueryPlan;
 use freshet_types::{QueryId, Timestamp};
 use parking_lot::Mutex;
@@ -28,7 +29,7 @@ pub struct QueryStats {
     target: String,
     latest_time: Arc<AtomicI64>,
     counts: Counts,
-    /// For each step of the plan.
+    /// Laid out as [`Buffers::rows`].
     rows: Vec<AtomicU64>,
     recent: Arc<Mutex<Recent>>,
 }
@@ -113,7 +114,7 @@ pub(crate) fn new_stats(runtime: &Runtime, id: QueryId, plan: &QueryPlan) -> Que
         target: plan.targets().next().map(|target| target.topic.clone()).unwrap_or_default(),
         latest_time: Arc::new(i64::MIN.into()),
         counts: Counts::default(),
-        rows: plan.steps.iter().map(|_| AtomicU64::default()).collect(),
+        rows: (0..plan.steps.len() * Buffers::COUNTS_PER_STEP).map(|_| AtomicU64::default()).collect(),
         recent: Arc::default(),
     }
 }
@@ -165,10 +166,20 @@ impl QueryStats {
 
     /// How many rows have left each step: see [`QueryPlan::counted_at`].
     pub fn rows(&self) -> Vec<u64> {
-        self.rows.iter().map(|count| count.load(Ordering::Relaxed)).collect()
+        self.run_of_counts(0).collect()
     }
 
-    /// Takes a task's counts, and leaves it a zero for each step.
+    /// For each step that is a join, how often a left row and a right row has found a partner.
+    pub fn matched(&self) -> Vec<[u64; 2]> {
+        self.run_of_counts(1).zip(self.run_of_counts(2)).map(Into::into).collect()
+    }
+
+    fn run_of_counts(&self, run: usize) -> impl Iterator<Item = u64> {
+        let steps = self.rows.len() / Buffers::COUNTS_PER_STEP;
+        self.rows[run * steps..][..steps].iter().map(|count| count.load(Ordering::Relaxed))
+    }
+
+    /// Takes a task's counts, and leaves it zeros.
     pub(crate) fn take_rows(&self, counts: &mut Vec<u64>) {
         counts.resize(self.rows.len(), 0);
         for (total, count) in self.rows.iter().zip(counts).filter(|(_, count)| **count > 0) {

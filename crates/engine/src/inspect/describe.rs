@@ -11,7 +11,8 @@ use freshet_session::Session;
 use freshet_sql::{Ident, Show, Statement, shown_setting};
 use freshet_types::{PartitionId, QueryId, Timestamp};
 
-use super::diagnosis::diagnose;
+use super::diagnosis::{diagnose, diagnose_records};
+use super::sample::Samples;
 use crate::commands::Service;
 use crate::{Activity, Function, GroupOffsets, Inspector, QueryDescription, Refusal, Reply, Result, SourceDescription};
 
@@ -64,7 +65,15 @@ impl Inspector<'_> {
     }
 
     pub(crate) fn describe(&self, name: &Ident, extended: bool) -> Result<Reply, Refusal> {
-        Ok(Reply::Description(self.describe_source(self.service.catalog.source(name)?.clone(), extended)?))
+        let mut description = self.describe_source(self.service.catalog.source(name)?.clone(), extended)?;
+        // Topics are sampled only for one name, since a list of all sources would read every topic.
+        let mut samples = Samples::new(self.runtime.services());
+        for writer in description.writers.iter().filter(|_| extended) {
+            let Some(query) = self.service.catalog.find_query(&writer.id) else { continue };
+            let findings = diagnose_records(&query.plan, &writer.hosts, &mut samples);
+            description.diagnosis.extend(findings.into_iter().map(|line| (query.id.clone(), line)));
+        }
+        Ok(Reply::Description(description))
     }
 
     fn describe_source(&self, source: Arc<Source>, extended: bool) -> Result<SourceDescription> {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use freshet_cluster::QueryStatus;
-use freshet_plan::{Operation, PersistentQuery};
+use freshet_cluster::{QueryHost, QueryStatus};
+use freshet_plan::{Operation, PersistentQuery, QueryPlan};
 use freshet_runtime::{Role, date_time};
 use freshet_types::Timestamp;
 
+use super::sample::Samples;
+use super::{joins, null_columns};
 use crate::QueryDescription;
 use crate::commands::Launch;
 
@@ -45,6 +47,15 @@ pub(super) fn diagnose(query: &PersistentQuery, launch: &Launch, now: &QueryDesc
         lines.push(format!("the latest event time that it has read is {}", date_time(latest)));
         lines.extend(unit_warning(latest));
     }
+    lines
+}
+
+/// The findings that take a look at the latest records of the query's sources.
+pub(super) fn diagnose_records(plan: &QueryPlan, hosts: &[QueryHost], samples: &mut Samples) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let sources = plan.sources().filter(|source| seen.insert(&source.name));
+    let mut lines = Vec::from_iter(sources.filter_map(|source| null_columns::warning(source, samples)));
+    lines.extend((0..plan.steps.len()).filter_map(|step| joins::warning(hosts, plan, step, samples)));
     lines
 }
 

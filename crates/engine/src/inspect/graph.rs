@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use freshet_cluster::{QueryHost, QueryStatus};
-use freshet_plan::{
-    Graph, Health, JoinKind, Kind, NodeKind, Operation, PersistentQuery, QueryPlan, Source, Stages, Start, StepId,
-};
+use freshet_plan::{Graph, Health, NodeKind, Operation, PersistentQuery, QueryPlan, Source, Stages, Start, StepId};
 use freshet_runtime::{Cause, Role};
 use freshet_session::Session;
 use freshet_sql::{GraphFormat, GraphSubject, Statement};
 use freshet_types::QueryId;
 
+use super::joins::unmatched;
 use crate::{Inspector, Refusal, Reply, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -128,19 +127,6 @@ fn rows(hosts: &[QueryHost], step: StepId) -> Option<u64> {
 
 fn total(hosts: &[QueryHost], cause: Cause) -> u64 {
     hosts.iter().filter_map(|host| host.counts.skipped.get(cause as usize)).sum()
-}
-
-/// These joins give at most one row for each row of their stream, at once. So what did not come out had no match.
-fn unmatched(hosts: &[QueryHost], plan: &QueryPlan, id: StepId) -> u64 {
-    let step = &plan.steps[id];
-    let (Operation::StreamTableJoin { kind, .. } | Operation::GlobalJoin { kind, .. }) = &step.operation else {
-        return 0;
-    };
-    if *kind != JoinKind::Inner || step.output.kind != Kind::Stream {
-        return 0;
-    }
-    let [entered, left] = [step.inputs[0], id].map(|step| rows(hosts, step).unwrap_or(0));
-    entered.saturating_sub(left)
 }
 
 /// The streams and tables that `plan` reads, of those that `wanted` picks.

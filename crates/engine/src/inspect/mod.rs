@@ -4,6 +4,9 @@ mod describe;
 mod diagnosis;
 mod explain;
 mod graph;
+mod joins;
+mod null_columns;
+mod sample;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -140,7 +140,7 @@ impl Join {
         task: &mut Task,
     ) -> Result<()> {
         let Some(version) = subscription.version else { return Ok(()) };
-        let result = self.shape.combine(None, [subscription.left, right.values], next.arena, task);
+        let result = self.shape.combine(None, [subscription.left, right.values], next, task);
         let values = next.arena.alloc([Value::BigInt(version), nested(result)]);
         next.emit(Row::new(Some(subscription.left_key), right.time, Some(values)), task)
     }

@@ -25,7 +25,7 @@ impl Operator for GlobalJoin {
         } else if !self.shape.keeps(Side::Left) {
             return task.drop_row(Notice::NullKey);
         }
-        match self.shape.combine(row.key, [row.values, partner.map(|stored| &*stored.values)], arena, task) {
+        match self.shape.combine(row.key, [row.values, partner.map(|stored| &*stored.values)], next, task) {
             None => Ok(()),
             values => next.emit(Row { values, ..row }, task),
         }

@@ -10,7 +10,7 @@ use freshet_expr::Compiled;
 use freshet_plan::{JoinKind, WindowType};
 use freshet_types::{Arena, Value, key_codec};
 
-use crate::operator::Side;
+use crate::operator::{Next, Side};
 use crate::{Row, Task};
 
 /// How a join's two inputs make its output.
@@ -39,11 +39,12 @@ impl JoinShape {
         &'a self,
         key: Values<'a>,
         [left, right]: [Values<'a>; 2],
-        arena: &'a Arena,
+        Next { arena, step, .. }: Next<'a>,
         task: &mut Task,
     ) -> Values<'a> {
         let matched = left.zip(right).and_then(|(left, right)| self.matched(key, [left, right], arena, task));
         matched
+            .inspect(|_| task.count_matched(step, Side::Left))
             .or_else(|| self.alone(key, Side::Left, left, arena))
             .or_else(|| self.alone(key, Side::Right, right, arena))
     }

@@ -117,6 +117,9 @@ impl StreamStreamJoin {
         let (other, own) = (side.other(), row.values.unwrap_or_default());
         let (store, times) = (self.buffers[other as usize].rows, self.partner_times(side, row.time, task));
         let (first, until) = (time_key(*times.start()), after_time(*times.end()));
+        // Only a row with a timer says whether it has matched before. Marking the others would cost a write for each
+        // match, so they are counted again for each partner.
+        let is_marked = self.unmatched.is_some() && self.shape.keeps(other);
         for segment in self.segments.covering(times) {
             let prefix = joined(&segment, key, next.arena);
             let partners = Entries { store, prefix, from: from.unwrap_or(&first), until: &until };
@@ -132,6 +135,9 @@ impl StreamStreamJoin {
                         .ordered(store)
                         .group(prefix)
                         .put(entry, buffered(SETTLED, partner, &mut task.buffers.value));
+                }
+                if !is_marked || status == AWAITING_PARTNER {
+                    task.count_matched(next.step, other);
                 }
                 *matched = true;
                 next.using(arena).emit(Row { values, time: row.time.max(time), ..row }, task)
@@ -160,7 +166,9 @@ impl StreamStreamJoin {
 
         let entry = numbered(row.time, task.next_number(self.arrivals));
         let mut status = SETTLED;
-        if !matched && self.shape.keeps(side) {
+        if matched {
+            task.count_matched(next.step, side);
+        } else if self.shape.keeps(side) {
             let (alone, due) = (self.without_partner(row, side, arena), self.gives_up_at(side, row.time));
             match self.unmatched.as_ref().filter(|_| due > self.now(task)) {
                 None => next.emit(alone, task)?,

@@ -26,7 +26,7 @@ impl Operator for StreamTableJoin {
             (_, None) if self.shape.keeps(side) => None,
             (_, None) => return task.drop_row(Notice::NullKey),
         };
-        match self.shape.combine(row.key, [row.values, partner], next.arena, task) {
+        match self.shape.combine(row.key, [row.values, partner], next, task) {
             None => Ok(()),
             values => next.emit(Row { values, ..row }, task),
         }

@@ -29,7 +29,7 @@ impl Operator for TableTableJoin {
             None => return Ok(()),
         };
         let values =
-            self.shape.combine(row.key, side.arrange(row.values, partner.filter(|_| can_match(row.key))), arena, task);
+            self.shape.combine(row.key, side.arrange(row.values, partner.filter(|_| can_match(row.key))), next, task);
         next.emit(Row { time, values, previous: None, ..row }, task)
     }
 }

@@ -18,8 +18,7 @@ pub(super) enum Count {
 }
 
 impl Graph {
-    /// Gives each edge its count. A failing query counts the same rows at each attempt and commits none of them, so
-    /// an edge that depends on one gets no count.
+    /// Gives each edge its count. An edge that depends on a failing query gets none, so that it does not seem to flow.
     pub fn count(
         &mut self,
         rows: impl Fn(&QueryId, StepId) -> Option<u64>,

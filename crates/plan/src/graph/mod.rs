@@ -81,7 +81,7 @@ pub struct Health {
     /// These are no drops: the row goes on with a NULL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_expressions: Option<u64>,
-    /// A stream's rows for which an inner join found no row in its table.
+    /// The rows of streams for which a join has found no partner.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unmatched: Option<u64>,
 }
