@@ -37,6 +37,9 @@ export interface Task {
   role: "ACTIVE" | "RESTORING" | "STANDBY";
   inputs: Record<string, { lag: number }>;
   changelog: { lag: number } | null;
+  watermark: number | null;
+  /** A query's id. */
+  heldBackBy: string | null;
 }
 
 export interface Query {
@@ -48,7 +51,7 @@ export interface Query {
   statementText: string;
   sinks: string[];
   queryErrors: { timestamp: number; errorMessage: string }[];
-  hosts: { host: string; state: string; error: string | null; tasks: Task[] }[];
+  hosts: { host: string; state: string; error: string | null; stoppedAt: string | null; tasks: Task[] }[];
 }
 
 export async function describeSources(): Promise<Source[]> {

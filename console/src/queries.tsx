@@ -1,4 +1,4 @@
-// Each query's state and last errors.
+// Each query's state, watermark and last errors.
 
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
@@ -8,6 +8,7 @@ import { usePoll } from "./poll";
 import { QueryControls } from "./query_controls";
 import { link } from "./route";
 import { whole } from "./text";
+import { Watermark } from "./watermark";
 
 export function QueriesPage(): VNode {
   const { value: queries, error, refresh } = usePoll(describeQueries, 2000);
@@ -50,6 +51,7 @@ export function QueriesPage(): VNode {
             <QueryControls query={query} onChange={refresh} />
           </div>
           <pre>{query.statementText}</pre>
+          <Watermark query={query} />
           <QueryErrors query={query} />
         </article>
       ))}
@@ -72,15 +74,25 @@ export function QueryState({ query }: { query: Query }): VNode {
   );
 }
 
-/** This server's latest, and what stops the query on the others. */
+/** The records that it has stopped at, this server's latest other errors, and what stops it on the other servers. */
 export function QueryErrors({ query }: { query: Query }): VNode {
+  const stopped = query.hosts.filter((host) => host.stoppedAt);
   const own = query.queryErrors
+    .filter(({ errorMessage }) => !stopped.some((host) => host.error === errorMessage))
     .slice(-3)
     .reverse()
     .map((error) => `${new Date(error.timestamp).toISOString()}  ${error.errorMessage}`);
-  const others = query.hosts.slice(1).flatMap(({ host, error }) => (error ? `${host}  ${error}` : []));
+  const others = query.hosts
+    .slice(1)
+    .flatMap(({ host, error, stoppedAt }) => (error && !stoppedAt ? `${host}  ${error}` : []));
   return (
     <>
+      {stopped.map(({ host, error, stoppedAt }) => (
+        <div class="problem" role="group" aria-label="Stopping record">
+          <strong>Stopped at {stoppedAt}</strong> <span class="muted">on {host}</span>
+          <pre>{error}</pre>
+        </div>
+      ))}
       {[...own, ...others].map((line) => (
         <pre class="problem">{line}</pre>
       ))}

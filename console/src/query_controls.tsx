@@ -6,30 +6,55 @@ import type { Query } from "./describe";
 import { Problem } from "./parts";
 import { useProblem } from "./problem";
 
-/** Pause, resume and terminate. */
+interface Action {
+  name: string;
+  sql: string;
+  /** Asked first, of what cannot be undone. */
+  question?: string;
+}
+
+function actionsOf({ id, queryType, isPaused, hosts }: Query): Action[] {
+  const terminate = {
+    name: "Terminate",
+    sql: `TERMINATE ${quoted(id)};`,
+    question: `Terminate ${id}? It cannot be resumed.`,
+  };
+  if (queryType === "PUSH") return [terminate];
+  const places = hosts.flatMap((host) => host.stoppedAt ?? []);
+  const skip = {
+    name: "Skip the record",
+    sql: `ALTER QUERY ${quoted(id)} SKIP;`,
+    question: `Let ${id} go on without the record at ${places.join("; and at ")}? It will not be read again.`,
+  };
+  const verb = isPaused ? "Resume" : "Pause";
+  return [...(places.length > 0 ? [skip] : []), { name: verb, sql: `${verb} ${quoted(id)};` }, terminate];
+}
+
+/** Skip a record, pause, resume and terminate. */
 export function QueryControls({ query, onChange }: { query: Query; onChange: () => void }): VNode {
   const { role } = useContext(CallerContext);
   const [problem, setProblem] = useProblem();
 
-  function run(verb: string): void {
+  function run({ name, sql, question }: Action): void {
     if (role !== "admin") {
-      setProblem(`${verb} needs the role admin, and you have the role ${role}.`);
-    } else if (verb !== "Terminate" || confirm(`Terminate ${query.id}? It cannot be resumed.`)) {
+      setProblem(`${name} needs the role admin, and you have the role ${role}.`);
+    } else if (question === undefined || confirm(question)) {
       setProblem(undefined);
-      ksql(`${verb} ${quoted(query.id)};`).then(onChange, setProblem);
+      ksql(sql).then(onChange, setProblem);
     }
   }
 
-  const verbs = [...(query.queryType === "PERSISTENT" ? [query.isPaused ? "Resume" : "Pause"] : []), "Terminate"];
   return (
     <div class="controls">
-      {verbs.map((verb) => (
+      {actionsOf(query).map((action) => (
         <button
+          // Pause and Resume are one button, so that it keeps the focus.
+          key={action.question ? action.name : "pause"}
           aria-disabled={role !== "admin"}
           title={role === "admin" ? undefined : "Needs the role admin"}
-          onClick={() => run(verb)}
+          onClick={() => run(action)}
         >
-          {verb}
+          {action.name}
         </button>
       ))}
       <Problem error={problem} />

@@ -10,3 +10,9 @@ export const counted = (count: number, noun: string): string => `${whole(count)}
 export function clipped(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length - 1)}…` : text;
 }
+
+/** In UTC, or as the number if no date is that far away. */
+export function timeText(milliseconds: number): string {
+  const time = new Date(milliseconds);
+  return isNaN(time.getTime()) ? String(milliseconds) : time.toISOString();
+}

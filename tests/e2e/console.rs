@@ -87,6 +87,11 @@ fn samples_losses_rates_and_failures_are_shown_as_they_are() {
 }
 
 #[test]
+fn a_watermark_names_who_holds_it_back_and_a_stopping_record_is_skipped() {
+    browse("progress", &Server::start(Log::Embedded), &[]);
+}
+
+#[test]
 fn a_token_expires_and_the_next_person_sees_nothing_of_the_last() {
     /// How long the server takes a token after its `exp`.
     const LEEWAY: u64 = 30;

@@ -8,6 +8,7 @@ import { QueryErrors, QueryState } from "../queries";
 import { QueryControls } from "../query_controls";
 import { link } from "../route";
 import { whole } from "../text";
+import { Watermark } from "../watermark";
 import type { Graph, GraphNode } from "./graph";
 import { trafficOf } from "./shapes";
 
@@ -78,6 +79,7 @@ export function QueryDetails({ id }: { id: string }): VNode | null {
         <QueryControls query={query} onChange={refresh} />
       </div>
       <pre>{query.statementText}</pre>
+      <Watermark query={query} />
       <QueryErrors query={query} />
     </section>
   );

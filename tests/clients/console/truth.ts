@@ -146,6 +146,10 @@ await withConsole(async (page) => {
   await wrong.getByText("lag unknown").waitFor();
   await button(wrong, "Pause").click();
   await wrong.getByText("PAUSED", { exact: true }).waitFor();
-  assert.deepEqual(await wrong.getByRole("button").allTextContents(), ["Resume", "Terminate"]);
+  // It has its record to skip only until its next attempt, which reads nothing.
+  assert.deepEqual(await wrong.getByRole("button").filter({ hasNotText: "Skip" }).allTextContents(), [
+    "Resume",
+    "Terminate",
+  ]);
   await photograph(page, "paused");
 });

@@ -58,7 +58,7 @@ pub(super) fn description(query: &QueryDescription) -> Value {
     })
 }
 
-/// Freshet's addition: who owns each partition, how far behind it is, and how far its state is restored.
+/// Freshet's addition: who owns each partition, how far it has come, and what has stopped it.
 fn host(host: &QueryHost) -> Value {
     let offsets = |read: ReadPosition| json!({"position": read.position, "end": read.end, "lag": read.lag()});
     let task = |(task, topics): &(TaskStatus, Vec<String>)| {
@@ -69,10 +69,18 @@ fn host(host: &QueryHost) -> Value {
             "role": task.role,
             "inputs": inputs.collect::<Map<_, _>>(),
             "waiting": task.waiting,
+            "watermark": task.watermark.map(|time| time.0),
+            "heldBackBy": task.held_back_by,
             "changelog": task.changelog.map(offsets),
         })
     };
-    json!({"host": host.host, "state": host.status.name(), "error": host.failure, "tasks": list(&host.tasks, task)})
+    json!({
+        "host": host.host,
+        "state": host.status.name(),
+        "error": host.failure,
+        "stoppedAt": host.stopped_at.as_ref().map(|record| &record.place),
+        "tasks": list(&host.tasks, task),
+    })
 }
 
 /// Freshet's addition: what `DESCRIBE ... EXTENDED` gives as text, for programs.
