@@ -24,9 +24,11 @@ macro_rules! on_both_logs {
     )+};
 }
 
+mod apply;
 mod authentication;
 mod backup;
 mod bad_input;
+mod changes;
 mod chaos;
 mod check;
 mod checkouts;
@@ -71,6 +73,7 @@ mod restart;
 mod retention;
 mod right_values;
 mod roles;
+mod start_at;
 mod startup;
 mod stored_formats;
 mod streaming;

@@ -32,7 +32,7 @@ fn least_user(route: &Route) -> Option<usize> {
         ("GET", "/ws/query" | "/is_valid_property/{name}" | "/freshet/v1/topics/{topic}/records") => Some(READER),
         ("GET", "/freshet/v1/graph" | "/freshet/v1/caller") => Some(READER),
         ("POST", "/inserts-stream" | "/freshet/v1/topics/{topic}/records") => Some(WRITER),
-        ("POST", "/ksql/terminate") => Some(ADMIN),
+        ("POST", "/ksql/terminate" | "/freshet/v1/apply") => Some(ADMIN),
         (method, path) => panic!("say here who may {method} {path}"),
     }
 }
@@ -64,6 +64,7 @@ statements! {
     Show(self::Show::Variables) => READER "SHOW VARIABLES;",
     Show(self::Show::Connectors(_)) => READER "SHOW CONNECTORS;",
     Show(self::Show::ConnectorPlugins) => READER "SHOW CONNECTOR PLUGINS;",
+    ShowCreate(_) => READER "SHOW CREATE ALL;",
     Describe { .. } => READER "DESCRIBE clicks;",
     DescribeAll { .. } => READER "DESCRIBE STREAMS;",
     DescribeFunction(_) => READER "DESCRIBE FUNCTION abs;",

@@ -134,6 +134,11 @@ impl Client {
         self.json(self.http.post(self.route(&["ksql"])).json(request)).await
     }
 
+    pub(crate) async fn apply(&self, request: &Value, dry_run: bool, prune: bool) -> Result<Value> {
+        let post = self.http.post(self.route(&["freshet", "v1", "apply"]));
+        self.json(post.query(&[("dryRun", dry_run), ("prune", prune)]).json(request)).await
+    }
+
     pub(crate) async fn query(&self, request: &Value) -> Result<Lines<'_>> {
         self.lines(self.http.post(self.route(&["query"])).json(request)).await
     }

@@ -30,6 +30,14 @@ impl Error {
         Error { kind, message: message.to_string() }
     }
 
+    /// For a statement that has no place in a script.
+    pub(crate) fn from_refusal(refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Sql(error) => Error::invalid(error.message),
+            Refusal::Other(error) => error,
+        }
+    }
+
     pub fn invalid(message: impl ToString) -> Error {
         Error::new(ErrorKind::Invalid, message)
     }

@@ -15,7 +15,7 @@ use freshet_sql::{FunctionBody, ModuleSource, Statement, parse_statement};
 use freshet_types::QueryId;
 use md5::{Digest, Md5};
 
-use crate::commands::{Command, Effect, Launch, Proposal, Replica, Service, command_id};
+use crate::commands::{Command, Effect, Launch, Proposal, Replica, Service, command_id, put_query};
 use crate::{Draft, DraftRegistry, Error, Parsed, Result};
 
 /// A file as it is planned.
@@ -90,10 +90,13 @@ impl QueriesFile<'_> {
                     internal_topics.extend(reconciler.runtime.internal_topics(&launch.name, &query.plan)?);
                 }
                 for Command { changes, launch: stored, .. } in &mut file {
+                    if put_query(changes).is_some_and(|put| put.id == id) {
+                        *stored = Some(launch.clone());
+                    }
                     for change in
                         changes.iter_mut().filter(|change| matches!(change, Change::PutQuery(put) if put.id == id))
                     {
-                        (*change, *stored) = (Change::PutQuery(query.clone()), Some(launch.clone()));
+                        *change = Change::PutQuery(query.clone());
                     }
                 }
             }

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use freshet_cluster::LocalQuery;
-use freshet_log::{NewTopic, TopicPartition};
+use freshet_log::{NewTopic, TopicPartition, offsets_at};
 use freshet_plan::{Change, Operation, PersistentQuery, Source, Start};
 use freshet_runtime::{QuerySpec, RunningQuery, Runtime, Stopping};
 use freshet_settings::Settings;
@@ -169,9 +169,13 @@ impl Reconciler {
         for step in &query.plan.steps {
             match &step.operation {
                 Operation::Read { source, start: Start::Latest } => {
-                    let end = |number| self.topics.log.bounds(&TopicPartition::new(&source.topic, PartitionId(number)));
-                    let ends = (0..step.output.partitions).map(|number| end(number).map(|bounds| bounds.stable_end));
-                    start_offsets.insert(source.topic.clone(), ends.collect::<Result<_, _>>()?);
+                    let (log, partitions) = (&*self.topics.log, step.output.partitions);
+                    let end = |number| log.bounds(&TopicPartition::new(&source.topic, PartitionId(number)));
+                    let offsets = match query.plan.start_time {
+                        Some(time) => offsets_at(log, &source.topic, partitions, time),
+                        None => (0..partitions).map(|number| end(number).map(|bounds| bounds.stable_end)).collect(),
+                    };
+                    start_offsets.insert(source.topic.clone(), offsets?);
                 }
                 Operation::Read { source, .. } => from_beginning.push(&source.topic),
                 _ => {}

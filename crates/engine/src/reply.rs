@@ -83,6 +83,7 @@ pub struct CommandStatus {
     pub query_id: Option<QueryId>,
     /// False when there was nothing to do, as with `IF NOT EXISTS`.
     pub changed: bool,
+    pub warning: Option<String>,
 }
 
 pub struct SourceDescription {

@@ -29,7 +29,7 @@ pub enum UserBody {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WasmBody {
-    module: PackedModule,
+    pub module: PackedModule,
     export: String,
     limits: Limits,
     /// An aggregate that can take a row back.

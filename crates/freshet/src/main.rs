@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, CommandFactory, Parser, ValueEnum};
-use freshet_cli::{Error, Extent, Format, LineLayout, Shell};
+use freshet_cli::{Apply, Error, Extent, Format, LineLayout, Shell};
 
 use crate::login::{LoginArguments, PasswordArguments};
 
@@ -40,6 +40,15 @@ enum Command {
     },
     /// Plan ksqlDB scripts with no server, and report what would fail or differ
     Check(check::Arguments),
+    /// Make a service match a file of statements, once all of it has been checked
+    Apply(ApplyArguments),
+    /// Print the statements that would create a service as it is now
+    Dump {
+        #[arg(long, default_value = DEFAULT_URL)]
+        url: String,
+        #[command(flatten)]
+        login: LoginArguments,
+    },
     /// Apply numbered SQL files once each, as ksql-migrations does
     Migrate(migrate::Arguments),
     /// Save a service's command topic to a file
@@ -91,6 +100,24 @@ struct CliArguments {
     login: LoginArguments,
 }
 
+#[derive(Args)]
+struct ApplyArguments {
+    file: PathBuf,
+    /// Print the steps, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Drop what the file does not have. Topics are kept
+    #[arg(long)]
+    prune: bool,
+    #[arg(long, default_value = DEFAULT_URL)]
+    url: String,
+    /// Give a variable its value, as DEFINE does; may be repeated
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = variable)]
+    define: Vec<(String, String)>,
+    #[command(flatten)]
+    login: LoginArguments,
+}
+
 fn variable(text: &str) -> Result<(String, String), &'static str> {
     let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
     parts.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
@@ -133,6 +160,10 @@ fn main() -> ExitCode {
         Command::Password(arguments) => login::print_password_line(&arguments),
         Command::Completions { shell } => completions(shell),
         Command::Migrate(arguments) => migrate::run(arguments),
+        Command::Apply(ApplyArguments { file, dry_run, prune, url, define, login }) => {
+            login.client(&url).and_then(|client| Apply { file, dry_run, prune, variables: define }.run(&client))
+        }
+        Command::Dump { url, login } => login.client(&url).and_then(|client| freshet_cli::dump(&client)),
         Command::Cli(arguments) => cli(arguments),
         Command::Produce(arguments) => produce(&arguments),
         Command::Consume { topic, follow } => consume(&topic, if follow { Extent::Follow } else { Extent::UpToNow }),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use freshet_types::{Offset, PartitionId};
+use freshet_types::{Offset, PartitionId, Timestamp};
 
 use crate::{Batch, Error, Record, Result};
 
@@ -64,6 +64,12 @@ pub trait Log: Send + Sync {
             Edge::End => bounds.end,
         };
         bounds.map(|bounds| bounds.map(edge_of)).collect()
+    }
+
+    /// Every record before this offset is older than `time`. `None` if all of them are. [`offsets_at`](crate::offsets_at)
+    /// reads on from here.
+    fn older_until(&self, partition: &TopicPartition, _time: Timestamp) -> Result<Option<Offset>> {
+        Ok(Some(self.bounds(partition)?.start))
     }
 
     /// Discards the records before `offset`, which must not be past the end.

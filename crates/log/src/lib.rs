@@ -30,6 +30,7 @@ mod inputs;
 mod kafka;
 mod partitioner;
 mod record;
+mod time_search;
 mod topic_name;
 
 pub use batch::Batch;
@@ -39,4 +40,5 @@ pub use error::{Error, Result};
 pub use kafka::{KafkaLog, KafkaSettings, Understood};
 pub use partitioner::partition_for;
 pub use record::{HeaderBuf, Headers, Record};
+pub use time_search::offsets_at;
 pub use topic_name::check_topic_name;

@@ -38,6 +38,12 @@ impl Calendar {
         Ok(Calendar { count: count as i32, unit, zone: zone_named(zone)? })
     }
 
+    /// As `WINDOW_SIZE` and `WINDOW_TIME_ZONE` say it.
+    pub fn size_and_zone(self) -> (String, String) {
+        let Stored { count, unit, zone } = self.into();
+        (format!("{count} {}", unit.plural()), zone)
+    }
+
     /// `None` beyond the year 9999.
     pub fn window_of(self, time: Timestamp) -> Option<Window> {
         let day = self.zone.to_datetime(jiff::Timestamp::from_millisecond(time.0).ok()?).date();

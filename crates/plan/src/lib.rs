@@ -44,6 +44,6 @@ pub use source::*;
 pub use stages::{Cut, stage_of_each_step};
 pub use state_ids::{StateIds, TallyOf};
 pub use statement::{
-    BuiltInConnector, KeyTemplate, Keys, Lookup, PullPlan, PullRules, RowLiteral, SortKey, Summary, connector_config,
-    successor,
+    BuiltInConnector, KeyTemplate, Keys, Lookup, PullPlan, PullRules, RowLiteral, SortKey, Summary, changes_nothing,
+    connector_config, successor,
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_formats::{Format, Formats};
-use freshet_sql::{CreateSource, Error, Expr, Ident, Query, Result, RowValues, Statement, TypeName};
+use freshet_sql::{CreateSource, Error, Expr, Ident, Query, Result, RowValues, StartAt, Statement, TypeName};
 use freshet_types::SqlType;
 
 use crate::statement::connector;
@@ -39,6 +39,8 @@ pub struct Defaults {
     pub output_topic_prefix: String,
     /// When unset, streams start at the latest record and tables at the earliest.
     pub start: Option<Start>,
+    /// Wins over `start`.
+    pub start_at: Option<StartAt>,
     pub collect_limits: CollectLimits,
     /// Its registry gives the columns that a statement does not list.
     pub formats: Formats,
@@ -59,6 +61,7 @@ impl Default for Defaults {
             wrap_single_values,
             output_topic_prefix,
             start,
+            start_at: None,
             collect_limits,
             key_is_optional,
             wasm_limits: freshet_wasm::Limits::default(),

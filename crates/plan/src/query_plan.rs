@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use freshet_sql::{Expr, ExprKind};
-use freshet_types::{Field, Millis};
+use freshet_sql::{Expr, ExprKind, StartAt};
+use freshet_types::{Field, Millis, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{KeyPart, Kind, Operation, Rules, Source, Start, StateIds, WindowShape, WindowType};
@@ -15,6 +15,9 @@ pub struct QueryPlan {
     pub steps: Vec<Step>,
     #[serde(default = "rules_of_a_plan_that_states_none")]
     pub rules: Rules,
+    /// With one, the steps that read from [`Start::Latest`] go back to this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<Timestamp>,
 }
 
 fn rules_of_a_plan_that_states_none() -> Rules {
@@ -81,6 +84,18 @@ impl QueryPlan {
         let read = plan.push(&[], Operation::Read { source: table, start: Start::Earliest }, shape);
         plan.materialize(read);
         plan
+    }
+
+    /// A table that meets a stream is read whole, or the stream's rows would miss what they join.
+    pub(crate) fn start_at(&mut self, at: StartAt) {
+        let reads_stream = self.sources().any(|source| source.kind == Kind::Stream);
+        for step in &mut self.steps {
+            if let Operation::Read { source, start } = &mut step.operation {
+                let is_whole = at == StartAt::Earliest || (reads_stream && source.kind == Kind::Table);
+                *start = if is_whole { Start::Earliest } else { Start::Latest };
+            }
+        }
+        self.start_time = at.time(Timestamp::now());
     }
 
     pub fn result(&self) -> &Step {

@@ -92,6 +92,11 @@ pub struct TimestampColumn {
 }
 
 impl Source {
+    /// Equal, but perhaps for the wording of their statements.
+    pub fn is_alike(&self, other: &Source) -> bool {
+        *self == Source { statement: self.statement.clone(), ..other.clone() }
+    }
+
     pub fn key_fields(&self) -> Vec<Field> {
         self.fields(|role| *role == Role::Key)
     }

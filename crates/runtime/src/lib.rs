@@ -93,7 +93,7 @@ pub enum Partitions {
 }
 
 /// The settings that one query runs with.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tuning {
     pub commit_interval: Duration,
     /// The most that one transaction takes, of results and changed state.

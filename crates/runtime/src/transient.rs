@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_log::{Reader, TopicPartition, Waker};
+use freshet_log::{Reader, TopicPartition, Waker, offsets_at};
 use freshet_operators::{Output, Row, Stage, Stop, Topology};
 use freshet_plan::{Cut, Operation, QueryPlan, Start};
 use freshet_state::TaskState;
@@ -61,7 +61,7 @@ impl TransientPlan {
     /// The topic whose reader it shares with other queries: it keeps no state, and starts at the latest record.
     pub fn shared_topic(&self) -> Option<&str> {
         let (topic, start) = self.only_read()?;
-        (start == Start::Latest && self.stage.layout.is_empty()).then_some(topic)
+        (start == Start::Latest && self.plan.start_time.is_none() && self.stage.layout.is_empty()).then_some(topic)
     }
 
     /// The one topic of a query whose rows for `sink` follow from its positions in that topic alone.
@@ -215,10 +215,14 @@ fn open_inputs(
         if inputs.iter().any(|input| input.partition.topic == source.topic) {
             continue;
         }
-        for partition in 0..services.partitions.of(step.output.partitions) {
-            let partition = TopicPartition::new(&source.topic, PartitionId(partition));
+        let partitions = services.partitions.of(step.output.partitions);
+        let time = plan.start_time.filter(|_| *start == Start::Latest);
+        let timed = time.map(|time| offsets_at(&*services.log, &source.topic, partitions, time)).transpose()?;
+        for number in 0..partitions {
+            let partition = TopicPartition::new(&source.topic, PartitionId(number));
             let bounds = services.log.bounds(&partition)?;
             let from = if *start == Start::Earliest { bounds.start } else { bounds.stable_end };
+            let from = timed.as_ref().map_or(from, |offsets| offsets[number as usize]);
             let from = continuation.and_then(|token| token.start_of(partition.partition, bounds.start)).unwrap_or(from);
             let stop_at = (extent == Extent::UpToNow).then_some(bounds.stable_end);
             let feed = Feed::of_topic(&source.topic, plan, stage, &services.formats)?;

@@ -17,7 +17,7 @@ impl Role {
     pub(crate) fn needed_for(statement: &Statement) -> Role {
         use Statement::*;
         match statement {
-            Query(_) | Print(_) | Show(_) | ExplainQuery(_) => Role::Reader,
+            Query(_) | Print(_) | Show(_) | ShowCreate(_) | ExplainQuery(_) => Role::Reader,
             ExplainGraph { subject: GraphSubject::Service | GraphSubject::Query(_), .. } => Role::Reader,
             // Explaining another kind of statement might read a file, or load code.
             Explain(inner) | ExplainGraph { subject: GraphSubject::Statement(inner), .. }

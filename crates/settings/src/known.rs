@@ -62,6 +62,14 @@ pub(crate) const SETTINGS: &[Setting] = &[
          the latest.",
     ),
     setting(
+        "freshet.start.at",
+        Query,
+        None,
+        sets!(defaults.start_at, |text: &str| text.parse().map(Some)),
+        "[Where a new query starts](changing-a-pipeline.md#where-a-query-starts): `EARLIEST`, `LATEST`, a time such as \
+         `2026-03-02T09:00:00`, or `2 HOURS AGO`. It wins over `auto.offset.reset`.",
+    ),
+    setting(
         "ksql.streams.commit.interval.ms",
         Query,
         Some("100"),

@@ -234,6 +234,12 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Whether a query runs alike under the settings of two requests.
+    pub fn tune_alike(&self, one: &BTreeMap<String, String>, other: &BTreeMap<String, String>) -> bool {
+        let tuning = |properties| self.for_request(properties).ok().map(|settings| settings.tuning);
+        tuning(one) == tuning(other)
+    }
+
     pub fn check_request_may_set(name: &str) -> Result<()> {
         let is_connection = ["sasl.", "ssl.", "security.", "bootstrap."].iter().any(|part| name.contains(part));
         // Only a Kafka client's setting can fail here, over the value that it lacks.

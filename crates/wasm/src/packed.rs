@@ -38,6 +38,11 @@ impl PackedModule {
         PackedModule::new(&STANDARD.decode(text).map_err(|error| format!("the module is not base64: {error}"))?)
     }
 
+    /// What [`PackedModule::from_base64`] takes.
+    pub fn to_base64(&self) -> Result<String> {
+        self.unpack().map(|wasm| STANDARD.encode(wasm))
+    }
+
     pub(crate) fn unpack(&self) -> Result<Vec<u8>> {
         let damaged = |cause: String| format!("the stored module is damaged: {cause}");
         match STANDARD.decode(&self.0).map_err(|error| damaged(error.to_string()))?.split_first() {

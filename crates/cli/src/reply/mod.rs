@@ -32,7 +32,7 @@ pub(crate) fn check(reply: &Value) -> Result<()> {
 
 pub(crate) fn print(page: &mut Page, reply: &Value) {
     match reply["@type"].as_str().unwrap_or_default() {
-        "currentStatus" => page.line(&text(&reply["commandStatus"]["message"])),
+        "currentStatus" => page.paragraph(Style::Plain, reply["commandStatus"]["message"].as_str().unwrap_or_default()),
         "warning_entity" => page.line(&text(&reply["message"])),
         "streams" => list(page, &reply["streams"], STREAMS),
         "tables" => list(page, &reply["tables"], &[&[("Table Name", "/name")], &STREAMS[1..]].concat()),

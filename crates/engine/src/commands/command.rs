@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use freshet_log::Log;
-use freshet_plan::{Change, PersistentQuery};
+use freshet_plan::{Change, PersistentQuery, QueryKind};
 use freshet_types::{Offset, QueryId};
 use serde::{Deserialize, Serialize};
 
@@ -53,7 +53,7 @@ pub(crate) enum Effect {
 pub(crate) struct Launch {
     /// Its consumer group, and the prefix of its internal topics.
     pub name: String,
-    /// The ends of the topics that it reads from the latest record, as they were when the statement was accepted.
+    /// For the topics that it reads from the latest record or from a time: where that was when the statement came.
     pub start_offsets: BTreeMap<String, Vec<Offset>>,
 }
 
@@ -132,7 +132,13 @@ pub(crate) fn stored_topic_id(log: &dyn Log, topic: &str) -> freshet_log::Result
     }
 }
 
-/// The query that a statement starts or replaces.
+/// The query that a statement starts or replaces. Any other that it puts only follows a replaced source's properties.
 pub fn put_query(changes: &[Change]) -> Option<&PersistentQuery> {
-    changes.iter().find_map(|change| if let Change::PutQuery(query) = change { Some(&**query) } else { None })
+    let query =
+        changes.iter().find_map(|change| if let Change::PutQuery(query) = change { Some(query) } else { None })?;
+    let is_followed = |change: &Change| match change {
+        Change::PutSource(source) => query.target != source.name || query.kind == QueryKind::InsertInto,
+        _ => false,
+    };
+    (!changes.iter().any(is_followed)).then_some(&**query)
 }

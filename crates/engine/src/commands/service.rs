@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_plan::{BuiltInConnector, Catalog, Change, PersistentQuery, Source};
+use freshet_settings::Settings;
 use freshet_types::{Offset, QueryId};
 
 use super::{Command, Effect, Launch, command_id, put_query};
@@ -84,15 +85,20 @@ impl Service {
 
     fn apply_statement(&mut self, revision: Offset, command: Command) {
         let Command { statement, changes, properties, mut launch, message, deleted_topic_id, skip, .. } = command;
+        let own_query = put_query(&changes).map(|query| query.id.clone());
         if let Some(id) = freshet_sql::parse_statement(&statement).ok().as_ref().and_then(command_id) {
-            let query = put_query(&changes).map(|query| query.id.clone());
-            self.outcomes.insert(id, Arc::new(CommandOutcome { message, query }));
+            self.outcomes.insert(id, Arc::new(CommandOutcome { message, query: own_query.clone() }));
         }
         if let Some((id, records)) = skip {
             self.queries.entry(id).and_modify(|deployment| deployment.skipped.extend(records));
         }
-        for change in changes {
+        let last = changes.len().saturating_sub(1);
+        for (position, change) in changes.into_iter().enumerate() {
             match &change {
+                // It only follows its source, and keeps the settings that it was created with.
+                Change::PutQuery(query) if own_query.as_ref() != Some(&query.id) => {
+                    self.queries.entry(query.id.clone()).and_modify(|deployment| deployment.revision = revision);
+                }
                 Change::PutQuery(query) => {
                     let (kept, skipped) = self.queries.remove(&query.id).map(|it| (it.launch, it.skipped)).unzip();
                     if let Some(launch) = kept.or(launch.take()) {
@@ -104,7 +110,8 @@ impl Service {
                     let ended = self.catalog.find_query(id).cloned().zip(self.queries.remove(id));
                     self.ended.queries.extend(ended.map(|(query, deployment)| (query, deployment.launch.name)));
                 }
-                Change::RemoveSource(name) => {
+                // Those before it go by CASCADE, and keep their topics.
+                Change::RemoveSource(name) if position == last => {
                     let deleted = deleted_topic_id.clone().zip(self.catalog.find_source(name).cloned());
                     self.ended.topics.extend(deleted.map(|(id, source)| (source.topic.clone(), (id, source))));
                 }
@@ -150,6 +157,11 @@ impl Service {
     /// Each query of the catalog, with how it is run.
     pub fn deployed(&self) -> impl Iterator<Item = (&Arc<PersistentQuery>, &Deployment)> {
         self.catalog.queries().filter_map(|query| Some((query, self.queries.get(&query.id)?)))
+    }
+
+    /// Whether the query runs as it would if a request with these settings had put it.
+    pub fn is_tuned_by(&self, id: &QueryId, properties: &BTreeMap<String, String>, server: &Settings) -> bool {
+        self.queries.get(id).is_some_and(|deployment| server.tune_alike(&deployment.properties, properties))
     }
 
     pub fn has_launch(&self, name: &str) -> bool {

@@ -8,7 +8,7 @@ use freshet_plan::Lookup;
 use freshet_runtime::{Extent, Page, Pull, QueryState, RunningQuery, TransientPlan};
 use freshet_session::Session;
 use freshet_settings::Settings;
-use freshet_sql::{Print, Query, Statement};
+use freshet_sql::{Print, PrintFrom, Query, Statement};
 use freshet_types::{Field, QueryId, SqlType};
 
 use super::prepared::{Reach, Work};
@@ -105,6 +105,12 @@ impl Engine {
 
     fn prepare_print(&self, print: &Print) -> Result<PreparedQuery, Refusal> {
         let partitions = self.records().partition_count(&print.topic)?;
+        if let PrintFrom::Offset { partition: Some(asked), .. } = print.from
+            && asked >= partitions.into()
+        {
+            let (topic, last) = (&print.topic, partitions.saturating_sub(1));
+            return Err(Error::invalid(format!("topic '{topic}' has no partition {asked}: its last is {last}")).into());
+        }
         let service = self.snapshot();
         let window = service.catalog.sources().find_map(|source| source.window.filter(|_| source.topic == print.topic));
         let (columns, work) =

@@ -31,6 +31,7 @@ pub enum RowChange<'s> {
 
 pub enum Inquiry<'s> {
     Show(Show),
+    ShowCreate(Option<&'s Ident>),
     Describe { name: &'s Ident, extended: bool },
     DescribeAll { kind: SourceKind, extended: bool },
     DescribeFunction(&'s Ident),
@@ -63,6 +64,7 @@ impl Action<'_> {
             S::InsertValues(row) => Action::Write(RowChange::Insert(row)),
             S::Delete { table, condition } => Action::Write(RowChange::Delete { table, condition }),
             S::Show(show) => Action::Ask(Inquiry::Show(*show)),
+            S::ShowCreate(name) => Action::Ask(Inquiry::ShowCreate(name.as_ref())),
             S::Describe { name, extended } => Action::Ask(Inquiry::Describe { name, extended: *extended }),
             S::DescribeAll { kind, extended } => Action::Ask(Inquiry::DescribeAll { kind: *kind, extended: *extended }),
             S::DescribeFunction(name) => Action::Ask(Inquiry::DescribeFunction(name)),

@@ -1,10 +1,12 @@
 //! A statement that changes the catalog: planned against every command before it, and appended under a fence.
 
 use freshet_cluster::Cluster;
-use freshet_plan::{Kind, Outcome, PersistentQuery};
+use freshet_log::{Log, TopicPartition};
+use freshet_plan::{Catalog, Change, Kind, Origin, Outcome, PersistentQuery, changes_nothing};
 use freshet_session::Session;
 use freshet_settings::Settings;
 use freshet_sql::{CreateAs, CreateSource, Statement};
+use freshet_types::PartitionId;
 
 use super::Planning;
 use crate::commands::{Command, Proposal, Replica, command_id, put_query};
@@ -49,14 +51,51 @@ pub(super) fn commit(
         if !reconciler.topics.create_planned(&outcome.create_topic, &outcome.changes)? {
             return Ok(None);
         }
+        let is_tuned = |query: &PersistentQuery| before.is_tuned_by(&query.id, &session.properties, server);
+        if changes_nothing(&outcome, &before.catalog) && put_query(&outcome.changes).is_none_or(is_tuned) {
+            let message = already_so(statement);
+            let status = status(statement, outcome, before.sequence_number());
+            return Ok(Some(Reply::Command(CommandStatus { message, changed: false, ..status })));
+        }
+        let warning = old_rows_warning(&outcome, &before.catalog, &*services.log)?;
         let internal_topics = match new_query.zip(command.launch.as_ref()) {
             Some((query, launch)) => reconciler.runtime.internal_topics(&launch.name, &query.plan)?,
             None => outcome.changes.iter().filter_map(|change| reconciler.journal(change)).collect(),
         };
         let Some(sequence) = turn.append(&proposal, &internal_topics)? else { return Ok(None) };
         reconciler.delete_unused(&before, &replica.snapshot(), outcome.delete_topic.as_ref())?;
-        Ok(Some(Reply::Command(status(statement, outcome, sequence))))
+        Ok(Some(Reply::Command(CommandStatus { warning, ..status(statement, outcome, sequence) })))
     })
+}
+
+fn already_so(statement: &Statement) -> String {
+    match statement {
+        Statement::CreateSource(CreateSource { kind, name, .. }) | Statement::CreateAs(CreateAs { kind, name, .. }) => {
+            format!("Nothing to do: the {} {} is unchanged", Kind::from(*kind).noun(), name.name)
+        }
+        Statement::Pause(_) => "Nothing to do: paused already".to_owned(),
+        _ => "Nothing to do: not paused".to_owned(),
+    }
+}
+
+/// A new query knows nothing of the rows that an earlier one left in its table's topic, and so never deletes them.
+fn old_rows_warning(outcome: &Outcome, before: &Catalog, log: &dyn Log) -> Result<Option<String>> {
+    let [Change::PutSource(table), Change::PutQuery(query), ..] = &outcome.changes[..] else { return Ok(None) };
+    let is_new = outcome.create_topic.is_none() && before.find_query(&query.id).is_none();
+    if !is_new || (table.kind, table.origin) != (Kind::Table, Origin::Derived) {
+        return Ok(None);
+    }
+    for number in 0..query.plan.result().output.partitions {
+        let kept = log.bounds(&TopicPartition::new(&table.topic, PartitionId(number)))?;
+        if kept.start < kept.end {
+            return Ok(Some(format!(
+                "the topic {} still has rows, which will show to whatever reads it as part of {}. To begin empty, DROP \
+                 the table with DELETE TOPIC and create it again",
+                table.topic, table.name
+            )));
+        }
+    }
+    Ok(None)
 }
 
 /// Names the record that the query has stopped at on each server.
@@ -91,5 +130,6 @@ fn status(statement: &Statement, outcome: Outcome, sequence: i64) -> CommandStat
         query_id,
         changed: !outcome.changes.is_empty(),
         message: outcome.message,
+        warning: None,
     }
 }

@@ -7,6 +7,8 @@ use super::action::Inquiry;
 use super::assert::Assertions;
 use super::{Planning, change};
 use crate::commands::command_id;
+use crate::headless::check_is_interactive;
+use crate::pipeline::{self, Applied, ApplyOptions};
 use crate::{Action, CommandStatus, Draft, DraftRegistry, Engine, Error, Function, Parsed, Refusal, Reply, Result};
 
 pub struct Executed {
@@ -49,6 +51,23 @@ impl Engine {
         Ok(completed)
     }
 
+    /// Makes the service match `script`, once all of it has been checked. Returns the steps, in order.
+    pub fn apply(&self, script: &str, session: &Session, options: ApplyOptions) -> Result<Vec<Applied>> {
+        check_is_interactive(self.settings())?;
+        let service = self.0.replica.catch_up()?;
+        let mut draft = self.draft(session.clone());
+        draft.catalog = service.catalog.clone();
+        let steps = pipeline::steps(script, draft, &service, self.settings(), options)?;
+        for (done, step) in steps.iter().enumerate().filter(|_| !options.dry_run) {
+            if let Err(refusal) = self.carry_out(&step.statement, &step.text, &mut step.session.clone()) {
+                let (Error { kind, message }, all) = (Error::from_refusal(refusal), steps.len());
+                let message = format!("cannot {}: {message}. {done} of {all} steps were done before it", step.applied);
+                return Err(Error { kind, message });
+            }
+        }
+        Ok(steps.into_iter().map(|step| step.applied).collect())
+    }
+
     /// A copy of the service as it is now, for a dry run.
     pub fn draft(&self, session: Session) -> Draft<'_> {
         let mut draft = Draft::new(self.settings(), DraftRegistry::over(self.formats()), self.log());
@@ -71,7 +90,14 @@ impl Engine {
             Action::Command => commit(session),
             Action::Terminate(QueryTarget::Id(id)) if self.0.push_queries.close(&id.name) => {
                 let (id, message) = (command_id(statement).unwrap_or_default(), "Query terminated.".to_owned());
-                Ok(Reply::Command(CommandStatus { id, sequence: -1, message, query_id: None, changed: true }))
+                Ok(Reply::Command(CommandStatus {
+                    id,
+                    sequence: -1,
+                    message,
+                    query_id: None,
+                    changed: true,
+                    warning: None,
+                }))
             }
             Action::Terminate(target) => {
                 if *target == QueryTarget::All {
@@ -95,6 +121,9 @@ impl Engine {
         let assertions = Assertions { settings: self.settings(), session, shutdown: &self.0.shutdown };
         match inquiry {
             Inquiry::Show(show) => Ok(inspector.show(show, session)?),
+            Inquiry::ShowCreate(name) => {
+                pipeline::show_create(&self.snapshot(), self.settings(), &session.caller, name)
+            }
             Inquiry::Describe { name, extended } => inspector.describe(name, extended),
             Inquiry::DescribeAll { kind, extended } => Ok(inspector.describe_all(kind.into(), extended)?),
             Inquiry::DescribeFunction(name) => Ok(Reply::Function(Function::find(&self.catalog(), name)?)),

@@ -178,10 +178,15 @@ impl Admin {
         retry(Duration::from_secs(2), is_unknown_topic, || self.client().topic_settings(topic)).unwrap_or_default()
     }
 
+    /// The first record or marker of each partition that is not older than `time`.
+    pub fn offsets_since(&self, partitions: &[TopicPartition], time: Timestamp) -> Result<Vec<Option<Offset>>> {
+        let offsets = retry(REQUEST_TIMEOUT, is_passing, || self.client().offsets_since(partitions, time));
+        offsets.map_err(|failure| explain(&self.client, "find offsets by time", failure))
+    }
+
     /// Those of `partitions` in which every record and marker is older than `time`.
     pub fn with_nothing_since(&self, partitions: Vec<TopicPartition>, time: Timestamp) -> Result<Vec<TopicPartition>> {
-        let offsets = retry(REQUEST_TIMEOUT, is_passing, || self.client().offsets_since(&partitions, time));
-        let offsets = offsets.map_err(|failure| explain(&self.client, "find offsets by time", failure))?;
+        let offsets = self.offsets_since(&partitions, time)?;
         Ok(partitions.into_iter().zip(offsets).filter_map(|(at, offset)| offset.is_none().then_some(at)).collect())
     }
 

@@ -127,6 +127,10 @@ impl Log for KafkaLog {
         self.admin.edges(topic, partitions, edge)
     }
 
+    fn older_until(&self, partition: &TopicPartition, time: freshet_types::Timestamp) -> Result<Option<Offset>> {
+        Ok(self.admin.offsets_since(std::slice::from_ref(partition), time)?.pop().flatten())
+    }
+
     fn trim(&self, partition: &TopicPartition, offset: Offset) -> Result<()> {
         self.admin.trim(partition, offset)
     }

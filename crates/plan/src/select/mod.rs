@@ -81,12 +81,15 @@ impl Planner<'_> {
         let plan = |select: Select| output::for_storage(select, storage);
         let mut result = self.select(query, Purpose::Persistent, self.defaults.start, plan, |result| &result.plan)?;
         result.plan.check_placement();
+        self.defaults.start_at.into_iter().for_each(|at| result.plan.start_at(at));
         Ok(result)
     }
 
     /// Plans a `SELECT ... EMIT CHANGES`.
     pub fn push(&self, query: &Query) -> Result<QueryPlan> {
-        self.select(query, Purpose::Push, self.defaults.start, output::for_client, |plan| plan)
+        let mut plan = self.select(query, Purpose::Push, self.defaults.start, output::for_client, |plan| plan)?;
+        self.defaults.start_at.into_iter().for_each(|at| plan.start_at(at));
+        Ok(plan)
     }
 
     pub(crate) fn pull_select(&self, query: &Query, start: Start) -> Result<QueryPlan> {

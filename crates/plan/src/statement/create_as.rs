@@ -6,6 +6,7 @@ use freshet_formats::{Encoding, Format, Side};
 use freshet_sql::{CreateAs, Error, Ident, Result};
 
 use super::create_source;
+use super::followers::followers;
 use super::properties::Properties;
 use super::replace::{check_source_replacement, replacement};
 use super::topic;
@@ -22,6 +23,7 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
     }
     let ttl = properties.duration("STATE_TTL")?;
     let mut result = planner.persistent_select(&create.query, Storage { conditions: &[], ttl })?;
+    properties.parse("START_AT", str::parse)?.into_iter().for_each(|at| result.plan.start_at(at));
     let shape = &result.plan.result().output;
     if ttl.is_some() && (shape.kind == Kind::Stream || shape.window.is_some()) {
         return Err(properties.error("STATE_TTL", "STATE_TTL applies only to a table with no windows"));
@@ -61,7 +63,9 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
         plan,
         paused: replaced.is_some_and(|replaced| replaced.paused),
     };
-    Ok(Outcome { create_topic, ..started(Some(target), query) })
+    let mut outcome = Outcome { create_topic, ..started(Some(target.clone()), query) };
+    outcome.changes.extend(followers(planner.catalog, &target));
+    Ok(outcome)
 }
 
 fn derived_source(

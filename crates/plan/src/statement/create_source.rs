@@ -6,6 +6,7 @@ use freshet_formats::{Encoding, Format, Side, default_avro_key_name};
 use freshet_sql::{ColumnDef, ColumnRole, CreateSource, Error, Ident, Result};
 use freshet_types::{Field, SqlType};
 
+use super::followers::followers;
 use super::inference;
 use super::lifecycle;
 use super::properties::Properties;
@@ -36,6 +37,7 @@ pub(crate) fn create_source(planner: &Planner, create: &CreateSource, text: &str
 
     let message = if kind == Kind::Stream { "Stream created" } else { "Table created" };
     let mut outcome = Outcome { create_topic, ..Outcome::new(message, [Change::PutSource(source.clone())]) };
+    outcome.changes.extend(followers(planner.catalog, &source));
     if (create.read_only || create.global) && kind == Kind::Table {
         let query = source_table_query(planner, source, partitions);
         outcome.message = format!("Created query with ID {}", query.id);

@@ -26,7 +26,7 @@ pub(crate) fn create_function(planner: &Planner, create: &CreateFunction) -> Res
         return Err(Error::at(*span, format!("the function {name} exists already")).hint("use CREATE OR REPLACE"));
     }
     let function = define_function(planner, create)?;
-    if existing.is_some_and(|existing| **existing == function) {
+    if existing.is_some_and(|old| **old == UserFunction { statement: old.statement.clone(), ..function.clone() }) {
         return Ok(Outcome::new(format!("Nothing to do: the function {name} is unchanged"), []));
     }
     check_function_is_unused(planner, &create.name, "replaced")?;

@@ -13,10 +13,11 @@ use crate::select::{Persistent, Storage};
 use crate::*;
 
 pub(crate) fn insert_select(planner: &Planner, insert: &InsertSelect, text: &str) -> Result<Outcome> {
-    let properties = Properties::new(&insert.properties, &["QUERY_ID"])?;
+    let properties = Properties::new(&insert.properties, &["QUERY_ID", "START_AT"])?;
     let target = insertable_stream(planner, &insert.target)?;
     let query = with_decimal_literals_fitted(planner, &insert.query, target);
     let mut result = planner.persistent_select(&query, Storage::default())?;
+    properties.parse("START_AT", str::parse)?.into_iter().for_each(|at| result.plan.start_at(at));
     check_fits(&result, target, &insert.target)?;
     let id = match properties.text("QUERY_ID")? {
         Some(id) => custom_query_id(planner, &id).map_err(|problem| properties.error("QUERY_ID", problem))?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_sql::{DropSource, Error, Ident, QueryTarget, Result};
 use freshet_types::QueryId;
 
-use crate::{Change, Kind, Origin, Outcome, Planner, QueryKind, Source};
+use crate::{Catalog, Change, Kind, Origin, Outcome, PersistentQuery, Planner, QueryKind, Source};
 
 pub(super) fn source_of_kind<'p>(planner: &'p Planner, name: &Ident, kind: Kind) -> Result<&'p Arc<Source>> {
     let source = planner.catalog.source(name)?;
@@ -23,27 +23,55 @@ pub(crate) fn drop_source(planner: &Planner, drop: &DropSource) -> Result<Outcom
     let source = source_of_kind(planner, &drop.name, drop.kind.into())?;
     let refuse = |message: String| Error::at(drop.name.span, message);
 
-    let inserters = planner.catalog.writers_of(name).filter(|query| query.kind == QueryKind::InsertInto);
-    let users: Vec<&str> = planner.catalog.readers_of(name).chain(inserters).map(|query| query.id.0.as_str()).collect();
-    if !users.is_empty() {
+    let users: Vec<&str> = users_of(planner.catalog, name).map(|query| query.id.0.as_str()).collect();
+    if !users.is_empty() && !drop.cascade {
         let error = refuse(format!("{name} cannot be dropped while queries use it: {}", users.join(", ")));
-        return Err(error.hint("TERMINATE them, or DROP what they write"));
+        return Err(error.hint("TERMINATE them, DROP what they write, or add CASCADE"));
     }
+    let (queries, sources) = with_dependants(planner.catalog, name);
     if drop.delete_topic {
         if source.origin == Origin::ReadOnly {
             return Err(refuse(format!("{name} is a read-only SOURCE, so its topic cannot be deleted")));
         }
-        if let Some(other) = planner.catalog.sources().find(|other| other.topic == source.topic && other.name != *name)
-        {
+        let shares_it = |other: &&Arc<Source>| other.topic == source.topic && !sources.contains(&other.name);
+        if let Some(other) = planner.catalog.sources().find(shares_it) {
             return Err(refuse(format!("the topic {} cannot be deleted: {} uses it too", source.topic, other.name)));
         }
     }
-    let creator = planner.catalog.creator_of(name).map(|query| Change::RemoveQuery(query.id.clone()));
-    let message = format!("Source `{name}` (topic: {}) was dropped.", source.topic);
-    Ok(Outcome {
-        delete_topic: drop.delete_topic.then(|| source.topic.clone()),
-        ..Outcome::new(message, creator.into_iter().chain([Change::RemoveSource(name.clone())]))
-    })
+    let mut message = format!("Source `{name}` (topic: {}) was dropped.", source.topic);
+    if sources.len() > 1 {
+        let names = Vec::from_iter(sources[1..].iter().map(|name| format!("`{name}`")));
+        message += &format!(" Also dropped: {}.", names.join(", "));
+    }
+    if drop.cascade && !queries.is_empty() {
+        message += &format!(" Terminated: {}.", Vec::from_iter(queries.iter().map(|id| id.0.as_str())).join(", "));
+    }
+    // The one that was named comes last, which tells whose topic is to be deleted.
+    let changes =
+        queries.into_iter().map(Change::RemoveQuery).chain(sources.into_iter().rev().map(Change::RemoveSource));
+    Ok(Outcome { delete_topic: drop.delete_topic.then(|| source.topic.clone()), ..Outcome::new(message, changes) })
+}
+
+/// The queries that read a source, or insert into it.
+fn users_of<'c>(catalog: &'c Catalog, name: &'c str) -> impl Iterator<Item = &'c Arc<PersistentQuery>> {
+    catalog.readers_of(name).chain(catalog.writers_of(name).filter(|query| query.kind == QueryKind::InsertInto))
+}
+
+/// The queries that cannot outlast a source; and that source, followed by those that these queries have made.
+fn with_dependants(catalog: &Catalog, name: &str) -> (Vec<QueryId>, Vec<String>) {
+    let (mut queries, mut sources, mut visited) = (Vec::new(), vec![name.to_owned()], 0);
+    while let Some(name) = sources.get(visited).cloned() {
+        for query in catalog.creator_of(&name).into_iter().chain(users_of(catalog, &name)) {
+            if !queries.contains(&query.id) {
+                queries.push(query.id.clone());
+            }
+            if query.kind == QueryKind::CreateAs && !sources.contains(&query.target) {
+                sources.push(query.target.clone());
+            }
+        }
+        visited += 1;
+    }
+    (queries, sources)
 }
 
 /// `done` is the verb for the reply.

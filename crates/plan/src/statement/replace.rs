@@ -9,11 +9,9 @@ use crate::{Column, Cut, FilterHistory, Operation, Origin, Placement, QueryPlan,
 pub fn successor(old: &QueryPlan, new: &QueryPlan) -> Result<QueryPlan> {
     let plan = replacement(old, new.clone())?;
     let mut pairs = old.sources().zip(new.sources()).chain(old.targets().zip(new.targets()));
-    pairs.try_for_each(|(old, new)| {
-        match (Source { statement: old.statement.clone(), ..Source::clone(new) }) == **old {
-            true => Ok(()),
-            false => check_source_replacement(old, new),
-        }
+    pairs.try_for_each(|(old, new)| match old.is_alike(new) {
+        true => Ok(()),
+        false => check_source_replacement(old, new),
     })?;
     Ok(plan)
 }
@@ -55,10 +53,15 @@ pub(super) fn check_source_replacement(old: &Source, new: &Source) -> Result<()>
 /// `new`, with what it must know to take back the rows that `old` has let through.
 pub(super) fn replacement(old: &QueryPlan, mut new: QueryPlan) -> Result<QueryPlan> {
     check_plan_replacement(old, &new)?;
-    new.rules = old.rules;
+    (new.rules, new.start_time) = (old.rules, old.start_time);
     let lasting = Vec::from_iter(new.lasting_steps().map(|(id, _)| id));
     for ((_, before), after) in old.lasting_steps().zip(lasting) {
         new.steps[after].state = before.state.clone();
+        if let (Operation::Read { start: began, .. }, Operation::Read { start, .. }) =
+            (&before.operation, &mut new.steps[after].operation)
+        {
+            *start = *began;
+        }
     }
     new.assign_state_ids(Cut::AtRepartitions);
     let holders = |plan: &QueryPlan| {

@@ -6,10 +6,10 @@ mod protobuf;
 use std::fmt::Write;
 use std::time::Instant;
 
-use freshet_log::{Batch, InputId, Reader, Record, TopicPartition, Waker};
+use freshet_log::{Batch, InputId, Log, Reader, Record, TopicPartition, Waker, offsets_at};
 use freshet_plan::WindowType;
-use freshet_sql::Print;
-use freshet_types::{PartitionId, Value};
+use freshet_sql::{Print, PrintFrom, StartAt};
+use freshet_types::{Offset, PartitionId, Timestamp, Value};
 
 use self::guess::Guess;
 use crate::client::Page;
@@ -48,9 +48,7 @@ pub(crate) fn start(
     let make = |waker: Waker| {
         sink.on_demand(waker.clone());
         let (mut reader, mut inputs) = (services.log.reader(waker)?, Vec::new());
-        for partition in (0..partitions).map(|number| TopicPartition::new(&print.topic, PartitionId(number))) {
-            let bounds = services.log.bounds(&partition)?;
-            let from = if print.from_beginning { bounds.start } else { bounds.stable_end };
+        for (partition, from) in starts(&*services.log, print, partitions)? {
             inputs.push((partition.partition, reader.open_input(&partition, from)?));
         }
         let [key, value] = [(); 2].map(|()| Guess::new(services.formats.clone()));
@@ -59,6 +57,20 @@ pub(crate) fn start(
         Ok(Printing { reader: Some(reader), inputs, batch: Batch::default(), printer })
     };
     runtime.pool.spawn(make).map(TransientQuery::new)
+}
+
+/// The partitions to print, and where each begins.
+fn starts(log: &dyn Log, print: &Print, partitions: u32) -> freshet_log::Result<Vec<(TopicPartition, Offset)>> {
+    let all = (0..partitions).map(|number| TopicPartition::new(&print.topic, PartitionId(number)));
+    let (wanted, only) = match print.from {
+        PrintFrom::Start(at) => match at.time(Timestamp::now()) {
+            Some(time) => return Ok(all.zip(offsets_at(log, &print.topic, partitions, time)?).collect()),
+            None => (if at == StartAt::Earliest { 0 } else { i64::MAX }, None),
+        },
+        PrintFrom::Offset { offset, partition } => (offset.try_into().unwrap_or(i64::MAX), partition),
+    };
+    let chosen = all.filter(|at| only.is_none_or(|only| only == u64::from(at.partition.0)));
+    chosen.map(|at| log.bounds(&at).map(|kept| (at, Offset(wanted).min(kept.stable_end).max(kept.start)))).collect()
 }
 
 impl Printing {

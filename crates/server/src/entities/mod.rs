@@ -104,7 +104,8 @@ fn command(status: CommandStatus) -> (&'static str, Value) {
     let outcome = json!({"status": "SUCCESS", "message": status.message, "queryId": status.query_id.map(|id| id.0)});
     (
         "currentStatus",
-        json!({"commandId": status.id, "commandStatus": outcome, "commandSequenceNumber": status.sequence}),
+        json!({"commandId": status.id, "commandStatus": outcome, "commandSequenceNumber": status.sequence,
+            "warnings": warnings(status.warning)}),
     )
 }
 

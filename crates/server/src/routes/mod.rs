@@ -1,5 +1,6 @@
 //! Every route, in one table. `openapi.json` describes each, and a test holds the two together.
 
+mod apply;
 mod caller;
 mod close_query;
 mod cluster_status;
@@ -76,6 +77,7 @@ pub const ROUTES: &[Route] = &[
     route!(GET "/freshet/v1/topics/{topic}/records", READER => consume::get),
     route!(POST "/freshet/v1/topics/{topic}/records", WRITER => produce::post),
     route!(POST "/freshet/v1/table-rows", READER => table_rows::post),
+    route!(POST "/freshet/v1/apply", ADMIN => apply::post),
     route!(GET "/freshet/v1/graph", READER => graph::get),
     route!(GET "/freshet/v1/caller", READER => caller::get),
     route!(GET "/ui", ANYONE => console::page),

@@ -30,6 +30,7 @@ pub(super) async fn post(State(app): State<App>, WholeBody(body): WholeBody) -> 
     })
     .await?;
     let (id, message) = ("cluster/TerminateCluster/terminate".to_owned(), "Cluster terminated.".to_owned());
-    let reply = Reply::Command(CommandStatus { id, sequence: -1, message, query_id: None, changed: true });
+    let reply =
+        Reply::Command(CommandStatus { id, sequence: -1, message, query_id: None, changed: true, warning: None });
     Ok(Json(entities::of(vec![Executed { statement: "TERMINATE CLUSTER;".to_owned(), reply }])))
 }

@@ -3,12 +3,14 @@
 mod expr;
 mod function;
 mod query;
+mod start_at;
 mod statement;
 mod type_name;
 
 pub use expr::*;
 pub use function::*;
 pub use query::*;
+pub use start_at::*;
 pub use statement::*;
 pub use type_name::*;
 

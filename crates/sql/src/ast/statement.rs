@@ -2,7 +2,7 @@
 
 use freshet_types::Millis;
 
-use super::{CreateFunction, Expr, Ident, Literal, Query, TypeName};
+use super::{CreateFunction, Expr, Ident, Literal, Query, StartAt, TypeName};
 use crate::Span;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +46,8 @@ pub enum Statement {
     SkipRecord(Ident),
     /// `SHOW` or `LIST`
     Show(Show),
+    /// `SHOW CREATE name`, or with `None`, `SHOW CREATE ALL`
+    ShowCreate(Option<Ident>),
     Describe {
         name: Ident,
         extended: bool,
@@ -205,6 +207,7 @@ pub struct DropSource {
     pub name: Ident,
     pub if_exists: bool,
     pub delete_topic: bool,
+    pub cascade: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -231,9 +234,19 @@ pub enum Show {
 pub struct Print {
     /// As written: topic names keep their case.
     pub topic: String,
-    pub from_beginning: bool,
+    pub from: PrintFrom,
     pub interval: Option<u64>,
     pub limit: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PrintFrom {
+    Start(StartAt),
+    /// With a partition, only that one is printed.
+    Offset {
+        offset: u64,
+        partition: Option<u64>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

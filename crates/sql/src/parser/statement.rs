@@ -8,8 +8,8 @@ use super::type_name;
 use crate::token::TokenKind;
 use crate::{
     AssertSchema, AssertTopic, ColumnDef, ConnectorKind, CreateAs, CreateConnector, CreateSource, DropSource, Error,
-    GraphFormat, GraphSubject, Ident, InsertBranches, InsertSelect, Print, Property, QueryTarget, Result, RowValues,
-    Show, SourceKind, Statement, Taking,
+    GraphFormat, GraphSubject, Ident, InsertBranches, InsertSelect, Print, PrintFrom, Property, QueryTarget, Result,
+    RowValues, Show, SourceKind, StartAt, Statement, Taking,
 };
 
 const SOURCE_KINDS: &[(&str, SourceKind)] = &[("STREAM", SourceKind::Stream), ("TABLE", SourceKind::Table)];
@@ -24,8 +24,8 @@ const STATEMENTS: &[(&str, Rule)] = &[
     ("DELETE", delete),
     ("DROP", drop),
     ("ALTER", alter),
-    ("SHOW", |parser| show(parser).map(Statement::Show)),
-    ("LIST", |parser| show(parser).map(Statement::Show)),
+    ("SHOW", show),
+    ("LIST", show),
     ("DESCRIBE", describe),
     ("EXPLAIN", explain),
     ("TERMINATE", |parser| query_target(parser).map(Statement::Terminate)),
@@ -119,7 +119,7 @@ pub(super) fn if_not_exists(parser: &mut Parser) -> Result<bool> {
 }
 
 fn if_exists(parser: &mut Parser) -> Result<bool> {
-    Ok(parser.spelling(1) != "DELETE" && condition(parser, "IF EXISTS")?)
+    Ok(!matches!(parser.spelling(1), "DELETE" | "CASCADE") && condition(parser, "IF EXISTS")?)
 }
 
 fn columns(parser: &mut Parser) -> Result<Vec<ColumnDef>> {
@@ -206,8 +206,10 @@ fn row_values(parser: &mut Parser, target: Ident, keyword: &'static str) -> Resu
 fn drop(parser: &mut Parser) -> Result<Statement> {
     if let Some(kind) = parser.eat_one_of(SOURCE_KINDS) {
         let (if_exists, name) = (if_exists(parser)?, parser.name()?);
+        let cascade_first = parser.skip("CASCADE");
         let delete_topic = parser.eat_phrase("DELETE TOPIC")?;
-        return Ok(Statement::Drop(DropSource { kind, name, if_exists, delete_topic }));
+        let cascade = cascade_first || parser.eat("CASCADE");
+        return Ok(Statement::Drop(DropSource { kind, name, if_exists, delete_topic, cascade }));
     }
     if parser.eat("TYPE") {
         return Ok(Statement::DropType { if_exists: if_exists(parser)?, name: parser.name()? });
@@ -237,7 +239,21 @@ fn alter(parser: &mut Parser) -> Result<Statement> {
     Ok(Statement::Alter { kind, name, add_columns })
 }
 
-fn show(parser: &mut Parser) -> Result<Show> {
+fn show(parser: &mut Parser) -> Result<Statement> {
+    if !parser.eat("CREATE") {
+        return listing(parser).map(Statement::Show);
+    }
+    if parser.eat("ALL") {
+        return Ok(Statement::ShowCreate(None));
+    }
+    // Other databases have the kind here.
+    if !parser.ends_statement(1) {
+        _ = parser.skip("STREAM") || parser.skip("TABLE");
+    }
+    parser.name().map(|name| Statement::ShowCreate(Some(name)))
+}
+
+fn listing(parser: &mut Parser) -> Result<Show> {
     if parser.eat("STREAMS") {
         return Ok(Show::Streams { extended: parser.eat("EXTENDED") });
     }
@@ -348,9 +364,21 @@ fn topic(parser: &mut Parser) -> Result<String> {
 
 fn print(parser: &mut Parser) -> Result<Statement> {
     let topic = topic(parser)?;
-    let from_beginning = parser.eat_phrase("FROM BEGINNING")?;
+    let from = parser.after("FROM", print_from)?.unwrap_or(PrintFrom::Start(StartAt::Latest));
     let interval = if parser.eat("INTERVAL") || parser.skip("SAMPLE") { Some(parser.whole_number()?) } else { None };
-    Ok(Statement::Print(Print { topic, from_beginning, interval, limit: parser.after("LIMIT", Parser::whole_number)? }))
+    Ok(Statement::Print(Print { topic, from, interval, limit: parser.after("LIMIT", Parser::whole_number)? }))
+}
+
+fn print_from(parser: &mut Parser) -> Result<PrintFrom> {
+    if parser.eat("BEGINNING") {
+        return Ok(PrintFrom::Start(StartAt::Earliest));
+    }
+    if let Some(offset) = parser.after("OFFSET", Parser::whole_number)? {
+        return Ok(PrintFrom::Offset { offset, partition: parser.after("PARTITION", Parser::whole_number)? });
+    }
+    let span = parser.span();
+    let start = parser.string()?.parse().map_err(|hint: String| Error::at(span, "this is not a time").hint(hint))?;
+    Ok(PrintFrom::Start(start))
 }
 
 fn assert(parser: &mut Parser) -> Result<Statement> {

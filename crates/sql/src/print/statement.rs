@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use super::{Duration, List, optional, separated, string, when};
 use crate::{
     AssertSchema, AssertTopic, ColumnDef, ColumnRole, ConnectorKind, CreateAs, CreateConnector, CreateFunction,
-    CreateSource, DropSource, FunctionBody, FunctionKind, InsertBranches, InsertSelect, ModuleSource, Print, Property,
-    QueryTarget, RowValues, Show, SourceKind, Statement, Taking,
+    CreateSource, DropSource, FunctionBody, FunctionKind, InsertBranches, InsertSelect, ModuleSource, Print, PrintFrom,
+    Property, QueryTarget, RowValues, Show, SourceKind, StartAt, Statement, Taking,
 };
 
 impl Display for Statement {
@@ -27,8 +27,9 @@ impl Display for Statement {
             }
             Statement::Delete { table, condition } => write!(f, "DELETE FROM {table} WHERE {condition}"),
             Statement::InsertValues(row) => row_values(f, "INSERT INTO", row, "VALUES"),
-            Statement::Drop(DropSource { kind, name, if_exists: given, delete_topic }) => {
-                write!(f, "DROP {kind} {}{name}{}", if_exists(given), when(*delete_topic, " DELETE TOPIC"))
+            Statement::Drop(DropSource { kind, name, if_exists: given, delete_topic, cascade }) => {
+                write!(f, "DROP {kind} {}{name}{}", if_exists(given), when(*delete_topic, " DELETE TOPIC"))?;
+                f.write_str(when(*cascade, " CASCADE"))
             }
             Statement::Alter { kind, name, add_columns } => {
                 write!(f, "ALTER {kind} {name} ")?;
@@ -45,6 +46,8 @@ impl Display for Statement {
             Statement::Resume(target) => write!(f, "RESUME {target}"),
             Statement::SkipRecord(id) => write!(f, "ALTER QUERY {id} SKIP"),
             Statement::Show(show) => write!(f, "SHOW {show}"),
+            Statement::ShowCreate(Some(name)) => write!(f, "SHOW CREATE {name}"),
+            Statement::ShowCreate(None) => f.write_str("SHOW CREATE ALL"),
             Statement::Describe { name, extended: given } => write!(f, "DESCRIBE {name}{}", extended(*given)),
             Statement::DescribeAll { kind, extended: given } => write!(f, "DESCRIBE {kind}S{}", extended(*given)),
             Statement::DescribeFunction(name) => write!(f, "DESCRIBE FUNCTION {name}"),
@@ -63,8 +66,17 @@ impl Display for Statement {
             Statement::AlterSystem { name, value } => write!(f, "ALTER SYSTEM {} = {}", string(name), string(value)),
             Statement::Define { name, value } => write!(f, "DEFINE {name} = {}", string(value)),
             Statement::Undefine { name } => write!(f, "UNDEFINE {name}"),
-            Statement::Print(Print { topic, from_beginning, interval, limit }) => {
-                write!(f, "PRINT {}{}", string(topic), when(*from_beginning, " FROM BEGINNING"))?;
+            Statement::Print(Print { topic, from, interval, limit }) => {
+                write!(f, "PRINT {}", string(topic))?;
+                match from {
+                    PrintFrom::Start(StartAt::Latest) => {}
+                    PrintFrom::Start(StartAt::Earliest) => f.write_str(" FROM BEGINNING")?,
+                    PrintFrom::Start(time) => write!(f, " FROM '{time}'")?,
+                    PrintFrom::Offset { offset, partition } => {
+                        write!(f, " FROM OFFSET {offset}")?;
+                        optional(f, " PARTITION ", *partition)?;
+                    }
+                }
                 optional(f, " INTERVAL ", *interval)?;
                 optional(f, " LIMIT ", *limit)
             }

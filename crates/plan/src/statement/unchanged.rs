@@ -1,0 +1,31 @@
+//! Tells a statement that would leave the catalog as it is, however it is worded.
+
+use std::sync::Arc;
+
+use crate::{Catalog, Change, Operation, Outcome, QueryPlan};
+
+pub fn changes_nothing(outcome: &Outcome, catalog: &Catalog) -> bool {
+    let is_so_already = |change: &Change| match change {
+        Change::PutSource(new) => catalog.find_source(&new.name).is_some_and(|old| old.is_alike(new)),
+        Change::PutQuery(new) => {
+            catalog.find_query(&new.id).is_some_and(|old| unworded(&old.plan) == unworded(&new.plan))
+        }
+        Change::Pause(id) => catalog.find_query(id).is_some_and(|query| query.paused),
+        Change::Resume(id) => catalog.find_query(id).is_some_and(|query| !query.paused),
+        _ => false,
+    };
+    outcome.create_topic.is_none() && outcome.changes.iter().all(is_so_already)
+}
+
+fn unworded(plan: &QueryPlan) -> QueryPlan {
+    let mut plan = plan.clone();
+    for step in &mut plan.steps {
+        if let Operation::Read { source, .. }
+        | Operation::GlobalJoin { table: source, .. }
+        | Operation::Write { target: source } = &mut step.operation
+        {
+            Arc::make_mut(source).statement.clear();
+        }
+    }
+    plan
+}
