@@ -123,8 +123,7 @@ fn a_dump_matches_its_service_and_builds_another() {
 fn only_an_admins_dump_has_a_connectors_settings() {
     let dir = tempfile::tempdir().unwrap();
     let (server, _file) = guarded_server(&[&format!("freshet.connect.files.dir={}", dir.path().display())]);
-    let create =
-        "CREATE SINK CONNECTOR out WITH ('connector.class'='freshet.FileSink', 'topics'='clicks', 'file'='hunter2.json');";
+    let create = "CREATE SINK CONNECTOR out WITH ('connector.class'='freshet.FileSink', 'topics'='clicks', 'file'='hunter2.json');";
     let (status, reply) = post(&server, "admin", "/ksql", &json!({"ksql": create}));
     assert_eq!(status, 200, "{reply}");
     let dump_for = |user| {

@@ -272,3 +272,14 @@ fn a_wrong_sql_function_or_call_is_refused() {
         assert_refused(&server, statement, cause);
     }
 }
+
+#[test]
+fn a_dump_carries_each_module_to_a_server_that_never_had_the_file() {
+    let ((first, _dir), second) = (server_with(&REVIEWS, Log::Embedded, &[]), Server::start(Log::Embedded));
+    first.ksql(&example("wasm-functions/functions.sql"));
+    let dump = first.ksql("SHOW CREATE ALL;")[0]["commandStatus"]["message"].as_str().unwrap().to_owned();
+    assert_eq!(first.post("/freshet/v1/apply?prune=true", &dump), (200, json!([])));
+    assert_eq!(second.post("/freshet/v1/apply", &dump).0, 200);
+    create_one_row(&second);
+    assert_eq!(second.pull(&format!("SELECT is_isbn('{BOOK}') FROM one;")), json!([[true]]));
+}

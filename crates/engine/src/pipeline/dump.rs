@@ -29,7 +29,8 @@ pub(crate) fn show_create(
     if let Some(Ident { name, span }) = name {
         let source = service.catalog.find_source(name).map(|_| Object::Source(name.clone()));
         let Some(found) = source.or_else(|| objects.iter().find(|object| object.name() == name).cloned()) else {
-            let message = format!("there is no stream, table, type, function, built-in connector or INSERT query named {name}");
+            let message =
+                format!("there is no stream, table, type, function, built-in connector or INSERT query named {name}");
             let error = freshet_sql::Error::at(*span, message);
             return Err(error.suggest_identifier(name, objects.iter().map(Object::name)).into());
         };
