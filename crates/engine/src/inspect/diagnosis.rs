@@ -67,7 +67,8 @@ fn starts(query: &PersistentQuery, launch: &Launch, now: &QueryDescription) -> V
             None => format!("it started at the beginning of topic {}", source.topic),
             Some(offsets) => {
                 let shown: Vec<_> = offsets.iter().map(ToString::to_string).collect();
-                let started = format!("it started at the end of topic {} (offsets {})", source.topic, shown.join(", "));
+                let place = query.plan.start_time.map_or("the end of".to_owned(), |time| date_time(time) + " in");
+                let started = format!("it started at {place} topic {} (offsets {})", source.topic, shown.join(", "));
                 let has_read = now.hosts.iter().flat_map(|host| &host.tasks).any(|(task, topics)| {
                     let start = offsets.get(task.partition.0 as usize).copied().unwrap_or_default();
                     topics

@@ -59,7 +59,7 @@ impl Inspector<'_> {
         count_rows(&mut graph, |_| &hosts);
         graph.counted_on = hosts.iter().map(|host| host.host.clone()).collect();
         // The plan of a query that has been replaced no longer says where it began.
-        if let Some(deployment) = self.service.queries.get(&query.id) {
+        if let Some(deployment) = self.service.queries.get(&query.id).filter(|_| plan.start_time.is_none()) {
             let began_at = |source: &Source| deployment.launch.start_offsets.get(&source.topic).into_iter().flatten();
             graph.from_latest = names_read(plan, |source, _| began_at(source).any(|offset| offset.0 > 0));
         }
@@ -94,7 +94,7 @@ impl Inspector<'_> {
                     true => self.runtime.stages("query", &plan).map_err(crate::Error::from)?,
                     false => Stages::default(),
                 };
-                let from_latest = names_read(&plan, |_, start| start == Start::Latest);
+                let from_latest = names_read(&plan, |_, start| start == Start::Latest && plan.start_time.is_none());
                 Graph { from_latest, ..Graph::of_stages(&id, &plan, &stages) }
             }
         };

@@ -108,11 +108,13 @@ impl ActiveTask {
         };
         let (latest, stage) = (self.task.latest_seen, &query.wiring.stages[self.stage]);
         let watermark = self.task.watermark(latest).min(latest);
+        // A topic for misplaced records that is not in use would only puzzle. Those come last.
+        let shown = self.task.inputs.iter().rposition(|input| input.is_source() || !input.stands_aside).unwrap_or(0);
         let status = TaskStatus {
             watermark: Some(watermark).filter(|&time| stage.needs_watermarks && time > Timestamp::MIN),
             waiting: self.task.waiting(&stage.operators)?,
             changelog: self.changelog_end.map(|end| ReadPosition { position: end, end }),
-            inputs: self.task.inputs.iter().zip(&self.committed).map(read_position).collect(),
+            inputs: self.task.inputs[..=shown].iter().zip(&self.committed).map(read_position).collect(),
             ..TaskStatus::new((self.stage, self.partition), Role::Active)
         };
         Ok((self.task.state.keyspace().clone(), status))
