@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use freshet_log::{Log as _, Record};
-use freshet_types::{PartitionId, Timestamp};
+use freshet_log::{Log as _, Record, librdkafka_partition_for};
+use freshet_types::Timestamp;
 use serde_json::{Value, json};
 
 use crate::harness::service::{Service, connect};
@@ -141,12 +141,11 @@ fn keys_meet(server: &Server, name: &str) {
     ));
     let pages = (0..400).map(|number| format!("page{number}|{{\"number\":{number},\"at\":{start}}}\n"));
     kafka_tools::produce(&format!("{name}_pages"), &String::from_iter(pages), Some("|"));
-    // As librdkafka's default partitioner places them, and so the Python, Go and .NET clients.
     let click = |numbers: std::ops::Range<i64>| {
         let texts = Vec::from_iter(numbers.map(|at| (at, format!("page{at}"), format!(r#"{{"number":{at}}}"#))));
         let records = texts.iter().map(|(number, key, value)| {
             let (key, value, timestamp) = (key.as_bytes(), Some(value.as_bytes()), Some(Timestamp(start + number)));
-            (PartitionId(crc32fast::hash(key) % 6), Record { key: Some(key), value, timestamp, ..Record::default() })
+            (librdkafka_partition_for(key, 6), Record { key: Some(key), value, timestamp, ..Record::default() })
         });
         log.append(&topic, &Vec::from_iter(records)).unwrap();
     };

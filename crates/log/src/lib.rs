@@ -38,7 +38,7 @@ pub use contract::*;
 pub use embedded::EmbeddedLog;
 pub use error::{Error, Result};
 pub use kafka::{KafkaLog, KafkaSettings, Understood};
-pub use partitioner::partition_for;
+pub use partitioner::{librdkafka_partition_for, partition_for};
 pub use record::{HeaderBuf, Headers, Record};
 pub use time_search::offsets_at;
 pub use topic_name::check_topic_name;

@@ -8,6 +8,12 @@ pub fn partition_for(key: &[u8], partitions: u32) -> PartitionId {
     PartitionId((murmur2(key) & 0x7FFF_FFFF) % partitions)
 }
 
+/// The default choice of librdkafka, and so of the clients for Python, Go and .NET that are built on it.
+#[inline]
+pub fn librdkafka_partition_for(key: &[u8], partitions: u32) -> PartitionId {
+    PartitionId(crc32fast::hash(key) % partitions)
+}
+
 #[inline]
 fn murmur2(bytes: &[u8]) -> u32 {
     const SEED: u32 = 0x9747_B28C;
@@ -27,25 +33,20 @@ fn murmur2(bytes: &[u8]) -> u32 {
 
 #[cfg(test)]
 mod tests {
+    use rdkafka::bindings::{rd_kafka_msg_partitioner_consistent, rd_kafka_msg_partitioner_murmur2};
+
     use super::*;
 
     #[test]
-    fn agrees_with_the_java_compatible_partitioner_of_librdkafka() {
+    fn both_agree_with_the_partitioners_of_librdkafka() {
         let bytes: Vec<u8> = (0..200u8).map(|n| n.wrapping_mul(151)).collect();
         for length in 0..bytes.len() {
             let (key, topic, unused) = (&bytes[..length], std::ptr::null(), std::ptr::null_mut());
-            // SAFETY: this partitioner reads only the key.
-            let expected = unsafe {
-                rdkafka::bindings::rd_kafka_msg_partitioner_murmur2(
-                    topic,
-                    key.as_ptr().cast(),
-                    length,
-                    1009,
-                    unused,
-                    unused,
-                )
-            };
-            assert_eq!(partition_for(key, 1009), PartitionId(expected as u32));
+            // SAFETY: these partitioners read only the key.
+            let expected = [rd_kafka_msg_partitioner_murmur2, rd_kafka_msg_partitioner_consistent].map(|choose| {
+                PartitionId(unsafe { choose(topic, key.as_ptr().cast(), length, 1009, unused, unused) } as u32)
+            });
+            assert_eq!([partition_for(key, 1009), librdkafka_partition_for(key, 1009)], expected);
         }
     }
 }

@@ -52,7 +52,7 @@ impl QueryPlan {
         }
     }
 
-    /// Marks each read step whose rows go to a keyed step with no repartition.
+    /// Marks each read step of a table, and each whose rows go to a keyed step with no repartition.
     pub(crate) fn check_placement(&mut self) {
         for id in 0..self.steps.len() {
             let Operation::Read { source, .. } = &self.steps[id].operation else { continue };
@@ -64,8 +64,10 @@ impl QueryPlan {
                 Origin::Derived => matches!(step, Operation::Running { .. }),
                 _ => step.is_keyed(),
             };
-            let is_checked = self.shape(id).partitions > 1 && consumers.filter(needs_check).count() > 0;
-            self.steps[id].state.checks_placement = is_checked;
+            // Of two rows of a table with one key, the later must win, wherever they are sent afterwards.
+            let is_declared_table = source.kind == Kind::Table && source.origin != Origin::Derived;
+            let is_checked = is_declared_table || consumers.filter(needs_check).count() > 0;
+            self.steps[id].state.checks_placement = is_checked && self.shape(id).partitions > 1;
         }
     }
 }

@@ -81,8 +81,8 @@ impl Merge {
                     Ancestry::InOrder if needs_order => (senders.len() > 1, Sequence::OfSender),
                     _ => (needs_order && senders.len() > 1, Sequence::None),
                 },
-                // A key's rows may come from several partitions, and the latest must win.
-                Feed::Misplaced { is_table, .. } => (needs_order || *is_table, Sequence::None),
+                // A key's rows may come from several partitions. A table's latest must win, and a join passes them on.
+                Feed::Misplaced { is_table, .. } => (needs_order || interleaves || *is_table, Sequence::None),
             };
             let is_forwarded = matches!(input.feed, Feed::Misplaced { .. });
             let may_wait = stage.time.is_some() && input.is_mixed() && (is_sorted || interleaves || is_forwarded);

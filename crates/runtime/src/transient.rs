@@ -245,6 +245,10 @@ impl Transient {
         self.delivery.steps_left = STEPS_IN_A_TURN;
         let context = Context::alone(&self.stage, &self.stats, &self.tuning);
         follower.introduce(task, &self.stage);
+        if !follower.knows_order(std::slice::from_mut(task))? {
+            return Ok(NextTurn::At(Instant::now() + IDLE_CHECK));
+        }
+        follower.introduce(task, &self.stage);
         let worked = task.drain(&context, &mut self.delivery)?;
         let (alarm, latest) = (task.tick(&context, &mut self.delivery)?, task.latest_seen);
         let followed = follower.follow(std::slice::from_mut(task), latest)?;

@@ -28,8 +28,9 @@ pub(super) struct ActiveTask {
     pub is_recorded: bool,
     /// The watermark that the tasks after it know of.
     pub reported: Timestamp,
-    /// As its checkpoint has it.
+    /// As its checkpoint has them.
     pub unfinished_from: Timestamp,
+    pub mixes_keys: bool,
     pub changelog_end: Option<Offset>,
 }
 
@@ -60,6 +61,7 @@ impl ActiveTask {
             is_recorded: false,
             reported: Timestamp::MIN,
             unfinished_from: Timestamp::MAX,
+            mixes_keys: false,
             changelog_end,
         }
     }
@@ -77,7 +79,7 @@ impl ActiveTask {
 
     pub fn checkpoint(&self) -> Checkpoint {
         let inputs = self.positions().zip(self.task.inputs.iter().map(|input| input.watermark));
-        Checkpoint { inputs: inputs.collect(), unfinished_from: self.unfinished_from }
+        Checkpoint { inputs: inputs.collect(), unfinished_from: self.unfinished_from, mixes_keys: self.mixes_keys }
     }
 
     /// Each source that it forwards and has a new watermark for, with that. `latest` is the latest time of its member.

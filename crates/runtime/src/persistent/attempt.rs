@@ -142,7 +142,8 @@ impl Attempt {
             (self.budget, self.busy) = (Budget::new(self.budget.allowance), Duration::ZERO);
             self.outputs.iter_mut().flat_map(|outputs| &mut outputs.exits).for_each(Exit::discard);
             (self.sample, self.uncommitted) = (Sample::default(), self.query.stats.uncommitted());
-            self.follower.forget_scouts();
+            self.follower =
+                Follower::new(self.query.services.clone(), self.query.probes.clone(), self.claimant.waker.clone());
             self.claimant.release(|_| true);
             self.startup = Some(Startup::new(&assignment, &self.query)?);
         }
@@ -155,12 +156,11 @@ impl Attempt {
         }
         self.alarm = self.halted_until;
         self.is_gate_open = self.gate.is_open()?;
-        for ActiveTask { task, stage, .. } in &mut self.tasks {
-            self.follower.introduce(task, &self.query.wiring.stages[*stage].operators);
-        }
+        self.introduce_writers();
         if self.query.paused.load(Ordering::Relaxed) {
             // A backlog builds up meanwhile.
             self.sample = Sample::default();
+            self.follower.expect_backlog();
         } else if self.is_gate_open && self.halted_until.is_none() {
             worked |= self.process()?;
             let latest = self.latest_seen();
@@ -196,16 +196,20 @@ impl Attempt {
 
     /// Gives each task one batch of each input, while the budget lasts. True if any had work.
     fn process(&mut self) -> Result<bool> {
-        let (query, mut worked, started) = (&self.query, false, Instant::now());
+        let (mut worked, started) = (false, Instant::now());
         let (mut served, mut state_bytes) =
             (0, self.tasks.iter().map(|active| active.task.state.changed_bytes()).sum());
         self.budget.begin_turn();
-        align(&mut self.tasks, &query.wiring);
+        align(&mut self.tasks, &self.query.wiring);
         // Those that get no turn too: a task that still seemed to have nothing to read would hold nobody back.
         self.tasks.iter_mut().try_for_each(|active| active.task.refill(&mut *self.member))?;
-        if !self.sample.is_done(query, &mut self.tasks, &self.claimant.waker) {
+        if !self.sample.is_done(&self.query, &mut self.tasks, &self.claimant.waker)
+            || !self.follower.knows_order(&mut self.tasks)?
+        {
             return Ok(false);
         }
+        self.introduce_writers();
+        let query = &self.query;
         for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
             self.budget.begin_task(&task.state, state_bytes);
             let context = query.context(*stage, &self.uncommitted);
@@ -229,6 +233,12 @@ impl Attempt {
         self.tasks.rotate_left(served);
         self.busy += if worked { started.elapsed() } else { Duration::ZERO };
         Ok(worked)
+    }
+
+    fn introduce_writers(&mut self) {
+        for ActiveTask { task, stage, .. } in &mut self.tasks {
+            self.follower.introduce(task, &self.query.wiring.stages[*stage].operators);
+        }
     }
 
     fn latest_seen(&self) -> Timestamp {
@@ -264,6 +274,7 @@ impl Attempt {
             let StageOutputs { exits, misplaced, changelog } = &mut self.outputs[active.stage];
             let stage = &self.query.wiring.stages[active.stage].operators;
             active.task.store_waiting_rows(stage);
+            active.mixes_keys |= exits.iter().any(Exit::mixes_keys);
             let unfinished_before = std::mem::replace(&mut active.unfinished_from, active.task.unfinished_from(stage));
             active.is_recorded &= unfinished_before == active.unfinished_from;
             for (source, watermark) in Vec::from_iter(active.unreported_sources(latest)) {

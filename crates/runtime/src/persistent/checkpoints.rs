@@ -5,7 +5,8 @@
 //!
 //! ```text
 //! key:    <query's name>/<stage>/<partition>
-//! value:  version (1 byte) | cluster's id | unfinished from | for each input: topic's id (16 bytes), offset, watermark
+//! value:  version (1 byte) | cluster's id | mixes keys (1 byte) | unfinished from | input...
+//! input:  topic's id (16 bytes) | offset | watermark
 //! ```
 
 use std::collections::HashMap;
@@ -31,6 +32,9 @@ pub(crate) struct Checkpoint {
     pub inputs: Vec<(Position, Timestamp)>,
     /// See [`StageTask::unfinished_from`](crate::task::StageTask::unfinished_from).
     pub unfinished_from: Timestamp,
+    /// It has read a key where no common partitioner puts it. So the rows of one key may come from several partitions,
+    /// and be written in any order.
+    pub mixes_keys: bool,
 }
 
 /// Where one input of a task goes on.
@@ -75,7 +79,7 @@ impl Checkpoints {
     }
 
     /// How far the topic must be read to find every checkpoint that has been committed so far.
-    pub(super) fn end(&self) -> Result<Offset> {
+    pub(crate) fn end(&self) -> Result<Offset> {
         Ok(self.log.bounds(&TopicPartition::new(&self.topic, PARTITION))?.end)
     }
 
@@ -129,7 +133,8 @@ impl Checkpoints {
     /// The last checkpoint that has been read for `key`, or nothing. One that was copied from another cluster is nothing
     /// too, since ids and offsets differ there.
     pub(crate) fn get(&self, key: &str) -> Result<Checkpoint> {
-        let (copy, mut found) = (self.copy.lock(), Checkpoint { inputs: Vec::new(), unfinished_from: Timestamp::MAX });
+        let (copy, mut found) =
+            (self.copy.lock(), Checkpoint { inputs: Vec::new(), unfinished_from: Timestamp::MAX, mixes_keys: false });
         let Some(mut value) = copy.values.get(key.as_bytes()).map(|value| &**value) else { return Ok(found) };
         let unreadable = |cause: String| Error::Checkpoint { key: key.to_owned(), cause };
         let mut read = || match read_byte(&mut value)? {
@@ -137,6 +142,7 @@ impl Checkpoints {
                 if read_bytes(&mut value)? != self.log.cluster_id().as_bytes() {
                     return Ok(VERSION);
                 }
+                found.mixes_keys = read_byte(&mut value)? != 0;
                 found.unfinished_from = Timestamp(read_signed(&mut value)?);
                 while !value.is_empty() {
                     let topic = TopicId(u128::from_be_bytes(read_array(&mut value)?));
@@ -157,6 +163,7 @@ impl Checkpoints {
         out.clear();
         out.push(VERSION);
         write_bytes(self.log.cluster_id().as_bytes(), out);
+        out.push(checkpoint.mixes_keys.into());
         write_signed(checkpoint.unfinished_from.0, out);
         for (Position { topic, offset }, watermark) in &checkpoint.inputs {
             out.extend(topic.0.to_be_bytes());

@@ -1,7 +1,7 @@
 //! Writes the rows that leave a persistent query's stages to repartition topics and to its target.
 
 use freshet_formats::{Layout, SCHEMA_HEADERS, Side};
-use freshet_log::{HeaderBuf, Headers, OutputId, Receipts, Record, Writer};
+use freshet_log::{HeaderBuf, Headers, OutputId, Receipts, Record, Writer, librdkafka_partition_for};
 use freshet_operators::{Row, Stop};
 use freshet_plan::{Kind, Operation, Placement, Source, StepId};
 use freshet_state::TaskState;
@@ -41,6 +41,10 @@ pub(super) struct Target {
     /// A session that comes and goes within a commit need not be sent.
     skips_passing_sessions: bool,
     written: u64,
+    /// Its tasks have as many partitions as it has, and may so be taken to leave each row where it was.
+    watches_keys: bool,
+    /// See [`Checkpoint::mixes_keys`](super::checkpoints::Checkpoint::mixes_keys).
+    mixes_keys: bool,
     spare_headers: HeaderBuf,
 }
 
@@ -84,6 +88,10 @@ impl Exit {
         matches!(self, Exit::Repartition(Sender { carries_watermarks: true, .. }))
     }
 
+    pub fn mixes_keys(&self) -> bool {
+        matches!(self, Exit::Target(target) if target.mixes_keys)
+    }
+
     /// Tells the tasks after this exit, if they follow time, how far `task` has read.
     pub fn report(&mut self, task: PartitionId, watermark: Timestamp, writer: &mut dyn Writer) -> Result<()> {
         match self {
@@ -123,6 +131,8 @@ impl Target {
             skips_passing_sessions: query.spec.tuning.guarantee == Guarantee::ExactlyOnce
                 && query.spec.plan.is_of_sessions(input),
             written: 0,
+            watches_keys: query.wiring.stages.len() == 1 && query.wiring.stages[0].partitions == partitions,
+            mixes_keys: false,
             spare_headers: HeaderBuf::default(),
         })
     }
@@ -141,6 +151,10 @@ impl Target {
             Err(rejected) => return origin.reject(rejected, Some(row)).map(|()| 0),
         };
         let partition = encoded.partition(self.partitions, task);
+        if partition != task && self.watches_keys && !self.mixes_keys {
+            self.mixes_keys =
+                encoded.record.key.is_some_and(|key| librdkafka_partition_for(key, self.partitions) != task);
+        }
         let record =
             Record { headers: origin.headers.without(&SCHEMA_HEADERS, &mut self.spare_headers), ..encoded.record };
         if let Some(refusal) = writer.refusal(self.output, &record).map_err(stop)? {

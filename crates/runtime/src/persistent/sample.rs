@@ -6,10 +6,10 @@
 use std::time::{Duration, Instant};
 
 use freshet_log::{Batch, Edge, InputId, Reader, TopicPartition, Waker};
-use freshet_types::PartitionId;
+use freshet_types::{Offset, PartitionId};
 
 use super::active::ActiveTask;
-use super::wiring::InputKind;
+use super::wiring::{InputKind, StageInput};
 use super::{Shared, checkpoints};
 use crate::Result;
 use crate::input::Input;
@@ -39,7 +39,7 @@ impl Sample {
     pub fn is_done(&mut self, query: &Shared, tasks: &mut [ActiveTask], waker: &Waker) -> bool {
         if !self.is_taken && tasks.iter().flat_map(|active| &active.task.inputs).any(Input::has_record) {
             self.is_taken = true;
-            self.reading = Reading::begin(query, tasks, waker).inspect_err(warn).ok().flatten();
+            self.reading = Reading::begin(query, &mut self.misplaced, waker).inspect_err(warn).ok().flatten();
         }
         self.reading.take_if(|reading| reading.step(&mut self.misplaced).inspect_err(warn).unwrap_or(true));
         for &(stage, source) in &self.misplaced {
@@ -56,14 +56,17 @@ fn warn(error: &crate::Error) {
 
 impl Reading {
     /// `None` if there is nothing to look at.
-    fn begin(query: &Shared, tasks: &[ActiveTask], waker: &Waker) -> Result<Option<Reading>> {
+    fn begin(query: &Shared, misplaced: &mut Vec<SourceId>, waker: &Waker) -> Result<Option<Reading>> {
         let (log, mut unread) = (&query.services.log, Vec::new());
         for (number, stage) in query.wiring.stages.iter().enumerate() {
-            let own = || tasks.iter().filter(|active| active.stage == number);
             for (source, input) in stage.inputs.iter().enumerate() {
                 let InputKind::Source(Some(read)) = input.kind else { continue };
-                let has_failed = |active: &ActiveTask| active.task.inputs[source].check.iter().any(|it| it.has_failed);
-                if own().next().is_some() && own().all(has_failed) {
+                // Another task may have found one, and this member not have heard of it yet.
+                let is_for_it =
+                    |it: &&StageInput| matches!(it.kind, InputKind::Misplaced { source: of } if of == source);
+                let forwarded = stage.inputs.iter().find(is_for_it).expect("a source that is checked has such a topic");
+                if log.edges(&forwarded.topic, stage.partitions, Edge::End)?.iter().any(|&end| end > Offset(0)) {
+                    misplaced.push((number, source));
                     continue;
                 }
                 let ends = log.edges(&input.topic, stage.partitions, Edge::StableEnd)?;

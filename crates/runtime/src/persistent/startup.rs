@@ -168,7 +168,7 @@ impl Restoring {
         )?;
         let topic_ids = self.inputs.iter().map(|input| input.topic_id).collect();
         let mut active = ActiveTask::new(id, task, topic_ids, changelog_end, query);
-        active.unfinished_from = checkpoint.unfinished_from;
+        (active.unfinished_from, active.mixes_keys) = (checkpoint.unfinished_from, checkpoint.mixes_keys);
         active.is_recorded = active.positions().eq(known)
             && active.positions().zip(&self.inputs).all(|(position, input)| input.committed == Some(position.offset));
         Ok(active)

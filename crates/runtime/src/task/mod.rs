@@ -71,8 +71,8 @@ pub(crate) struct StageTask {
     pub state: TaskState,
     /// The latest trusted event time that it has met, in a record or in a sender's report.
     pub latest_seen: Timestamp,
-    /// The version of the service's pipeline that its inputs' points are for.
-    pub pipeline_version: u64,
+    /// The version of the probes that its inputs' points are for.
+    pub probes_version: u64,
     limits: TimeLimits,
     /// The horizon for which the operators have emitted all that is due.
     advanced: Timestamp,
@@ -111,7 +111,7 @@ impl StageTask {
             inputs,
             state,
             latest_seen: latest_seen.min(trusted_until),
-            pipeline_version: 0,
+            probes_version: 0,
             limits: TimeLimits { trusted_until, ..TimeLimits::NONE },
             advanced: if interrupted.is_some() { Timestamp::MIN } else { Timestamp::MAX },
             ancestry: Ancestry::default(),

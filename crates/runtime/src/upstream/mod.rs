@@ -19,12 +19,13 @@ use std::time::Instant;
 
 use freshet_log::{Reader, Waker};
 use freshet_operators::Stage;
-use freshet_types::{QueryId, Timestamp};
+use freshet_types::{Offset, QueryId, Timestamp};
 use parking_lot::Mutex;
 
 pub(crate) use self::pipeline::CurrentPipeline;
 pub(crate) use self::points::Points;
 pub(crate) use self::probes::Probes;
+use crate::input::Input;
 use crate::task::StageTask;
 use crate::{Result, Services};
 
@@ -35,7 +36,16 @@ pub(crate) struct Follower {
     probes: Arc<Mutex<Probes>>,
     /// Only while an input has a scout.
     scout_reader: Option<Box<dyn Reader>>,
+    order: Order,
     waker: Waker,
+}
+
+/// Whether the writers have mixed the rows of a key. Once that is known, the probes keep it up to date.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Unknown,
+    InCheckpointsUpTo(Offset),
+    Known,
 }
 
 #[derive(Default)]
@@ -47,14 +57,14 @@ pub(crate) struct Followed {
 
 impl Follower {
     pub fn new(services: Arc<Services>, probes: Arc<Mutex<Probes>>, waker: Waker) -> Follower {
-        Follower { services, probes, scout_reader: None, waker }
+        Follower { services, probes, scout_reader: None, order: Order::Unknown, waker }
     }
 
     /// Tells a task which of its inputs queries write. Call it before the task's turn.
     pub fn introduce(&self, task: &mut StageTask, stage: &Stage) {
         let mut probes = self.probes.lock();
         let version = probes.refresh();
-        if std::mem::replace(&mut task.pipeline_version, version) == version {
+        if std::mem::replace(&mut task.probes_version, version) == version {
             return;
         }
         for input in task.inputs.iter_mut().filter(|input| input.is_source()) {
@@ -95,9 +105,24 @@ impl Follower {
         Ok(followed)
     }
 
-    /// Call it when the tasks are dropped.
-    pub fn forget_scouts(&mut self) {
-        self.scout_reader = None;
+    /// False while the tasks must wait to learn whether the rows at hand are in order for each key. Call
+    /// [`Follower::introduce`] afterwards.
+    pub fn knows_order<T: AsMut<StageTask>>(&mut self, tasks: &mut [T]) -> Result<bool> {
+        let counts_on_order =
+            |input: &Input| input.has_record() && input.points.iter().any(|points| points.keeps_order);
+        if self.order == Order::Unknown && tasks.iter_mut().flat_map(|task| &task.as_mut().inputs).any(counts_on_order)
+        {
+            self.order = Order::InCheckpointsUpTo(self.probes.lock().checkpoints_end()?);
+        }
+        let Order::InCheckpointsUpTo(end) = self.order else { return Ok(true) };
+        if self.probes.lock().learn_order(end, &self.waker)? {
+            self.order = Order::Known;
+        }
+        Ok(self.order == Order::Known)
+    }
+
+    pub fn expect_backlog(&mut self) {
+        self.order = Order::Unknown;
     }
 
     /// The query that has kept a watermark from moving for some time.

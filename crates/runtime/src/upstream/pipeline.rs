@@ -28,9 +28,9 @@ pub(super) struct Query {
     pub stages: Vec<StageTopics>,
     sources: Vec<String>,
     targets: Vec<String>,
-    writes_table: bool,
+    pub writes_table: bool,
     /// Each row that it writes has the key of the row that it read, and none overtakes another.
-    keeps_keys: bool,
+    pub keeps_keys: bool,
 }
 
 impl CurrentPipeline {
@@ -91,6 +91,10 @@ impl Pipeline {
             [only] => only.keeps_keys && only.sources.iter().all(|source| self.keeps_order(&only.name, source)),
             _ => false,
         }
+    }
+
+    pub fn is_table(&self, topic: &str) -> bool {
+        self.writers_of(topic).iter().any(|writer| writer.writes_table)
     }
 
     fn writers_of(&self, topic: &str) -> &[Arc<Query>] {

@@ -32,10 +32,14 @@ pub(crate) struct Probes {
     reader: String,
     /// Those that it needs watermarks for, with their numbers of partitions.
     topics: Vec<(String, u32)>,
+    pipeline_version: u64,
+    /// Grows whenever `written` changes.
     version: u64,
     /// Each after those that feed it.
     hops: Vec<Hop>,
     written: Vec<WrittenTopic>,
+    /// A query that copies a stream has been seen to.
+    has_mixed_keys: bool,
     wanted: Timestamp,
     interval: Duration,
     next_round: Instant,
@@ -44,6 +48,7 @@ pub(crate) struct Probes {
 /// One of the reader's topics that queries write.
 pub(super) struct WrittenTopic {
     pub keeps_order: bool,
+    is_table: bool,
     target: Target,
 }
 
@@ -51,6 +56,8 @@ pub(super) struct WrittenTopic {
 struct Hop {
     target: Target,
     query: QueryId,
+    copies_stream: bool,
+    mixes_keys: bool,
     input: usize,
     /// For each task, its checkpoint's key and the time that it is known to have read up to.
     tasks: Vec<(String, Timestamp)>,
@@ -83,9 +90,11 @@ impl Probes {
             current: runtime.pipeline.clone(),
             reader: reader.to_owned(),
             topics,
+            pipeline_version: 0,
             version: 0,
             hops: Vec::new(),
             written: Vec::new(),
+            has_mixed_keys: false,
             wanted: Timestamp::MIN,
             interval: (tuning.commit_interval / 2).min(Duration::from_millis(50)),
             next_round: Instant::now(),
@@ -95,10 +104,13 @@ impl Probes {
     /// Follows a change of the service's queries, and returns the version that it now has.
     pub(super) fn refresh(&mut self) -> u64 {
         let Some(pipeline) = (!self.topics.is_empty()).then(|| self.current.get()) else { return self.version };
-        if std::mem::replace(&mut self.version, pipeline.version) != pipeline.version {
+        if std::mem::replace(&mut self.pipeline_version, pipeline.version) != pipeline.version {
+            self.version += 1;
             let mut tracer = Tracer { pipeline: &pipeline, hops: Vec::new(), known: HashMap::new() };
             let written = self.topics.iter().map(|(topic, partitions)| WrittenTopic {
-                keeps_order: pipeline.keeps_order(&self.reader, topic),
+                keeps_order: pipeline.keeps_order(&self.reader, topic)
+                    && (pipeline.is_table(topic) || !self.has_mixed_keys),
+                is_table: pipeline.is_table(topic),
                 target: Target::new(topic, *partitions, tracer.writers(&self.reader, topic)),
             });
             self.written = written.filter(|written| !written.target.feeders.is_empty()).collect();
@@ -147,6 +159,27 @@ impl Probes {
         self.hops.iter().find(is_slow).filter(|_| !self.is_satisfied()).map(|hop| hop.query.clone())
     }
 
+    pub(super) fn checkpoints_end(&self) -> Result<Offset> {
+        self.checkpoints.end()
+    }
+
+    /// False until the checkpoints have been read up to `end`.
+    pub(super) fn learn_order(&mut self, end: Offset, waker: &Waker) -> Result<bool> {
+        if !self.checkpoints.read_up_to(end, waker)? {
+            return Ok(false);
+        }
+        self.hops.iter_mut().try_for_each(|hop| hop.look_at(&self.checkpoints))?;
+        self.note_mixed_keys();
+        Ok(true)
+    }
+
+    fn note_mixed_keys(&mut self) {
+        if !self.has_mixed_keys && self.hops.iter().any(|hop| hop.mixes_keys) {
+            (self.has_mixed_keys, self.version) = (true, self.version + 1);
+            self.written.iter_mut().for_each(|written| written.keeps_order &= written.is_table);
+        }
+    }
+
     fn is_satisfied(&self) -> bool {
         self.written.iter().all(|written| written.target.last_time >= self.wanted)
     }
@@ -159,6 +192,7 @@ impl Probes {
             hop.target.probe(before, self.wanted, &self.services)?;
             hop.look_at(&self.checkpoints)?;
         }
+        self.note_mixed_keys();
         for WrittenTopic { target, .. } in &mut self.written {
             target.probe(&self.hops, self.wanted, &self.services)?;
             target.probes.drain(..target.probes.len().saturating_sub(1));
@@ -199,6 +233,7 @@ impl Hop {
         self.complete = Timestamp::MAX;
         for (partition, (key, read_up_to)) in self.tasks.iter_mut().enumerate() {
             let checkpoint = checkpoints.get(key)?;
+            self.mixes_keys |= self.copies_stream && checkpoint.mixes_keys;
             let (position, watermark) = checkpoint.inputs.get(self.input).copied().unzip();
             let offset = position.map_or(Offset(0), |position| position.offset);
             let passed = probes.iter().take_while(|probe| probe.ends[partition] <= offset).count();
@@ -249,6 +284,8 @@ impl<'p> Tracer<'p> {
         self.hops.push(Hop {
             target: Target::new(topic, partitions, feeders),
             query: query.id.clone(),
+            copies_stream: query.keeps_keys && !query.writes_table,
+            mixes_keys: false,
             input,
             tasks: (0..partitions).map(task).collect(),
             complete: Timestamp::MIN,
