@@ -42,8 +42,8 @@ mod tests {
         let bytes: Vec<u8> = (0..200u8).map(|n| n.wrapping_mul(151)).collect();
         for length in 0..bytes.len() {
             let (key, topic, unused) = (&bytes[..length], std::ptr::null(), std::ptr::null_mut());
-            // SAFETY: these partitioners read only the key.
             let expected = [rd_kafka_msg_partitioner_murmur2, rd_kafka_msg_partitioner_consistent].map(|choose| {
+                // SAFETY: these partitioners read only the key.
                 PartitionId(unsafe { choose(topic, key.as_ptr().cast(), length, 1009, unused, unused) } as u32)
             });
             assert_eq!([partition_for(key, 1009), librdkafka_partition_for(key, 1009)], expected);
