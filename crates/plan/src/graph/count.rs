@@ -2,7 +2,6 @@
 
 use freshet_types::QueryId;
 
-use super::Graph;
 use crate::StepId;
 
 #[derive(Debug, Default)]
@@ -17,29 +16,26 @@ pub(super) enum Count {
     Skipped(QueryId),
 }
 
-impl Graph {
-    /// Gives each edge its count. An edge that depends on a failing query gets none, so that it does not seem to flow.
-    pub fn count(
-        &mut self,
+impl Count {
+    /// Its value, and whether it depends on a failing query.
+    pub fn of(
+        &self,
         rows: impl Fn(&QueryId, StepId) -> Option<u64>,
         skipped: impl Fn(&QueryId) -> u64,
         is_failing: impl Fn(&QueryId) -> bool,
-    ) {
-        for edge in &mut self.edges {
-            let (count, failing) = match &edge.count {
-                Count::Nothing => (None, false),
-                Count::Sum(steps) => (
-                    steps.iter().filter_map(|(id, step)| rows(id, *step)).reduce(u64::saturating_add),
-                    steps.iter().any(|(id, _)| is_failing(id)),
-                ),
-                Count::Most(steps) => {
-                    let sound = steps.iter().filter(|(id, _)| !is_failing(id));
-                    let most = sound.filter_map(|(id, step)| rows(id, *step)).max();
-                    (most, most.is_none() && steps.iter().any(|(id, _)| is_failing(id)))
-                }
-                Count::Skipped(id) => (Some(skipped(id)), is_failing(id)),
-            };
-            (edge.rows, edge.failing) = (count.filter(|_| !failing), failing);
+    ) -> (Option<u64>, bool) {
+        match self {
+            Count::Nothing => (None, false),
+            Count::Sum(steps) => (
+                steps.iter().filter_map(|(id, step)| rows(id, *step)).reduce(u64::saturating_add),
+                steps.iter().any(|(id, _)| is_failing(id)),
+            ),
+            Count::Most(steps) => {
+                let sound = steps.iter().filter(|(id, _)| !is_failing(id));
+                let most = sound.filter_map(|(id, step)| rows(id, *step)).max();
+                (most, most.is_none() && steps.iter().any(|(id, _)| is_failing(id)))
+            }
+            Count::Skipped(id) => (Some(skipped(id)), is_failing(id)),
         }
     }
 }

@@ -125,6 +125,19 @@ impl Graph {
         service::of_service(catalog)
     }
 
+    /// Gives each edge its count. An edge that depends on a failing query gets none, so that it does not seem to flow.
+    pub fn count(
+        &mut self,
+        rows: impl Fn(&QueryId, StepId) -> Option<u64>,
+        skipped: impl Fn(&QueryId) -> u64,
+        is_failing: impl Fn(&QueryId) -> bool,
+    ) {
+        for edge in &mut self.edges {
+            let (count, failing) = edge.count.of(&rows, &skipped, &is_failing);
+            (edge.rows, edge.failing) = (count.filter(|_| !failing), failing);
+        }
+    }
+
     fn add(&mut self, kind: NodeKind, name: &str, detail: String) -> NodeId {
         let (name, health) = (name.to_owned(), Health::default());
         self.nodes.push(Node { kind, name, detail, stage: None, key_columns: None, step: None, health });
