@@ -18,7 +18,7 @@ fn printed(server: &Server, sql: &str) -> Vec<String> {
 fn queries_and_print_start_at_a_time(log: Log) {
     let server = Server::start(log);
     server.ksql(
-        "CREATE STREAM ticks (id INT KEY, n INT) WITH (KAFKA_TOPIC='ticks', VALUE_FORMAT='JSON', PARTITIONS=3);
+        "CREATE STREAM ticks (id INT KEY, n INT) WITH (KAFKA_TOPIC='old_ticks', VALUE_FORMAT='JSON', PARTITIONS=3);
          CREATE TABLE tickers (id INT PRIMARY KEY, w INT) WITH (KAFKA_TOPIC='tickers', VALUE_FORMAT='JSON', PARTITIONS=3);
          CREATE STREAM tick_copies AS SELECT * FROM ticks;",
     );
@@ -54,7 +54,7 @@ fn queries_and_print_start_at_a_time(log: Log) {
     let mut rows = Vec::from_iter(rows.lines().skip(1));
     rows.sort();
     assert_eq!(rows, ["1", "4", "5", "6"]);
-    assert_eq!(printed(&server, "PRINT ticks FROM '2 HOURS AGO' LIMIT 4;"), ["1", "4", "5", "6"]);
+    assert_eq!(printed(&server, "PRINT old_ticks FROM '2 HOURS AGO' LIMIT 4;"), ["1", "4", "5", "6"]);
 }
 
 #[test]

@@ -115,8 +115,8 @@ impl LocalQuery<'_> {
             false => QueryStatus::Running,
         };
         let with_topics = |task: TaskStatus| {
-            let topics = self.started.into_iter().flatten().flat_map(|running| running.input_topics(task.stage));
-            let topics = topics.map(str::to_owned).collect();
+            let topics = self.started.into_iter().flatten().flat_map(|running| running.input_topics(&task));
+            let topics = topics.collect();
             (task, topics)
         };
         let (group, tasks) = (self.group.to_owned(), tasks.into_iter().map(with_topics).collect());

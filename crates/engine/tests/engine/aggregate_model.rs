@@ -33,7 +33,7 @@ fn disorder(trial: &Trial) -> i64 {
 /// One late row for each group, which closes every earlier window wherever the group lives.
 fn closing_rows() -> Vec<Input> {
     (0..6)
-        .map(|group| Input { topic: "s", key: json!(0), value: json!({"G": group}), time: 1_000_000_000_000 })
+        .map(|group| Input { topic: "s", key: json!(0), value: json!({"G": group}), time: 1_780_000_000_000 })
         .collect()
 }
 

@@ -219,10 +219,13 @@ impl RunningQuery {
         self.shared.claims.copies().iter().map(|(keyspace, _)| keyspace.disk_bytes()).sum()
     }
 
-    /// The topics that a stage reads, in the order of [`TaskStatus::inputs`].
-    pub fn input_topics(&self, stage: usize) -> impl Iterator<Item = &str> {
-        let inputs = self.shared.wiring.stages.get(stage).into_iter().flat_map(|stage| &stage.inputs);
-        inputs.map(|input| input.topic.as_str())
+    /// The topics that a task reads, or would read if it ran, in the order of [`TaskStatus::inputs`].
+    pub fn input_topics(&self, task: &TaskStatus) -> Vec<String> {
+        let inputs = self.shared.wiring.stages.get(task.stage).into_iter().flat_map(|stage| &stage.inputs);
+        let in_use = inputs
+            .enumerate()
+            .filter(|(at, input)| *at < task.inputs.len() || !matches!(input.kind, InputKind::Misplaced { .. }));
+        in_use.map(|(_, input)| input.topic.clone()).collect()
     }
 
     pub fn stats(&self) -> &QueryStats {
