@@ -6,7 +6,7 @@ use freshet_expr::{AggregateOptions, RunsOn, compile, compile_aggregate_with};
 use freshet_sql::parse_expr;
 use freshet_types::{Arena, Field, Value};
 
-use super::generator::{COLUMNS_OF_A_TYPE, Generator, TYPES, Type};
+use super::generator::{COLUMNS_OF_A_TYPE, Generator, SHORTEST, TYPES, Type};
 use crate::harness::postgres::Postgres;
 use crate::harness::{Random, full_size};
 
@@ -47,7 +47,7 @@ impl<'a> Sample<'a> {
         }
         let postgres = Postgres::start();
         postgres.run(&format!(
-            "{ATTEMPT} CREATE TABLE t AS SELECT generate_series(0, {ROWS} - 1) AS n, {};",
+            "{ATTEMPT} {SHORTEST} CREATE TABLE t AS SELECT generate_series(0, {ROWS} - 1) AS n, {};",
             selected.join(", ")
         ));
         Sample { postgres, random, columns, rows }

@@ -21,6 +21,13 @@ use Type::*;
 pub const TYPES: [Type; 6] = [Int, BigInt, Decimal, Double, Boolean, Text];
 pub const COLUMNS_OF_A_TYPE: u64 = 3;
 
+/// The shortest number that reads back as a double. PostgreSQL's own text is longer if that lies halfway between two.
+pub const SHORTEST: &str = "CREATE FUNCTION shortest(x float8) RETURNS numeric LANGUAGE sql STRICT AS $$
+    SELECT COALESCE(
+      (SELECT text FROM generate_series(1, 15) AS n, to_char(x, '9.' || repeat('9', n) || 'EEEE') AS text
+       WHERE text::float8 = x ORDER BY n LIMIT 1),
+      x::text)::numeric $$;";
+
 impl Type {
     /// In Freshet and in PostgreSQL.
     pub fn names(self) -> [&'static str; 2] {
@@ -154,7 +161,7 @@ impl Generator<'_> {
             // Freshet cuts the fraction off, where PostgreSQL rounds.
             (Decimal | Double, Int | BigInt) => "trunc($0)",
             // PostgreSQL keeps only 15 digits of a double.
-            (Double, Decimal) => "$0::text",
+            (Double, Decimal) => "shortest($0)",
             _ => "$0",
         };
         written([&format!("CAST($0 AS {ours})"), &format!("{operand}::{theirs}")], &[&self.expression(from, depth)])
