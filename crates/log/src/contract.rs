@@ -182,6 +182,12 @@ pub trait Member: Reader + Writer {
 /// Called from any thread, perhaps under a lock of the log: it must only signal.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
 
+/// Wakes the calling thread.
+pub fn unparker() -> Waker {
+    let thread = std::thread::current();
+    Arc::new(move || thread.unpark())
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {
     pub topic: String,

@@ -1,18 +1,16 @@
 //! Finds where a time begins in a topic.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_types::{Offset, PartitionId, Timestamp};
 
-use crate::{Batch, Error, Log, Reader, Result, TopicPartition};
+use crate::{Batch, Error, Log, Reader, Result, TopicPartition, unparker};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// For each of the first `partitions` of a topic, its first record with `time` or a later one, or else its stable end.
 pub fn offsets_at(log: &dyn Log, topic: &str, partitions: u32, time: Timestamp) -> Result<Vec<Offset>> {
-    let caller = std::thread::current();
-    let mut reader = log.reader(Arc::new(move || caller.unpark()))?;
+    let mut reader = log.reader(unparker())?;
     let search = |number| {
         let partition = TopicPartition::new(topic, PartitionId(number));
         let end = log.bounds(&partition)?.stable_end;

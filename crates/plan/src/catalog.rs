@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_expr::{UserBody, UserFunction};
-use freshet_sql::{Error, Expr, ExprKind, Ident, Result};
+use freshet_sql::{Error, Expr, ExprKind, Ident, Result, TypeName};
 use freshet_types::{QueryId, SqlType};
 use serde::{Deserialize, Serialize};
 
@@ -127,6 +127,10 @@ impl Catalog {
 
     pub fn types(&self) -> &BTreeMap<String, SqlType> {
         &self.types
+    }
+
+    pub fn resolve_type(&self, ty: &TypeName) -> Result<SqlType> {
+        ty.resolve(&|name| self.types.get(name).cloned())
     }
 
     pub fn functions(&self) -> impl Iterator<Item = &Arc<UserFunction>> {

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_formats::{Format, Formats};
-use freshet_sql::{CreateSource, Error, Expr, Ident, Query, Result, RowValues, StartAt, Statement, TypeName};
-use freshet_types::SqlType;
+use freshet_sql::{CreateSource, Error, Expr, Ident, Query, Result, RowValues, StartAt, Statement};
 
 use crate::statement::connector;
 use crate::statement::create_as;
@@ -144,9 +143,5 @@ impl Planner<'_> {
             return Err(Error::at(name.span, format!("{} is a read-only SOURCE {}", name.name, source.kind.noun())));
         }
         Ok(source)
-    }
-
-    pub(crate) fn resolve_type(&self, ty: &TypeName) -> Result<SqlType> {
-        ty.resolve(&|name| self.catalog.types().get(name).cloned())
     }
 }

@@ -1,6 +1,5 @@
 //! Rows on their way to a client.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use freshet_log::Waker;
@@ -179,10 +178,4 @@ impl Destination for Delivery {
             None => Ok(()),
         }
     }
-}
-
-/// Wakes the calling thread.
-pub(crate) fn unparker() -> Waker {
-    let thread = std::thread::current();
-    Arc::new(move || thread.unpark())
 }

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use freshet_log::{Batch, Log, TopicPartition};
+use freshet_log::{Batch, Log, TopicPartition, unparker};
 use freshet_types::{Offset, QueryId};
 
-use crate::client::unparker;
 use crate::origin::Place;
 use crate::{Result, StoppingRecord};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_log::{Reader, TopicPartition, Waker, offsets_at};
+use freshet_log::{Reader, TopicPartition, Waker, offsets_at, unparker};
 use freshet_operators::{Output, Row, Stage, Stop, Topology};
 use freshet_plan::{Cut, Operation, QueryPlan, Start};
 use freshet_state::TaskState;
@@ -11,7 +11,7 @@ use freshet_types::{Offset, PartitionId, QueryId};
 
 use super::global;
 use super::stats;
-use crate::client::{Delivery, Page, unparker};
+use crate::client::{Delivery, Page};
 use crate::error::isolated;
 use crate::global::Gate;
 use crate::input::{Feed, Input};

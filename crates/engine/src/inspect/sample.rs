@@ -1,11 +1,10 @@
 //! The latest records of a topic, read when somebody asks what is wrong with a query.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_formats::Formats;
-use freshet_log::{Batch, Edge, Log, Record, TopicPartition};
+use freshet_log::{Batch, Edge, Log, Record, TopicPartition, unparker};
 use freshet_plan::Source;
 use freshet_runtime::{RecordDecoder, Services};
 use freshet_types::{Arena, Offset, PartitionId, Value};
@@ -65,8 +64,7 @@ fn latest_records(log: &dyn Log, topic: &str) -> freshet_log::Result<Vec<(Partit
     if filled.is_empty() {
         return Ok(Vec::new());
     }
-    let thread = std::thread::current();
-    let (mut reader, mut inputs) = (log.reader(Arc::new(move || thread.unpark()))?, Vec::new());
+    let (mut reader, mut inputs) = (log.reader(unparker())?, Vec::new());
     for (partition, (start, end)) in filled {
         let from = start.max(Offset(end.0 - OFFSETS_OF_A_PARTITION));
         inputs.push((partition, reader.open_input(&TopicPartition::new(topic, partition), from)?, end));

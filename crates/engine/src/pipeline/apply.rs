@@ -129,7 +129,7 @@ impl Comparison<'_> {
             (_, Some(Object::Insert(_))) => return Ok(()),
             (Statement::CreateType { name, ty, .. }, _) => {
                 if let Some(existing) = catalog.types().get(&name.name) {
-                    if ty.resolve(&|name| catalog.types().get(name).cloned())? == *existing {
+                    if catalog.resolve_type(ty)? == *existing {
                         return Ok(());
                     }
                     self.drop(&Object::Type(name.name.clone()))?;

@@ -73,10 +73,8 @@ pub(super) fn property(name: &str, value: String) -> Property {
 /// It keeps the name of a type for as long as that means the same.
 fn definition(column: &Column, kind: Kind, written: &[ColumnDef], catalog: &Catalog) -> ColumnDef {
     let Column { field, role } = column;
-    let still_holds = |def: &&ColumnDef| {
-        def.name.name == field.name
-            && def.ty.resolve(&|name| catalog.types().get(name).cloned()).is_ok_and(|ty| ty == field.ty)
-    };
+    let still_holds =
+        |def: &&ColumnDef| def.name.name == field.name && catalog.resolve_type(&def.ty).is_ok_and(|ty| ty == field.ty);
     let ty = written.iter().find(still_holds).map_or_else(|| (&field.ty).into(), |def| def.ty.clone());
     let role = match role {
         Role::Key if kind == Kind::Table => ColumnRole::PrimaryKey,

@@ -190,7 +190,7 @@ fn check_for_misspelt_functions(planner: &Planner, expr: &Expr) -> Result<()> {
 
 fn resolve_casts(planner: &Planner, expr: &mut Expr) -> Result<()> {
     if let ExprKind::Cast { ty, .. } = &mut expr.kind {
-        *ty = TypeName::from(&planner.resolve_type(ty)?);
+        *ty = TypeName::from(&planner.catalog.resolve_type(ty)?);
     }
     expr.children_mut().try_for_each(|child| resolve_casts(planner, child))
 }

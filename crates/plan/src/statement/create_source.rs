@@ -202,7 +202,7 @@ fn column(planner: &Planner, definition: &ColumnDef, kind: Kind) -> Result<Colum
     if SYSTEM_COLUMNS.contains(&name.as_str()) {
         return refuse("has a reserved name: every stream and table provides it");
     }
-    let ty = planner.resolve_type(&definition.ty)?;
+    let ty = planner.catalog.resolve_type(&definition.ty)?;
     let header = SqlType::Struct(vec![Field::new("KEY", SqlType::String), Field::new("VALUE", SqlType::Bytes)]);
     let role = match (&definition.role, kind) {
         (ColumnRole::Value, _) => Role::Value,

@@ -5,7 +5,7 @@ use freshet_sql::{Error, Ident, Result, TypeName};
 use crate::{Change, Outcome, Planner};
 
 pub(crate) fn create_type(planner: &Planner, name: &Ident, ty: &TypeName, if_not_exists: bool) -> Result<Outcome> {
-    let (ty, Ident { name, span }) = (planner.resolve_type(ty)?, name);
+    let (ty, Ident { name, span }) = (planner.catalog.resolve_type(ty)?, name);
     match planner.catalog.types().get(name) {
         None => {
             let message = format!("Registered custom type with name '{name}' and SQL type {ty}");

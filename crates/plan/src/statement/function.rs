@@ -34,13 +34,13 @@ pub(crate) fn create_function(planner: &Planner, create: &CreateFunction) -> Res
 }
 
 fn define_function(planner: &Planner, create: &CreateFunction) -> Result<UserFunction> {
-    let (name, kind, result) = (create.name.name.clone(), create.kind, planner.resolve_type(&create.result)?);
+    let (name, kind, result) = (create.name.name.clone(), create.kind, planner.catalog.resolve_type(&create.result)?);
     let mut parameters: Vec<Field> = Vec::new();
     for (parameter, ty) in &create.parameters {
         if parameters.iter().any(|earlier| earlier.name == parameter.name) {
             return Err(Error::at(parameter.span, format!("{name} has two parameters named {parameter}")));
         }
-        parameters.push(Field::new(&parameter.name, planner.resolve_type(ty)?));
+        parameters.push(Field::new(&parameter.name, planner.catalog.resolve_type(ty)?));
     }
     let body = match &create.body {
         FunctionBody::Sql(body) => {

@@ -1,12 +1,13 @@
 //! Takes a pull query's rows through its grouping and sorting, and delivers them no faster than the client reads.
 
+use freshet_log::unparker;
 use freshet_operators::{Notice, Output, Row, Stop};
 use freshet_plan::{PullPlan, SortKey};
 use freshet_types::{Arena, Value, codec, key_codec};
 
 use super::groups::Groups;
 use super::sorter::Sorter;
-use crate::client::{Page, unparker};
+use crate::client::Page;
 use crate::transient::IDLE_CHECK;
 use crate::{Cause, ClientRow, Demand, End, Result, RowSink, Services, Skips};
 
