@@ -152,7 +152,12 @@ impl Restoring {
                     Feed::Misplaced { source, is_table: inputs[source].is_table(), senders }
                 }
             };
+            let is_still_true =
+                |(known, _): &&(Position, Timestamp)| known.topic == input.topic_id && known.offset <= from;
+            let reached = checkpoint.inputs.get(number).filter(is_still_true);
             let mut input = Input::open(member, partition, from, None, feed)?;
+            // If it went back, the next rows could overtake those that still wait after a repartition.
+            input.watermark = reached.map_or(Timestamp::MIN, |&(_, watermark)| watermark.min(tuning.trusted_until()));
             if let InputKind::Source(Some(read)) = wired.kind {
                 let (placement, origin) =
                     (KeyPlacement::new(plan, read, &query.services.formats)?, input.partition.clone());

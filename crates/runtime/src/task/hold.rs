@@ -110,6 +110,7 @@ impl StageTask {
         self.latest_seen = time.max(self.latest_seen);
         if input.points.is_none() {
             input.watermark = time.max(input.watermark);
+            self.latest_seen = input.watermark.max(self.latest_seen);
         }
         let (offset, record) = input.batch.get(input.next);
         let check = input.check.as_mut().expect("only a source whose placement is checked is forwarded");

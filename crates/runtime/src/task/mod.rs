@@ -102,7 +102,7 @@ impl StageTask {
         let mut latest_seen = stage.time.as_ref().map_or(Timestamp::MIN, |time| time.latest(&mut state));
         for input in &mut inputs {
             latest_seen = input.reports(&mut state).fold(latest_seen, |latest, time| latest.max(time - Millis(1)));
-            input.watermark = input.reports(&mut state).min().unwrap_or(Timestamp::MIN);
+            input.watermark = input.reports(&mut state).min().unwrap_or(input.watermark);
         }
         let note = stage.backlog.as_ref().map_or(Ok(None), |backlog| backlog.note(&mut state))?;
         let interrupted = note.as_deref().map(Interrupted::from_bytes).transpose()?;

@@ -67,11 +67,11 @@ impl StageTask {
                         Ok(row) => {
                             if row.time > limits.trusted_until {
                                 output.note_ahead_of_clock(row.time, last_dropped);
-                            } else {
+                            } else if is_mixed || is_forwarded {
                                 *latest_seen = row.time.max(*latest_seen);
-                                if !is_mixed && !is_forwarded {
-                                    *watermark = row.time.max(*watermark);
-                                }
+                            } else {
+                                *watermark = row.time.max(*watermark);
+                                *latest_seen = (*watermark).max(*latest_seen);
                             }
                             output.origin.time = Some(row.time);
                             let own = if is_forwarded { Timestamp::MAX } else { *watermark };

@@ -26,6 +26,7 @@ pub(crate) use self::pipeline::CurrentPipeline;
 pub(crate) use self::points::Points;
 pub(crate) use self::probes::Probes;
 use crate::input::Input;
+use crate::merge::Sequence;
 use crate::task::StageTask;
 use crate::{Result, Services};
 
@@ -108,8 +109,11 @@ impl Follower {
     /// False while the tasks must wait to learn whether the rows at hand are in order for each key. Call
     /// [`Follower::introduce`] afterwards.
     pub fn knows_order<T: AsMut<StageTask>>(&mut self, tasks: &mut [T]) -> Result<bool> {
-        let counts_on_order =
-            |input: &Input| input.has_record() && input.points.iter().any(|points| points.keeps_order);
+        // After a restart, a repartition may have records though no source of this member has.
+        let counts_on_order = |input: &Input| {
+            input.has_record()
+                && (input.part.sequence == Sequence::OfSender || input.points.iter().any(|points| points.keeps_order))
+        };
         if self.order == Order::Unknown && tasks.iter_mut().flat_map(|task| &task.as_mut().inputs).any(counts_on_order)
         {
             self.order = Order::InCheckpointsUpTo(self.probes.lock().checkpoints_end()?);
