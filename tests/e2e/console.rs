@@ -3,11 +3,14 @@
 use std::io::Write;
 use std::process::Command;
 
+use freshet_log::{KafkaLog, KafkaSettings, Log as _, Receipts, Record, TopicPartition, Writer};
+use freshet_types::PartitionId;
+
 use crate::authentication::{PASSWORD, guarded_server};
 use crate::clients::script;
 use crate::harness::issuer::{Issuer, SigningKey, now};
 use crate::harness::service::Service;
-use crate::harness::{Log, Process, ROOT, Server, executable, wait_until};
+use crate::harness::{Log, Process, ROOT, Server, executable, kafka_tools, wait_until};
 
 #[track_caller]
 pub fn browse(program: &str, server: &Server, arguments: &[&str]) {
@@ -115,6 +118,24 @@ fn a_token_expires_and_the_next_person_sees_nothing_of_the_last() {
     browser.finish();
 }
 
+/// A restore waits for an open transaction in its changelog. Without one it may end before any report shows it.
+fn hold_restores(server: &Server) -> Box<dyn Writer> {
+    let changelog = format!("{}-0-changelog", server.query("TOTALS")["consumerGroupId"].as_str().unwrap());
+    let mut settings = KafkaSettings::new(&kafka_tools::broker());
+    settings.set("transaction.timeout.ms", "300000").unwrap();
+    let log = KafkaLog::connect(&settings).unwrap();
+    let mut writer = log.writer("console-holds-restores").unwrap();
+    let output = writer.open_output(&changelog, Receipts::None).unwrap();
+    for partition in (0..4).map(PartitionId) {
+        writer.send(output, partition, &Record { key: Some(b"never committed"), ..Record::default() }).unwrap();
+        wait_until("the transaction is open", || {
+            let bounds = log.bounds(&TopicPartition::new(&changelog, partition)).unwrap();
+            bounds.stable_end < bounds.end
+        });
+    }
+    writer
+}
+
 #[test]
 fn kafka_counts_are_those_sent_and_servers_restore_stand_by_and_go() {
     let service = Service::new("console", &["num.standby.replicas=1", "session.timeout.ms=8000"]);
@@ -122,6 +143,7 @@ fn kafka_counts_are_those_sent_and_servers_restore_stand_by_and_go() {
     let mut second = None;
     let mut browser = Dialogue::start("cluster", &first, &[]);
     browser.answer("a second server, held while it restores", || {
+        let mut open = hold_restores(&first);
         let server = second.insert(service.start_server());
         wait_until("it restores", || {
             let query = first.query("TOTALS");
@@ -129,6 +151,7 @@ fn kafka_counts_are_those_sent_and_servers_restore_stand_by_and_go() {
             tasks.any(|task| task["role"] == "RESTORING" && task["changelog"]["lag"].as_u64() > Some(0))
         });
         server.process.signal("STOP");
+        open.abort().unwrap();
         server.host().to_owned()
     });
     let mut second = second.unwrap();

@@ -15,7 +15,6 @@ import {
   withConsole,
 } from "./harness.js";
 
-/** Enough state that restoring it outlasts a server's first reports. */
 const KEYS = 100_000;
 const SENT = 700;
 
