@@ -53,9 +53,8 @@ fn kafka_expired_offsets_repeat_and_skip_nothing_and_come_back_for_lag_tools() {
 
     let partitions =
         Vec::from_iter((0..PARTITIONS).map(|number| TopicPartition::new("forgotten", PartitionId(number))));
-    let committed = |group: &String| {
-        log.committed(group, &partitions).unwrap().iter().flatten().map(|offset| offset.0).sum::<i64>()
-    };
+    let committed =
+        |group: &String| log.committed(group, &partitions).unwrap().iter().flatten().map(|it| it.offset.0).sum::<i64>();
     wait_until("the groups have their offsets again", || groups.iter().all(|group| committed(group) == 200));
     server.produce("forgotten", &records(200..300));
     wait_for_each_once(&server, 300);
@@ -86,7 +85,7 @@ fn kafka_offsets_that_a_user_sets_win_over_the_checkpoint() {
     let group = group_of(&server, "COPY");
     server.shut_down();
     let beginnings = (0..PARTITIONS).map(|number| (TopicPartition::new("rewound", PartitionId(number)), Offset(0)));
-    connect(&kafka_tools::broker()).set_committed(&group, &Vec::from_iter(beginnings)).unwrap();
+    connect(&kafka_tools::broker()).set_committed(&group, &Vec::from_iter(beginnings), "").unwrap();
     server.start_again();
     wait_for_rows(&server, "SELECT COUNT(*), COUNT(DISTINCT n) FROM copy;", json!([[400, 200]]));
 }

@@ -42,8 +42,8 @@ impl StoredLog {
     /// The records of a repartition topic that its query has yet to commit.
     fn unread(&self, partition: &TopicPartition) -> i64 {
         let group = partition.topic.rsplitn(3, '-').last().unwrap();
-        let committed = self.0.committed(group, std::slice::from_ref(partition)).unwrap()[0];
-        self.0.bounds(partition).unwrap().end.0 - committed.unwrap_or_default().0
+        let committed = self.0.committed(group, std::slice::from_ref(partition)).unwrap().remove(0);
+        self.0.bounds(partition).unwrap().end.0 - committed.map_or(0, |it| it.offset.0)
     }
 
     fn values(&self, partition: &TopicPartition) -> Vec<Vec<u8>> {

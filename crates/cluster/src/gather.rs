@@ -128,7 +128,7 @@ impl Gathering<'_> {
             }
         };
         consider(Place::Here, false, &self.holder.tasks());
-        let (alive, silent) = (cluster.alive.read().clone(), cluster.silent.lock().clone());
+        let (alive, silent) = (cluster.alive(), cluster.silent.lock().clone());
         for (id, peer) in cluster.peers.read().iter().filter(|(id, _)| alive.contains(*id)) {
             let tasks = peer.queries.get(self.holder.name()).map_or(&[][..], |report| &report.tasks);
             let is_suspect = silent.get(id).is_some_and(|since| since.elapsed() < SUSPICION);

@@ -1,7 +1,7 @@
 //! The servers of a service: what each of them runs, and how a pull query reaches the ones that hold its rows.
 //!
-//! A consumer group says which servers are alive, and each writes what it holds to a compacted topic ([`Presence`]).
-//! That only guides pull queries and standbys: who may commit is for each query's own group to say.
+//! The runtime says which servers are alive, and each writes what it holds to a compacted topic ([`Presence`]). That only
+//! guides pull queries and status: who may commit is for the runtime's assignments to say.
 //!
 //! ```
 //! use freshet_cluster::{Cluster, LocalQuery, QueryStatus};
@@ -20,7 +20,7 @@ mod servers;
 mod status;
 
 pub use gather::{Spread, TABLE_PATIENCE};
-pub use node_id::stored_id;
+pub use node_id::stored_node;
 pub use peer::{PeerLink, PeerRead, PeerRequest, Question};
 pub use presence::Presence;
 pub use servers::Cluster;

@@ -1,15 +1,14 @@
-//! Keeps this server in the servers' group, reports what it holds, and reads what the others report.
+//! Reports what this server holds, and reads what the others report.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_log::{Batch, InputId, Member, Membership, NewTopic, Reader, Record, TopicPartition};
+use freshet_log::{Batch, InputId, NewTopic, Reader, Record, TopicPartition};
 use freshet_runtime::TaskStatus;
 use freshet_types::{Millis, PartitionId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::node_id::store_new_id;
 use crate::status::QueryReport;
 use crate::{Cluster, LocalQuery};
 
@@ -21,8 +20,6 @@ const TICK_FOR_EACH_QUERY: Duration = Duration::from_millis(2);
 const RETRY: Duration = Duration::from_secs(1);
 /// A change of role is reported at once, and one of offsets alone after this.
 const OFFSETS_INTERVAL: Duration = Duration::from_secs(1);
-/// A server that is fenced twice within this has a twin.
-const RIVALRY: Duration = Duration::from_secs(15);
 /// The topic keeps reports this long, so they are repeated well within it.
 const MEMORY: Millis = Millis(3_600_000);
 const REPEAT: Duration = Duration::from_secs(600);
@@ -47,7 +44,6 @@ impl Report {
 struct Joined {
     name: String,
     id: String,
-    member: Box<dyn Member>,
     reader: Box<dyn Reader>,
     input: InputId,
     batch: Batch,
@@ -55,35 +51,28 @@ struct Joined {
     reported: BTreeMap<String, (QueryReport, Instant)>,
 }
 
-/// This server's part in the servers' group. Its owner gives it turns until the server shuts down.
+/// This server's part in the servers' reports. Its owner gives it turns until the server shuts down.
 #[derive(Default)]
 pub struct Presence {
     joined: Option<Joined>,
     last_error: Option<freshet_log::Error>,
-    last_fenced: Option<Instant>,
 }
 
 impl Presence {
-    /// Joins if it must, reads the others' reports, and reports `queries`. Returns how long to wait for the next turn.
+    /// Reads the others' reports, and reports `queries`. Returns how long to wait for the next turn.
     pub fn turn(
         &mut self,
         cluster: &Cluster,
         queries: &[LocalQuery],
         create_if_missing: impl FnOnce(NewTopic) -> freshet_log::Result<()>,
     ) -> Duration {
-        let joined = self.joined.take().map_or_else(|| Joined::new(cluster, create_if_missing), Ok);
+        // A server whose id another has too takes a new one.
+        let joined = self.joined.take().filter(|joined| joined.id == cluster.runtime.services().node.id());
+        let joined = joined.map_or_else(|| Joined::new(cluster, create_if_missing), Ok);
         let turn = |mut joined: Joined| joined.turn(cluster, queries).map(|()| self.joined = Some(joined));
         let error = joined.and_then(turn).err();
-        match &error {
-            // Once can come of a join that was repeated when a broker restarted.
-            Some(freshet_log::Error::Fenced(_)) => {
-                let earlier = self.last_fenced.replace(Instant::now());
-                if earlier.is_some_and(|earlier| earlier.elapsed() < RIVALRY) {
-                    take_new_id(cluster);
-                }
-            }
-            Some(new) if error != self.last_error => tracing::warn!("out of touch with the other servers: {new}"),
-            _ => {}
+        if let Some(new) = error.as_ref().filter(|_| error != self.last_error) {
+            tracing::warn!("cannot exchange reports with the other servers: {new}");
         }
         self.last_error = error;
         self.joined.as_ref().map_or(RETRY, |joined| TICK + TICK_FOR_EACH_QUERY * joined.reported.len() as u32)
@@ -96,52 +85,28 @@ impl Presence {
     }
 }
 
-/// Two servers with one id would fence each other for ever.
-fn take_new_id(cluster: &Cluster) {
-    tracing::warn!("another server has this one's id, as when a state directory is copied: taking a new one");
-    match store_new_id(&cluster.settings) {
-        Ok(id) => cluster.runtime.services().node.rename(id),
-        Err(error) => tracing::error!("{error}"),
-    }
-}
-
 impl Joined {
     fn new(
         cluster: &Cluster,
         create_if_missing: impl FnOnce(NewTopic) -> freshet_log::Result<()>,
     ) -> freshet_log::Result<Joined> {
         let (log, name, id) =
-            (&cluster.runtime.services().log, cluster.settings.servers_name(), cluster.runtime.services().node.id());
+            (&cluster.runtime.services().log, cluster.settings.reports_topic(), cluster.runtime.services().node.id());
         let (memory, segment) = (MEMORY.0.to_string(), REPEAT.as_millis().to_string());
         let settings = [("cleanup.policy", "compact,delete"), ("retention.ms", &memory), ("segment.ms", &segment)];
         create_if_missing(NewTopic::new(&name, 1).with_settings(&settings))?;
         let (partition, mut reader) = (TopicPartition::new(&name, PartitionId(0)), log.reader(Arc::new(|| {}))?);
         let input = reader.open_input(&partition, log.bounds(&partition)?.start)?;
-        let membership =
-            Membership { group: name.clone(), member_id: format!("{name}-{id}"), topics: vec![name.clone()] };
-        let member = log.join(&membership, cluster.news.clone())?;
         let (batch, reported) = Default::default();
-        Ok(Joined { name, id, member, reader, input, batch, reported })
+        Ok(Joined { name, id, reader, input, batch, reported })
     }
 
     fn turn(&mut self, cluster: &Cluster, queries: &[LocalQuery]) -> freshet_log::Result<()> {
         self.read_reports(cluster)?;
-        if self.member.poll_assignment()?.is_some() {
-            self.call_roll(cluster)?;
-        }
-        self.report(cluster, queries)
-    }
-
-    fn call_roll(&self, cluster: &Cluster) -> freshet_log::Result<()> {
-        let (members, prefix) = (cluster.runtime.services().log.members_of(&self.name)?, format!("{}-", self.name));
-        let ids = members.iter().filter_map(|member| member.member_id.strip_prefix(&prefix)).chain([&*self.id]);
-        let alive: std::collections::BTreeSet<String> = ids.map(str::to_owned).collect();
-        let now = Timestamp::now();
+        let (alive, now) = (cluster.alive(), Timestamp::now());
         cluster.peers.write().retain(|id, peer| alive.contains(id) || now < peer.heard_at + MEMORY);
         cluster.silent.lock().retain(|id, _| alive.contains(id));
-        cluster.runtime.services().node.set_servers(alive.iter().cloned().collect());
-        *cluster.alive.write() = alive;
-        Ok(())
+        self.report(cluster, queries)
     }
 
     fn read_reports(&mut self, cluster: &Cluster) -> freshet_log::Result<()> {
@@ -189,8 +154,7 @@ impl Joined {
     }
 
     fn leave(self, cluster: &Cluster) -> freshet_log::Result<()> {
-        write(cluster, &self.name, &[Report { version: VERSION, server: self.id, url: None, query: None }])?;
-        self.member.leave()
+        write(cluster, &self.name, &[Report { version: VERSION, server: self.id, url: None, query: None }])
     }
 }
 

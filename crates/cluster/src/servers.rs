@@ -19,8 +19,6 @@ pub struct Cluster {
     pub(crate) url: OnceLock<String>,
     /// The other servers, by id.
     pub(crate) peers: RwLock<BTreeMap<String, Peer>>,
-    /// The ids in the servers' group.
-    pub(crate) alive: RwLock<BTreeSet<String>>,
     /// When a server last failed to answer.
     pub(crate) silent: Mutex<BTreeMap<String, Instant>>,
     pub(crate) news: Waker,
@@ -38,8 +36,8 @@ pub(crate) struct Peer {
 impl Cluster {
     /// `news` is called when [`Presence::turn`](crate::Presence::turn) has something to do before its time.
     pub fn new(settings: Arc<Settings>, runtime: Arc<Runtime>, news: Waker) -> Cluster {
-        let (url, peers, alive, silent) = Default::default();
-        Cluster { settings, url, peers, alive, silent, news, runtime }
+        let (url, peers, silent) = Default::default();
+        Cluster { settings, url, peers, silent, news, runtime }
     }
 
     /// Tells the other servers where this one listens, unless `ksql.advertised.listener` says otherwise.
@@ -61,7 +59,7 @@ impl Cluster {
         let own = queries.iter().map(|query| (query.group.to_owned(), query.report()));
         let (url, heard_at) = (self.url.get().cloned().unwrap_or_default(), Timestamp::now());
         let mut servers = vec![status(&Peer { url, heard_at, queries: own.collect() }, true, queries)];
-        let (alive, peers) = (self.alive.read().clone(), self.peers.read());
+        let (alive, peers) = (self.alive(), self.peers.read());
         let mut peers: Vec<_> = peers.iter().map(|(id, peer)| status(peer, alive.contains(id), queries)).collect();
         peers.sort_by_key(|peer| (!peer.is_alive, std::cmp::Reverse(peer.heard_at)));
         for peer in peers {
@@ -76,7 +74,7 @@ impl Cluster {
     /// Those that are alive, this one first.
     pub fn hosts_of(&self, query: LocalQuery) -> Vec<QueryHost> {
         let own = query.on_host(self.url.get().map_or("", String::as_str), query.report());
-        let (alive, peers) = (self.alive.read().clone(), self.peers.read());
+        let (alive, peers) = (self.alive(), self.peers.read());
         let others = peers.iter().filter(|(id, _)| alive.contains(*id));
         [own].into_iter().chain(others.filter_map(|(_, peer)| peer.host_of(&query))).collect()
     }
@@ -87,7 +85,11 @@ impl Cluster {
     }
 
     pub fn has_peers(&self) -> bool {
-        self.alive.read().len() > 1
+        self.alive().len() > 1
+    }
+
+    pub(crate) fn alive(&self) -> BTreeSet<String> {
+        self.runtime.services().node.alive()
     }
 }
 

@@ -7,7 +7,7 @@ use freshet_cluster::Cluster;
 use freshet_formats::Formats;
 use freshet_log::{EmbeddedLog, KafkaLog, Log, Waker};
 use freshet_plan::Catalog;
-use freshet_runtime::{Node, Partitions, ProcessingLog, Runtime, Services, Stopping};
+use freshet_runtime::{Clock, Node, Partitions, ProcessingLog, Runtime, Services};
 use freshet_settings::Settings;
 use freshet_state::Database;
 
@@ -43,8 +43,7 @@ impl Engine {
     pub fn start(settings: Settings) -> Result<Engine> {
         let log = open_log(&settings)?;
         let state = Database::open(&settings.state_dir(), settings.memory_limit)?;
-        let node =
-            Node::new(freshet_cluster::stored_id(&settings).map_err(|cause| Error::new(ErrorKind::Internal, cause))?);
+        let node = freshet_cluster::stored_node(&settings).map_err(|cause| Error::new(ErrorKind::Internal, cause))?;
         let formats = crate::schemas::open_registry(&settings)?;
         Engine::with_services(settings, Services { log, state, formats, node, partitions: Partitions::All })
     }
@@ -63,7 +62,8 @@ impl Engine {
         let (arrivals, news, shutdown) = (Arc::<Signal>::default(), Arc::<Signal>::default(), Shutdown::default());
         let (settings, replica) = open_replica(settings, services, &arrivals, &shutdown)?;
         let runtime = replica.reconciler.runtime.clone();
-        replica.reconciler.topics.create_internal(&[runtime.checkpoint_topic()])?;
+        replica.reconciler.topics.create_internal(&runtime.service_topics())?;
+        replica.shut_out_older_release()?;
         let (records, cluster) =
             (Records::new(settings.clone(), runtime.services()), Cluster::new(settings.clone(), runtime, news.waker()));
         let (push_queries, key_pulls, on_end) = Default::default();
@@ -110,16 +110,14 @@ impl Engine {
         self.0.on_end.get().inspect(|stop| stop());
     }
 
-    /// Ends push queries, and lets persistent ones commit and leave their groups.
+    /// Ends push queries, and lets persistent ones commit and hand their partitions over.
     pub fn shut_down(&self) {
         self.0.replica.close();
         // The other servers hear of it first, and send no more pull queries.
         self.cluster().wake();
         self.0.replica.reconciler.connectors.stop();
         self.0.push_queries.close_all();
-        let snapshot = self.snapshot();
-        let queries = snapshot.all_running();
-        std::thread::scope(|scope| queries.for_each(|query| drop(scope.spawn(|| query.stop(Stopping::LeavingGroup)))));
+        self.runtime().shut_down();
         self.1.iter().for_each(|threads| threads.join());
     }
 
@@ -222,8 +220,13 @@ pub(crate) fn open_replica(
     let connectors = Connectors::start(settings.clone(), &services, shutdown.clone())?;
     let includes_rows = settings.processing_log.includes_rows;
     let processing_log = settings.processing_log_topic().map(|topic| ProcessingLog::new(topic, includes_rows));
-    let checkpoints = format!("{}_checkpoints", settings.internal_prefix());
-    let runtime = Arc::new(Runtime::new(services, settings.workers, checkpoints, processing_log)?);
+    let runtime = Arc::new(Runtime::new(
+        services,
+        settings.workers,
+        &settings.servers_prefix(),
+        Clock::default(),
+        processing_log,
+    ));
     let replica = Replica::on_hold(commands, Reconciler::new(settings.clone(), connectors, runtime), shutdown.clone())?;
     Ok((settings, replica))
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use freshet_cluster::LocalQuery;
 use freshet_log::{NewTopic, TopicPartition, offsets_at};
 use freshet_plan::{Change, Operation, PersistentQuery, Source, Start};
-use freshet_runtime::{QuerySpec, RunningQuery, Runtime, Stopping};
+use freshet_runtime::{QuerySpec, RunningQuery, Runtime};
 use freshet_settings::Settings;
 use freshet_types::{PartitionId, QueryId};
 
@@ -43,17 +43,14 @@ impl Reconciler {
         let deployed = service.deployed();
         self.runtime
             .set_pipeline(deployed.map(|(query, deployment)| (&query.id, &*deployment.launch.name, &query.plan)));
-        let mut started = BTreeMap::new();
-        for (id, query) in &now.started {
-            let deployment = &now.queries[id];
-            match query {
-                _ if service.queries.get(id) == Some(deployment) => drop(started.insert(id.clone(), query.clone())),
-                Ok(running) if service.has_launch(&deployment.launch.name) => running.stop(Stopping::ForReplacement),
-                Ok(running) => {
-                    running.stop(Stopping::LeavingGroup);
-                    self.remove_state(|name| name == deployment.launch.name);
-                }
-                Err(_) => {}
+        let is_kept = |id: &QueryId| service.queries.get(id) == now.queries.get(id);
+        let (mut started, gone): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            now.started.clone().into_iter().partition(|(id, _)| is_kept(id));
+        gone.values().flatten().for_each(|running| running.begin_to_stop());
+        for running in gone.values().flatten() {
+            running.stop();
+            if !service.has_launch(running.name()) {
+                self.remove_state(|name| name == running.name());
             }
         }
         if !service.has_ended {
@@ -102,7 +99,7 @@ impl Reconciler {
 
     /// Deletes the group, the checkpoints and the topics of a query that has ended.
     pub fn delete_query(&self, name: &str, query: &PersistentQuery) {
-        // First, since it waits for the other servers to stop the query.
+        self.runtime.wait_until_stopped_everywhere(name);
         if let Err(error) = self.topics.log.delete_group(name) {
             tracing::info!("the group of an ended query is left for Kafka to expire: {error}");
         }

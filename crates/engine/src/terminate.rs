@@ -21,8 +21,9 @@ pub fn terminate_service(engine: &Engine, delete_topics: &[String]) -> Result<()
     engine.shut_down();
 
     let service = engine.snapshot();
+    // First, since it waits for the other servers to stop their queries.
+    engine.log().delete_group(engine.runtime().group())?;
     for (query, deployment) in service.deployed() {
-        // First, since it waits for the other servers to stop the query.
         engine.log().delete_group(&deployment.launch.name)?;
         for topic in engine.runtime().internal_topics(&deployment.launch.name, &query.plan)? {
             engine.log().delete_topic(&topic.name)?;
@@ -36,10 +37,10 @@ pub fn terminate_service(engine: &Engine, delete_topics: &[String]) -> Result<()
     {
         engine.log().delete_topic(&topic)?;
     }
-    engine.log().delete_topic(&engine.runtime().checkpoint_topic().name)?;
-    let servers = engine.settings().servers_name();
-    engine.log().delete_group(&servers)?;
-    engine.log().delete_topic(&servers)?;
+    for topic in engine.runtime().service_topics().map(|topic| topic.name) {
+        engine.log().delete_topic(&topic)?;
+    }
+    engine.log().delete_topic(&engine.settings().reports_topic())?;
     for source in service.catalog.sources().filter(|source| source.origin == Origin::Derived) {
         let may_delete = engine.settings().topics.check_write(&source.topic).is_ok();
         if may_delete && patterns.iter().any(|pattern| pattern.is_match(&source.topic)) {

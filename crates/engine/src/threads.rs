@@ -64,7 +64,7 @@ pub(crate) fn follow_commands(had_ended: bool) -> impl FnMut(&Engine) -> Option<
     }
 }
 
-/// Keeps this server in the servers' group.
+/// Exchanges reports with the other servers.
 pub(crate) fn take_part() -> impl FnMut(&Engine) -> Option<Duration> {
     let mut presence = Presence::default();
     move |engine| {

@@ -79,6 +79,10 @@ impl Batch {
         (0..self.len()).map(|index| self.get(index))
     }
 
+    pub fn offsets(&self) -> impl Iterator<Item = Offset> {
+        self.entries.iter().map(|entry| entry.offset)
+    }
+
     #[inline]
     pub fn push(&mut self, offset: Offset, record: &Record) {
         self.entries.push(Entry::new(offset, record, self.bytes.len()));
@@ -109,6 +113,16 @@ impl Batch {
     #[inline]
     pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// The memory that it holds, used or not.
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity() + self.entries.capacity() * size_of::<Entry>()
+    }
+
+    /// The index of the first record at `offset` or later.
+    pub fn first_from(&self, offset: Offset) -> usize {
+        self.entries.partition_point(|entry| entry.offset < offset)
     }
 
     #[inline]

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_types::{Offset, PartitionId, Timestamp};
 
-use crate::{Batch, Error, Record, Result};
+use crate::{Batch, Error, OutputRules, Record, Result};
 
 /// The settings of a topic that refuses no event time. Kafka has them from 3.6, and from 4.0 its default is to refuse a
 /// time more than an hour ahead.
@@ -38,8 +39,17 @@ pub trait Log: Send + Sync {
         Ok(self.describe_topic(topic)?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))?.partitions)
     }
 
-    /// Fails if the topic does not exist. One that is deleted and created again gets another id.
-    fn topic_id(&self, name: &str) -> Result<TopicId>;
+    /// `None` for a topic that does not exist. It asks once for all, and `names` has none twice.
+    fn identify_topics(&self, names: &[&str]) -> Result<Vec<Option<TopicIdentity>>>;
+
+    /// Fails if the topic does not exist.
+    fn topic_id(&self, name: &str) -> Result<TopicId> {
+        let identity = self.identify_topics(&[name])?.pop().flatten();
+        Ok(identity.ok_or_else(|| Error::UnknownTopic(name.to_owned()))?.id)
+    }
+
+    /// What the topic would refuse of a writer's records, as far as we may see its settings.
+    fn output_rules(&self, topic: &str) -> Result<OutputRules>;
 
     /// The topic's effective settings, under Kafka's names.
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>>;
@@ -54,6 +64,11 @@ pub trait Log: Send + Sync {
     fn delete_topic(&self, name: &str) -> Result<()>;
 
     fn bounds(&self, partition: &TopicPartition) -> Result<Bounds>;
+
+    /// From [`Bounds::start`] to [`Bounds::end`], for each. It asks once for all, and waits a while for their leaders.
+    fn kept_offsets(&self, partitions: &[TopicPartition]) -> Result<Vec<Range<Offset>>> {
+        partitions.iter().map(|at| self.bounds(at).map(|bounds| bounds.start..bounds.end)).collect()
+    }
 
     /// One edge of each of the first `partitions` of a topic. It asks once, and does not wait for a leader.
     fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
@@ -84,20 +99,14 @@ pub trait Log: Send + Sync {
     /// A transactional writer. Every earlier writer with this id is fenced, and its open transaction aborted.
     fn writer(&self, transactional_id: &str) -> Result<Box<dyn Writer>>;
 
-    /// Joins a group. As with [`Log::writer`], the earlier holder of `membership.member_id` is fenced.
+    /// Joins a group. The earlier holder of `membership.member_id` is fenced.
     fn join(&self, membership: &Membership, waker: Waker) -> Result<Box<dyn Member>>;
 
-    /// As [`Log::join`], for one of several members that run in one process. The group shares its partitions out
-    /// evenly among teams, whatever their sizes. A log that has only one process has no need to.
-    fn join_in_team(&self, membership: &Membership, _team: &Team, waker: Waker) -> Result<Box<dyn Member>> {
-        self.join(membership, waker)
-    }
+    /// The group's offset in each partition. Waits for transactions that may still move one.
+    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Committed>>>;
 
-    /// Where the group will resume in each partition. Waits for transactions that may still move an offset.
-    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>>;
-
-    /// Sets offsets for a group that has no members.
-    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Result<()>;
+    /// Sets offsets, each with `metadata`. Fails at once if the group has members.
+    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)], metadata: &str) -> Result<()>;
 
     /// Forgets a group's offsets. Deleting a missing group succeeds.
     fn delete_group(&self, group: &str) -> Result<()>;
@@ -112,8 +121,13 @@ pub trait Log: Send + Sync {
 
 /// Reads committed records only, from each input on its own, so that the caller chooses how inputs interleave.
 pub trait Reader: Send {
-    /// Starts reading `partition` at `from`. A reader has a partition open once at a time, and a member only its own.
-    fn open_input(&mut self, partition: &TopicPartition, from: Offset) -> Result<InputId>;
+    /// Starts reading `partition` at `from`. A reader has a partition open once at a time.
+    fn open_input(&mut self, partition: &TopicPartition, from: Offset) -> Result<InputId> {
+        self.open_input_waking(partition, from, None)
+    }
+
+    /// As [`Reader::open_input`]. A `waker` is called for this input in place of the reader's.
+    fn open_input_waking(&mut self, partition: &TopicPartition, from: Offset, waker: Option<Waker>) -> Result<InputId>;
 
     fn close_input(&mut self, input: InputId) -> Result<()>;
 
@@ -127,6 +141,9 @@ pub trait Reader: Send {
     fn known_end(&mut self, _input: InputId) -> Option<Offset> {
         None
     }
+
+    /// Makes idle inputs cheap. A reader that may have hundreds calls it every second or so.
+    fn tend(&mut self) {}
 }
 
 /// Writes in transactions. One begins with the first record sent, and is aborted if the writer is dropped.
@@ -142,38 +159,44 @@ pub trait Writer: Send {
         self.open_output(topic, Receipts::None)
     }
 
-    /// Why the topic of `output` would refuse `record`, as far as its settings tell. The writer stays usable.
-    fn refusal(&mut self, output: OutputId, record: &Record) -> Result<Option<Error>>;
-
     /// Buffers a record. Blocks while the buffer is full. One that its topic is known to be too small for is refused
     /// here, and not at the commit.
     fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()>;
 
-    /// Makes everything sent durable and visible at once, together with the group's `offsets` (members only).
+    /// Returns once the log has accepted everything sent so far. None of it is visible before the commit.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes everything sent durable and visible at once. It asks the log to commit only when that has every record. So
+    /// whoever reads a partition that it wrote up to [`Bounds::end`] learns the outcome, also after an error here.
     ///
     /// Returns the offset after the last record of this transaction, for each partition that it wrote of an output
     /// opened with [`Receipts::EndOffsets`].
-    fn commit(&mut self, offsets: &[(InputId, Offset)]) -> Result<Vec<(OutputId, PartitionId, Offset)>>;
+    fn commit(&mut self) -> Result<Vec<(OutputId, PartitionId, Offset)>>;
 
     /// Discards everything sent since the last commit.
     fn abort(&mut self) -> Result<()>;
+
+    /// After an error, the topic of the first record that was not accepted.
+    fn failed_topic(&self) -> Option<String> {
+        None
+    }
 }
 
-/// A member of a group: it reads the partitions assigned to it, and commits what it wrote together with its offsets.
+/// A member of a group. It learns which partitions are its own, and that fences none of its writes.
 ///
-/// Topics with equal partition counts are shared out alike: one member gets partition `n` of each. A member cannot
-/// commit once the group has given its partitions to another. Dropping a member is a crash: one that joins with the
-/// same id soon after takes its place without waiting for the session to time out.
-pub trait Member: Reader + Writer {
-    /// Keeps the membership alive; call it often. Returns the whole new assignment when the group has rebalanced, which
-    /// also calls the waker. Every input is then closed and the open transaction aborted: resume from
-    /// [`Member::committed`].
+/// Dropping a member is a crash: one that joins with the same id soon after takes its place without waiting for the
+/// session to time out.
+pub trait Member: Send {
+    /// Keeps the membership alive; call it often. Returns the whole new assignment whenever a member has come or gone,
+    /// which also calls the waker.
     ///
     /// Kafka takes every partition away while it rebalances, so an empty assignment may come before the next real one.
     fn poll_assignment(&mut self) -> Result<Option<Vec<TopicPartition>>>;
 
-    /// As [`Log::committed`], for this member's group.
-    fn committed(&mut self, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>>;
+    /// False before it has joined, and once it has been out of touch for a whole session.
+    fn is_in_group(&self) -> bool;
 
     /// Leaves the group, so that the others take over at once and an empty group can be deleted.
     fn leave(self: Box<Self>) -> Result<()>;
@@ -234,8 +257,22 @@ pub struct TopicInfo {
     pub replicas: u16,
 }
 
+/// A topic that is deleted and created again gets another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TopicId(pub u128);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TopicIdentity {
+    pub id: TopicId,
+    pub partitions: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Committed {
+    pub offset: Offset,
+    /// Kafka's tools leave it empty.
+    pub metadata: String,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounds {
@@ -267,28 +304,9 @@ pub struct Fetched {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Membership {
     pub group: String,
-    /// Unique in the log and stable across restarts: the static member id, and the transactional id.
+    /// Unique in the log and stable across restarts: the static member id.
     pub member_id: String,
     pub topics: Vec<String>,
-}
-
-/// The members of a group that share one consumer in it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Team {
-    /// The static member id. Teams get ranges of partitions in the order of their ids: see [`team_of`].
-    pub id: String,
-    /// This member's, below `size`.
-    pub position: usize,
-    pub size: usize,
-}
-
-/// Which of so many teams, in the order of their ids, gets `partition` of a topic that has `partitions`.
-pub fn team_of(partition: PartitionId, partitions: u32, teams: usize) -> usize {
-    let (at, each, with_one_more) = (partition.0 as usize, partitions as usize / teams, partitions as usize % teams);
-    match at.checked_sub(with_one_more * (each + 1)) {
-        None => at / (each + 1),
-        Some(rest) => with_one_more + rest / each.max(1),
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -310,4 +328,4 @@ pub enum Receipts {
 pub struct InputId(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct OutputId(pub(crate) usize);
+pub struct OutputId(pub usize);

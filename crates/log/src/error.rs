@@ -19,7 +19,7 @@ pub enum Error {
     #[error("topic '{topic}' cannot be created: {reason}")]
     InvalidTopic { topic: String, reason: String },
     /// Holds the transactional id.
-    #[error("'{0}' was fenced: a newer writer took its id, its partitions moved, or its transaction timed out")]
+    #[error("'{0}' was fenced: a newer writer took its id, or its transaction timed out")]
     Fenced(String),
     #[error("offset {offset} is out of range in {partition}: its records were deleted, or were never written")]
     OffsetOutOfRange { partition: TopicPartition, offset: Offset },

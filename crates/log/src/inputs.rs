@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{Error, InputId, Result, TopicPartition};
 
-/// Ids are never reused, so one that outlives a rebalance cannot reach another partition.
+/// Ids are never reused, so one that has been closed cannot reach another partition.
 pub(crate) struct Inputs<T> {
     open: BTreeMap<usize, (TopicPartition, T)>,
     next_id: usize,
@@ -30,29 +30,15 @@ impl<T> Inputs<T> {
         Ok((partition, state))
     }
 
-    /// In the order in which they were opened.
-    pub fn iter(&self) -> impl Iterator<Item = (&TopicPartition, &T)> {
-        self.open.values().map(|(partition, state)| (partition, state))
+    pub fn count(&self) -> usize {
+        self.open.len()
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&TopicPartition, &mut T)> {
         self.open.values_mut().map(|(partition, state)| (&*partition, state))
     }
 
-    /// Closing twice is harmless: a rebalance may have come first.
     pub fn close(&mut self, input: InputId) {
         self.open.remove(&input.0);
     }
-
-    pub fn close_all(&mut self) {
-        self.open.clear();
-    }
-}
-
-pub(crate) fn check_assigned(assignment: &[TopicPartition], partition: &TopicPartition) -> Result<()> {
-    if assignment.contains(partition) { Ok(()) } else { Err(Error::Misuse(format!("{partition} is not assigned"))) }
-}
-
-pub(crate) fn check_no_offsets<T>(offsets: &[T]) -> Result<()> {
-    if offsets.is_empty() { Ok(()) } else { Err(Error::Misuse("only a member can commit offsets".into())) }
 }

@@ -13,7 +13,7 @@
 //! let mut writer = log.writer("greeter")?;
 //! let output = writer.open_output("greetings", Receipts::None)?;
 //! writer.send(output, PartitionId(0), &Record { value: Some(b"hello"), ..Record::default() })?;
-//! writer.commit(&[])?;
+//! writer.commit()?;
 //!
 //! let (mut reader, mut batch) = (log.reader(Arc::new(|| {}))?, Batch::default());
 //! let input = reader.open_input(&TopicPartition::new("greetings", PartitionId(0)), Offset(0))?;
@@ -28,6 +28,7 @@ mod embedded;
 mod error;
 mod inputs;
 mod kafka;
+mod output_rules;
 mod partitioner;
 mod record;
 mod time_search;
@@ -38,6 +39,7 @@ pub use contract::*;
 pub use embedded::EmbeddedLog;
 pub use error::{Error, Result};
 pub use kafka::{KafkaLog, KafkaSettings, Understood};
+pub use output_rules::OutputRules;
 pub use partitioner::{librdkafka_partition_for, partition_for};
 pub use record::{HeaderBuf, Headers, Record};
 pub use time_search::offsets_at;

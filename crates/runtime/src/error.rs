@@ -35,6 +35,15 @@ pub enum Error {
          freshet.fail.on.lost.records=false goes on with this state, from the first record"
     )]
     OffsetsLost(freshet_log::TopicPartition),
+    #[error(
+        "the query has read {0}, but its checkpoint is gone. Stop the servers and set its group's offsets, or let \
+         freshet.fail.on.lost.records=false go on from the offsets there, which may be a few seconds old"
+    )]
+    CheckpointLost(freshet_log::TopicPartition),
+    #[error("the query's consumer group '{0}' has members, as when a server of release 0.1.0 still runs it")]
+    GroupInUse(String),
+    #[error("the record {key} of the assignments cannot be read: {cause}")]
+    Assignment { key: String, cause: String },
     #[error("topic '{0}' has been deleted and created again")]
     TopicRecreated(String),
     #[error("the checkpoint of {key} cannot be read: {cause}")]
@@ -48,6 +57,22 @@ pub enum Error {
 }
 
 impl Error {
+    /// With what to do about it, where a query has failed with it.
+    pub(crate) fn explained(self) -> Error {
+        match self {
+            Error::Log(lost @ freshet_log::Error::OffsetOutOfRange { .. }) => Error::RecordsLost(lost),
+            other => other,
+        }
+    }
+
+    /// For each of several queries that fail with it.
+    pub(crate) fn copy(&self) -> Error {
+        match self {
+            Error::Log(error) => Error::Log(error.clone()),
+            other => Error::Panic(other.to_string()),
+        }
+    }
+
     /// If the query could go on without one record.
     pub(crate) fn stopped(&self) -> Option<&Stopped> {
         match self {
@@ -57,7 +82,7 @@ impl Error {
         }
     }
 
-    /// Whether it only means that the member must start again from what is committed, as after a rebalance.
+    /// Whether it only means that the tasks must start again from what is committed.
     pub(crate) fn is_routine(&self) -> bool {
         match self {
             Error::TopicRecreated(_) => true,

@@ -15,7 +15,7 @@ use super::stats;
 use crate::error::isolated;
 use crate::input::{Feed, Input};
 use crate::origin::Origin;
-use crate::pool::{Job, JobHandle, NextTurn};
+use crate::pool::{Job, JobHandle, Kind, NextTurn};
 use crate::task::{Context, Destination, StageTask};
 use crate::{Error, QueryStats, Result, Runtime, Services, Tuning};
 
@@ -92,7 +92,7 @@ fn global_table(runtime: &Runtime, source: &Arc<Source>) -> Result<Arc<GlobalTab
     keyspace.clear()?;
     let rows = Layout::default().add_keyed(plan.result().state.stores["rows"]);
     let (store, status) = (SharedStore::new(&keyspace, rows), Arc::<Mutex<Status>>::default());
-    let loader = runtime.pool.spawn(|waker| {
+    let loader = runtime.pool.jobs.try_spawn(Kind::Waiting, |waker| {
         Ok::<_, Error>(Loader {
             services: runtime.services.clone(),
             source: source.clone(),

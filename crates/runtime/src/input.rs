@@ -1,23 +1,31 @@
 //! One partition that a task reads.
 
+use std::sync::{Arc, LazyLock};
+
 use freshet_formats::Formats;
-use freshet_log::{Batch, InputId, Reader, Record, TopicPartition};
+use freshet_log::{Batch, Fetched, InputId, Reader, Record, TopicPartition};
 use freshet_operators::Stage;
 use freshet_plan::{Kind, Operation, QueryPlan};
 use freshet_state::{RegisterId, TaskState};
 use freshet_types::{Arena, Millis, Offset, Timestamp};
 
+use crate::key_placement::KeyPlacement;
 use crate::merge::Part;
 use crate::origin::Dropped;
-use crate::placement::KeyPlacement;
+use crate::shared_reads::{Cursor, DecodedRows};
 use crate::upstream::Points;
 use crate::{RecordDecoder, Result};
 
+static NO_RECORDS: LazyLock<Arc<Batch>> = LazyLock::new(Arc::default);
+
 pub(crate) struct Input {
-    pub id: InputId,
+    /// `None` if it is filled from a cursor, and not from a reader.
+    id: Option<InputId>,
     pub partition: TopicPartition,
     pub feed: Feed,
-    pub batch: Batch,
+    pub batch: Arc<Batch>,
+    /// Those of `batch`, for the feed's first entry, if other tasks need them too.
+    pub rows: Option<Arc<DecodedRows>>,
     /// The position in `batch` of the first record not yet processed.
     pub next: usize,
     /// The event time that this input is known to be complete up to.
@@ -83,6 +91,11 @@ impl Feed {
         Feed::Repartition { entry, width, is_table: step.output.kind == Kind::Table, senders }
     }
 
+    pub fn first_entry(&self) -> Option<usize> {
+        let Feed::Source { entries, .. } = self else { return None };
+        entries.first().map(|&(entry, _)| entry)
+    }
+
     /// The event time of a source's record, unless it has none that is trusted.
     pub fn time_of(&mut self, record: &Record, trusted_until: Timestamp, arena: &Arena) -> Option<Timestamp> {
         let Feed::Source { entries, .. } = self else { return None };
@@ -98,8 +111,12 @@ impl Input {
         stop_at: Option<Offset>,
         feed: Feed,
     ) -> Result<Input> {
-        Ok(Input {
-            id: reader.open_input(&partition, from)?,
+        Ok(Input { id: Some(reader.open_input(&partition, from)?), stop_at, ..Input::new(partition, from, feed) })
+    }
+
+    pub fn new(partition: TopicPartition, from: Offset, feed: Feed) -> Input {
+        Input {
+            id: None,
             partition,
             stands_aside: matches!(feed, Feed::Misplaced { .. }),
             feed,
@@ -107,33 +124,59 @@ impl Input {
             check: None,
             part: Part::default(),
             is_ahead: false,
-            batch: Batch::default(),
+            batch: NO_RECORDS.clone(),
+            rows: None,
             next: 0,
             watermark: Timestamp::MIN,
             last_dropped: Default::default(),
-            stop_at,
+            stop_at: None,
             fetched_until: from,
             caught_up: false,
             next_time: None,
-        })
+        }
     }
 
     /// Fetches more, if every record so far has been processed.
     pub fn refill(&mut self, reader: &mut dyn Reader) -> Result<()> {
+        let Some(id) = self.id.filter(|_| self.wants_records()) else { return Ok(()) };
+        let batch = Arc::make_mut(&mut self.batch);
+        let fetched = reader.fetch(id, batch)?;
+        if fetched.caught_up && batch.is_empty() {
+            batch.clear_for_idling();
+        }
+        self.begin_batch(0, fetched);
+        Ok(())
+    }
+
+    /// As [`Input::refill`].
+    pub fn refill_from(&mut self, cursor: &Cursor) -> Result<()> {
+        if !self.wants_records() {
+            return Ok(());
+        }
+        // First, so that the fetch can use its room again.
+        if !self.batch.is_empty() {
+            (self.batch, self.rows, self.next) = (NO_RECORDS.clone(), None, 0);
+        }
+        let (portion, mut first) = (cursor.take()?, 0);
+        if let Some(records) = portion.records {
+            ((self.batch, first), self.rows) = (records, portion.rows);
+        }
+        self.begin_batch(first, portion.fetched);
+        Ok(())
+    }
+
+    fn wants_records(&mut self) -> bool {
         // What an earlier fetch said is out of date: more may have arrived behind the records still at hand.
         self.caught_up = false;
         let is_held_off = self.is_ahead || self.points.as_ref().is_some_and(Points::is_scouting);
-        if !self.has_record() && !self.has_ended() && !is_held_off {
-            let fetched = reader.fetch(self.id, &mut self.batch)?;
-            (self.next, self.fetched_until, self.caught_up) = (0, fetched.position, fetched.caught_up);
-            if self.caught_up && self.batch.is_empty() {
-                self.batch.clear_for_idling();
-            }
-            if let Some(check) = self.check.as_mut().filter(|check| !check.has_failed) {
-                check.has_failed = check.placement.finds_misplaced(&self.batch, self.partition.partition);
-            }
+        !self.has_record() && !self.has_ended() && !is_held_off
+    }
+
+    fn begin_batch(&mut self, first: usize, fetched: Fetched) {
+        (self.next, self.fetched_until, self.caught_up) = (first, fetched.position, fetched.caught_up);
+        if let Some(check) = self.check.as_mut().filter(|check| !check.has_failed) {
+            check.has_failed = check.placement.finds_misplaced(&self.batch, self.partition.partition);
         }
-        Ok(())
     }
 
     #[inline]
@@ -170,7 +213,11 @@ impl Input {
     /// The event time of the next record. One that has none goes before all others.
     pub fn next_time(&mut self, trusted_until: Timestamp, arena: &Arena) -> Timestamp {
         *self.next_time.get_or_insert_with(|| {
-            self.feed.time_of(&self.batch.get(self.next).1, trusted_until, arena).unwrap_or(Timestamp::MIN)
+            let time = match self.rows.as_ref().and_then(|rows| rows.get(self.next)) {
+                Some(row) => Some(row.time).filter(|&time| time <= trusted_until),
+                None => self.feed.time_of(&self.batch.get(self.next).1, trusted_until, arena),
+            };
+            time.unwrap_or(Timestamp::MIN)
         })
     }
 

@@ -1,29 +1,34 @@
 //! Runs plans: reads records, takes them through their stage's operators, and commits what comes out.
 //!
-//! A fixed pool of workers runs every query. A persistent query is a few *members* of the query's
-//! consumer group, each with the tasks that the group assigns to it. A member's turn on a worker is one round:
+//! The service's [`assignment`] gives this server some partitions of each persistent query, and its dispatcher gives each
+//! of those to a [`worker`]. A worker's partitions of one query are a *share*, whose turn is one round:
 //!
 //! ```text
-//! fetch a batch for each task ─▶ decode ─▶ operators ─▶ encode ─▶ send
-//! and when a commit is due:  send state changes to the changelog ─▶ commit, with input offsets ─▶ save state to disk
+//! take a batch for each task ─▶ decode ─▶ operators ─▶ encode ─▶ outbox
+//! and when a commit is due:  add the changed state and the checkpoints ─▶ the worker's transaction ─▶ save state to disk
 //! ```
 //!
-//! After any failure a member drops all that it holds in memory and resumes from what the log says was committed.
+//! After any failure a share drops all that it holds in memory and resumes from its checkpoints.
 //! Push queries, and pull queries on streams, are one task that reads every partition and commits nothing.
 
+mod assignment;
 mod client;
+mod clock;
 mod continuation;
+mod dataflow;
+mod errand;
 mod error;
 mod event_time;
+mod followed_topic;
 mod global;
 mod held_updates;
 mod input;
 mod interrupted;
+mod key_placement;
 mod merge;
 mod node;
 mod origin;
 mod persistent;
-mod placement;
 mod pool;
 mod print;
 mod processing_log;
@@ -31,20 +36,26 @@ mod pull;
 mod record_decoder;
 mod record_encoder;
 mod repartition;
+mod shared_reads;
 mod skips;
 mod stats;
 mod stopping_record;
 mod stored_record;
 mod tail;
 mod task;
+mod topic_watch;
 mod transient;
 mod upstream;
 mod waiting_rows;
+mod wakers;
+mod worker;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 pub use client::{ClientRow, Demand, End, Page, RowSink};
+pub use clock::Clock;
 pub use continuation::Continuation;
 pub use error::{Error, Result};
 use freshet_formats::Formats;
@@ -56,7 +67,7 @@ use freshet_state::{Database, Keyspace, Layout};
 use freshet_types::{Millis, QueryId, Timestamp};
 pub use node::Node;
 pub use origin::date_time;
-pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Stopping, TaskStatus, WholeTable};
+pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, TaskStatus, WholeTable};
 pub use pool::STACK_SIZE;
 pub use processing_log::{Event, ProcessingLog};
 pub use pull::{PartitionRead, Pull, PullFrom};
@@ -69,8 +80,10 @@ pub use transient::{Extent, TransientPlan, TransientQuery};
 pub struct Runtime {
     services: Arc<Services>,
     pub processing_log: Option<Arc<ProcessingLog>>,
-    checkpoints: Arc<persistent::Checkpoints>,
-    pipeline: Arc<upstream::CurrentPipeline>,
+    flow: Arc<dataflow::Dataflow>,
+    /// From the first [`Runtime::set_pipeline`] on.
+    standing: OnceLock<dataflow::StandingJobs>,
+    queries_started: AtomicU64,
     tails: tail::Tails,
     globals: global::GlobalTables,
     pool: pool::Pool,
@@ -126,8 +139,8 @@ pub enum Guarantee {
 }
 
 impl Tuning {
-    fn trusted_until(&self) -> Timestamp {
-        self.max_ahead.map_or(Timestamp::MAX, |ahead| Timestamp::now() + ahead)
+    fn trusted_until(&self, clock: &Clock) -> Timestamp {
+        self.max_ahead.map_or(Timestamp::MAX, |ahead| clock.wall_time() + ahead)
     }
 }
 
@@ -158,28 +171,39 @@ pub enum OnBadRecord {
 }
 
 impl Runtime {
+    /// The names of the service's own topics and of its group begin with `prefix`.
     pub fn new(
         services: Services,
         workers: usize,
-        checkpoint_topic: String,
+        prefix: &str,
+        clock: Clock,
         processing_log: Option<ProcessingLog>,
-    ) -> Result<Runtime> {
-        let pool = pool::Pool::new(workers).map_err(Error::Thread)?;
-        Ok(Runtime {
-            checkpoints: Arc::new(persistent::Checkpoints::new(services.log.clone(), checkpoint_topic)),
-            services: Arc::new(services),
+    ) -> Runtime {
+        let (services, pool) = (Arc::new(services), pool::Pool::new(workers, clock));
+        Runtime {
+            flow: Arc::new(dataflow::Dataflow::new(services.clone(), pool.jobs.clone(), workers, prefix)),
+            services,
             processing_log: processing_log.map(Arc::new),
-            pipeline: Default::default(),
+            standing: OnceLock::new(),
+            queries_started: 0.into(),
             tails: Default::default(),
             globals: Default::default(),
             pool,
-        })
+        }
     }
 
     /// Says which persistent queries the service has, each with its [`QuerySpec::name`], whether they run or not. Call
     /// it before any of them starts, so that a reader knows whose watermarks to wait for.
     pub fn set_pipeline<'q>(&self, queries: impl Iterator<Item = (&'q QueryId, &'q str, &'q QueryPlan)>) {
-        self.pipeline.set(queries, &self.services);
+        self.flow.pipeline.set(queries, &self.services);
+        self.standing.get_or_init(|| self.flow.start());
+        self.flow.dispatcher.stir_workers();
+        self.flow.assignor.ring();
+    }
+
+    /// Lets every persistent query commit and stop, and hands their partitions to the other servers.
+    pub fn shut_down(&self) {
+        self.standing.get().inspect(|standing| self.flow.shut_down(standing));
     }
 
     /// Every record written after this returns is seen.
@@ -218,6 +242,23 @@ impl Runtime {
     /// record has then been processed to the end.
     pub fn wait_until_idle(&self) {
         self.pool.wait_until_idle();
+    }
+
+    /// On a simulated clock, gives one job a turn on the calling thread. `choose` picks one of so many that are ready.
+    /// False if none is.
+    pub fn step(&self, choose: impl FnOnce(usize) -> usize) -> bool {
+        self.pool.step(choose)
+    }
+
+    /// When a job will next be ready, if nothing happens before.
+    pub fn next_alarm(&self) -> Option<Instant> {
+        self.pool.next_alarm()
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.flow.dispatcher.clear();
     }
 }
 

@@ -1,6 +1,7 @@
-//! The worker threads, which take turns of jobs that have something to do.
+//! The threads, which take turns of jobs that have something to do. They are started as they are needed.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::convert::Infallible;
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -8,8 +9,12 @@ use std::time::Instant;
 use freshet_log::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::Clock;
+
 /// For each thread that plans or runs a query: both recurse, and unoptimized builds use much more stack for it.
 pub const STACK_SIZE: usize = 16 << 20;
+/// For the starts of tasks, and as many for other errands.
+const ERRAND_THREADS: usize = 6;
 
 pub(crate) trait Job: Send + 'static {
     /// Does a bounded amount of work.
@@ -20,19 +25,46 @@ pub(crate) enum NextTurn {
     Now,
     /// Or earlier, if the job is woken.
     At(Instant),
+    WhenWoken,
     Never,
 }
 
-pub(crate) struct Pool {
-    shared: Arc<Shared>,
-    workers: Vec<JoinHandle<()>>,
+/// Each kind of job has threads of its own, so that none holds up another.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    /// Runs persistent queries, and never waits.
+    Worker,
+    /// Serves a push query.
+    Client,
+    /// May wait for long. There are few of these, and each can have a thread.
+    Waiting,
+    /// Asks the log what tasks need to start. There may be thousands at once.
+    Start,
+    /// Asks the log something for tasks that run.
+    Errand,
 }
 
-#[derive(Default)]
+const THREAD_NAMES: [&str; 5] = ["worker", "client", "waiting", "start", "errand"];
+
+pub(crate) struct Pool {
+    shared: Arc<Shared>,
+    pub jobs: Jobs,
+}
+
+/// Spawns jobs for as long as the pool is there.
+#[derive(Clone)]
+pub(crate) struct Jobs {
+    shared: Weak<Shared>,
+    pub clock: Clock,
+}
+
 struct Shared {
     schedule: Mutex<Schedule>,
-    work_arrived: Condvar,
+    /// For each kind.
+    work_arrived: [Condvar; THREAD_NAMES.len()],
+    most_threads: [usize; THREAD_NAMES.len()],
     went_idle: Condvar,
+    clock: Clock,
 }
 
 type JobId = u64;
@@ -40,21 +72,32 @@ type JobId = u64;
 #[derive(Default)]
 struct Schedule {
     jobs: HashMap<JobId, Scheduled>,
-    ready: VecDeque<JobId>,
-    alarms: BTreeSet<(Instant, JobId)>,
+    /// For each kind.
+    queues: [Queue; THREAD_NAMES.len()],
+    threads: Vec<JoinHandle<()>>,
     running: usize,
     last_id: JobId,
     closed: bool,
 }
 
+#[derive(Default)]
+struct Queue {
+    ready: VecDeque<JobId>,
+    alarms: BTreeSet<(Instant, JobId)>,
+    threads: usize,
+    /// Those that are in no turn.
+    free_threads: usize,
+}
+
 struct Scheduled {
     turn: Arc<dyn Fn() -> NextTurn + Send + Sync>,
+    kind: usize,
     status: Status,
 }
 
 #[derive(Clone, Copy)]
 enum Status {
-    Asleep(Instant),
+    Asleep(Option<Instant>),
     Ready,
     Running { woken: bool },
 }
@@ -74,28 +117,75 @@ impl<J> JobHandle<J> {
 }
 
 impl Pool {
-    pub fn new(workers: usize) -> std::io::Result<Pool> {
-        let mut pool = Pool { shared: Arc::default(), workers: Vec::new() };
-        for number in 0..workers {
-            let (shared, thread) = (pool.shared.clone(), std::thread::Builder::new().stack_size(STACK_SIZE));
-            pool.workers.push(thread.name(format!("worker-{number}")).spawn(move || shared.work())?);
-        }
-        Ok(pool)
+    pub fn new(workers: usize, clock: Clock) -> Pool {
+        let most_threads = [workers, workers, usize::MAX, ERRAND_THREADS, ERRAND_THREADS];
+        let most_threads = most_threads.map(|most| if clock.is_simulated() { 0 } else { most });
+        let (schedule, work_arrived, went_idle) = Default::default();
+        let shared = Arc::new(Shared { schedule, work_arrived, most_threads, went_idle, clock: clock.clone() });
+        Pool { jobs: Jobs { shared: Arc::downgrade(&shared), clock }, shared }
     }
 
-    pub fn size(&self) -> usize {
-        self.workers.len()
-    }
-
-    /// `make` gets the waker that asks for the job's next turn.
+    /// For a client's query.
     pub fn spawn<J: Job, E>(&self, make: impl FnOnce(Waker) -> Result<J, E>) -> Result<JobHandle<J>, E> {
-        let id = {
+        self.jobs.try_spawn(Kind::Client, make)
+    }
+
+    pub fn wait_until_idle(&self) {
+        self.shared.went_idle.wait_while(&mut self.shared.schedule.lock(), |schedule| schedule.is_busy());
+    }
+
+    /// See [`Runtime::step`](crate::Runtime::step).
+    pub fn step(&self, choose: impl FnOnce(usize) -> usize) -> bool {
+        let mut schedule = self.shared.schedule.lock();
+        (0..THREAD_NAMES.len()).for_each(|kind| schedule.sound_alarms(kind, self.shared.clock.now()));
+        let queues = schedule.queues.iter().enumerate();
+        let ready = Vec::from_iter(queues.flat_map(|(kind, queue)| (0..queue.ready.len()).map(move |at| (kind, at))));
+        if ready.is_empty() {
+            return false;
+        }
+        let (kind, at) = ready[choose(ready.len())];
+        let id = schedule.queues[kind].ready.remove(at).expect("it has just been listed");
+        run(&mut schedule, id);
+        true
+    }
+
+    pub fn next_alarm(&self) -> Option<Instant> {
+        self.shared.schedule.lock().queues.iter().filter_map(|queue| Some(queue.alarms.first()?.0)).min()
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        let threads = {
             let mut schedule = self.shared.schedule.lock();
+            schedule.closed = true;
+            std::mem::take(&mut schedule.threads)
+        };
+        self.shared.work_arrived.iter().for_each(|arrived| _ = arrived.notify_all());
+        // A thread that panicked has reported it already.
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+impl Jobs {
+    /// `make` gets the waker that asks for the job's next turn.
+    pub fn spawn<J: Job>(&self, kind: Kind, make: impl FnOnce(Waker) -> J) -> JobHandle<J> {
+        let Ok(handle) = self.try_spawn(kind, |waker| Ok::<_, Infallible>(make(waker)));
+        handle
+    }
+
+    pub fn try_spawn<J: Job, E>(
+        &self,
+        kind: Kind,
+        make: impl FnOnce(Waker) -> Result<J, E>,
+    ) -> Result<JobHandle<J>, E> {
+        let (pool, weak, kind) = (self.shared.upgrade(), self.shared.clone(), kind as usize);
+        let id = pool.as_ref().map_or(0, |pool| {
+            let mut schedule = pool.schedule.lock();
             schedule.last_id += 1;
             schedule.last_id
-        };
-        let shared: Weak<Shared> = Arc::downgrade(&self.shared);
-        let wake: Waker = Arc::new(move || shared.upgrade().iter().for_each(|shared| shared.wake(id)));
+        });
+        let wake: Waker = Arc::new(move || weak.upgrade().iter().for_each(|shared| shared.wake(id)));
         let job = Arc::new(Mutex::new(Some(make(wake.clone())?)));
         let slot = job.clone();
         let turn = Arc::new(move || {
@@ -105,101 +195,122 @@ impl Pool {
             MutexGuard::unlock_fair(guard);
             next
         });
-        let mut schedule = self.shared.schedule.lock();
-        schedule.jobs.insert(id, Scheduled { turn, status: Status::Ready });
-        schedule.ready.push_back(id);
-        self.shared.work_arrived.notify_one();
+        if let Some(pool) = pool {
+            let mut schedule = pool.schedule.lock();
+            schedule.jobs.insert(id, Scheduled { turn, kind, status: Status::Ready });
+            schedule.queues[kind].ready.push_back(id);
+            pool.call_thread(&mut schedule, kind);
+        }
         Ok(JobHandle { job, wake })
-    }
-
-    pub fn wait_until_idle(&self) {
-        let is_busy = |schedule: &mut Schedule| schedule.running > 0 || !schedule.ready.is_empty();
-        self.shared.went_idle.wait_while(&mut self.shared.schedule.lock(), is_busy);
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        self.shared.schedule.lock().closed = true;
-        self.shared.work_arrived.notify_all();
-        // A worker that panicked has reported it already.
-        self.workers.drain(..).for_each(|worker| drop(worker.join()));
     }
 }
 
 impl Shared {
-    fn wake(&self, id: JobId) {
-        if self.schedule.lock().wake(id) {
-            self.work_arrived.notify_one();
+    fn wake(self: &Arc<Self>, id: JobId) {
+        let mut schedule = self.schedule.lock();
+        if let Some(kind) = schedule.wake(id) {
+            self.call_thread(&mut schedule, kind);
         }
     }
 
-    fn work(&self) {
+    fn call_thread(self: &Arc<Self>, schedule: &mut Schedule, kind: usize) {
+        let queue = &mut schedule.queues[kind];
+        if queue.free_threads > 0 {
+            self.work_arrived[kind].notify_one();
+        } else if queue.threads < self.most_threads[kind] && !schedule.closed {
+            let (shared, name) = (self.clone(), format!("{}-{}", THREAD_NAMES[kind], queue.threads));
+            match std::thread::Builder::new().stack_size(STACK_SIZE).name(name).spawn(move || shared.work(kind)) {
+                Ok(thread) => {
+                    (queue.threads, queue.free_threads) = (queue.threads + 1, 1);
+                    schedule.threads.push(thread);
+                }
+                Err(error) => tracing::error!("cannot start a thread: {error}"),
+            }
+        }
+    }
+
+    fn work(self: &Arc<Self>, kind: usize) {
         let mut schedule = self.schedule.lock();
         while !schedule.closed {
-            let now = Instant::now();
-            while let Some(&(_, id)) = schedule.alarms.first().filter(|(at, _)| *at <= now) {
-                schedule.wake(id);
-            }
-            let Some(id) = schedule.ready.pop_front() else {
-                self.went_idle.notify_all();
-                match schedule.alarms.first() {
-                    Some(&(at, _)) => drop(self.work_arrived.wait_until(&mut schedule, at)),
-                    None => self.work_arrived.wait(&mut schedule),
+            schedule.sound_alarms(kind, self.clock.now());
+            let queue = &mut schedule.queues[kind];
+            let (next, alarm) = (queue.ready.pop_front(), queue.alarms.first().map(|&(at, _)| at));
+            let Some(id) = next else {
+                if !schedule.is_busy() {
+                    self.went_idle.notify_all();
+                }
+                match alarm {
+                    Some(at) => drop(self.work_arrived[kind].wait_until(&mut schedule, at)),
+                    None => self.work_arrived[kind].wait(&mut schedule),
                 }
                 continue;
             };
-            if !schedule.ready.is_empty() || !schedule.alarms.is_empty() {
-                // This worker may have been the one that waited for the next alarm.
-                self.work_arrived.notify_one();
+            queue.free_threads -= 1;
+            if !queue.ready.is_empty() || alarm.is_some() {
+                // This thread may have been the one that waited for the next alarm.
+                self.call_thread(&mut schedule, kind);
             }
-            let turn = schedule.start(id);
-            let next = MutexGuard::unlocked(&mut schedule, move || turn());
-            if let Some(ended) = schedule.finish(id, next) {
-                // Dropping a job can call its waker, which takes this lock.
-                MutexGuard::unlocked(&mut schedule, move || drop(ended));
-            }
+            run(&mut schedule, id);
+            schedule.queues[kind].free_threads += 1;
         }
     }
 }
 
+fn run(schedule: &mut MutexGuard<Schedule>, id: JobId) {
+    let job = schedule.jobs.get_mut(&id).expect("a ready job is scheduled");
+    job.status = Status::Running { woken: false };
+    let turn = job.turn.clone();
+    schedule.running += 1;
+    let next = MutexGuard::unlocked(schedule, move || turn());
+    if let Some(ended) = schedule.finish(id, next) {
+        // Dropping a job can call its waker, which takes this lock.
+        MutexGuard::unlocked(schedule, move || drop(ended));
+    }
+    schedule.running -= 1;
+}
+
 impl Schedule {
-    /// True if the job has become ready.
-    fn wake(&mut self, id: JobId) -> bool {
-        let Some(job) = self.jobs.get_mut(&id) else { return false };
+    fn is_busy(&self) -> bool {
+        self.running > 0 || self.queues.iter().any(|queue| !queue.ready.is_empty())
+    }
+
+    fn sound_alarms(&mut self, kind: usize, now: Instant) {
+        while let Some(&(_, id)) = self.queues[kind].alarms.first().filter(|(at, _)| *at <= now) {
+            self.wake(id);
+        }
+    }
+
+    /// Returns the job's kind if it has become ready.
+    fn wake(&mut self, id: JobId) -> Option<usize> {
+        let job = self.jobs.get_mut(&id)?;
         match job.status {
             Status::Asleep(alarm) => {
+                let queue = &mut self.queues[job.kind];
                 job.status = Status::Ready;
-                self.alarms.remove(&(alarm, id));
-                self.ready.push_back(id);
-                return true;
+                alarm.into_iter().for_each(|alarm| _ = queue.alarms.remove(&(alarm, id)));
+                queue.ready.push_back(id);
+                return Some(job.kind);
             }
             Status::Running { .. } => job.status = Status::Running { woken: true },
             Status::Ready => {}
         }
-        false
-    }
-
-    fn start(&mut self, id: JobId) -> Arc<dyn Fn() -> NextTurn + Send + Sync> {
-        let job = self.jobs.get_mut(&id).expect("a ready job is scheduled");
-        job.status = Status::Running { woken: false };
-        self.running += 1;
-        job.turn.clone()
+        None
     }
 
     /// Returns the job if it has ended.
     fn finish(&mut self, id: JobId, next: NextTurn) -> Option<Scheduled> {
-        self.running -= 1;
         let job = self.jobs.get_mut(&id).expect("a running job is scheduled");
+        let queue = &mut self.queues[job.kind];
         match (next, job.status) {
             (NextTurn::Never, _) => return self.jobs.remove(&id),
             (NextTurn::At(alarm), Status::Running { woken: false }) => {
-                job.status = Status::Asleep(alarm);
-                self.alarms.insert((alarm, id));
+                job.status = Status::Asleep(Some(alarm));
+                queue.alarms.insert((alarm, id));
             }
+            (NextTurn::WhenWoken, Status::Running { woken: false }) => job.status = Status::Asleep(None),
             _ => {
                 job.status = Status::Ready;
-                self.ready.push_back(id);
+                queue.ready.push_back(id);
             }
         }
         None

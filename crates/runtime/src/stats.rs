@@ -139,7 +139,7 @@ impl QueryStats {
         (commits.load(Ordering::Relaxed), Duration::from_micros(commit_micros.load(Ordering::Relaxed)))
     }
 
-    /// How often one of its members has failed.
+    /// How often one of its shares has failed.
     pub fn restarts(&self) -> u64 {
         self.counts.restarts.load(Ordering::Relaxed)
     }
@@ -187,7 +187,7 @@ impl QueryStats {
         }
     }
 
-    /// For one member's open transaction. Its counts are its own until [`QueryStats::add_commit`] takes them.
+    /// For one share's open transaction. Its counts are its own until [`QueryStats::add_commit`] takes them.
     pub(crate) fn uncommitted(&self) -> QueryStats {
         QueryStats {
             id: self.id.clone(),

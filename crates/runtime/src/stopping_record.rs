@@ -11,7 +11,7 @@ use crate::{Result, StoppingRecord};
 const PATIENCE: Duration = Duration::from_secs(3);
 const KEY_BYTES_SHOWN: usize = 200;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{}: {problem}", Place(.partition, *.offset))]
 pub struct Stopped {
     pub(crate) partition: TopicPartition,

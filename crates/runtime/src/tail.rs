@@ -184,7 +184,7 @@ impl Window {
     /// Copies records from `from` until they fill `room`, and returns where the next copy starts.
     fn copy(&self, from: Offset, mut room: usize, out: &mut Batch) -> Offset {
         for Kept { batch, .. } in self.batches.range(self.batches.partition_point(|kept| kept.end <= from)..) {
-            for (offset, record) in (first_from(batch, from)..batch.len()).map(|index| batch.get(index)) {
+            for (offset, record) in (batch.first_from(from)..batch.len()).map(|index| batch.get(index)) {
                 out.push(offset, &record);
                 room = room.saturating_sub(size(&record));
                 if room == 0 {
@@ -196,23 +196,14 @@ impl Window {
     }
 }
 
-/// The index of the first record at `from` or later.
-fn first_from(batch: &Batch, from: Offset) -> usize {
-    let (mut low, mut high) = (0, batch.len());
-    while low < high {
-        let middle = low.midpoint(high);
-        (low, high) = if batch.get(middle).0 < from { (middle + 1, high) } else { (low, middle) };
-    }
-    low
-}
-
 fn size(record: &Record) -> usize {
     let headers = record.headers.iter().map(|(name, value)| name.len() + value.map_or(0, <[u8]>::len));
     RECORD_OVERHEAD + [record.key, record.value].into_iter().flatten().map(<[u8]>::len).chain(headers).sum::<usize>()
 }
 
 impl Reader for Follower {
-    fn open_input(&mut self, partition: &TopicPartition, from: Offset) -> Result<InputId> {
+    /// The tail wakes all its followers, for any partition.
+    fn open_input_waking(&mut self, partition: &TopicPartition, from: Offset, _: Option<Waker>) -> Result<InputId> {
         let cursor = Cursor { partition: partition.clone(), position: from, own_input: None };
         self.tail.join(self.id, &cursor)?;
         self.cursors.push(cursor);

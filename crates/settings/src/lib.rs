@@ -313,9 +313,14 @@ impl Settings {
         log.topic.clone().or_else(|| is_on.then(|| format!("{}ksql_processing_log", self.service_id)))
     }
 
-    /// The name of the servers' group, and of the topic that they report in.
-    pub fn servers_name(&self) -> String {
-        format!("{}_{}servers", self.internal_prefix(), if self.queries_file.is_some() { "headless_" } else { "" })
+    /// What the names of the servers' group and of their shared topics begin with.
+    pub fn servers_prefix(&self) -> String {
+        format!("{}_{}", self.internal_prefix(), if self.queries_file.is_some() { "headless_" } else { "" })
+    }
+
+    /// The topic that the servers report in.
+    pub fn reports_topic(&self) -> String {
+        format!("{}servers", self.servers_prefix())
     }
 
     pub fn list(&self, request: &BTreeMap<String, String>) -> Vec<Property> {

@@ -96,7 +96,7 @@ impl<'a> Feeder<'a> {
             let output = outputs[INPUTS.iter().position(|input| *input == topic).unwrap()];
             writer.send(output, partition_for(key, PARTITIONS), &record)?;
         }
-        writer.commit(&[])?;
+        writer.commit()?;
         self.writer = Some(writer);
         Ok(())
     }

@@ -10,10 +10,10 @@ use crate::harness::{CLICKS, Log, Server, assert_contains, wait_for_rows};
 #[test]
 fn a_newer_command_stops_later_ones() {
     let commands = |_: &StoredLog| TopicPartition::new(COMMAND_TOPIC, PartitionId(0));
-    with_newer_record(commands, None, br#"{"version": 2}"#, |server| {
+    with_newer_record(commands, None, br#"{"version": 3}"#, |server| {
         let (status, reply) = server.post("/ksql", "DROP TABLE counts;");
         assert_eq!(status, 503, "{reply}");
-        assert_contains(reply["message"].as_str().unwrap(), "format version 2");
+        assert_contains(reply["message"].as_str().unwrap(), "format version 3");
     });
 }
 

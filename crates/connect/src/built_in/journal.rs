@@ -71,7 +71,7 @@ impl<'l> Transaction<'l> {
     pub fn commit(&mut self, entry: &Entry) -> Result<(), Fault> {
         let bytes = [vec![VERSION], serde_json::to_vec(entry).expect("an entry is plain JSON")].concat();
         self.writer.send(self.journal_output, PartitionId(0), &Record { value: Some(&bytes), ..Record::default() })?;
-        let ends = self.writer.commit(&[])?;
+        let ends = self.writer.commit()?;
         if let Some(&(_, _, end)) = ends.first().filter(|_| self.commits.is_multiple_of(COMMITS_BETWEEN_TRIMS))
             && let Err(error) = self.log.trim(&self.journal, freshet_types::Offset(end.0 - 1))
         {

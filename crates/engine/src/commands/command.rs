@@ -9,7 +9,10 @@ use freshet_plan::{Change, PersistentQuery, QueryKind};
 use freshet_types::{Offset, QueryId};
 use serde::{Deserialize, Serialize};
 
-const VERSION: u32 = 1;
+/// Version 2 has the fields of version 1. It tells release 0.1.0 to keep out, since that does not honour the assignments.
+const VERSION: u32 = 2;
+/// Release 0.1.0 takes a command with this digest for an empty queries file, and so stops every query.
+const SHUTS_OUT: &str = "the service has been upgraded";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Command {
@@ -91,6 +94,20 @@ impl Command {
         Command::new("", &BTreeMap::new(), Vec::new(), None, String::new()).with(effect)
     }
 
+    /// What makes a server of release 0.1.0 stop its queries, and then take no more statements.
+    pub fn shutting_out_older_release() -> [Command; 2] {
+        let empty_file = Command { version: 1, ..Command::marker(Effect::EndsFile { digest: SHUTS_OUT.to_owned() }) };
+        [empty_file, Command::marker(Effect::AtOnce)]
+    }
+
+    pub fn is_only_for_older_release(&self) -> bool {
+        matches!(&self.effect, Effect::EndsFile { digest } if digest == SHUTS_OUT)
+    }
+
+    pub fn is_readable_by_older_release(&self) -> bool {
+        self.version < VERSION
+    }
+
     pub fn with(self, effect: Effect) -> Command {
         Command { effect, ..self }
     }
@@ -115,7 +132,7 @@ impl Command {
             version: u32,
         }
         match serde_json::from_slice(bytes).map_err(|error| error.to_string())? {
-            Versioned { version: VERSION } => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            Versioned { version: 1..=VERSION } => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
             Versioned { version } => {
                 Err(format!("it has format version {version}, and this Freshet reads up to {VERSION}"))
             }

@@ -60,6 +60,19 @@ impl Replica {
         Ok(replica)
     }
 
+    /// A server of release 0.1.0 that went on, or was started by mistake, would write every result a second time.
+    pub fn shut_out_older_release(&self) -> Result<()> {
+        let now = self.snapshot();
+        if !now.admits_older_release || now.degraded.is_some() {
+            return Ok(());
+        }
+        let proposal = Proposal::of(&Command::shutting_out_older_release())?;
+        self.write(|turn| match turn.before.admits_older_release {
+            true => Ok(turn.append(&proposal, &[])?.map(drop)),
+            false => Ok(Some(())),
+        })
+    }
+
     pub fn release(&self) {
         let _no_commands = self.commands.lock();
         self.reconciler.repair_internal_topics(&self.snapshot());

@@ -21,6 +21,8 @@ pub(crate) struct Service {
     pub degraded: Option<String>,
     /// It has been terminated.
     pub has_ended: bool,
+    /// Release 0.1.0 could read every command so far, and there is one.
+    pub admits_older_release: bool,
     /// Of the queries file that made the catalog.
     pub file_digest: Option<String>,
     /// The queries that only earlier files had, oldest first. They keep their internal topics and offsets.
@@ -68,7 +70,10 @@ impl Service {
                 return Service { degraded: Some(why), ..self };
             }
         };
+        self.admits_older_release =
+            command.is_readable_by_older_release() && (self.admits_older_release || self.sequence.is_none());
         match command.effect.clone() {
+            _ if command.is_only_for_older_release() => {}
             Effect::AtOnce => self.apply_statement(offset, command),
             Effect::WithFile => self.next_file.push(command),
             Effect::EndsFile { digest } => {

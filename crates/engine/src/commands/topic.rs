@@ -87,7 +87,7 @@ impl CommandTopic {
         for command in commands {
             writer.send(output, PartitionId(0), &Record { value: Some(command), ..Record::default() })?;
         }
-        writer.commit(&[])?;
+        writer.commit()?;
         self.writer = Some((writer, output));
         Ok(())
     }

@@ -149,7 +149,7 @@ impl Inspector<'_> {
             let partitions: Vec<_> =
                 (0..count).map(|number| TopicPartition::new(&source.topic, PartitionId(number))).collect();
             // In this order, so that no position is beyond its end.
-            let committed = self.log().committed(group, &partitions)?;
+            let committed = Vec::from_iter(partitions.iter().map(|at| self.service.running(&query.id)?.committed(at)));
             let bounds = partitions.iter().map(|at| self.log().bounds(at)).collect::<Result<Vec<_>, _>>()?;
             topics.insert(source.topic.clone(), bounds.into_iter().zip(committed).collect());
         }

@@ -59,7 +59,7 @@ impl Inspector<'_> {
         self.cluster.servers(&self.service.all_local())
     }
 
-    /// The queries that are joining their groups, restoring state or loading a global table here.
+    /// The queries that are waiting for their partitions, restoring state or loading a global table here.
     pub fn starting_queries(&self) -> Vec<QueryId> {
         let starting = self.service.all_running().filter(|query| query.state() == QueryState::Starting);
         starting.map(|query| query.id().clone()).collect()

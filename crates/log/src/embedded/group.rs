@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use freshet_types::PartitionId;
 
-use crate::{MemberInfo, TopicPartition, Waker};
+use crate::{Error, MemberInfo, Result, TopicPartition, Waker};
 
-/// How long a dropped member stays in the group. If it left at once, a restart would move partitions twice, which can
-/// fail the others' commits and restart them in turn.
+/// How long a dropped member stays in the group. If it left at once, a restart would move partitions twice.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Topics, with their partition counts.
@@ -31,29 +30,20 @@ struct GroupMember {
     topics: Subscription,
     waker: Waker,
     assignment: Vec<TopicPartition>,
-    news: News,
+    /// The group has changed since it last asked.
+    has_news: bool,
     vacated: Option<Instant>,
-}
-
-/// What has happened to an assignment since its member last asked.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum News {
-    None,
-    Gained,
-    Lost,
 }
 
 impl Group {
     pub fn join(&mut self, member_id: &str, topics: Subscription, waker: Waker) -> Ticket {
         self.joins += 1;
         let member =
-            GroupMember { join: self.joins, topics, waker, assignment: Vec::new(), news: News::Gained, vacated: None };
-        let wake = member.waker.clone();
+            GroupMember { join: self.joins, topics, waker, assignment: Vec::new(), has_news: true, vacated: None };
         if let Some(earlier) = self.members.insert(member_id.into(), member) {
             (earlier.waker)();
         }
         self.rebalance();
-        wake();
         Ticket { member_id: member_id.into(), join: self.joins }
     }
 
@@ -61,19 +51,18 @@ impl Group {
         self.members.get_mut(&ticket.member_id).filter(|member| member.join == ticket.join)
     }
 
-    pub fn take_new_assignment(&mut self, ticket: &Ticket) -> Option<Vec<TopicPartition>> {
+    pub fn take_new_assignment(&mut self, ticket: &Ticket) -> Result<Option<Vec<TopicPartition>>> {
         let members = self.members.len();
         self.members.retain(|_, member| member.vacated.is_none_or(|since| since.elapsed() < SESSION_TIMEOUT));
         if self.members.len() < members {
             self.rebalance();
         }
-        let member = self.member(ticket)?;
-        (std::mem::replace(&mut member.news, News::None) != News::None).then(|| member.assignment.clone())
+        let member = self.member(ticket).ok_or_else(|| Error::Fenced(ticket.member_id.clone()))?;
+        Ok(std::mem::take(&mut member.has_news).then(|| member.assignment.clone()))
     }
 
-    /// Whether the member has kept every partition of the assignment that it last took.
-    pub fn keeps_assignment(&mut self, ticket: &Ticket) -> bool {
-        self.member(ticket).is_some_and(|member| member.news != News::Lost)
+    pub fn holds_id(&mut self, ticket: &Ticket) -> bool {
+        self.member(ticket).is_some()
     }
 
     pub fn vacate(&mut self, ticket: &Ticket) {
@@ -106,12 +95,8 @@ impl Group {
     fn rebalance(&mut self) {
         let assignments: Vec<_> =
             self.members.iter().map(|(member_id, member)| self.assignment_of(member_id, member)).collect();
-        for (member, assignment) in
-            self.members.values_mut().zip(assignments).filter(|(member, assignment)| member.assignment != *assignment)
-        {
-            let lost = member.assignment.iter().any(|partition| assignment.binary_search(partition).is_err());
-            member.news = member.news.max(if lost { News::Lost } else { News::Gained });
-            member.assignment = assignment;
+        for (member, assignment) in self.members.values_mut().zip(assignments) {
+            (member.assignment, member.has_news) = (assignment, true);
             (member.waker)();
         }
     }

@@ -32,8 +32,8 @@ use self::store::Store;
 use self::writer::{EmbeddedWriter, Output};
 use crate::topic_name::check_new_topic;
 use crate::{
-    Bounds, Error, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, TopicId, TopicInfo,
-    TopicPartition, Waker, Writer,
+    Bounds, Committed, Error, Log, Member, MemberInfo, Membership, NewTopic, OutputRules, Reader, Receipts, Record,
+    Result, TopicId, TopicIdentity, TopicInfo, TopicPartition, Waker, Writer,
 };
 
 /// Of one topic. One process runs a task for each, and a repartition costs the square of their number.
@@ -105,8 +105,16 @@ impl Log for EmbeddedLog {
         Ok(self.store.topic(name).ok().map(|topic| topic.info()))
     }
 
-    fn topic_id(&self, name: &str) -> Result<TopicId> {
-        Ok(TopicId(self.store.topic(name)?.description.id.into()))
+    fn identify_topics(&self, names: &[&str]) -> Result<Vec<Option<TopicIdentity>>> {
+        let identify = |name: &&str| {
+            let description = &self.store.topic(name).ok()?.description;
+            Some(TopicIdentity { id: TopicId(description.id.into()), partitions: description.partitions })
+        };
+        Ok(names.iter().map(identify).collect())
+    }
+
+    fn output_rules(&self, topic: &str) -> Result<OutputRules> {
+        Ok(OutputRules::up_to(self.store.topic(topic)?.max_record_size()))
     }
 
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
@@ -140,7 +148,7 @@ impl Log for EmbeddedLog {
         for (partition, record) in records {
             output.push(*partition, record)?;
         }
-        self.store.commit(&mut [output], None, || Ok(())).map(drop)
+        self.store.commit(&mut [output], || Ok(())).map(drop)
     }
 
     fn reader(&self, waker: Waker) -> Result<Box<dyn Reader>> {
@@ -156,17 +164,15 @@ impl Log for EmbeddedLog {
         let topics = topics.collect::<Result<_>>()?;
         let mut groups = self.groups.lock();
         let group = groups.entry(membership.group.clone()).or_default().clone();
-        Ok(Box::new(EmbeddedMember::join(self.store.clone(), group, membership, topics, waker)))
+        Ok(Box::new(EmbeddedMember::join(group, &membership.member_id, topics, waker)))
     }
 
-    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
+    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Committed>>> {
         self.store.committed(group, partitions)
     }
 
-    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Result<()> {
-        let offsets = offsets.iter().map(|(at, offset)| Ok((self.store.topic(&at.topic)?, at.partition, *offset)));
-        let offsets = offsets.collect::<Result<Vec<_>>>()?;
-        self.with_empty_group(group, || self.store.commit(&mut [], Some((group, &offsets)), || Ok(())).map(drop))
+    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)], metadata: &str) -> Result<()> {
+        self.with_empty_group(group, || self.store.set_committed(group, offsets, metadata))
     }
 
     fn delete_group(&self, group: &str) -> Result<()> {

@@ -12,11 +12,11 @@ use crate::{Batch, Error, Fetched, InputId, Reader, Result, TopicPartition, Wake
 pub(super) struct EmbeddedReader {
     store: Arc<Store>,
     waker: Waker,
-    pub inputs: Inputs<Input>,
+    inputs: Inputs<Input>,
 }
 
-pub(super) struct Input {
-    pub topic: Arc<Topic>,
+struct Input {
+    topic: Arc<Topic>,
     partition: PartitionId,
     position: Offset,
     waker: Waker,
@@ -35,11 +35,12 @@ impl EmbeddedReader {
 }
 
 impl Reader for EmbeddedReader {
-    fn open_input(&mut self, at: &TopicPartition, from: Offset) -> Result<InputId> {
+    fn open_input_waking(&mut self, at: &TopicPartition, from: Offset, waker: Option<Waker>) -> Result<InputId> {
+        let waker = waker.unwrap_or_else(|| self.waker.clone());
         self.inputs.open(at, || {
             let topic = self.store.topic(&at.topic)?;
-            topic.partition(at.partition)?.watch(self.waker.clone());
-            Ok(Input { topic, partition: at.partition, position: from, waker: self.waker.clone() })
+            topic.partition(at.partition)?.watch(waker.clone());
+            Ok(Input { topic, partition: at.partition, position: from, waker })
         })
     }
 

@@ -16,10 +16,7 @@ use super::directory;
 use super::keys::{self, ChunkForm, Place};
 use super::topic::{Description, Partition, Topic};
 use super::writer::Output;
-use crate::{Batch, Error, NewTopic, OutputId, Receipts, Result, TopicInfo, TopicPartition};
-
-/// A group's name, and where it will resume.
-pub(super) type GroupOffsets<'a> = (&'a str, &'a [(Arc<Topic>, PartitionId, Offset)]);
+use crate::{Batch, Committed, Error, NewTopic, OutputId, Receipts, Result, TopicInfo, TopicPartition};
 
 pub(super) struct Store {
     db: DB,
@@ -318,7 +315,6 @@ impl Store {
     pub fn commit(
         &self,
         outputs: &mut [Output],
-        offsets: Option<GroupOffsets>,
         may_commit: impl FnOnce() -> Result<()>,
     ) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
         outputs.iter_mut().for_each(Output::pack);
@@ -345,10 +341,6 @@ impl Store {
                 }
             }
         }
-        let (group, offsets) = offsets.unwrap_or_default();
-        for (topic, id, offset) in offsets {
-            changes.put(topic.partition(*id)?.place.group(group), offset.0.to_be_bytes());
-        }
         self.write(changes)?;
         grown.values().for_each(|(partition, kept)| partition.set_kept(kept.clone()));
         drop(writing);
@@ -357,15 +349,27 @@ impl Store {
         Ok(receipts)
     }
 
-    pub fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
-        // Waits for a commit that was allowed before its partitions moved to the caller.
-        let _writing = self.writing.lock();
+    pub fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Committed>>> {
+        let read = |bytes: Vec<u8>| {
+            let mut rest = &bytes[..];
+            let offset = keys::take_offset(&mut rest).ok_or_else(|| corrupt("a group's offset"))?;
+            Ok(Committed { offset, metadata: String::from_utf8_lossy(rest).into_owned() })
+        };
         let offset_in = |at: &TopicPartition| {
             let Ok(topic) = self.topic(&at.topic) else { return Ok(None) };
-            let stored = self.db.get(Place(topic.description.id, at.partition).group(group)).map_err(failed)?;
-            stored.map(|bytes| keys::take_offset(&mut &*bytes).ok_or_else(|| corrupt("a group's offset"))).transpose()
+            self.get(&Place(topic.description.id, at.partition).group(group))?.map(read).transpose()
         };
         partitions.iter().map(offset_in).collect()
+    }
+
+    pub fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)], metadata: &str) -> Result<()> {
+        let _writing = self.writing.lock();
+        let mut changes = WriteBatch::default();
+        for (at, offset) in offsets {
+            let key = self.topic(&at.topic)?.partition(at.partition)?.place.group(group);
+            changes.put(key, [&offset.0.to_be_bytes(), metadata.as_bytes()].concat());
+        }
+        self.write(changes)
     }
 
     pub fn delete_group(&self, group: &str) -> Result<()> {
@@ -397,7 +401,7 @@ mod tests {
         for _ in 0..5 {
             log.append("t", &[(PartitionId(0), Record::default())]).unwrap();
             writer.send(output, PartitionId(0), &Record::default()).unwrap();
-            writer.commit(&[]).unwrap();
+            writer.commit().unwrap();
         }
         // With the cluster's id and the topic.
         let statistics = log.store.db.property_value("rocksdb.dbstats").unwrap().unwrap();

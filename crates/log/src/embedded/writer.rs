@@ -6,10 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use freshet_types::{Offset, PartitionId};
 
 use super::chunk::Chunk;
-use super::store::{GroupOffsets, Store};
+use super::store::Store;
 use super::topic::Topic;
-use crate::inputs::check_no_offsets;
-use crate::{Error, InputId, OutputId, Receipts, Record, Result, Writer};
+use crate::{Error, OutputId, Receipts, Record, Result, Writer};
 
 pub(super) struct Output {
     pub topic: Arc<Topic>,
@@ -23,14 +22,10 @@ impl Output {
         Output { chunks: (0..topic.description.partitions).map(|_| Vec::new()).collect(), topic, receipts }
     }
 
-    #[inline]
-    fn refusal(&self, record: &Record) -> Option<Error> {
-        (record.size() > self.topic.max_record_size())
-            .then(|| Error::RecordTooLarge { topic: self.topic.description.name.clone(), size: record.size() })
-    }
-
     pub fn push(&mut self, partition: PartitionId, record: &Record) -> Result<()> {
-        self.refusal(record).map_or(Ok(()), Err)?;
+        if record.size() > self.topic.max_record_size() {
+            return Err(Error::RecordTooLarge { topic: self.topic.description.name.clone(), size: record.size() });
+        }
         let chunks =
             self.chunks.get_mut(partition.0 as usize).ok_or_else(|| self.topic.unknown_partition(partition))?;
         if chunks.last().is_none_or(Chunk::is_full) {
@@ -57,8 +52,8 @@ impl Output {
 }
 
 pub(super) struct EmbeddedWriter {
-    pub store: Arc<Store>,
-    pub id: String,
+    store: Arc<Store>,
+    id: String,
     fenced: Arc<AtomicBool>,
     outputs: Vec<Output>,
 }
@@ -66,21 +61,6 @@ pub(super) struct EmbeddedWriter {
 impl EmbeddedWriter {
     pub fn new(store: Arc<Store>, id: &str) -> EmbeddedWriter {
         EmbeddedWriter { fenced: store.fence(id), store, id: id.into(), outputs: Vec::new() }
-    }
-
-    pub fn is_fenced(&self) -> bool {
-        self.fenced.load(Ordering::Acquire)
-    }
-
-    pub fn commit_if(
-        &mut self,
-        offsets: Option<GroupOffsets>,
-        owns_partitions: impl FnOnce() -> bool,
-    ) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
-        self.store.commit(&mut self.outputs, offsets, || {
-            let allowed = !self.fenced.load(Ordering::Acquire) && owns_partitions();
-            if allowed { Ok(()) } else { Err(Error::Fenced(self.id.clone())) }
-        })
     }
 }
 
@@ -94,17 +74,15 @@ impl Writer for EmbeddedWriter {
         })))
     }
 
-    fn refusal(&mut self, output: OutputId, record: &Record) -> Result<Option<Error>> {
-        Ok(self.outputs[output.0].refusal(record))
-    }
-
     fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()> {
         self.outputs[output.0].push(partition, record)
     }
 
-    fn commit(&mut self, offsets: &[(InputId, Offset)]) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
-        check_no_offsets(offsets)?;
-        self.commit_if(None, || true)
+    fn commit(&mut self) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
+        self.store.commit(&mut self.outputs, || match self.fenced.load(Ordering::Acquire) {
+            true => Err(Error::Fenced(self.id.clone())),
+            false => Ok(()),
+        })
     }
 
     fn abort(&mut self) -> Result<()> {

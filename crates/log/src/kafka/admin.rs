@@ -1,6 +1,7 @@
 //! Topics and group offsets. Kafka applies a change a moment after it accepts it, so most calls here wait to see it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use freshet_types::{Offset, PartitionId, Timestamp};
@@ -11,7 +12,10 @@ use super::native::{Client, Code, Failure, Outcome};
 use super::settings::Config;
 use super::settings::Role;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
-use crate::{ANY_TIMESTAMP, Bounds, Edge, Error, MemberInfo, NewTopic, Result, TopicId, TopicInfo, TopicPartition};
+use crate::{
+    ANY_TIMESTAMP, Bounds, Committed, Edge, Error, MemberInfo, NewTopic, Result, TopicIdentity, TopicInfo,
+    TopicPartition,
+};
 
 pub(super) struct Admin {
     client: Client,
@@ -42,19 +46,17 @@ impl Admin {
     /// librdkafka aborts the process if it reaches a coordinator after the request for it has timed out. So it is given
     /// no timeout that could pass, and a client whose request we give up on is dropped along with that.
     fn ask_coordinator<T>(&self, ask: impl FnOnce(&Client) -> Outcome<T>) -> Outcome<T> {
-        let idle = self.group_client.lock().take();
         let refused = |error: Error| Failure { code: Code::InvalidConfig, text: error.to_string() };
-        let client = idle.map_or_else(|| Client::producer(&self.config).map_err(refused), Ok)?;
+        let client = match &mut *self.group_client.lock() {
+            Some(client) => client.clone(),
+            none => none.insert(Client::producer(&self.config).map_err(refused)?).clone(),
+        };
         client.serve(Duration::ZERO);
         let outcome = ask(&client);
-        if !outcome.as_ref().is_err_and(|failure| failure.code == Code::OperationTimedOut) {
-            *self.group_client.lock() = Some(client);
+        if outcome.as_ref().is_err_and(|failure| failure.code == Code::OperationTimedOut) {
+            *self.group_client.lock() = None;
         }
         outcome
-    }
-
-    pub fn explain(&self, action: impl std::fmt::Display, failure: Failure) -> Error {
-        explain(&self.client, action, failure)
     }
 
     pub fn ping(&self, timeout: Duration) -> Result<()> {
@@ -78,17 +80,30 @@ impl Admin {
         }
     }
 
-    pub fn topic_id(&self, name: &str) -> Result<TopicId> {
-        let ask = || retry(REQUEST_TIMEOUT, is_passing, || self.client().topic_id(name));
-        let answer = match ask() {
-            // The broker that answered may not have heard of a new topic yet.
-            Err(failure) if is_unknown_topic(failure.code) => find_topic(&self.client, name).map(|_| ask())?,
-            answer => answer,
+    pub fn identify_topics(&self, names: &[&str]) -> Result<Vec<Option<TopicIdentity>>> {
+        let ask = |names: &[&str]| {
+            let known = retry(REQUEST_TIMEOUT, is_passing, || self.client().identify_topics(names));
+            known.map_err(|failure| match names {
+                [name] => explain(&self.client, format_args!("describe topic '{name}'"), failure),
+                _ => explain(&self.client, "describe topics", failure),
+            })
         };
-        answer.map_err(|failure| match is_unknown_topic(failure.code) {
-            true => Error::UnknownTopic(name.to_owned()),
-            false => explain(&self.client, format_args!("describe topic '{name}'"), failure),
-        })
+        let known = match names {
+            [] => BTreeMap::new(),
+            [_] => ask(names)?,
+            _ => match ask(names) {
+                // Asked alone, the topic that is refused is named.
+                Err(Error::Kafka { .. }) => BTreeMap::new(),
+                known => known?,
+            },
+        };
+        let identify = |name: &&str| match known.get(*name) {
+            Some(&identity) => Ok(Some(identity)),
+            // The broker that answered may not have heard of a new topic yet.
+            None if self.describe_topic(name)?.is_some() => Ok(ask(&[name])?.remove(*name)),
+            None => Ok(None),
+        };
+        names.iter().map(identify).collect()
     }
 
     pub fn list_topics(&self) -> Result<Vec<TopicInfo>> {
@@ -203,6 +218,16 @@ impl Admin {
         Ok(Bounds { start, stable_end, end })
     }
 
+    pub fn kept_offsets(&self, partitions: &[TopicPartition]) -> Result<Vec<Range<Offset>>> {
+        let ask = |edge| self.client().list_offsets(partitions, edge).ok()?.into_iter().collect::<Option<Vec<_>>>();
+        let all_at_once = || Some((ask(Edge::Start)?, ask(Edge::End)?));
+        match (!partitions.is_empty()).then(all_at_once).flatten() {
+            Some((starts, ends)) => Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end).collect()),
+            // One by one, each is waited for, and an error names its partition.
+            None => partitions.iter().map(|at| self.bounds(at).map(|bounds| bounds.start..bounds.end)).collect(),
+        }
+    }
+
     pub fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
         let all = Vec::from_iter((0..partitions).map(|number| TopicPartition::new(topic, PartitionId(number))));
         let offsets = self
@@ -227,7 +252,7 @@ impl Admin {
         })
     }
 
-    pub fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
+    pub fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Committed>>> {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
@@ -235,19 +260,23 @@ impl Admin {
             .map_err(|failure| explain(&self.client, format_args!("read the offsets of group '{group}'"), failure))
     }
 
-    pub fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Result<()> {
+    pub fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)], metadata: &str) -> Result<()> {
         if offsets.is_empty() {
             return Ok(());
         }
-        offsets.iter().try_for_each(|(at, _)| find_partition(&self.client, at).map(drop))?;
-        self.when_empty(group, "set the offsets of", |client| client.set_group_offsets(group, offsets))
+        let set = |client: &Client| client.set_group_offsets(group, offsets, metadata);
+        let outcome = retry(REQUEST_TIMEOUT, is_passing, || self.ask_coordinator(set));
+        outcome.map_err(|failure| self.group_error(group, "set the offsets of", failure))
     }
 
+    /// Waits until the sessions of members that crashed must have ended.
     pub fn delete_group(&self, group: &str) -> Result<()> {
-        self.when_empty(group, "delete", |client| match client.delete_group(group) {
-            Err(failure) if failure.code == Code::GroupIdNotFound => Ok(()),
-            outcome => outcome,
-        })
+        let delete = || self.ask_coordinator(|client| client.delete_group(group));
+        match retry(self.session_timeout + Duration::from_secs(2), |code| has_members(code) || is_passing(code), delete)
+        {
+            Err(failure) if failure.code != Code::GroupIdNotFound => Err(self.group_error(group, "delete", failure)),
+            _ => Ok(()),
+        }
     }
 
     pub fn list_members(&self) -> Result<Vec<MemberInfo>> {
@@ -260,16 +289,14 @@ impl Admin {
             .map_err(|failure| explain(&self.client, format_args!("describe group '{group}'"), failure))
     }
 
-    /// Waits until the sessions of members that crashed must have ended.
-    fn when_empty(&self, group: &str, verb: &str, change: impl Fn(&Client) -> Outcome<()>) -> Result<()> {
-        let has_members =
-            |code| matches!(code, Code::NonEmptyGroup | Code::UnknownMemberId | Code::RebalanceInProgress);
-        let patience = self.session_timeout + Duration::from_secs(2);
-        retry(patience, |code| has_members(code) || is_passing(code), || self.ask_coordinator(&change)).map_err(
-            |failure| match failure.code {
-                code if has_members(code) => Error::GroupNotEmpty(group.into()),
-                _ => explain(&self.client, format_args!("{verb} group '{group}'"), failure),
-            },
-        )
+    fn group_error(&self, group: &str, verb: &str, failure: Failure) -> Error {
+        match has_members(failure.code) {
+            true => Error::GroupNotEmpty(group.into()),
+            false => explain(&self.client, format_args!("{verb} group '{group}'"), failure),
+        }
     }
+}
+
+fn has_members(code: Code) -> bool {
+    matches!(code, Code::NonEmptyGroup | Code::UnknownMemberId | Code::RebalanceInProgress)
 }

@@ -3,24 +3,18 @@
 //! `native` wraps librdkafka's C interface and holds all the `unsafe` code. The files beside it keep the contract.
 
 mod admin;
-mod admission;
-mod dormant;
 mod failure;
-mod heartbeat;
 mod login;
-mod lookout;
 mod member;
 mod native;
 mod old_records;
 mod output_limit;
-mod pace;
 mod reader;
 mod settings;
-mod team;
-mod topic_rules;
 mod writer;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,15 +23,15 @@ use parking_lot::Mutex;
 
 use self::admin::Admin;
 use self::member::KafkaMember;
-use self::pace::Pacing;
+use self::output_limit::max_record_size;
 use self::reader::KafkaReader;
+use self::settings::Role;
 pub use self::settings::{KafkaSettings, Understood};
-use self::team::{SharedConsumer, Teams};
 use self::writer::{KafkaWriter, Purpose, Sender};
 use crate::topic_name::check_new_topic;
 use crate::{
-    Bounds, Edge, Log, Member, MemberInfo, Membership, NewTopic, Reader, Receipts, Record, Result, Team, TopicId,
-    TopicInfo, TopicPartition, Waker, Writer,
+    Bounds, Committed, Edge, Log, Member, MemberInfo, Membership, NewTopic, OutputRules, Reader, Receipts, Record,
+    Result, TopicIdentity, TopicInfo, TopicPartition, Waker, Writer,
 };
 
 /// For one question to a broker.
@@ -53,8 +47,6 @@ pub struct KafkaLog {
     settings: KafkaSettings,
     cluster_id: String,
     admin: Arc<Admin>,
-    teams: Teams,
-    pacing: Arc<Pacing>,
     /// Made on first use, and again after an error.
     appender: Mutex<Option<Sender>>,
 }
@@ -64,14 +56,7 @@ impl KafkaLog {
         let settings = &settings.logged_in()?;
         let admin = Arc::new(Admin::new(settings)?);
         let cluster_id = admin.cluster_id()?;
-        Ok(KafkaLog {
-            settings: settings.clone(),
-            cluster_id,
-            admin,
-            teams: Teams::default(),
-            pacing: Arc::new(Pacing::new(settings)),
-            appender: Mutex::new(None),
-        })
+        Ok(KafkaLog { settings: settings.clone(), cluster_id, admin, appender: Mutex::new(None) })
     }
 }
 
@@ -97,8 +82,13 @@ impl Log for KafkaLog {
         self.admin.describe_topic(name)
     }
 
-    fn topic_id(&self, name: &str) -> Result<TopicId> {
-        self.admin.topic_id(name)
+    fn identify_topics(&self, names: &[&str]) -> Result<Vec<Option<TopicIdentity>>> {
+        self.admin.identify_topics(names)
+    }
+
+    fn output_rules(&self, topic: &str) -> Result<OutputRules> {
+        let settings = self.admin.settings_for_writer(topic);
+        Ok(OutputRules::of_kafka(max_record_size(&settings, &self.settings.config(Role::Producer)?), &settings))
     }
 
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
@@ -121,6 +111,10 @@ impl Log for KafkaLog {
 
     fn bounds(&self, partition: &TopicPartition) -> Result<Bounds> {
         self.admin.bounds(partition)
+    }
+
+    fn kept_offsets(&self, partitions: &[TopicPartition]) -> Result<Vec<Range<Offset>>> {
+        self.admin.kept_offsets(partitions)
     }
 
     fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
@@ -157,37 +151,15 @@ impl Log for KafkaLog {
     }
 
     fn join(&self, membership: &Membership, waker: Waker) -> Result<Box<dyn Member>> {
-        let alone = Team { id: membership.member_id.clone(), position: 0, size: 1 };
-        let consumer =
-            SharedConsumer::join(&self.settings, &self.admin, membership, &alone.id, 0)?.waking(waker.clone());
-        Ok(Box::new(KafkaMember::join(
-            &self.settings,
-            &self.admin,
-            membership,
-            (alone, consumer),
-            self.pacing.clone(),
-            waker,
-        )?))
+        Ok(Box::new(KafkaMember::join(&self.settings, &self.admin, membership, waker)?))
     }
 
-    fn join_in_team(&self, membership: &Membership, team: &Team, waker: Waker) -> Result<Box<dyn Member>> {
-        let consumer = self.teams.consumer(&self.settings, &self.admin, membership, team, waker.clone())?;
-        Ok(Box::new(KafkaMember::join(
-            &self.settings,
-            &self.admin,
-            membership,
-            (team.clone(), consumer),
-            self.pacing.clone(),
-            waker,
-        )?))
-    }
-
-    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Offset>>> {
+    fn committed(&self, group: &str, partitions: &[TopicPartition]) -> Result<Vec<Option<Committed>>> {
         self.admin.committed(group, partitions)
     }
 
-    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Result<()> {
-        self.admin.set_committed(group, offsets)
+    fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)], metadata: &str) -> Result<()> {
+        self.admin.set_committed(group, offsets, metadata)
     }
 
     fn delete_group(&self, group: &str) -> Result<()> {

@@ -5,10 +5,30 @@ use std::collections::BTreeMap;
 
 use freshet_types::PartitionId;
 
+use super::settings::Config;
+
 /// The most that Kafka's format adds to a batch, to its first record, and to any record.
 const BATCH_OVERHEAD: usize = 61;
 const FIRST_RECORD_OVERHEAD: usize = 16;
-pub(super) const RECORD_OVERHEAD: usize = 36;
+const RECORD_OVERHEAD: usize = 36;
+
+/// The largest record that a producer with `config` gets into a topic with these settings, as far as can be told.
+pub(super) fn max_record_size(topic_settings: &BTreeMap<String, String>, config: &Config) -> usize {
+    let of_producer = config.native.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX);
+    let of_topic = if compresses(config) { usize::MAX } else { max_batch_bytes(topic_settings) };
+    of_producer.saturating_sub(RECORD_OVERHEAD).min(of_topic.saturating_sub(BATCH_OVERHEAD + FIRST_RECORD_OVERHEAD))
+}
+
+/// A broker measures a batch after compression, so only it can then tell that a record is too large.
+pub(super) fn compresses(config: &Config) -> bool {
+    config.native.get("compression.type").is_some_and(|kind| kind != "none")
+}
+
+/// A batch must fit a segment too.
+fn max_batch_bytes(topic_settings: &BTreeMap<String, String>) -> usize {
+    let limits = ["max.message.bytes", "segment.bytes"].map(|name| topic_settings.get(name)?.parse().ok());
+    limits.into_iter().flatten().min().unwrap_or(usize::MAX)
+}
 
 pub(super) struct OutputLimit {
     max_batch_bytes: usize,
@@ -27,9 +47,7 @@ impl OutputLimit {
     }
 
     pub fn follow(&mut self, topic_settings: &BTreeMap<String, String>) {
-        // A batch must fit a segment too.
-        let limits = ["max.message.bytes", "segment.bytes"].map(|name| topic_settings.get(name)?.parse().ok());
-        self.max_batch_bytes = limits.into_iter().flatten().min().unwrap_or(usize::MAX);
+        self.max_batch_bytes = max_batch_bytes(topic_settings);
         let counted = if self.max_batch_bytes < self.producer_batch_bytes { self.partitions as usize } else { 0 };
         self.unflushed.resize(counted, 0);
     }

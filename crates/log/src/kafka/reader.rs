@@ -1,32 +1,39 @@
 //! Reads partitions, each through a queue of its own. The client belongs to no group.
+//!
+//! librdkafka names every partition in every fetch, many times a second. So a reader with many inputs hands the idle
+//! ones to a second client, whose fetches wait long. A record ends that wait at once.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_types::Offset;
 
 use super::KafkaSettings;
-use super::dormant::Dormant;
 use super::failure::{explain, find_partition, is_unknown_topic};
-use super::native::{Client, Code, Failure, Fetcher, Notice, Topic};
+use super::native::{Client, Code, Failure, Fetcher, Notice, Outcome, Topic};
 use super::settings::Role;
 use crate::inputs::Inputs;
 use crate::{Batch, Error, Fetched, InputId, Reader, Result, TopicPartition, Waker};
 
+const MANY_INPUTS: usize = 64;
+const IDLE_AFTER: Duration = Duration::from_secs(3);
+const IDLE_FETCH_WAIT_MILLIS: &str = "2000";
+/// Bounds the time that [`Reader::tend`] takes.
+const HANDED_OVER_AT_ONCE: usize = 1000;
+
 pub(super) struct KafkaReader {
-    pub inputs: Inputs<Input>,
-    /// With a handle on each topic that it has connected again for.
-    pub client: Dormant<(Client, Vec<Topic>)>,
+    inputs: Inputs<Input>,
+    client: Client,
+    idle_client: Option<Client>,
     settings: KafkaSettings,
     waker: Waker,
-    /// The first fetch goes out as soon as one input has started, and the others wait for it if that one is idle.
-    pub first_to_start: usize,
 }
 
-pub(super) struct Input {
-    /// `None` while the reader does not fetch.
-    fetcher: Option<Fetcher>,
-    /// Keeps the client from forgetting the topic's leaders between two fetchers.
-    topic: Option<Topic>,
+struct Input {
+    fetcher: Fetcher,
+    activity: Activity,
+    /// Keeps the first client from forgetting the topic's leaders while the input is idle.
+    _topic: Topic,
+    waker: Waker,
     position: Offset,
     /// Where the broker last said that nothing readable follows.
     end: Option<Offset>,
@@ -36,81 +43,37 @@ pub(super) struct Input {
     failure: Option<Failure>,
 }
 
+enum Activity {
+    /// With the time when it last got further.
+    Busy(Instant),
+    /// The second client may be in the middle of a long wait, so the first goes on until this one has had an answer.
+    GoingIdle(Fetcher),
+    Idle,
+}
+
 impl KafkaReader {
     pub fn new(settings: &KafkaSettings, waker: Waker) -> Result<KafkaReader> {
         let client = Client::consumer(&settings.config(Role::Reader)?)?;
-        let (client, settings) = (Dormant::Awake((client, Vec::new())), settings.clone());
-        Ok(KafkaReader { inputs: Inputs::new(), client, settings, waker, first_to_start: 0 })
+        Ok(KafkaReader { inputs: Inputs::new(), client, idle_client: None, settings: settings.clone(), waker })
     }
 
-    /// Closes the client until it is next needed.
-    pub fn disconnect(&mut self) {
-        let (settings, partitions) = (self.settings.clone(), self.inputs.iter().map(|(at, _)| at.clone()));
-        let partitions: Vec<_> = partitions.collect();
-        self.inputs.iter_mut().for_each(|(_, input)| (input.fetcher, input.topic) = (None, None));
-        self.client = Dormant::asleep(move || {
-            let client = Client::consumer(&settings.config(Role::Reader)?)?;
-            let topics = partitions.iter().map(|at| find_partition(&client, at)).collect::<Result<_>>()?;
-            Ok((client, topics))
-        });
-    }
-
-    /// Opens an input, which brings nothing until [`KafkaReader::start_fetching`].
-    pub fn add_input(&mut self, at: &TopicPartition, from: Offset) -> Result<InputId> {
-        self.inputs.open(at, || {
-            // librdkafka gives negative offsets meanings, such as "the end".
-            if from < Offset(0) {
-                return Err(Error::OffsetOutOfRange { partition: at.clone(), offset: from });
-            }
-            let topic = Some(find_partition(&self.client.get()?.0, at)?);
-            Ok(Input {
-                fetcher: None,
-                topic,
-                position: from,
-                end: None,
-                answered: false,
-                watermark: None,
-                failure: None,
-            })
-        })
-    }
-
-    pub fn start_fetching(&mut self) -> Result<()> {
-        let (client, _) = self.client.get()?;
-        for skipped in [self.first_to_start, 0] {
-            for (at, input) in self.inputs.iter_mut().skip(skipped).filter(|(_, input)| input.fetcher.is_none()) {
-                let started = client
-                    .topic(&at.topic)
-                    .and_then(|topic| Fetcher::start(topic, at, input.position, self.waker.clone()));
-                let failed = |failure| explain(client, format_args!("read {at}"), failure);
-                input.fetcher = Some(started.map_err(failed)?);
-            }
+    fn idle_client(&mut self) -> Result<Client> {
+        if let Some(client) = &self.idle_client {
+            return Ok(client.clone());
         }
-        Ok(())
+        let mut config = self.settings.config(Role::Reader)?;
+        config.native.set("fetch.wait.max.ms", IDLE_FETCH_WAIT_MILLIS).set("fetch.min.bytes", "1");
+        Ok(self.idle_client.insert(Client::consumer(&config)?).clone())
     }
+}
 
-    /// Records that were fetched and not yet taken are dropped, and fetched again later.
-    pub fn stop_fetching(&mut self) {
-        self.inputs.iter_mut().for_each(|(_, input)| input.fetcher = None);
-    }
-
-    pub fn forget_ends(&mut self) {
-        self.inputs.iter_mut().for_each(|(_, input)| (input.end, input.answered) = (None, false));
-    }
-
-    pub fn is_caught_up(&self) -> bool {
-        self.inputs.iter().all(|(_, input)| input.is_caught_up())
-    }
-
-    pub fn positions(&self) -> impl Iterator<Item = (&TopicPartition, Offset)> {
-        self.inputs.iter().map(|(at, input)| (at, input.position))
-    }
+fn start(client: &Client, at: &TopicPartition, from: Offset, waker: &Waker) -> Outcome<Fetcher> {
+    Fetcher::start(client.topic(&at.topic)?, at, from, waker.clone())
 }
 
 impl Input {
     fn fill(&mut self, batch: &mut Batch) {
-        let Some(fetcher) = &mut self.fetcher else { return };
-        let notices = fetcher.drain_into(batch);
+        let notices = self.fetcher.drain_into(batch);
         self.answered |= !batch.is_empty() || !notices.is_empty();
         if let Some((last, _)) = batch.iter().next_back() {
             self.position = last.next();
@@ -122,12 +85,12 @@ impl Input {
             }
         }
         if self.failure.is_none()
-            && let Some(past_markers) = fetcher.position().filter(|&offset| offset > self.position)
+            && let Some(past_markers) = self.fetcher.position().filter(|&offset| offset > self.position)
         {
             (self.position, self.answered) = (past_markers, true);
         }
         if self.answered {
-            self.watermark = fetcher.last_known_end();
+            self.watermark = self.fetcher.last_known_end();
         }
     }
 
@@ -136,13 +99,69 @@ impl Input {
     fn is_caught_up(&self) -> bool {
         self.end == Some(self.position) || (self.answered && self.watermark.is_some_and(|end| self.position >= end))
     }
+
+    fn note_progress(&mut self, at: &TopicPartition, client: &Client) {
+        if let Activity::Idle = std::mem::replace(&mut self.activity, Activity::Busy(Instant::now())) {
+            (self.end, self.answered) = (self.is_caught_up().then_some(self.position), false);
+            match start(client, at, self.position, &self.waker) {
+                Ok(fetcher) => self.fetcher = fetcher,
+                Err(failure) => self.failure = Some(failure),
+            }
+        }
+    }
+
+    /// True if it has taken a step towards the second client.
+    fn tend(&mut self, at: &TopicPartition, idle_client: &Client) -> bool {
+        let now = Instant::now();
+        self.activity = match std::mem::replace(&mut self.activity, Activity::Busy(now)) {
+            Activity::Busy(since) if now > since + IDLE_AFTER && self.is_caught_up() && self.failure.is_none() => {
+                start(idle_client, at, self.position, &self.waker).map_or(Activity::Busy(now), Activity::GoingIdle)
+            }
+            Activity::GoingIdle(mut fetcher) => {
+                let mut batch = Batch::default();
+                match fetcher.drain_into(&mut batch)[..] {
+                    _ if !batch.is_empty() => Activity::Busy(now),
+                    [] => {
+                        self.activity = Activity::GoingIdle(fetcher);
+                        return false;
+                    }
+                    [Notice::End(end)] if end == self.position => {
+                        self.fetcher = fetcher;
+                        Activity::Idle
+                    }
+                    _ => Activity::Busy(now),
+                }
+            }
+            unchanged => {
+                self.activity = unchanged;
+                return false;
+            }
+        };
+        true
+    }
 }
 
 impl Reader for KafkaReader {
-    fn open_input(&mut self, at: &TopicPartition, from: Offset) -> Result<InputId> {
-        let input = self.add_input(at, from)?;
-        self.start_fetching().inspect_err(|_| self.inputs.close(input))?;
-        Ok(input)
+    fn open_input_waking(&mut self, at: &TopicPartition, from: Offset, waker: Option<Waker>) -> Result<InputId> {
+        let (client, waker) = (&self.client, waker.unwrap_or_else(|| self.waker.clone()));
+        self.inputs.open(at, || {
+            // librdkafka gives negative offsets meanings, such as "the end".
+            if from < Offset(0) {
+                return Err(Error::OffsetOutOfRange { partition: at.clone(), offset: from });
+            }
+            let failed = |failure| explain(client, format_args!("read {at}"), failure);
+            Ok(Input {
+                _topic: find_partition(client, at)?,
+                fetcher: start(client, at, from, &waker).map_err(failed)?,
+                activity: Activity::Busy(Instant::now()),
+                waker,
+                position: from,
+                end: None,
+                answered: false,
+                watermark: None,
+                failure: None,
+            })
+        })
     }
 
     fn close_input(&mut self, input: InputId) -> Result<()> {
@@ -152,15 +171,30 @@ impl Reader for KafkaReader {
 
     fn known_end(&mut self, input: InputId) -> Option<Offset> {
         let (_, input) = self.inputs.get(input).ok()?;
-        input.watermark.max(input.watermark.and(input.fetcher.as_ref()).and_then(Fetcher::last_known_end))
+        input.watermark.max(input.answered.then(|| input.fetcher.last_known_end()).flatten())
+    }
+
+    fn tend(&mut self) {
+        // Their reports of connections would pile up.
+        self.idle_client.iter().chain([&self.client]).for_each(|client| client.serve(Duration::ZERO));
+        if self.inputs.count() >= MANY_INPUTS
+            && let Ok(idle_client) = self.idle_client()
+        {
+            let steps = self.inputs.iter_mut().map(|(at, input)| input.tend(at, &idle_client));
+            steps.filter(|&has_moved| has_moved).take(HANDED_OVER_AT_ONCE).for_each(drop);
+        }
     }
 
     fn fetch(&mut self, input: InputId, batch: &mut Batch) -> Result<Fetched> {
         batch.clear();
-        self.client.awake().into_iter().for_each(|(client, _)| client.serve(Duration::ZERO));
+        self.client.serve(Duration::ZERO);
         let (at, input) = self.inputs.get(input)?;
         if input.failure.is_none() {
+            let before = input.position;
             input.fill(batch);
+            if input.position > before {
+                input.note_progress(at, &self.client);
+            }
         }
         match &input.failure {
             None => Ok(Fetched { position: input.position, caught_up: input.is_caught_up() }),
@@ -171,7 +205,7 @@ impl Reader for KafkaReader {
                     Error::OffsetOutOfRange { partition: at.clone(), offset: input.position }
                 }
                 code if is_unknown_topic(code) => Error::UnknownTopic(at.topic.clone()),
-                _ => explain(&self.client.get()?.0, format_args!("read {at}"), failure.clone()),
+                _ => explain(&self.client, format_args!("read {at}"), failure.clone()),
             }),
         }
     }

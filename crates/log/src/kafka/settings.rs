@@ -79,8 +79,6 @@ const DEFAULTS: &[(&[Role], &str, &str)] = &[
     (READER, "fetch.error.backoff.ms", "100"),
     (GROUP, "partition.assignment.strategy", "range"),
     (GROUP, "session.timeout.ms", "10000"),
-    // So that added partitions are noticed.
-    (GROUP, "topic.metadata.refresh.interval.ms", "30000"),
 ];
 
 enum Meaning {

@@ -7,17 +7,12 @@ use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::admin::Admin;
 use super::failure::{explain, find_topic, is_unknown_topic};
-use super::native::{Code, Failure, Generation, Outcome, Producer, Topic};
+use super::native::{Code, Failure, Outcome, Producer};
 use super::old_records::{Marker, OldRecords};
-use super::output_limit::{OutputLimit, RECORD_OVERHEAD};
+use super::output_limit::{OutputLimit, compresses};
 use super::settings::Role;
-use super::topic_rules::TopicRules;
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
-use crate::inputs::check_no_offsets;
-use crate::{Error, InputId, OutputId, Receipts, Record, Result, TopicInfo, TopicPartition, Writer};
-
-/// A topic's settings are read again before a record is refused by older ones.
-const SETTINGS_KEPT: Duration = Duration::from_secs(5);
+use crate::{Error, OutputId, Receipts, Record, Result, TopicInfo, TopicPartition, Writer};
 
 /// A producer with its outputs.
 pub(super) struct Sender {
@@ -26,15 +21,11 @@ pub(super) struct Sender {
     outputs: Vec<Output>,
     /// For each output.
     limits: Vec<OutputLimit>,
-    rules: Vec<TopicRules>,
     old_records: Vec<OldRecords>,
-    /// The producer's own limit.
-    max_record_bytes: usize,
     /// Only a writer's senders have one, since its transactional id is named after the writer's.
     marker: Option<Marker>,
     /// Nothing has been sent since the last flush, which may be long ago.
     is_resting: bool,
-    /// A broker measures a batch after compression, so only it can tell that a record is too large.
     compresses: bool,
     admin: Arc<Admin>,
 }
@@ -62,20 +53,14 @@ impl Sender {
             None => config.native.set("message.timeout.ms", PATIENCE.as_millis().to_string()),
         };
         let transactional_id = transactional_id.unwrap_or_default().into();
-        let compresses = config.native.get("compression.type").is_some_and(|kind| kind != "none");
+        let compresses = compresses(&config);
         let (producer, admin) = (Producer::new(&config)?, admin.clone());
         Ok(Sender {
             producer,
             transactional_id,
             outputs: Vec::new(),
             limits: Vec::new(),
-            rules: Vec::new(),
             old_records: Vec::new(),
-            max_record_bytes: config
-                .native
-                .get("message.max.bytes")
-                .and_then(|it| it.parse().ok())
-                .unwrap_or(usize::MAX),
             marker,
             is_resting: true,
             compresses,
@@ -85,49 +70,15 @@ impl Sender {
 
     pub fn open_output(&mut self, topic: &str, receipts: Receipts) -> Result<OutputId> {
         let (topic, info) = find_topic(self.producer.client(), topic)?;
-        let known = self.outputs.iter().position(|output| output.0 == info && output.1 == receipts);
-        Ok(known.map_or_else(|| self.add_output(topic, (info, receipts)), OutputId))
-    }
-
-    /// Gives a new sender another's outputs, under the same ids.
-    fn open_again(&mut self, outputs: Vec<Output>) -> Result<()> {
-        for output in outputs {
-            self.add_output(find_topic(self.producer.client(), &output.0.name)?.0, output);
+        if let Some(known) = self.outputs.iter().position(|output| output.0 == info && output.1 == receipts) {
+            return Ok(OutputId(known));
         }
-        Ok(())
-    }
-
-    fn add_output(&mut self, topic: Topic, output: Output) -> OutputId {
-        let id = self.producer.add_output(topic, output.0.partitions, output.1);
-        let settings = self.admin.settings_for_writer(&output.0.name);
-        self.limits.push(OutputLimit::new(&settings, self.producer.batch_bytes(), output.0.partitions));
-        self.rules.push(TopicRules::new(&settings));
+        let id = self.producer.add_output(topic, info.partitions, receipts);
+        let settings = self.admin.settings_for_writer(&info.name);
+        self.limits.push(OutputLimit::new(&settings, self.producer.batch_bytes(), info.partitions));
         self.old_records.push(OldRecords::new(&settings));
-        self.outputs.push(output);
-        id
-    }
-
-    #[inline]
-    pub fn refusal(&mut self, output: OutputId, record: &Record) -> Option<Error> {
-        let refusal = self.known_refusal(output, record)?;
-        if self.rules[output.0].read_at.elapsed() < SETTINGS_KEPT {
-            return Some(refusal);
-        }
-        let (topic, _) = &self.outputs[output.0];
-        let settings = self.admin.settings_for_writer(&topic.name);
-        self.limits[output.0].follow(&settings);
-        self.rules[output.0] = TopicRules::new(&settings);
-        self.known_refusal(output, record)
-    }
-
-    #[inline]
-    fn known_refusal(&mut self, output: OutputId, record: &Record) -> Option<Error> {
-        let (topic, size) = (&self.outputs[output.0].0.name, record.size());
-        match (self.compresses || self.limits[output.0].takes(size)) && size + RECORD_OVERHEAD <= self.max_record_bytes
-        {
-            true => self.rules[output.0].refusal(topic, record),
-            false => Some(Error::RecordTooLarge { topic: topic.clone(), size }),
-        }
+        self.outputs.push((info, receipts));
+        Ok(id)
     }
 
     #[inline]
@@ -211,15 +162,7 @@ impl Sender {
 }
 
 pub(super) fn is_fenced(code: Code) -> bool {
-    matches!(
-        code,
-        Code::Fenced
-            | Code::ProducerFenced
-            | Code::InvalidProducerEpoch
-            | Code::FencedInstanceId
-            | Code::IllegalGeneration
-            | Code::UnknownMemberId
-    )
+    matches!(code, Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch | Code::FencedInstanceId)
 }
 
 pub(super) struct KafkaWriter {
@@ -227,8 +170,6 @@ pub(super) struct KafkaWriter {
     in_transaction: bool,
     /// Writes the immediate outputs, whose ids begin at [`FIRST_IMMEDIATE`].
     immediate: Option<Sender>,
-    /// The next commit must say whether those records were written.
-    has_sent_immediate: bool,
     settings: KafkaSettings,
 }
 
@@ -240,38 +181,7 @@ impl KafkaWriter {
         // With no broker connected yet, librdkafka would look for the coordinator only half a second later.
         sender.check("list its brokers", sender.producer.client().ping(REQUEST_TIMEOUT))?;
         sender.check("start a transactional writer", sender.producer.init_transactions(PATIENCE))?;
-        Ok(KafkaWriter {
-            sender,
-            in_transaction: false,
-            immediate: None,
-            has_sent_immediate: false,
-            settings: settings.clone(),
-        })
-    }
-
-    /// What makes a writer that carries on in this one's place. `None` until all that was sent is committed.
-    pub fn successor(&self) -> Option<impl FnOnce() -> Result<KafkaWriter> + use<>> {
-        if self.in_transaction || self.has_sent_immediate {
-            return None;
-        }
-        let (settings, id) = (self.settings.clone(), self.sender.transactional_id.clone());
-        let (admin, outputs) = (self.sender.admin.clone(), self.sender.outputs.clone());
-        let immediate = self.immediate.as_ref().map(|sender| sender.outputs.clone());
-        Some(move || {
-            let mut writer = KafkaWriter::new(&settings, &admin, &id)?;
-            writer.sender.open_again(outputs)?;
-            if let Some(outputs) = immediate {
-                writer
-                    .immediate
-                    .insert(Sender::new(&settings, &admin, Purpose::ImmediateOutputs(&id))?)
-                    .open_again(outputs)?;
-            }
-            Ok(writer)
-        })
-    }
-
-    pub fn in_transaction(&self) -> bool {
-        self.in_transaction
+        Ok(KafkaWriter { sender, in_transaction: false, immediate: None, settings: settings.clone() })
     }
 
     #[inline]
@@ -281,12 +191,6 @@ impl KafkaWriter {
             self.in_transaction = true;
         }
         Ok(())
-    }
-
-    /// The broker refuses the offsets, and so the transaction, unless `generation` is still the group's.
-    pub fn send_offsets(&mut self, offsets: &[(TopicPartition, Offset)], generation: Arc<Generation>) -> Result<()> {
-        self.begin()?;
-        self.sender.check("commit offsets", self.sender.producer.send_offsets(offsets, generation, REQUEST_TIMEOUT))
     }
 }
 
@@ -307,31 +211,29 @@ impl Writer for KafkaWriter {
     }
 
     #[inline]
-    fn refusal(&mut self, output: OutputId, record: &Record) -> Result<Option<Error>> {
-        Ok(match self.immediate.as_mut().zip(output.0.checked_sub(FIRST_IMMEDIATE)) {
-            Some((sender, index)) => sender.refusal(OutputId(index), record),
-            None => self.sender.refusal(output, record),
-        })
-    }
-
-    #[inline]
     fn send(&mut self, output: OutputId, partition: PartitionId, record: &Record) -> Result<()> {
         if let Some((sender, index)) = self.immediate.as_mut().zip(output.0.checked_sub(FIRST_IMMEDIATE)) {
-            self.has_sent_immediate = true;
             return sender.send(OutputId(index), partition, record);
         }
         self.begin()?;
         self.sender.send(output, partition, record)
     }
 
-    fn commit(&mut self, offsets: &[(InputId, Offset)]) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
-        check_no_offsets(offsets)?;
+    fn flush(&mut self) -> Result<()> {
         self.immediate.iter_mut().try_for_each(Sender::flush)?;
-        self.has_sent_immediate = false;
+        if self.in_transaction { self.sender.flush() } else { Ok(()) }
+    }
+
+    fn failed_topic(&self) -> Option<String> {
+        let mut senders = self.immediate.iter().chain([&self.sender]);
+        senders.find_map(|sender| Some(sender.producer.client().undelivered()?.topic))
+    }
+
+    fn commit(&mut self) -> Result<Vec<(OutputId, PartitionId, Offset)>> {
+        self.flush()?;
         if !self.in_transaction {
             return Ok(Vec::new());
         }
-        self.sender.flush()?;
         let receipts =
             self.sender.check("learn where records were written", self.sender.producer.take_end_offsets())?;
         self.sender.check("commit a transaction", self.sender.producer.commit(PATIENCE))?;

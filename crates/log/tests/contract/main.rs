@@ -3,7 +3,6 @@
 
 mod groups;
 mod harness;
-mod pace;
 mod records;
 mod starting;
 mod topics;
@@ -37,22 +36,15 @@ on_both_logs! {
         a_record_may_be_as_large_as_its_topic_allows,
         batches_fit_a_small_topic,
         any_timestamp_is_taken,
+        each_of_many_idle_inputs_wakes_its_own_waker,
     ]
     transactions: [
         a_transaction_appears_all_at_once,
         aborted_records_are_never_read,
         a_newer_writer_fences_the_older,
     ]
-    pace: [
-        idle_members_notice_records_transactions_and_errors,
-        many_idle_members_each_go_on_reading_and_committing,
-        many_idle_members_report_a_topic_that_went_while_only_its_end_was_asked_for,
-        members_that_are_all_behind_each_get_every_record_once,
-    ]
     groups: [
-        offsets_commit_with_the_records,
         members_share_partitions_alike_and_take_over,
-        a_member_that_lost_its_partitions_cannot_commit,
         a_restarted_member_keeps_its_assignment,
         only_an_empty_group_is_changed_or_deleted,
         members_can_leave_one_after_another,

@@ -112,7 +112,7 @@ pub fn an_oversized_record_is_refused(log: &Fixture) {
 
         let mut writer = log.writer(&log.name("w")).unwrap();
         let output = writer.open_output(&topic, Receipts::None).unwrap();
-        assert_eq!(writer.send(output, P0, &value(&text)).and_then(|()| writer.commit(&[]).map(drop)), too_large);
+        assert_eq!(writer.send(output, P0, &value(&text)).and_then(|()| writer.commit().map(drop)), too_large);
     }
 }
 
@@ -123,7 +123,7 @@ pub fn a_record_may_be_as_large_as_its_topic_allows(log: &Fixture) {
     let output = writer.open_output(&topic.name, Receipts::None).unwrap();
     let values = ["before", &large, "after"];
     values.iter().for_each(|text| writer.send(output, P0, &value(text)).unwrap());
-    writer.commit(&[]).unwrap();
+    writer.commit().unwrap();
     assert!(log.values(&TopicPartition::new(&topic.name, P0)) == values);
 }
 
@@ -138,7 +138,7 @@ pub fn batches_fit_a_small_topic(log: &Fixture) {
         let mut writer = log.writer(&log.name("w")).unwrap();
         let output = writer.open_output(&topic.name, Receipts::None).unwrap();
         records.iter().for_each(|(partition, record)| writer.send(output, *partition, record).unwrap());
-        writer.commit(&[]).unwrap();
+        writer.commit().unwrap();
         for partition in [P0, P1] {
             assert!(log.values(&TopicPartition::new(&topic.name, partition)) == [&values[..], &values].concat());
         }
@@ -152,4 +152,30 @@ pub fn any_timestamp_is_taken(log: &Fixture) {
     let (mut reader, input) = log.open(&at, 0);
     let read = read_until(&mut *reader, input, Offset(3));
     assert_eq!(Vec::from_iter(read.iter().map(|(_, record)| record.timestamp)), times);
+}
+
+/// So many, and idle for so long, that on Kafka a second client takes them over.
+pub fn each_of_many_idle_inputs_wakes_its_own_waker(log: &Fixture) {
+    let (topic, mut reader) = (log.topic("many", 70).topic, log.reader(std::sync::Arc::new(|| {})).unwrap());
+    let open = |number| {
+        let (at, (waker, woken)) = (TopicPartition::new(&topic, freshet_types::PartitionId(number)), signal());
+        (reader.open_input_waking(&at, Offset(0), Some(waker)).unwrap(), at, woken)
+    };
+    let inputs = Vec::from_iter((0..70).map(open));
+    for (round, text) in [(1, "first"), (2, "second")] {
+        let began = std::time::Instant::now();
+        while began.elapsed().as_secs() < 6 {
+            for (input, _, woken) in &inputs {
+                woken.try_iter().for_each(drop);
+                assert!(read_until(&mut *reader, *input, Offset(0)).is_empty());
+            }
+            reader.tend();
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        for (input, at, woken) in inputs.iter().step_by(10) {
+            log.write(at, &[text]);
+            woken.recv_timeout(PATIENCE).expect("a record wakes its input");
+            assert_eq!(texts(&read_until(&mut *reader, *input, Offset(round))), [text]);
+        }
+    }
 }

@@ -17,7 +17,7 @@ fn embedded_log_keeps_everything_when_reopened() {
     log.write(&at, &["a", "b"]);
     log.write(&gone, &["x"]);
     log.trim(&at, Offset(1)).unwrap();
-    log.set_committed("group", &[(at.clone(), Offset(2)), (gone.clone(), Offset(1))]).unwrap();
+    log.set_committed("group", &[(at.clone(), Offset(2)), (gone.clone(), Offset(1))], "").unwrap();
     log.delete_topic(&gone.topic).unwrap();
     assert_eq!(EmbeddedLog::open(dir.path()).err(), Some(Error::DirectoryInUse(dir.path().into())));
     drop(log);
@@ -29,7 +29,10 @@ fn embedded_log_keeps_everything_when_reopened() {
     assert_eq!(log.values(&at), ["b", "c"]);
     log.create_topic(&NewTopic::new(&gone.topic, 1)).unwrap();
     assert!(log.values(&gone).is_empty());
-    assert_eq!(log.committed("group", &[at, gone]).unwrap(), [Some(Offset(2)), None]);
+    assert_eq!(
+        log.committed("group", &[at, gone]).unwrap(),
+        [Some(Committed { offset: Offset(2), metadata: String::new() }), None]
+    );
 }
 
 #[test]

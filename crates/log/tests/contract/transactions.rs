@@ -17,14 +17,14 @@ pub fn a_transaction_appears_all_at_once(log: &Fixture) {
         assert!(read_until(&mut *reader, input, position).is_empty());
         assert_eq!(log.bounds(&changelog).unwrap().stable_end, position);
 
-        let receipts = writer.commit(&[]).unwrap();
+        let receipts = writer.commit().unwrap();
         let read = read_until(&mut *reader, input, receipts[0].2);
         assert_eq!(texts(&read), [text, text]);
         assert_eq!(receipts, [(to_changelog, P1, read.get(1).0.next())]);
         position =
             wait_for("the commit", || Some(log.bounds(&changelog).unwrap()).filter(|b| b.stable_end == b.end)).end;
     }
-    assert_eq!(writer.commit(&[]).unwrap(), []);
+    assert_eq!(writer.commit().unwrap(), []);
     assert_eq!(log.values(&sink), ["first", "second"]);
 }
 
@@ -37,9 +37,9 @@ pub fn aborted_records_are_never_read(log: &Fixture) {
 
     send_many(&mut *writer);
     writer.abort().unwrap();
-    assert_eq!(writer.commit(&[]).unwrap(), []);
+    assert_eq!(writer.commit().unwrap(), []);
     writer.send(output, P0, &value("yes")).unwrap();
-    writer.commit(&[]).unwrap();
+    writer.commit().unwrap();
     send_many(&mut *writer);
     drop(writer);
     assert_eq!(log.values(&at), ["yes"]);
@@ -52,10 +52,10 @@ pub fn a_newer_writer_fences_the_older(log: &Fixture) {
     older.send(output, P0, &value("older")).unwrap();
 
     let mut newer = log.writer(&id).unwrap();
-    assert_eq!(older.commit(&[]), Err(Error::Fenced(id)));
+    assert_eq!(older.commit(), Err(Error::Fenced(id)));
     let output = newer.open_output(&at.topic, Receipts::None).unwrap();
     newer.send(output, P0, &value("newer")).unwrap();
-    newer.commit(&[]).unwrap();
+    newer.commit().unwrap();
     assert_eq!(log.values(&at), ["newer"]);
 }
 
@@ -73,6 +73,6 @@ fn a_full_queue_on_kafka_is_sent_without_lingering() {
     for number in 0..5600 {
         writer.send(output, PartitionId(number % 8), &value(&text)).unwrap();
     }
-    writer.commit(&[]).unwrap();
+    writer.commit().unwrap();
     assert_eq!(log.values(&first).len(), 700);
 }

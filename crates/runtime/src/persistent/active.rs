@@ -1,37 +1,49 @@
 //! A task that runs, and how much of its work is committed.
 
-use std::time::Instant;
-
-use freshet_log::{InputId, Reader, TopicId};
+use freshet_log::{Record, TopicId};
 use freshet_state::Keyspace;
 use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::Shared;
 use super::alignment::Trail;
+use super::board::{ReadPosition, Role, TaskId, TaskStatus};
 use super::checkpoints::{self, Checkpoint, Position};
-use super::claims::{ReadPosition, Role, TaskId, TaskStatus};
+use super::exits::{Exit, StageOutputs};
+use crate::Result;
 use crate::input::Input;
+use crate::shared_reads::Cursor;
 use crate::task::StageTask;
-use crate::{Error, Result};
+use crate::topic_watch::TopicWatch;
+use crate::worker::Outbox;
 
 pub(super) struct ActiveTask {
     pub stage: usize,
     pub partition: PartitionId,
     pub task: StageTask,
     /// For each input.
-    pub committed: Vec<Offset>,
-    pub trimmed: Vec<Offset>,
+    cursors: Vec<(Cursor, TopicId)>,
     pub trails: Vec<Trail>,
-    topic_ids: Vec<TopicId>,
+    /// The offsets in its last checkpoint, which may be on its way.
+    pub sealed: Vec<Offset>,
+    /// Those that the log has, and those that the last status showed.
+    committed: Vec<Offset>,
+    shown: Vec<Offset>,
     pub checkpoint_key: String,
-    /// False while its checkpoint or its group's offsets do not say where it stands, though it may not have moved.
-    pub is_recorded: bool,
+    record: Recorded,
     /// The watermark that the tasks after it know of.
-    pub reported: Timestamp,
+    reported: Timestamp,
     /// As its checkpoint has them.
-    pub unfinished_from: Timestamp,
-    pub mixes_keys: bool,
-    pub changelog_end: Option<Offset>,
+    unfinished_from: Timestamp,
+    mixes_keys: bool,
+    changelog_end: Option<Offset>,
+}
+
+/// Whether its last checkpoint is true, but for the records that it has read since.
+#[derive(Clone, Copy, PartialEq)]
+enum Recorded {
+    No,
+    OnItsWay,
+    Yes,
 }
 
 impl AsMut<StageTask> for ActiveTask {
@@ -41,84 +53,182 @@ impl AsMut<StageTask> for ActiveTask {
 }
 
 impl ActiveTask {
+    /// `checkpoint` is the one that the log has.
     pub fn new(
-        id: TaskId,
-        task: StageTask,
-        topic_ids: Vec<TopicId>,
+        (id, task): (TaskId, StageTask),
+        cursors: Vec<(Cursor, TopicId)>,
+        checkpoint: &Checkpoint,
         changelog_end: Option<Offset>,
         query: &Shared,
     ) -> ActiveTask {
-        let committed: Vec<Offset> = task.inputs.iter().map(Input::position).collect();
-        ActiveTask {
+        let offsets: Vec<Offset> = task.inputs.iter().map(Input::position).collect();
+        let mut active = ActiveTask {
             stage: id.0,
             partition: id.1,
             task,
-            trimmed: committed.clone(),
-            trails: committed.iter().map(|_| Trail::default()).collect(),
-            committed,
-            topic_ids,
+            cursors,
+            trails: offsets.iter().map(|_| Trail::default()).collect(),
+            sealed: offsets.clone(),
+            committed: offsets,
+            shown: Vec::new(),
             checkpoint_key: checkpoints::key(&query.spec.name, id),
-            is_recorded: false,
+            record: Recorded::No,
             reported: Timestamp::MIN,
-            unfinished_from: Timestamp::MAX,
-            mixes_keys: false,
+            unfinished_from: checkpoint.unfinished_from,
+            mixes_keys: checkpoint.mixes_keys,
             changelog_end,
+        };
+        if active.positions().eq(checkpoint.inputs.iter().map(|&(position, _)| position)) {
+            active.record = Recorded::Yes;
         }
+        active
     }
 
-    /// The offsets that the next commit must give the group.
-    pub fn moved_inputs(&self) -> impl Iterator<Item = (InputId, Offset)> {
-        let positions = self.task.inputs.iter().map(|input| (input.id, input.position())).zip(&self.committed);
-        positions.filter(|((_, position), committed)| position > committed || !self.is_recorded).map(|(moved, _)| moved)
+    pub fn refill(&mut self) -> Result<()> {
+        self.task.inputs.iter_mut().zip(&self.cursors).try_for_each(|(input, (cursor, _))| input.refill_from(cursor))
     }
 
-    pub fn positions(&self) -> impl Iterator<Item = Position> {
-        let inputs = self.task.inputs.iter().zip(&self.topic_ids);
-        inputs.map(|(input, &topic)| Position { topic, offset: input.position() })
+    pub fn rest(&self) {
+        self.cursors.iter().for_each(|(cursor, _)| cursor.rest());
+    }
+
+    /// `latest` is the latest time that its share has met.
+    pub fn has_uncommitted_work(&self, query: &Shared, outputs: &StageOutputs, latest: Timestamp) -> bool {
+        self.has_moved()
+            || self.task.state.has_changes()
+            || self.new_watermark(outputs, latest).is_some()
+            || self.unreported_sources(latest).next().is_some()
+            || self.unfinished_from != self.task.unfinished_from(&query.wiring.stages[self.stage].operators)
+    }
+
+    /// Makes its state whole, and tells the tasks after it how far it has read.
+    pub fn report(
+        &mut self,
+        query: &Shared,
+        outputs: &mut StageOutputs,
+        latest: Timestamp,
+        outbox: &mut Outbox,
+    ) -> Result<()> {
+        let stage = &query.wiring.stages[self.stage].operators;
+        self.task.store_waiting_rows(stage);
+        self.mixes_keys |= outputs.exits.iter().any(Exit::mixes_keys);
+        let unfinished_before = std::mem::replace(&mut self.unfinished_from, self.task.unfinished_from(stage));
+        let (forwarded, watermark) =
+            (Vec::from_iter(self.unreported_sources(latest)), self.new_watermark(outputs, latest));
+        for &(source, watermark) in &forwarded {
+            outputs.misplaced[source]
+                .iter_mut()
+                .try_for_each(|packer| packer.report(self.partition, watermark, outbox))?;
+            self.task.inputs[source].check.iter_mut().for_each(|check| check.reported = watermark);
+        }
+        if let Some(watermark) = watermark {
+            outputs.exits.iter_mut().try_for_each(|exit| exit.report(self.partition, watermark, outbox))?;
+            self.reported = watermark;
+        }
+        if unfinished_before != self.unfinished_from {
+            self.record = Recorded::No;
+        }
+        Ok(())
+    }
+
+    /// Returns how many entries have changed.
+    pub fn log_changes(&self, outputs: &StageOutputs, time: Timestamp, outbox: &mut Outbox) -> Result<usize> {
+        let (Some(changelog), mut count) = (outputs.changelog, 0) else { return Ok(0) };
+        self.task.state.changes(|key, value| {
+            count += 1;
+            outbox.send(
+                changelog,
+                self.partition,
+                &Record { key: Some(key), value, timestamp: Some(time), ..Record::default() },
+            )
+        })?;
+        Ok(count)
+    }
+
+    /// Takes its offsets for those of the next commit. True if it needs a new checkpoint.
+    pub fn seal(&mut self) -> bool {
+        let has_moved = self.has_moved();
+        self.sealed.iter_mut().zip(&self.task.inputs).for_each(|(sealed, input)| *sealed = input.position());
+        self.record = if has_moved { Recorded::OnItsWay } else { self.record };
+        has_moved
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
         let inputs = self.positions().zip(self.task.inputs.iter().map(|input| input.watermark));
-        Checkpoint { inputs: inputs.collect(), unfinished_from: self.unfinished_from, mixes_keys: self.mixes_keys }
+        Checkpoint {
+            inputs: inputs.collect(),
+            unfinished_from: self.unfinished_from,
+            mixes_keys: self.mixes_keys,
+            ..Checkpoint::default()
+        }
     }
 
-    /// Each source that it forwards and has a new watermark for, with that. `latest` is the latest time of its member.
-    pub fn unreported_sources(&self, latest: Timestamp) -> impl Iterator<Item = (usize, Timestamp)> {
+    /// After a commit. `changelog_end` is `None` if that has changed none of its state.
+    pub fn settle(&mut self, query: &Shared, changelog_end: Option<Offset>, deletions: usize) -> Result<()> {
+        self.committed.clone_from(&self.sealed);
+        self.record = if self.record == Recorded::No { Recorded::No } else { Recorded::Yes };
+        let Some(end) = changelog_end else { return Ok(self.task.state.trim_caches()) };
+        self.changelog_end = Some(end);
+        self.task.state.save(end)?;
+        if deletions > 0 {
+            self.task.purge(&query.wiring.stages[self.stage].operators, deletions)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.record == Recorded::Yes
+    }
+
+    /// Those that its checkpoint in the log has.
+    pub fn recorded_offsets(&self) -> Option<(TaskId, Vec<Offset>)> {
+        self.is_settled().then(|| ((self.stage, self.partition), self.committed.clone()))
+    }
+
+    pub fn status(&mut self, query: &Shared, topics: &TopicWatch, is_reading: bool) -> Result<(Keyspace, TaskStatus)> {
+        let read_position = |(at, input): (usize, &Input)| {
+            let position = self.committed[at];
+            // A reader hears of the end only while it fetches.
+            let stands_still = !is_reading || (!input.is_drained() && self.shown.get(at) == Some(&position));
+            let asked = stands_still.then(|| topics.end_of(&input.partition)).flatten();
+            ReadPosition { position, end: self.cursors[at].0.known_end().max(asked).unwrap_or_default().max(position) }
+        };
+        let (latest, stage) = (self.task.latest_seen, &query.wiring.stages[self.stage]);
+        let watermark = self.task.watermark(latest).min(latest);
+        // A topic for misplaced records that is not in use would only puzzle. Those come last.
+        let last = self.task.inputs.iter().rposition(|input| input.is_source() || !input.stands_aside).unwrap_or(0);
+        let status = TaskStatus {
+            inputs: self.task.inputs[..=last].iter().enumerate().map(read_position).collect(),
+            watermark: Some(watermark).filter(|&time| stage.needs_watermarks && time > Timestamp::MIN),
+            waiting: self.task.waiting(&stage.operators)?,
+            changelog: self.changelog_end.map(|end| ReadPosition { position: end, end }),
+            ..TaskStatus::new((self.stage, self.partition), Role::Active)
+        };
+        self.shown.clone_from(&self.committed);
+        Ok((self.task.state.keyspace().clone(), status))
+    }
+
+    fn has_moved(&self) -> bool {
+        self.record == Recorded::No
+            || self.task.inputs.iter().zip(&self.sealed).any(|(input, &at)| input.position() > at)
+    }
+
+    fn positions(&self) -> impl Iterator<Item = Position> {
+        let inputs = self.task.inputs.iter().zip(&self.cursors);
+        inputs.map(|(input, &(_, topic))| Position { topic, offset: input.position() })
+    }
+
+    fn new_watermark(&self, outputs: &StageOutputs, latest: Timestamp) -> Option<Timestamp> {
+        let is_followed = outputs.exits.iter().any(Exit::carries_watermarks);
+        is_followed.then(|| self.task.watermark(latest)).filter(|&watermark| watermark > self.reported)
+    }
+
+    /// Each source that it forwards and has a new watermark for, with that.
+    fn unreported_sources(&self, latest: Timestamp) -> impl Iterator<Item = (usize, Timestamp)> {
         let forwarded = self.task.inputs.iter().enumerate().filter(|(_, input)| input.is_forwarded());
         forwarded.filter_map(move |(source, input)| {
             let watermark = input.watermark_beside(latest);
             (watermark > input.check.as_ref()?.reported).then_some((source, watermark))
         })
-    }
-
-    /// Fails if a topic that it reads has been replaced by another of that name: its offsets mean nothing there. An
-    /// answer from after `since` will do.
-    pub fn check_topics(&self, query: &Shared, since: Instant) -> Result<()> {
-        for (input, &id) in self.task.inputs.iter().zip(&self.topic_ids) {
-            let topic = &input.partition.topic;
-            if input.is_source() && query.checkpoints.topic_id(topic, since)? != id {
-                return Err(Error::TopicRecreated(topic.clone()));
-            }
-        }
-        Ok(())
-    }
-
-    pub fn status(&mut self, query: &Shared, reader: &mut dyn Reader) -> Result<(Keyspace, TaskStatus)> {
-        let read_position = |(input, &position): (&Input, &Offset)| ReadPosition {
-            position,
-            end: reader.known_end(input.id).unwrap_or_default().max(position),
-        };
-        let (latest, stage) = (self.task.latest_seen, &query.wiring.stages[self.stage]);
-        let watermark = self.task.watermark(latest).min(latest);
-        // A topic for misplaced records that is not in use would only puzzle. Those come last.
-        let shown = self.task.inputs.iter().rposition(|input| input.is_source() || !input.stands_aside).unwrap_or(0);
-        let status = TaskStatus {
-            watermark: Some(watermark).filter(|&time| stage.needs_watermarks && time > Timestamp::MIN),
-            waiting: self.task.waiting(&stage.operators)?,
-            changelog: self.changelog_end.map(|end| ReadPosition { position: end, end }),
-            inputs: self.task.inputs[..=shown].iter().zip(&self.committed).map(read_position).collect(),
-            ..TaskStatus::new((self.stage, self.partition), Role::Active)
-        };
-        Ok((self.task.state.keyspace().clone(), status))
     }
 }

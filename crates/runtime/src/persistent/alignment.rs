@@ -8,7 +8,7 @@ use freshet_types::{Offset, Timestamp};
 use super::active::ActiveTask;
 use super::wiring::Wiring;
 
-/// How many records a member's tasks of one stage may together have read beyond the slowest sender. Word of that sender
+/// How many records a share's tasks of one stage may together have read beyond the slowest sender. Word of that sender
 /// takes a few commits to arrive, and this is several times what a worker reads meanwhile.
 const LEAD: i64 = 500_000;
 const LEAST_LEAD: i64 = 10_000;

@@ -1,238 +1,243 @@
-//! One attempt of a group member, from joining until it fails or stops: its tasks, and the transactions of their work.
+//! A share's tasks, from their checkpoints until it fails or stops.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use freshet_log::{Member, Membership, OutputId, Receipts, Record, Team, Waker};
+use freshet_log::{Batch, Waker};
 use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::Shared;
 use super::active::ActiveTask;
 use super::alignment::align;
-use super::budget::{Allowance, Budget};
-use super::checkpoints;
-use super::claims::{Claimant, Holder};
-use super::dead_letters::DeadLetters;
-use super::exits::{Exit, StageOutputs, TaskExits};
+use super::board::TaskId;
+use super::exits::TaskExits;
+use super::outputs::Outputs;
 use super::sample::Sample;
+use super::share::Turn;
 use super::startup::Startup;
-use crate::global::Gate;
+use crate::dataflow::Dataflow;
 use crate::input::Input;
-use crate::pool::NextTurn;
 use crate::upstream::Follower;
-use crate::{QueryStats, Result};
+use crate::worker::{Budget, Parcel, Receipt, Route, Size, Tools};
+use crate::{Clock, QueryStats, Result};
 
 /// Each commit may delete this many expired entries, and as many again as it wrote, so that expiry keeps up.
 const PURGE_AT_LEAST: usize = 10_000;
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
-const TRIM_INTERVAL: Duration = Duration::from_secs(10);
-/// Keeps the membership alive while there is nothing to do.
-const IDLE_TURN: Duration = Duration::from_secs(2);
+/// Kafka forgets the offsets of a group with no members after a week.
+const MIRROR_AGAIN: Duration = Duration::from_secs(3600);
 
 pub(super) struct Attempt {
     query: Arc<Shared>,
-    claimant: Claimant,
-    gate: Gate,
+    waker: Waker,
+    clock: Clock,
+    startup: Startup,
+    /// `None` until the log has said what the topics are.
+    outputs: Option<Outputs>,
     is_gate_open: bool,
-    member: Box<dyn Member>,
-    /// For each stage.
-    outputs: Vec<StageOutputs>,
-    dead_letters: DeadLetters,
-    checkpoints: OutputId,
-    /// `None` until the group has given it an assignment.
-    startup: Option<Startup>,
     tasks: Vec<ActiveTask>,
     sample: Sample,
     follower: Follower,
-    /// When a task has something to do by the wall clock.
-    alarm: Option<Instant>,
     /// After a failure, its tasks hold their state for pull queries and process nothing until then.
     halted_until: Option<Instant>,
     uncommitted: QueryStats,
     budget: Budget,
-    /// How long the open transaction's work has taken, which a log that holds the writer back makes longer.
-    busy: Duration,
-    has_committed: bool,
-    last_commit: Instant,
-    last_trim: Instant,
+    pub has_committed: bool,
+    pub has_sent_ahead: bool,
+    /// Of all its inputs, as of the last status.
+    pub lag: u64,
+    pub last_commit: Instant,
     last_status: Instant,
+    last_mirrored: Instant,
+}
+
+/// What to do once a parcel has been committed.
+pub(super) struct Sealed {
+    /// Each with the offsets in its checkpoint.
+    tasks: Vec<(TaskId, Vec<Offset>)>,
+    stats: QueryStats,
+    written: u64,
+    changes: usize,
+}
+
+impl Sealed {
+    pub fn count(&self, query: &Shared, took: Duration) {
+        query.stats.add_commit(&self.stats, self.written, took);
+    }
 }
 
 impl Attempt {
-    pub fn join(
+    pub fn new(
         query: Arc<Shared>,
-        position: usize,
-        allowance: Allowance,
-        halted_until: Option<Instant>,
+        partitions: impl Iterator<Item = PartitionId>,
         waker: Waker,
-    ) -> Result<Attempt> {
-        let (stages, name) = (&query.wiring.stages, &query.spec.name);
-        let topics: Vec<String> =
-            stages.iter().flat_map(|stage| &stage.inputs).map(|input| input.topic.clone()).collect();
-        let node = query.services.node.id();
-        let membership = Membership { group: name.clone(), member_id: format!("{name}-{node}-{position}"), topics };
-        let team = Team { id: crate::node::instance_id(name, &node), position, size: query.member_states.lock().len() };
-        let mut member = query.services.log.join_in_team(&membership, &team, waker.clone())?;
-        let gate = Gate::new(query.global_tables.iter().flatten(), &query.services, waker.clone())?;
-        let outputs =
-            stages.iter().map(|stage| StageOutputs::open(stage, &query, &mut *member)).collect::<Result<_>>()?;
-        let follower = Follower::new(query.services.clone(), query.probes.clone(), waker.clone());
-        let claimant = Claimant { claims: query.claims.clone(), holder: Holder::Member(position), waker };
-        let (startup, tasks, now) = (None, Vec::new(), Instant::now());
-        Ok(Attempt {
-            dead_letters: DeadLetters::open(&query, &mut *member)?,
-            checkpoints: member.open_output(&query.checkpoints.topic, Receipts::None)?,
-            is_gate_open: false,
-            halted_until,
+        flow: &Dataflow,
+    ) -> Attempt {
+        let now = flow.jobs.clock.now();
+        Attempt {
+            startup: Startup::new(partitions),
+            follower: Follower::new(query.services.clone(), query.probes.clone(), waker.clone()),
             uncommitted: query.stats.uncommitted(),
+            clock: flow.jobs.clock.clone(),
             query,
-            claimant,
-            gate,
-            member,
-            outputs,
-            startup,
-            tasks,
+            waker,
+            outputs: None,
+            is_gate_open: false,
+            tasks: Vec::new(),
             sample: Sample::default(),
-            follower,
-            alarm: None,
-            budget: Budget::new(allowance),
-            busy: Duration::ZERO,
+            halted_until: None,
+            budget: Budget::default(),
             has_committed: false,
+            has_sent_ahead: false,
+            lag: 0,
             last_commit: now,
-            last_trim: now,
             last_status: now,
-        })
+            last_mirrored: now,
+        }
+    }
+
+    /// If it `is_suspect`, it starts only once each of its outputs has a leader.
+    pub fn halted_until(mut self, time: Option<Instant>, is_suspect: bool) -> Attempt {
+        (self.halted_until, self.startup.checks_outputs) = (time, is_suspect);
+        self
+    }
+
+    pub fn add(&mut self, partition: PartitionId) {
+        self.startup.add(partition);
+    }
+
+    pub fn remove(&mut self, partitions: &[PartitionId]) {
+        self.startup.remove(partitions);
+        self.tasks.retain(|active| !partitions.contains(&active.partition));
     }
 
     pub fn is_running(&self) -> bool {
-        self.is_gate_open && self.startup.as_ref().is_some_and(Startup::is_done)
+        self.is_gate_open && self.startup.is_done()
     }
 
     /// Whether it has got past the place where an earlier attempt may have failed.
     pub fn has_proved_itself(&self) -> bool {
-        let is_idle =
-            |active: &ActiveTask| !active.task.is_suspended() && active.task.inputs.iter().all(Input::is_drained);
-        let has_got_on = self.has_committed || (self.tasks.iter().all(is_idle) && !self.has_uncommitted_work());
-        self.query.paused.load(Ordering::Relaxed) || (has_got_on && !self.is_halted())
+        let has_got_on =
+            self.has_committed || (self.has_read_all() && !self.has_uncommitted_work() && self.is_settled());
+        self.query.paused.load(Ordering::Relaxed) || (has_got_on && self.halted_until.is_none())
     }
 
-    pub fn is_halted(&self) -> bool {
-        self.halted_until.is_some()
+    pub fn has_read_all(&self) -> bool {
+        self.tasks.iter().all(|active| !active.task.is_suspended() && active.task.inputs.iter().all(Input::is_drained))
     }
 
-    pub fn has_committed(&self) -> bool {
-        self.has_committed
+    /// Whether a successor could open its tasks, and would not meet the same failure just by that.
+    pub fn may_wait_halted(&self) -> bool {
+        self.halted_until.is_none() && self.startup.is_done()
     }
 
-    /// For the attempt that follows this one's failure.
-    pub fn allowance_after_failure(&self) -> Allowance {
-        let mut allowance = self.budget.allowance;
-        allowance.note_failure(self.budget.bytes());
-        allowance
+    pub fn used(&self) -> Size {
+        self.budget.used()
     }
 
-    pub fn leave(self) -> Result<()> {
-        Ok(self.member.leave()?)
+    pub fn routes(&self) -> &[Route] {
+        self.outputs.as_ref().map_or(&[], |outputs| outputs.outbox.routes())
     }
 
-    pub fn turn(&mut self) -> Result<NextTurn> {
-        if let Some(assignment) = self.member.poll_assignment()? {
-            self.tasks.clear();
-            (self.budget, self.busy) = (Budget::new(self.budget.allowance), Duration::ZERO);
-            self.outputs.iter_mut().flat_map(|outputs| &mut outputs.exits).for_each(Exit::discard);
-            (self.sample, self.uncommitted) = (Sample::default(), self.query.stats.uncommitted());
-            self.follower =
-                Follower::new(self.query.services.clone(), self.query.probes.clone(), self.claimant.waker.clone());
-            self.claimant.release(|_| true);
-            self.startup = Some(Startup::new(&assignment, &self.query)?);
-        }
-        let mut worked = false;
-        if let Some(startup) = &mut self.startup {
-            worked = startup.step(&self.query, &self.claimant, &mut *self.member, &mut self.tasks)?;
-        }
-        if self.halted_until.take_if(|until| *until <= Instant::now()).is_some() {
+    pub fn has_immediate(&self) -> bool {
+        self.outputs.as_ref().is_some_and(|outputs| outputs.outbox.has_immediate())
+    }
+
+    pub fn take_immediate(&mut self) -> Option<Parcel> {
+        self.has_sent_ahead = true;
+        Some(self.outputs.as_mut()?.outbox.take_immediate())
+    }
+
+    pub fn turn(&mut self, tools: &mut Tools, room: Size) -> Result<Turn> {
+        let (query, now, mut turn) = (self.query.clone(), self.clock.now(), Turn::default());
+        turn.worked = self.startup.step(&query, tools, &self.waker, &mut self.outputs, &mut self.tasks)?;
+        if self.halted_until.take_if(|until| *until <= now).is_some() {
             self.has_committed = false;
         }
-        self.alarm = self.halted_until;
-        self.is_gate_open = self.gate.is_open()?;
+        turn.alarm = self.halted_until;
+        self.is_gate_open = self.outputs.as_ref().map_or(Ok(false), |outputs| outputs.gate.is_open())?;
         self.introduce_writers();
-        if self.query.paused.load(Ordering::Relaxed) {
+        if query.paused.load(Ordering::Relaxed) {
             // A backlog builds up meanwhile.
             self.sample = Sample::default();
             self.follower.expect_backlog();
+            self.tasks.iter().for_each(ActiveTask::rest);
         } else if self.is_gate_open && self.halted_until.is_none() {
-            worked |= self.process()?;
+            self.process(tools, room, &mut turn)?;
             let latest = self.latest_seen();
             let followed = self.follower.follow(&mut self.tasks, latest)?;
-            worked |= followed.worked;
-            self.alarm = self.alarm.into_iter().chain(followed.call_again).min();
+            turn.worked |= followed.worked;
+            turn.alarm = turn.alarm.into_iter().chain(followed.call_again).min();
         }
-        let commit_at = self.last_commit + self.query.spec.tuning.commit_interval;
-        let now = Instant::now();
-        if now >= self.last_trim + TRIM_INTERVAL {
-            // A topic that was created again may have just as many records as were read, and then none arrives.
-            self.tasks.iter().try_for_each(|active| active.check_topics(&self.query, self.last_trim))?;
-            self.query.checkpoints.close_idle_reader();
-            self.trim_repartition_topics();
-        }
-        if now >= self.last_status + STATUS_INTERVAL {
-            self.last_status = now;
-            let statuses = self.tasks.iter_mut().map(|active| active.status(&self.query, &mut *self.member));
-            let (mut statuses, holder) = (statuses.collect::<Result<Vec<_>>>()?, self.follower.held_back_by());
-            statuses.iter_mut().for_each(|(_, status)| status.held_back_by = holder.clone().map(|id| id.0));
-            self.claimant.publish(statuses);
-            self.query.services.state.flush_if_due()?;
-        }
-        Ok(match self.has_uncommitted_work() {
-            true if now >= commit_at || self.budget.is_full() => self.commit().map(|()| NextTurn::Now)?,
-            _ if worked => NextTurn::Now,
-            has_work => {
-                let latest = if has_work { commit_at } else { now + IDLE_TURN };
-                NextTurn::At(self.alarm.map_or(latest, |alarm| alarm.min(latest)))
-            }
-        })
+        turn.alarm = turn.alarm.into_iter().chain(self.publish_status(&tools.flow, now)?).min();
+        Ok(turn)
     }
 
-    /// Gives each task one batch of each input, while the budget lasts. True if any had work.
-    fn process(&mut self) -> Result<bool> {
-        let (mut worked, started) = (false, Instant::now());
-        let (mut served, mut state_bytes) =
-            (0, self.tasks.iter().map(|active| active.task.state.changed_bytes()).sum());
-        self.budget.begin_turn();
+    /// Gives each task one batch of each input, while the budget lasts.
+    fn process(&mut self, tools: &mut Tools, room: Size, turn: &mut Turn) -> Result<()> {
+        self.budget.begin_turn(room, self.tasks.iter().map(|active| active.task.state.changed_bytes()).sum());
+        if self.budget.is_full() {
+            turn.is_starved = true;
+            return Ok(());
+        }
         align(&mut self.tasks, &self.query.wiring);
         // Those that get no turn too: a task that still seemed to have nothing to read would hold nobody back.
-        self.tasks.iter_mut().try_for_each(|active| active.task.refill(&mut *self.member))?;
-        if !self.sample.is_done(&self.query, &mut self.tasks, &self.claimant.waker)
+        self.tasks.iter_mut().try_for_each(ActiveTask::refill)?;
+        if !self.sample.is_done(&self.query, &mut self.tasks, &tools.flow.jobs, &self.waker)
             || !self.follower.knows_order(&mut self.tasks)?
         {
-            return Ok(false);
+            return Ok(());
         }
         self.introduce_writers();
-        let query = &self.query;
+        let Some(Outputs { outbox, stages, dead_letters, .. }) = &mut self.outputs else { return Ok(()) };
+        outbox.borrow_room(&mut tools.spare_batches);
+        let mut served = 0;
         for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
-            self.budget.begin_task(&task.state, state_bytes);
-            let context = query.context(*stage, &self.uncommitted);
-            let mut exits = TaskExits {
-                outputs: &mut self.outputs[*stage],
-                dead_letters: &mut self.dead_letters,
-                writer: &mut *self.member,
-                budget: &mut self.budget,
-                partition: *partition,
-            };
-            worked |= task.drain(&context, &mut exits)?;
-            self.alarm = self.alarm.into_iter().chain(task.tick(&context, &mut exits)?).min();
+            self.budget.begin_task(&task.state);
+            let context = self.query.context(*stage, &self.uncommitted, &self.clock);
+            let (outputs, budget) = (&mut stages[*stage], &mut self.budget);
+            let mut exits = TaskExits { outputs, dead_letters, outbox, budget, partition: *partition };
+            turn.worked |= task.drain(&context, &mut exits)?;
+            turn.alarm = turn.alarm.into_iter().chain(task.tick(&context, &mut exits)?).min();
             exits.finish()?;
-            (served, state_bytes) = (served + 1, self.budget.end_task(&task.state));
+            self.budget.end_task(&task.state);
+            served += 1;
             if self.budget.is_spent() {
-                worked = true;
+                turn.worked = true;
                 break;
             }
         }
+        outbox.return_unused_room(&mut tools.spare_batches);
         // Those that have had no turn come first in the next.
         self.tasks.rotate_left(served);
-        self.busy += if worked { started.elapsed() } else { Duration::ZERO };
-        Ok(worked)
+        Ok(())
+    }
+
+    /// Returns when to call again, if the status may then be another.
+    fn publish_status(&mut self, flow: &Dataflow, now: Instant) -> Result<Option<Instant>> {
+        if now < self.last_status + STATUS_INTERVAL {
+            return Ok(Some(self.last_status + STATUS_INTERVAL));
+        }
+        let (is_reading, holder) =
+            (self.halted_until.is_none() && !self.query.paused.load(Ordering::Relaxed), self.follower.held_back_by());
+        let statuses = self.tasks.iter_mut().map(|active| active.status(&self.query, &flow.topics, is_reading));
+        let mut statuses = statuses.collect::<Result<Vec<_>>>()?;
+        statuses.iter_mut().for_each(|(_, status)| status.held_back_by = holder.clone().map(|id| id.0));
+        self.lag = statuses.iter().flat_map(|(_, status)| &status.inputs).map(|input| input.lag()).sum();
+        self.last_status = now;
+        self.query.board.publish(statuses);
+        let is_final = is_reading && self.has_read_all() && !self.follower.is_waiting();
+        Ok((!is_final).then_some(now + 2 * STATUS_INTERVAL))
+    }
+
+    /// Fails if a topic that it reads is no longer the one that it began with.
+    pub fn tend(&mut self, flow: &Dataflow, now: Instant) -> Result<()> {
+        if now > self.last_mirrored + MIRROR_AGAIN {
+            self.last_mirrored = now;
+            self.query.unmirrored.note(self.tasks.iter().filter_map(ActiveTask::recorded_offsets));
+        }
+        self.outputs.as_ref().map_or(Ok(()), |outputs| outputs.check_sources(&self.query, &flow.topics))
     }
 
     fn introduce_writers(&mut self) {
@@ -245,113 +250,58 @@ impl Attempt {
         self.tasks.iter().map(|active| active.task.latest_seen).max().unwrap_or(Timestamp::MIN)
     }
 
-    fn has_uncommitted_work(&self) -> bool {
-        let latest = self.latest_seen();
-        self.tasks.iter().any(|active| {
-            let has_report = || {
-                self.outputs[active.stage].exits.iter().any(Exit::carries_watermarks)
-                    && active.task.watermark(latest) > active.reported
-            };
-            active.moved_inputs().next().is_some()
-                || active.task.state.has_changes()
-                || has_report()
-                || active.unreported_sources(latest).next().is_some()
-                || active.unfinished_from
-                    != active.task.unfinished_from(&self.query.wiring.stages[active.stage].operators)
-        })
+    /// No parcel of its is on the way.
+    fn is_settled(&self) -> bool {
+        self.tasks.iter().all(ActiveTask::is_settled)
     }
 
-    /// Commits outputs, state changes, checkpoints and the group's offsets in one transaction, and only then saves the state.
-    pub fn commit(&mut self) -> Result<()> {
-        if !self.has_uncommitted_work() {
-            return Ok(());
-        }
-        self.last_commit = Instant::now();
-        let (latest, timestamp) = (self.latest_seen(), Some(Timestamp::now()));
-        let (member, mut offsets, mut changes) = (&mut *self.member, Vec::new(), 0);
-        let mut checkpoint = Vec::new();
-        for active in &mut self.tasks {
-            let StageOutputs { exits, misplaced, changelog } = &mut self.outputs[active.stage];
-            let stage = &self.query.wiring.stages[active.stage].operators;
-            active.task.store_waiting_rows(stage);
-            active.mixes_keys |= exits.iter().any(Exit::mixes_keys);
-            let unfinished_before = std::mem::replace(&mut active.unfinished_from, active.task.unfinished_from(stage));
-            active.is_recorded &= unfinished_before == active.unfinished_from;
-            for (source, watermark) in Vec::from_iter(active.unreported_sources(latest)) {
-                misplaced[source]
-                    .iter_mut()
-                    .try_for_each(|packer| packer.report(active.partition, watermark, member))?;
-                active.task.inputs[source].check.iter_mut().for_each(|check| check.reported = watermark);
-            }
-            let watermark = active.task.watermark(latest);
-            if watermark > active.reported {
-                exits.iter_mut().try_for_each(|exit| exit.report(active.partition, watermark, member))?;
-                active.reported = watermark;
-            }
-            if let Some(changelog) = *changelog {
-                active.task.state.changes(|key, value| {
-                    changes += 1;
-                    member.send(
-                        changelog,
-                        active.partition,
-                        &Record { key: Some(key), value, timestamp, ..Record::default() },
-                    )
-                })?;
-            }
-            if active.moved_inputs().next().is_some() {
-                active.check_topics(&self.query, self.last_commit)?;
-                offsets.extend(active.moved_inputs());
-                self.query.checkpoints.write_value(&active.checkpoint(), &mut checkpoint);
-                let (key, value) = (Some(active.checkpoint_key.as_bytes()), Some(&checkpoint[..]));
-                member.send(
-                    self.checkpoints,
-                    checkpoints::PARTITION,
-                    &Record { key, value, timestamp, ..Record::default() },
-                )?;
-            }
-        }
-        let exits = self.outputs.iter_mut().flat_map(|outputs| &mut outputs.exits);
-        let written = exits.map(|exit| exit.flush(member)).sum::<Result<u64>>()?;
-        let receipts = member.commit(&offsets)?;
-        self.has_committed = true;
-        let (mut allowance, waited) =
-            (self.budget.allowance, std::mem::take(&mut self.busy) + self.last_commit.elapsed());
-        allowance.note_commit(self.budget.bytes(), waited);
-        self.budget = Budget::new(allowance);
+    pub fn has_uncommitted_work(&self) -> bool {
+        let (latest, Some(outputs)) = (self.latest_seen(), &self.outputs) else { return false };
+        self.budget.sent_bytes > 0
+            || self
+                .tasks
+                .iter()
+                .any(|active| active.has_uncommitted_work(&self.query, &outputs.stages[active.stage], latest))
+    }
 
-        let query = &self.query;
-        query.stats.add_commit(&self.uncommitted, written, self.last_commit.elapsed());
-        for ActiveTask { stage, partition, task, committed, is_recorded, changelog_end, .. } in &mut self.tasks {
-            (*committed, *is_recorded) = (task.inputs.iter().map(Input::position).collect(), true);
-            let is_own = |&&(output, written_to, _): &&(OutputId, PartitionId, Offset)| {
-                Some(output) == self.outputs[*stage].changelog && written_to == *partition
-            };
-            match receipts.iter().find(is_own) {
-                Some(&(_, _, end)) => {
-                    *changelog_end = Some(end);
-                    task.state.save(end)?;
-                    task.purge(
-                        &query.wiring.stages[*stage].operators,
-                        allowance.deletions().min(PURGE_AT_LEAST + changes),
-                    )?;
-                }
-                None => task.state.trim_caches(),
+    /// Adds the changed state and the checkpoints to what the tasks have written.
+    pub fn seal(&mut self, flow: &Dataflow) -> Result<(Parcel, Sealed)> {
+        let (latest, query) = (self.latest_seen(), &*self.query);
+        let Outputs { outbox, stages, .. } = self.outputs.as_mut().expect("only open tasks have work to commit");
+        let (mut checkpoints, mut tasks, mut changes) = (Batch::default(), Vec::new(), 0);
+        let (time, mut value) = (self.clock.wall_time(), Vec::new());
+        for active in &mut self.tasks {
+            active.report(query, &mut stages[active.stage], latest, outbox)?;
+            changes += active.log_changes(&stages[active.stage], time, outbox)?;
+            // Each transaction has a checkpoint, so that a successor who reads them to their end knows its outcome.
+            if active.seal() || checkpoints.is_empty() {
+                flow.checkpoints.write(
+                    &active.checkpoint_key,
+                    &active.checkpoint(),
+                    time,
+                    &mut value,
+                    &mut checkpoints,
+                );
+                tasks.push(((active.stage, active.partition), active.sealed.clone()));
             }
+        }
+        let written = stages.iter_mut().flat_map(|outputs| &mut outputs.exits).map(|exit| exit.flush(outbox)).sum();
+        let stats = std::mem::replace(&mut self.uncommitted, query.stats.uncommitted());
+        (self.budget, self.last_commit, self.has_sent_ahead) = (Budget::default(), self.clock.now(), false);
+        Ok((outbox.seal(checkpoints), Sealed { tasks, stats, written, changes }))
+    }
+
+    /// Saves the state that the log now has.
+    pub fn settle(&mut self, sealed: Sealed, receipt: &Receipt, deletions: usize) -> Result<()> {
+        self.has_committed = true;
+        self.query.unmirrored.note(sealed.tasks.into_iter());
+        let Some(Outputs { stages, .. }) = &self.outputs else { return Ok(()) };
+        for active in &mut self.tasks {
+            let is_own =
+                |&&(output, to, _): &&_| Some(output) == stages[active.stage].changelog && to == active.partition;
+            let changelog_end = receipt.iter().find(is_own).map(|&(_, _, end)| end);
+            active.settle(&self.query, changelog_end, deletions.min(PURGE_AT_LEAST + sealed.changes))?;
         }
         Ok(())
-    }
-
-    fn trim_repartition_topics(&mut self) {
-        self.last_trim = Instant::now();
-        for ActiveTask { task, committed, trimmed, .. } in &mut self.tasks {
-            for ((input, &committed), trimmed) in task.inputs.iter().zip(&*committed).zip(trimmed) {
-                if !input.is_source() && committed > *trimmed {
-                    match self.query.services.log.trim(&input.partition, committed) {
-                        Ok(()) => *trimmed = committed,
-                        Err(error) => tracing::warn!("{error}"),
-                    }
-                }
-            }
-        }
     }
 }

@@ -3,9 +3,11 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
-use freshet_log::{Batch, OutputId, Record, Writer};
+use freshet_log::{Batch, OutputId, Record};
 use freshet_types::{Offset, PartitionId};
 use hashbrown::HashTable;
+
+use crate::worker::Outbox;
 
 /// Holds a table's updates back, so that only the last for each key is sent.
 #[derive(Default)]
@@ -38,8 +40,8 @@ impl Coalescer {
         record: &Record,
         is_insert: bool,
         output: OutputId,
-        writer: &mut dyn Writer,
-    ) -> freshet_log::Result<u64> {
+        outbox: &mut Outbox,
+    ) -> u64 {
         let Coalescer { held, slots, positions, hasher, updates, .. } = self;
         let key_at = |&position: &u32| held.get(position as usize).1.key.unwrap_or_default();
         let key = record.key.unwrap_or_default();
@@ -56,10 +58,10 @@ impl Coalescer {
                 held.push(*updates, record);
             }
         }
-        if held.size() > self.limit { self.flush(output, writer) } else { Ok(0) }
+        if held.size() > self.limit { self.flush(output, outbox) } else { 0 }
     }
 
-    pub fn flush(&mut self, output: OutputId, writer: &mut dyn Writer) -> freshet_log::Result<u64> {
+    pub fn flush(&mut self, output: OutputId, outbox: &mut Outbox) -> u64 {
         self.order.clear();
         for (position, ((update, record), slot)) in (0..).zip(self.held.iter().zip(&self.slots)) {
             if record.value.is_some() || !slot.is_unsent {
@@ -68,10 +70,10 @@ impl Coalescer {
         }
         self.order.sort_unstable();
         for &(_, position) in &self.order {
-            writer.send(output, self.slots[position as usize].partition, &self.held.get(position as usize).1)?;
+            outbox.put(output, self.slots[position as usize].partition, &self.held.get(position as usize).1);
         }
         self.clear();
-        Ok(self.order.len() as u64)
+        self.order.len() as u64
     }
 
     /// The bytes of the records that it holds.
@@ -79,7 +81,7 @@ impl Coalescer {
         self.held.size()
     }
 
-    pub fn clear(&mut self) {
+    fn clear(&mut self) {
         self.held.clear();
         self.slots.clear();
         self.positions.clear();

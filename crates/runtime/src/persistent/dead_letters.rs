@@ -1,11 +1,12 @@
 //! `DEAD_LETTER_TOPIC`: each record that is skipped, written in the transaction that moves past it.
 
-use freshet_log::{Error, HeaderBuf, OutputId, Record, Writer};
+use freshet_log::{Error, HeaderBuf, OutputId, Record};
 use freshet_types::{PartitionId, QueryId};
 
-use super::Shared;
+use super::outputs::Opening;
 use crate::origin::Origin;
 use crate::stats::shortened;
+use crate::worker::Outbox;
 use crate::{Cause, Result};
 
 pub(super) struct DeadLetters {
@@ -16,15 +17,15 @@ pub(super) struct DeadLetters {
 }
 
 impl DeadLetters {
-    pub fn open(query: &Shared, writer: &mut dyn Writer) -> Result<DeadLetters> {
-        let mut outputs = Vec::new();
+    pub fn open(opening: &mut Opening) -> DeadLetters {
+        let (query, mut outputs) = (opening.query, Vec::new());
         for input in query.wiring.stages.iter().flat_map(|stage| &stage.inputs) {
             if let Some(topic) = query.spec.plan.dead_letter_topic(&input.topic) {
-                let (output, partitions) = query.open_output(topic, writer)?;
+                let (output, partitions) = opening.users_topic(topic);
                 outputs.push((input.topic.clone(), output, partitions));
             }
         }
-        Ok(DeadLetters { query: query.spec.id.clone(), outputs, headers: HeaderBuf::default() })
+        DeadLetters { query: query.spec.id.clone(), outputs, headers: HeaderBuf::default() }
     }
 
     pub fn takes_from(&self, origin: &Origin) -> bool {
@@ -38,7 +39,7 @@ impl DeadLetters {
 
     /// The letter has the present time, so that retention counts from now. Returns its bytes.
     #[cold]
-    pub fn send(&mut self, origin: &Origin, cause: Cause, problem: &str, writer: &mut dyn Writer) -> Result<usize> {
+    pub fn send(&mut self, origin: &Origin, cause: Cause, problem: &str, outbox: &mut Outbox) -> Result<usize> {
         let Some((output, partitions)) = self.output_for(origin) else { return Ok(0) };
         // A null value would be a tombstone, which no query of the dead letters could see.
         let original = origin.record.copied().unwrap_or(Record { value: Some(b""), ..Record::default() });
@@ -57,11 +58,11 @@ impl DeadLetters {
         origin.headers.iter().chain(notes()).for_each(|(name, value)| self.headers.push(name, value));
         let (place, mut few_headers) = (format!("{}/{}/{offset}", from.topic, from.partition), HeaderBuf::default());
         let mut letter = Record { timestamp: None, headers: self.headers.as_headers(), ..original };
-        if let Some(Error::KeyNeeded(_)) = writer.refusal(output, &letter)? {
+        if let Some(Error::KeyNeeded(_)) = outbox.refusal(output, &letter)? {
             letter.key = Some(place.as_bytes());
         }
         // The notes still say where the record is.
-        if let Some(refusal) = writer.refusal(output, &letter)? {
+        if let Some(refusal) = outbox.refusal(output, &letter)? {
             notes().for_each(|(name, value)| few_headers.push(name, value));
             few_headers.push("__freshet.error.omitted", Some(refusal.to_string().as_bytes()));
             letter = Record {
@@ -71,7 +72,7 @@ impl DeadLetters {
                 headers: few_headers.as_headers(),
             };
         }
-        writer.send(output, PartitionId(from.partition.0 % partitions), &letter)?;
+        outbox.send(output, PartitionId(from.partition.0 % partitions), &letter)?;
         Ok(letter.size())
     }
 }

@@ -1,16 +1,15 @@
 //! Writes the rows that leave a persistent query's stages to repartition topics and to its target.
 
 use freshet_formats::{Layout, SCHEMA_HEADERS, Side};
-use freshet_log::{HeaderBuf, Headers, OutputId, Receipts, Record, Writer, librdkafka_partition_for};
+use freshet_log::{HeaderBuf, Headers, OutputId, Record, librdkafka_partition_for};
 use freshet_operators::{Row, Stop};
 use freshet_plan::{Kind, Operation, Placement, Source, StepId};
 use freshet_state::TaskState;
 use freshet_types::{Arena, PartitionId, Timestamp};
 
-use super::Shared;
-use super::budget::{Budget, RECORD_OVERHEAD};
 use super::coalescer::Coalescer;
 use super::dead_letters::DeadLetters;
+use super::outputs::Opening;
 use super::packer::Packer;
 use super::sender::{Placer, Sender};
 use super::wiring::{InputKind, WiredStage};
@@ -18,9 +17,10 @@ use crate::error::stop;
 use crate::origin::Origin;
 use crate::record_encoder::SideEncoder;
 use crate::task::Destination;
+use crate::worker::{Budget, Outbox, Purpose, RECORD_OVERHEAD};
 use crate::{Cause, Guarantee, RecordEncoder, Rejected, Result};
 
-/// All that one member writes for one stage.
+/// All that one share writes for one stage.
 pub(super) struct StageOutputs {
     pub exits: Vec<Exit>,
     /// For each input that is a source whose placement is checked.
@@ -49,31 +49,32 @@ pub(super) struct Target {
 }
 
 impl StageOutputs {
-    pub fn open(stage: &WiredStage, query: &Shared, writer: &mut dyn Writer) -> Result<StageOutputs> {
-        let exits = stage.operators.exits.iter().map(|&step| Exit::open(step, query, writer)).collect::<Result<_>>()?;
+    pub fn open(stage: &WiredStage, opening: &mut Opening) -> Result<StageOutputs> {
+        let exits = stage.operators.exits.iter().map(|&step| Exit::open(step, opening)).collect::<Result<_>>()?;
         let mut misplaced = Vec::from_iter(stage.inputs.iter().map(|_| None));
         for input in &stage.inputs {
             if let InputKind::Misplaced { source } = input.kind {
                 misplaced[source] =
-                    Some(Packer::new(writer.open_output(&input.topic, Receipts::None)?, stage.partitions));
+                    Some(Packer::new(opening.own_topic(&input.topic, Purpose::Transactional), stage.partitions));
             }
         }
-        let changelog = stage.changelog.as_ref().map(|topic| writer.open_output(topic, Receipts::EndOffsets));
-        Ok(StageOutputs { exits, misplaced, changelog: changelog.transpose()? })
+        let changelog = stage.changelog.as_ref().map(|topic| opening.own_topic(topic, Purpose::Changelog));
+        Ok(StageOutputs { exits, misplaced, changelog })
     }
 }
 
 impl Exit {
-    fn open(id: StepId, query: &Shared, writer: &mut dyn Writer) -> Result<Exit> {
+    fn open(id: StepId, opening: &mut Opening) -> Result<Exit> {
+        let query = opening.query;
         let step = &query.spec.plan.steps[id];
         if let Operation::Write { target } = &step.operation {
-            return Ok(Exit::Target(Box::new(Target::open(target, step.inputs[0], query, writer)?)));
+            return Ok(Exit::Target(Box::new(Target::open(target, step.inputs[0], opening)?)));
         }
         let repartition = &query.wiring.repartitions[&id];
         let placer = match &step.operation {
             Operation::Repartition { placement: Placement::Encoded(encoding) } => {
                 let layout = Layout { topic: &repartition.topic, side: Side::Key, encoding, columns: &step.output.key };
-                Placer::EncodedKey(SideEncoder::new(query.services.formats.encoder(layout)?, Side::Key))
+                Placer::EncodedKey(SideEncoder::new(opening.formats.encoder(layout)?, Side::Key))
             }
             Operation::Repartition { placement: Placement::By(values) } => {
                 let compiled = values.iter().map(|expr| freshet_expr::compile(expr, &step.output.columns));
@@ -81,7 +82,11 @@ impl Exit {
             }
             _ => Placer::InternalKey,
         };
-        Ok(Exit::Repartition(Sender::new(writer.open_output(&repartition.topic, Receipts::None)?, repartition, placer)))
+        Ok(Exit::Repartition(Sender::new(
+            opening.own_topic(&repartition.topic, Purpose::Transactional),
+            repartition,
+            placer,
+        )))
     }
 
     pub fn carries_watermarks(&self) -> bool {
@@ -93,39 +98,31 @@ impl Exit {
     }
 
     /// Tells the tasks after this exit, if they follow time, how far `task` has read.
-    pub fn report(&mut self, task: PartitionId, watermark: Timestamp, writer: &mut dyn Writer) -> Result<()> {
+    pub fn report(&mut self, task: PartitionId, watermark: Timestamp, outbox: &mut Outbox) -> Result<()> {
         match self {
             Exit::Repartition(sender) if sender.carries_watermarks => {
-                Ok(sender.packer.report(task, watermark, writer)?)
+                Ok(sender.packer.report(task, watermark, outbox)?)
             }
             _ => Ok(()),
         }
     }
 
-    /// Forgets what is held back until the commit, when its transaction has been aborted.
-    pub fn discard(&mut self) {
-        if let Exit::Target(target) = self {
-            target.written = 0;
-            target.coalescer.iter_mut().for_each(Coalescer::clear);
-        }
-    }
-
     /// Sends what is held back until the commit. Returns how many records the target got since the last call.
-    pub fn flush(&mut self, writer: &mut dyn Writer) -> Result<u64> {
-        let Exit::Target(target) = self else { return Ok(0) };
-        let held = target.coalescer.as_mut().map_or(Ok(0), |coalescer| coalescer.flush(target.output, writer))?;
-        Ok(std::mem::take(&mut target.written) + held)
+    pub fn flush(&mut self, outbox: &mut Outbox) -> u64 {
+        let Exit::Target(target) = self else { return 0 };
+        let held = target.coalescer.as_mut().map_or(0, |coalescer| coalescer.flush(target.output, outbox));
+        std::mem::take(&mut target.written) + held
     }
 }
 
 impl Target {
-    fn open(target: &Source, input: StepId, query: &Shared, writer: &mut dyn Writer) -> Result<Target> {
-        let (services, limit) = (&query.services, query.spec.tuning.coalesce_bytes);
-        let (output, partitions) = query.open_output(&target.topic, writer)?;
+    fn open(target: &Source, input: StepId, opening: &mut Opening) -> Result<Target> {
+        let (query, limit) = (opening.query, opening.query.spec.tuning.coalesce_bytes);
+        let (output, partitions) = opening.users_topic(&target.topic);
         Ok(Target {
             output,
             partitions,
-            encoder: RecordEncoder::new(target, &services.formats)?,
+            encoder: RecordEncoder::new(target, opening.formats)?,
             coalescer: (limit > 0 && target.kind == Kind::Table).then(|| Coalescer::new(limit)),
             // Without transactions, an attempt that failed may have sent what its replay would skip.
             skips_passing_sessions: query.spec.tuning.guarantee == Guarantee::ExactlyOnce
@@ -144,7 +141,7 @@ impl Target {
         task: PartitionId,
         (row, origin): (&Row, &Origin),
         dead_letters: &DeadLetters,
-        writer: &mut dyn Writer,
+        outbox: &mut Outbox,
     ) -> Result<usize, Stop> {
         let encoded = match self.encoder.encode(row) {
             Ok(encoded) => encoded,
@@ -157,7 +154,7 @@ impl Target {
         }
         let record =
             Record { headers: origin.headers.without(&SCHEMA_HEADERS, &mut self.spare_headers), ..encoded.record };
-        if let Some(refusal) = writer.refusal(self.output, &record).map_err(stop)? {
+        if let Some(refusal) = outbox.refusal(self.output, &record).map_err(stop)? {
             let rejected = Rejected { cause: Some(Cause::Unencodable), problem: refusal.to_string(), side: None };
             match dead_letters.takes_from(origin) {
                 true => origin.skip(Cause::Unencodable, rejected),
@@ -166,15 +163,15 @@ impl Target {
             return Ok(0);
         }
         let (count, bytes) = match &mut self.coalescer {
-            None => writer
-                .send(self.output, partition, &record)
-                .map(|()| (1, RECORD_OVERHEAD + record.size()))
-                .map_err(stop)?,
+            None => {
+                outbox.put(self.output, partition, &record);
+                (1, RECORD_OVERHEAD + record.size())
+            }
             Some(coalescer) => {
                 // Only a session of one instant is updated in place. Any other is deleted first.
                 let is_lasting = || row.values.is_some() && row.window.is_some_and(|window| window.start < window.end);
                 let (is_insert, before) = (self.skips_passing_sessions && is_lasting(), coalescer.size());
-                let count = coalescer.hold(partition, &record, is_insert, self.output, writer).map_err(stop)?;
+                let count = coalescer.hold(partition, &record, is_insert, self.output, outbox);
                 (
                     count,
                     if count > 0 { RECORD_OVERHEAD + record.size() } else { coalescer.size().saturating_sub(before) },
@@ -190,7 +187,7 @@ impl Target {
 pub(super) struct TaskExits<'a> {
     pub outputs: &'a mut StageOutputs,
     pub dead_letters: &'a mut DeadLetters,
-    pub writer: &'a mut dyn Writer,
+    pub outbox: &'a mut Outbox,
     pub budget: &'a mut Budget,
     pub partition: PartitionId,
 }
@@ -200,24 +197,24 @@ impl TaskExits<'_> {
     pub fn finish(self) -> Result<()> {
         for exit in &mut self.outputs.exits {
             if let Exit::Repartition(sender) = exit {
-                sender.packer.flush(self.writer)?;
+                sender.packer.flush(self.outbox)?;
             }
         }
-        self.outputs.misplaced.iter_mut().flatten().try_for_each(|packer| packer.flush(self.writer))?;
+        self.outputs.misplaced.iter_mut().flatten().try_for_each(|packer| packer.flush(self.outbox))?;
         Ok(())
     }
 }
 
 impl Destination for TaskExits<'_> {
     fn skip(&mut self, origin: &Origin, cause: Cause, problem: &str) -> Result<(), Stop> {
-        self.budget.sent_bytes += self.dead_letters.send(origin, cause, problem, self.writer).map_err(stop)?;
+        self.budget.sent_bytes += self.dead_letters.send(origin, cause, problem, self.outbox).map_err(stop)?;
         Ok(())
     }
 
     fn forward(&mut self, source: usize, home: PartitionId, watermark: Timestamp, record: &[u8]) -> Result<(), Stop> {
         let packer = self.outputs.misplaced[source].as_mut().expect("a source that is checked has a topic for this");
         self.budget.sent_bytes += record.len();
-        packer.send((self.partition, watermark), home, (record, Headers::default()), self.writer).map_err(stop)
+        packer.send((self.partition, watermark), home, (record, Headers::default()), self.outbox).map_err(stop)
     }
 
     #[inline]
@@ -227,8 +224,8 @@ impl Destination for TaskExits<'_> {
 
     fn write(&mut self, exit: usize, row: &Row, origin: &Origin) -> Result<(), Stop> {
         self.budget.sent_bytes += match &mut self.outputs.exits[exit] {
-            Exit::Repartition(sender) => sender.send(self.partition, row, origin, self.writer)?,
-            Exit::Target(target) => target.write(self.partition, (row, origin), self.dead_letters, self.writer)?,
+            Exit::Repartition(sender) => sender.send(self.partition, row, origin, self.outbox)?,
+            Exit::Target(target) => target.write(self.partition, (row, origin), self.dead_letters, self.outbox)?,
         };
         Ok(())
     }

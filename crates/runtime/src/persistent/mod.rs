@@ -3,46 +3,55 @@
 mod active;
 mod alignment;
 mod attempt;
-mod budget;
+mod board;
 mod checkpoints;
-mod claims;
 mod coalescer;
 mod dead_letters;
+mod dispatcher;
 mod exits;
-mod group_member;
+mod homes;
+mod mirror;
+mod outputs;
 mod packer;
 mod restore;
 mod sample;
 mod sender;
+mod share;
 mod standbys;
+mod starting_point;
 mod startup;
 mod wiring;
 
-use std::collections::BTreeMap;
-use std::convert::Infallible;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
-use freshet_log::{NewTopic, OutputId, Receipts, Writer};
+use freshet_log::{NewTopic, TopicIdentity, TopicPartition, unparker};
 use freshet_plan::{Cut, QueryPlan, Stages, stage_of_each_step};
 use freshet_state::Keyspace;
 use freshet_types::{Offset, PartitionId, QueryId};
 use parking_lot::Mutex;
 
+use self::board::{Board, TaskId};
+pub use self::board::{ReadPosition, Role, TaskStatus};
 pub(crate) use self::checkpoints::{Checkpoints, key as checkpoint_key};
-use self::claims::{Claims, TaskId};
-pub use self::claims::{ReadPosition, Role, TaskStatus};
-use self::group_member::GroupMember;
-use self::standbys::Standbys;
-pub(crate) use self::wiring::{InputKind, StageTopics, topics_of_stages};
-use self::wiring::{WiredStage, Wiring};
+pub(crate) use self::dispatcher::{Dispatcher, Duty, Ending, Inbox, Lease, Order};
+pub(crate) use self::mirror::Mirror;
+use self::mirror::Unmirrored;
+pub(crate) use self::share::{Share, Turn};
+pub(crate) use self::standbys::Standbys;
+use self::wiring::WiredStage;
+pub(crate) use self::wiring::{InputKind, StageTopics, Wiring, topics_of_stages};
 use super::global;
 use super::stats;
 use crate::global::GlobalTable;
-use crate::pool::JobHandle;
 use crate::task::Context;
 use crate::upstream::Probes;
-use crate::{Error, Guarantee, QueryStats, Result, Runtime, Services, Tuning};
+use crate::{Clock, Error, QueryStats, Result, Runtime, Services, Tuning};
+
+/// How long a query's topics are kept for a server that has not stopped it yet.
+const STOPPING_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct QuerySpec {
@@ -61,39 +70,39 @@ pub struct QuerySpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum QueryState {
     Running,
-    /// Joining its group, or restoring state.
+    /// Waiting for its partitions, or restoring state.
     Starting,
     /// It starts again after a pause that grows with each failure.
     Failed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stopping {
-    /// Keeps its place in the group, for a successor that starts at once.
-    ForReplacement,
-    LeavingGroup,
-}
-
+/// Dropping it stops the query, and does not wait for that.
 pub struct RunningQuery {
     shared: Arc<Shared>,
-    members: Vec<JobHandle<GroupMember>>,
-    standbys: JobHandle<Standbys>,
+    dispatcher: Arc<Dispatcher>,
 }
 
-/// What a query's members have in common.
-struct Shared {
+/// Tells one start of a query on this server from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct QueryKey(u64);
+
+/// What a query's shares and standbys on this server have in common.
+pub(crate) struct Shared {
+    pub key: QueryKey,
     services: Arc<Services>,
     checkpoints: Arc<Checkpoints>,
-    spec: QuerySpec,
-    wiring: Wiring,
+    pub spec: QuerySpec,
+    pub wiring: Wiring,
     source_topics: Vec<String>,
     /// For each stage.
     global_tables: Vec<Vec<Arc<GlobalTable>>>,
     probes: Arc<Mutex<Probes>>,
     stats: QueryStats,
     paused: AtomicBool,
-    member_states: Mutex<Vec<QueryState>>,
-    claims: Arc<Claims>,
+    board: Board,
+    unmirrored: Unmirrored,
+    /// How often it has gone to a spare worker.
+    stays: AtomicU32,
 }
 
 /// The stage of a query that holds its resulting table.
@@ -112,9 +121,26 @@ impl Runtime {
         Ok(Wiring::new(name, plan, &self.services)?.internal_topics())
     }
 
-    /// It must exist before any query starts.
-    pub fn checkpoint_topic(&self) -> NewTopic {
-        self.checkpoints.new_topic()
+    /// They must exist before [`Runtime::set_pipeline`] is called.
+    pub fn service_topics(&self) -> [NewTopic; 2] {
+        [self.flow.checkpoints.topic.new_topic(), self.flow.assignments.new_topic()]
+    }
+
+    /// The consumer group that says which servers are alive.
+    pub fn group(&self) -> &str {
+        self.flow.assignments.name()
+    }
+
+    /// For a query that has left the pipeline. It waits a bounded time.
+    pub fn wait_until_stopped_everywhere(&self, name: &str) {
+        let (deadline, waker) = (Instant::now() + STOPPING_PATIENCE, unparker());
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            self.flow.assignments.wake_on_news(&waker);
+            if self.flow.dispatcher.is_closed() || !self.flow.view.lock().queries.contains_key(name) {
+                return;
+            }
+            std::thread::park_timeout(left.min(STOPPING_PATIENCE / 100));
+        }
     }
 
     /// For a query that has ended on every server.
@@ -122,7 +148,7 @@ impl Runtime {
         let stages = Wiring::new(name, plan, &self.services)?.stages.into_iter().enumerate();
         let tasks = stages
             .flat_map(|(number, stage)| (0..stage.partitions).map(move |partition| (number, PartitionId(partition))));
-        self.checkpoints.delete(&tasks.map(|task| checkpoints::key(name, task)).collect::<Vec<_>>())
+        self.flow.checkpoints.delete(name, tasks)
     }
 
     pub fn stages(&self, name: &str, plan: &QueryPlan) -> Result<Stages> {
@@ -136,13 +162,12 @@ impl Runtime {
 
     pub fn start(&self, spec: QuerySpec, paused: bool) -> Result<RunningQuery> {
         let wiring = Wiring::new(&spec.name, &spec.plan, &self.services)?;
-        let most_tasks = wiring.stages.iter().map(|stage| stage.partitions as usize).max().unwrap_or(1);
-        let member_count = self.pool.size().min(most_tasks);
         let table = wiring.table_stage().map(|number| (number, wiring.stages[number].partitions));
-        let claims = Arc::new(Claims::new(table, spec.tuning.standbys > 0));
         let shared = Arc::new(Shared {
+            key: QueryKey(self.queries_started.fetch_add(1, Ordering::Relaxed)),
             services: self.services.clone(),
-            checkpoints: self.checkpoints.clone(),
+            checkpoints: self.flow.checkpoints.clone(),
+            board: Board::new(table, spec.tuning.standbys > 0),
             probes: Arc::new(Probes::new(self, &spec.name, wiring.timed_sources(), &spec.tuning).into()),
             stats: stats::new_stats(self, spec.id.clone(), &spec.plan),
             global_tables: wiring
@@ -154,40 +179,44 @@ impl Runtime {
             spec,
             wiring,
             paused: AtomicBool::new(paused),
-            member_states: Mutex::new(vec![QueryState::Starting; member_count]),
-            claims,
+            unmirrored: Unmirrored::default(),
+            stays: 0.into(),
         });
-        let spawn =
-            |number| self.pool.spawn(|waker| Ok::<_, Infallible>(GroupMember::new(shared.clone(), number, waker)));
-        let Ok(members) = (0..member_count).map(spawn).collect();
-        let Ok(standbys) = self.pool.spawn(|waker| Ok::<_, Infallible>(Standbys::new(shared.clone(), waker)));
-        Ok(RunningQuery { shared, members, standbys })
+        self.flow.dispatcher.start(shared.clone());
+        self.flow.assignor.ring();
+        Ok(RunningQuery { shared, dispatcher: self.flow.dispatcher.clone() })
     }
 }
 
 impl Shared {
-    fn state(&self) -> QueryState {
-        self.member_states.lock().iter().copied().max().unwrap_or(QueryState::Starting)
-    }
-
-    fn context<'a>(&'a self, stage: usize, stats: &'a QueryStats) -> Context<'a> {
+    fn context<'a>(&'a self, stage: usize, stats: &'a QueryStats, clock: &'a Clock) -> Context<'a> {
         let WiredStage { operators, needs_watermarks, .. } = &self.wiring.stages[stage];
         Context {
             needs_watermarks: *needs_watermarks,
             source_topics: &self.source_topics,
             skipped: &self.spec.skipped,
+            clock,
             ..Context::alone(operators, stats, &self.spec.tuning)
         }
     }
 
-    /// For one of the user's topics. Also returns its number of partitions.
-    fn open_output(&self, topic: &str, writer: &mut dyn Writer) -> Result<(OutputId, u32)> {
-        let partitions = self.services.log.partition_count(topic)?;
-        let output = match self.spec.tuning.guarantee {
-            Guarantee::ExactlyOnce => writer.open_output(topic, Receipts::None)?,
-            Guarantee::AtLeastOnce => writer.open_immediate_output(topic)?,
-        };
-        Ok((output, self.services.partitions.of(partitions)))
+    /// The users' topics.
+    fn written_topics(&self) -> BTreeSet<&str> {
+        let inputs = self.wiring.stages.iter().flat_map(|stage| &stage.inputs);
+        let dead_letters = inputs.filter_map(|input| self.spec.plan.dead_letter_topic(&input.topic));
+        self.spec.plan.targets().map(|target| &target.topic[..]).chain(dead_letters.map(|topic| &topic[..])).collect()
+    }
+
+    /// Fails if the source `topic` has partitions that the query cannot read.
+    fn check_partitions(&self, topic: &str, identity: &TopicIdentity) -> Result<()> {
+        let mut readers =
+            self.wiring.stages.iter().filter(|stage| stage.inputs.iter().any(|input| input.topic == topic));
+        match readers.find(|stage| self.services.partitions.of(identity.partitions) > stage.partitions) {
+            Some(stage) if !self.wiring.grows() => {
+                Err(Error::PartitionsAdded { topic: topic.to_owned(), planned: stage.partitions })
+            }
+            _ => Ok(()),
+        }
     }
 
     fn keyspace(&self, (stage, partition): TaskId) -> Result<Keyspace> {
@@ -206,17 +235,17 @@ impl RunningQuery {
     }
 
     pub fn state(&self) -> QueryState {
-        self.shared.state()
+        self.shared.board.state()
     }
 
     /// Those that run here, are being restored, or are kept as standbys.
     pub fn tasks(&self) -> Vec<TaskStatus> {
-        self.shared.claims.copies().into_iter().map(|(_, status)| status).collect()
+        self.shared.board.copies().into_iter().map(|(_, status)| status).collect()
     }
 
     /// About how much of the disk their state takes.
     pub fn state_bytes(&self) -> u64 {
-        self.shared.claims.copies().iter().map(|(keyspace, _)| keyspace.disk_bytes()).sum()
+        self.shared.board.copies().iter().map(|(keyspace, _)| keyspace.disk_bytes()).sum()
     }
 
     /// The topics that a task reads, or would read if it ran, in the order of [`TaskStatus::inputs`].
@@ -234,19 +263,33 @@ impl RunningQuery {
 
     /// A paused query reads nothing. It keeps its partitions, and its table can be pulled.
     pub fn set_paused(&self, paused: bool) {
-        self.shared.paused.store(paused, Ordering::Relaxed);
-        self.members.iter().for_each(|member| (member.wake)());
+        if self.shared.paused.swap(paused, Ordering::Relaxed) != paused {
+            self.dispatcher.stir(&self.shared);
+        }
     }
 
-    /// Commits what has been processed, and stops.
-    pub fn stop(&self, stopping: Stopping) {
-        drop(self.standbys.take());
-        let mut members: Vec<GroupMember> = self.members.iter().filter_map(JobHandle::take).collect();
-        // The first member to leave starts a rebalance, after which the others could not commit.
-        members.iter_mut().for_each(GroupMember::commit_last);
-        std::thread::scope(|scope| {
-            members.into_iter().for_each(|member| drop(scope.spawn(move || member.close(stopping))))
-        });
+    /// Where its checkpoints say that it goes on in a partition of one of its sources.
+    pub fn committed(&self, at: &TopicPartition) -> Option<Offset> {
+        let Shared { wiring, checkpoints, spec, .. } = &*self.shared;
+        let offset_of = |task: TaskId| {
+            let input = wiring.stages[task.0].inputs.iter().position(|input| input.topic == at.topic)?;
+            Some(checkpoints.get(&checkpoint_key(&spec.name, task)).ok()?.inputs.get(input)?.0.offset)
+        };
+        wiring.tasks_of(at.partition).filter_map(offset_of).min()
+    }
+
+    /// Commits what has been processed, and stops. This server keeps the partitions for a successor with the same name.
+    pub fn stop(&self) {
+        self.begin_to_stop();
+        self.dispatcher.wait_until_stopped(&self.shared);
+    }
+
+    pub fn begin_to_stop(&self) {
+        self.dispatcher.stop(&self.shared);
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.dispatcher.has_stopped(&self.shared)
     }
 
     /// The number of the stage that holds its table, and that table's number of partitions.
@@ -257,7 +300,7 @@ impl RunningQuery {
 
     /// `None` unless every partition of its table is active on this server.
     pub fn whole_table(&self) -> Option<WholeTable> {
-        self.shared.claims.whole_table().map(WholeTable)
+        self.shared.board.whole_table().filter(|_| !self.shared.services.node.is_cut_off()).map(WholeTable)
     }
 
     pub(crate) fn table_stage(&self) -> Result<TableStage<'_>> {
@@ -267,13 +310,15 @@ impl RunningQuery {
 
     /// See [`TaskStatus::pull_lag`].
     pub(crate) fn table_partition(&self, partition: PartitionId, max_lag: Option<u64>) -> Result<Keyspace> {
-        let found = self.table_tasks().and_then(|(stage, _)| self.shared.claims.readable((stage, partition), max_lag));
+        let found = self.table_tasks().and_then(|(stage, _)| self.shared.board.readable((stage, partition), max_lag));
+        // Another server may own the partition by now, so this copy is no better than a standby.
+        let found = found.filter(|_| max_lag.is_some() || !self.shared.services.node.is_cut_off());
         found.ok_or(Error::TableNotReady(partition.0))
     }
 }
 
 impl Drop for RunningQuery {
     fn drop(&mut self) {
-        self.stop(Stopping::ForReplacement);
+        self.begin_to_stop();
     }
 }

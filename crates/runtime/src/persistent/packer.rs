@@ -1,9 +1,10 @@
 //! Fills the records of an internal topic with many messages each: Kafka's cost is mostly for each record.
 
-use freshet_log::{Headers, OutputId, Record, Result, Writer};
+use freshet_log::{Headers, OutputId, Record, Result};
 use freshet_types::{PartitionId, Timestamp};
 
 use crate::repartition;
+use crate::worker::Outbox;
 
 /// Far below the largest record that a broker takes by default.
 const PACK_BYTES: usize = 32 << 10;
@@ -30,30 +31,30 @@ impl Packer {
         (task, watermark): (PartitionId, Timestamp),
         to: PartitionId,
         (message, headers): (&[u8], Headers),
-        writer: &mut dyn Writer,
+        outbox: &mut Outbox,
     ) -> Result<()> {
         if !headers.is_empty() || self.packs[to.0 as usize].len() + message.len() > PACK_BYTES {
-            self.send_pack(to, Headers::default(), writer)?;
+            self.send_pack(to, Headers::default(), outbox)?;
         }
         repartition::append(task, watermark, message, &mut self.packs[to.0 as usize]);
-        if headers.is_empty() { Ok(()) } else { self.send_pack(to, headers, writer) }
+        if headers.is_empty() { Ok(()) } else { self.send_pack(to, headers, outbox) }
     }
 
     /// Tells every receiving task how far `task` has read.
-    pub fn report(&mut self, task: PartitionId, watermark: Timestamp, writer: &mut dyn Writer) -> Result<()> {
+    pub fn report(&mut self, task: PartitionId, watermark: Timestamp, outbox: &mut Outbox) -> Result<()> {
         self.packs.iter_mut().for_each(|pack| repartition::append(task, watermark, &[], pack));
-        self.flush(writer)
+        self.flush(outbox)
     }
 
-    pub fn flush(&mut self, writer: &mut dyn Writer) -> Result<()> {
-        (0..self.partitions()).try_for_each(|number| self.send_pack(PartitionId(number), Headers::default(), writer))
+    pub fn flush(&mut self, outbox: &mut Outbox) -> Result<()> {
+        (0..self.partitions()).try_for_each(|number| self.send_pack(PartitionId(number), Headers::default(), outbox))
     }
 
     #[inline]
-    fn send_pack(&mut self, partition: PartitionId, headers: Headers, writer: &mut dyn Writer) -> Result<()> {
+    fn send_pack(&mut self, partition: PartitionId, headers: Headers, outbox: &mut Outbox) -> Result<()> {
         let pack = &mut self.packs[partition.0 as usize];
         if !pack.is_empty() {
-            writer.send(self.output, partition, &Record { value: Some(pack), headers, ..Record::default() })?;
+            outbox.send(self.output, partition, &Record { value: Some(pack), headers, ..Record::default() })?;
             pack.clear();
         }
         Ok(())

@@ -1,19 +1,22 @@
-//! Looks at the next records of every partition of a source, before a member's tasks begin on a backlog.
+//! Looks at the next records of every partition of a source, before a share's tasks begin on a backlog.
 //!
 //! A task sees the misplaced records of its own partition. Without the sample, one whose partition has none would run ahead
 //! of the records that other tasks are about to send it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_log::{Batch, Edge, InputId, Reader, TopicPartition, Waker};
+use freshet_log::{Batch, Edge, InputId, Reader, TopicPartition, Waker, unparker};
 use freshet_types::{Offset, PartitionId};
 
 use super::active::ActiveTask;
 use super::wiring::{InputKind, StageInput};
 use super::{Shared, checkpoints};
 use crate::Result;
+use crate::errand::Errand;
 use crate::input::Input;
-use crate::placement::KeyPlacement;
+use crate::key_placement::KeyPlacement;
+use crate::pool::{Jobs, Kind};
 
 /// A partition that has not answered by then is left to its own task.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -24,44 +27,55 @@ type SourceId = (usize, usize);
 #[derive(Default)]
 pub(super) struct Sample {
     is_taken: bool,
-    reading: Option<Reading>,
+    taking: Option<Errand<Vec<SourceId>>>,
     misplaced: Vec<SourceId>,
 }
 
 struct Reading {
     reader: Box<dyn Reader>,
     left: Vec<(SourceId, KeyPlacement, PartitionId, InputId)>,
-    deadline: Instant,
 }
 
 impl Sample {
     /// Marks the sources that it has found misplaced records in. False while the tasks must wait for it.
-    pub fn is_done(&mut self, query: &Shared, tasks: &mut [ActiveTask], waker: &Waker) -> bool {
-        if !self.is_taken && tasks.iter().flat_map(|active| &active.task.inputs).any(Input::has_record) {
-            self.is_taken = true;
-            self.reading = Reading::begin(query, &mut self.misplaced, waker).inspect_err(warn).ok().flatten();
+    pub fn is_done(&mut self, query: &Arc<Shared>, tasks: &mut [ActiveTask], jobs: &Jobs, waker: &Waker) -> bool {
+        let inputs = || tasks.iter().flat_map(|active| &active.task.inputs);
+        if !self.is_taken && inputs().any(Input::has_record) && inputs().any(|input| input.check.is_some()) {
+            let query = query.clone();
+            (self.is_taken, self.taking) = (true, Some(jobs.errand(Kind::Start, waker, move || take(&query))));
         }
-        self.reading.take_if(|reading| reading.step(&mut self.misplaced).inspect_err(warn).unwrap_or(true));
+        if let Some(outcome) = self.taking.as_ref().and_then(Errand::poll) {
+            let warn = |error: &_| tracing::warn!("cannot sample the placement of a source's keys: {error}");
+            (self.misplaced, self.taking) = (outcome.inspect_err(warn).unwrap_or_default(), None);
+        }
         for &(stage, source) in &self.misplaced {
             let inputs = tasks.iter_mut().filter(|active| active.stage == stage).map(|it| &mut it.task.inputs[source]);
             inputs.filter_map(|input| input.check.as_mut()).for_each(|check| check.has_failed = true);
         }
-        self.reading.is_none()
+        self.taking.is_none()
     }
 }
 
-fn warn(error: &crate::Error) {
-    tracing::warn!("cannot sample the placement of a source's keys: {error}");
+/// The sources that have misplaced records.
+fn take(query: &Shared) -> Result<Vec<SourceId>> {
+    let (mut misplaced, deadline) = (Vec::new(), Instant::now() + PATIENCE);
+    let Some(mut reading) = Reading::begin(query, &mut misplaced)? else { return Ok(misplaced) };
+    while !reading.step(&mut misplaced)?
+        && let Some(left) = deadline.checked_duration_since(Instant::now())
+    {
+        std::thread::park_timeout(left);
+    }
+    Ok(misplaced)
 }
 
 impl Reading {
     /// `None` if there is nothing to look at.
-    fn begin(query: &Shared, misplaced: &mut Vec<SourceId>, waker: &Waker) -> Result<Option<Reading>> {
+    fn begin(query: &Shared, misplaced: &mut Vec<SourceId>) -> Result<Option<Reading>> {
         let (log, mut unread) = (&query.services.log, Vec::new());
         for (number, stage) in query.wiring.stages.iter().enumerate() {
             for (source, input) in stage.inputs.iter().enumerate() {
                 let InputKind::Source(Some(read)) = input.kind else { continue };
-                // Another task may have found one, and this member not have heard of it yet.
+                // Another task may have found one, and this share not have heard of it yet.
                 let is_for_it =
                     |it: &&StageInput| matches!(it.kind, InputKind::Misplaced { source: of } if of == source);
                 let forwarded = stage.inputs.iter().find(is_for_it).expect("a source that is checked has such a topic");
@@ -86,12 +100,12 @@ impl Reading {
         if unread.is_empty() {
             return Ok(None);
         }
-        let (mut reader, mut left) = (log.reader(waker.clone())?, Vec::new());
+        let (mut reader, mut left) = (log.reader(unparker())?, Vec::new());
         for (source, read, at, from) in unread {
             let placement = KeyPlacement::new(&query.spec.plan, read, &query.services.formats)?;
             left.push((source, placement, at.partition, reader.open_input(&at, from)?));
         }
-        Ok(Some(Reading { reader, left, deadline: Instant::now() + PATIENCE }))
+        Ok(Some(Reading { reader, left }))
     }
 
     /// True once there is nothing more to learn.
@@ -109,6 +123,6 @@ impl Reading {
             }
         }
         self.left.retain(|(source, ..)| !misplaced.contains(source));
-        Ok(self.left.is_empty() || Instant::now() > self.deadline)
+        Ok(self.left.is_empty())
     }
 }

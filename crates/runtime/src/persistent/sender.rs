@@ -1,17 +1,17 @@
 //! Sends a task's rows through a repartition topic.
 
 use freshet_expr::Compiled;
-use freshet_log::{OutputId, Writer, partition_for};
+use freshet_log::{OutputId, partition_for};
 use freshet_operators::{Row, Stop};
 use freshet_types::{Arena, PartitionId, key_codec};
 
-use super::budget::RECORD_OVERHEAD;
 use super::packer::Packer;
 use super::wiring::Repartition;
 use crate::Rejected;
 use crate::error::stop;
 use crate::origin::Origin;
 use crate::record_encoder::SideEncoder;
+use crate::worker::{Outbox, RECORD_OVERHEAD};
 
 /// The bytes whose hash gives a row's partition.
 pub(super) enum Placer {
@@ -35,13 +35,7 @@ impl Sender {
 
     /// Returns the bytes that it has added to the transaction.
     #[inline]
-    pub fn send(
-        &mut self,
-        task: PartitionId,
-        row: &Row,
-        origin: &Origin,
-        writer: &mut dyn Writer,
-    ) -> Result<usize, Stop> {
+    pub fn send(&mut self, task: PartitionId, row: &Row, origin: &Origin, outbox: &mut Outbox) -> Result<usize, Stop> {
         let partition = match self.place(task, row) {
             Ok(partition) => partition,
             Err(rejected) => return origin.reject(rejected, Some(row)).map(|()| 0),
@@ -49,7 +43,7 @@ impl Sender {
         self.bytes.clear();
         row.write(&mut self.bytes);
         origin.write_lineage(&mut self.bytes);
-        self.packer.send((task, origin.watermark), partition, (&self.bytes, origin.headers), writer).map_err(stop)?;
+        self.packer.send((task, origin.watermark), partition, (&self.bytes, origin.headers), outbox).map_err(stop)?;
         let for_headers = if origin.headers.is_empty() { 0 } else { RECORD_OVERHEAD + origin.headers.as_bytes().len() };
         Ok(self.bytes.len() + for_headers)
     }

@@ -8,104 +8,123 @@ use std::time::{Duration, Instant};
 use freshet_log::Waker;
 use freshet_types::PartitionId;
 
-use super::claims::{Claimant, Holder, Role, TaskId};
-use super::restore::{ChangelogReader, Restore};
-use super::{QueryState, Shared};
+use super::board::Role;
+use super::restore::Restore;
+use super::{Duty, Inbox, Lease, Order, QueryKey};
 use crate::Result;
+use crate::dataflow::Dataflow;
 use crate::error::isolated;
 use crate::pool::{Job, NextTurn};
+use crate::shared_reads::SharedReads;
 
-const REVIEW_INTERVAL: Duration = Duration::from_millis(500);
+const TEND_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(2);
+/// So many changelog records are restored in a moment, so a partition can move with this lag.
+const WARM_LAG: u64 = 10_000;
+/// Each waits for the log, and a lease may be wanted back meanwhile.
+const BEGUN_IN_A_TURN: usize = 16;
 
-pub(super) struct Standbys {
-    query: Arc<Shared>,
-    following: Vec<Restore>,
-    reader: ChangelogReader,
-    /// When each task was first seen to be of no use here. `None` once its state is deleted.
-    unused_since: BTreeMap<TaskId, Option<Instant>>,
-    next_review: Instant,
-    claimant: Claimant,
+pub(crate) struct Standbys {
+    flow: Arc<Dataflow>,
+    inbox: Arc<Inbox>,
+    waker: Waker,
+    reads: SharedReads,
+    held: BTreeMap<(QueryKey, PartitionId), (Work, Lease)>,
+    tend_at: Instant,
+}
+
+enum Work {
+    /// It begins to follow at this time, or deletes the state.
+    Due(Instant),
+    Following {
+        tasks: Vec<Restore>,
+        is_warm: bool,
+    },
+    Nothing,
 }
 
 impl Standbys {
-    pub fn new(query: Arc<Shared>, waker: Waker) -> Standbys {
-        let claimant = Claimant { claims: query.claims.clone(), holder: Holder::Standbys, waker };
-        let (following, reader, unused_since) = Default::default();
-        Standbys { query, following, reader, unused_since, next_review: Instant::now(), claimant }
+    pub fn new(flow: &Arc<Dataflow>, waker: Waker) -> Standbys {
+        let (inbox, services) = (flow.dispatcher.inbox_of_standbys(), &flow.services);
+        inbox.bell.attach(waker.clone());
+        let reads = SharedReads::new(services.log.clone(), services.formats.clone(), flow.jobs.clone());
+        Standbys { flow: flow.clone(), inbox, waker, reads, held: BTreeMap::new(), tend_at: flow.jobs.clock.now() }
     }
 
-    fn work(&mut self) -> Result<NextTurn> {
-        for restore in self.following.extract_if(.., |restore| self.claimant.is_awaited(restore.id)) {
-            let id = restore.id;
-            restore.end(&mut self.reader)?;
-            self.claimant.release(|task| task == id);
-        }
-        if Instant::now() >= self.next_review {
-            self.review()?;
-        }
-        let mut worked = false;
-        for restore in &mut self.following {
-            worked |= restore.step(&mut self.reader, &self.query.services, &self.claimant)?;
-        }
-        Ok(if worked { NextTurn::Now } else { NextTurn::At(self.next_review) })
-    }
-
-    fn review(&mut self) -> Result<()> {
-        let query = self.query.clone();
-        let tuning = &query.spec.tuning;
-        let interval = if tuning.standbys > 0 { REVIEW_INTERVAL } else { tuning.cleanup_delay / 4 };
-        self.next_review = Instant::now() + interval.clamp(REVIEW_INTERVAL, Duration::from_secs(60));
-        for (number, stage) in query.wiring.stages.iter().enumerate().filter(|(_, stage)| stage.changelog.is_some()) {
-            for partition in (0..stage.partitions).map(PartitionId) {
-                // The owner is first in line. It follows too while its own member does not run the task.
-                let place = query.services.node.place_in_line(&query.spec.name, partition, stage.partitions);
-                let is_wanted = tuning.standbys > 0 && place.is_some_and(|place| place <= tuning.standbys);
-                self.review_task((number, partition), is_wanted)?;
+    fn take_orders(&mut self, now: Instant) {
+        for order in self.inbox.take().orders {
+            match order {
+                Order::Take(lease) => {
+                    let wait = match lease.duty {
+                        Duty::Unused => lease.query.spec.tuning.cleanup_delay,
+                        _ => Duration::ZERO,
+                    };
+                    lease.query.board.withdraw(|task| lease.duty == Duty::Unused && task.1 == lease.partition);
+                    let work = now.checked_add(wait).map_or(Work::Nothing, Work::Due);
+                    self.held.insert((lease.query.key, lease.partition), (work, lease));
+                }
+                Order::End { query, partition, .. } => drop(self.held.remove(&(query, partition))),
             }
         }
-        if self.following.is_empty() {
-            self.reader = ChangelogReader::default();
+    }
+}
+
+impl Work {
+    fn begin(lease: &Lease, reads: &mut SharedReads, waker: &Waker) -> Result<Work> {
+        let (query, log) = (&lease.query, &lease.query.services.log);
+        let tasks = query.wiring.tasks_of(lease.partition);
+        let (tasks, changelogs): (Vec<_>, Vec<_>) =
+            tasks.filter_map(|task| Some((task, query.wiring.changelog_of(task)?))).unzip();
+        if lease.duty == Duty::Unused {
+            return tasks.into_iter().try_for_each(|task| Ok(query.keyspace(task)?.clear()?)).map(|()| Work::Nothing);
         }
-        Ok(query.services.state.flush_if_due()?)
+        let begin = |((task, at), kept): ((_, &freshet_log::TopicPartition), _)| {
+            Restore::begin(task, Role::Standby, Some((log.topic_id(&at.topic)?, kept)), query, reads, waker)
+        };
+        let tasks = tasks.into_iter().zip(&changelogs).zip(log.kept_offsets(&changelogs)?).map(begin);
+        Ok(Work::Following { tasks: tasks.collect::<Result<_>>()?, is_warm: false })
     }
 
-    fn review_task(&mut self, id: TaskId, is_wanted: bool) -> Result<()> {
-        let followed = self.following.iter().position(|restore| restore.id == id);
-        let is_ours = self.claimant.try_claim(id);
-        if !is_ours || is_wanted {
-            self.unused_since.remove(&id);
-            if is_ours && followed.is_none() {
-                self.following.push(Restore::begin(id, Role::Standby, &self.query, &self.claimant)?);
-            }
-            return Ok(());
+    /// True if it got further.
+    fn follow(&mut self, lease: &Lease, flow: &Dataflow) -> Result<bool> {
+        let Work::Following { tasks, is_warm } = self else { return Ok(false) };
+        let worked = tasks.iter_mut().try_fold(false, |worked, task| task.step(&lease.query).map(|it| it || worked))?;
+        if !*is_warm && tasks.iter().all(|task| task.is_done() && task.lag() <= WARM_LAG) {
+            *is_warm = true;
+            flow.dispatcher.note_warm(lease);
         }
-        if let Some(position) = followed {
-            self.following.swap_remove(position).end(&mut self.reader)?;
-        }
-        self.claimant.withdraw(id);
-        // While the query does not run, the task may be nobody else's.
-        if self.query.state() != QueryState::Running {
-            self.unused_since.remove(&id);
-        }
-        let since = self.unused_since.entry(id).or_insert(Some(Instant::now()));
-        if since.take_if(|since| since.elapsed() > self.query.spec.tuning.cleanup_delay).is_some() {
-            self.query.keyspace(id)?.clear()?;
-        }
-        self.claimant.release(|task| task == id);
-        Ok(())
+        Ok(worked)
     }
 }
 
 impl Job for Standbys {
     fn turn(&mut self) -> NextTurn {
-        isolated(|| self.work()).unwrap_or_else(|error| {
-            tracing::warn!(query = ?self.query.spec.id.0, "a standby starts again: {error}");
-            self.following.drain(..).for_each(|restore| self.claimant.withdraw(restore.id));
-            self.reader = ChangelogReader::default();
-            self.claimant.release(|_| true);
-            self.next_review = Instant::now() + RETRY;
-            NextTurn::At(self.next_review)
-        })
+        let (now, mut worked, mut begun) = (self.flow.jobs.clock.now(), false, 0);
+        self.take_orders(now);
+        for (work, lease) in self.held.values_mut() {
+            let outcome = isolated(|| {
+                if matches!(*work, Work::Due(at) if at <= now && begun < BEGUN_IN_A_TURN) {
+                    begun += 1;
+                    *work = Work::begin(lease, &mut self.reads, &self.waker)?;
+                }
+                work.follow(lease, &self.flow)
+            });
+            worked |= outcome.unwrap_or_else(|error| {
+                tracing::warn!(query = ?lease.query.spec.id.0, "a standby starts again: {error}");
+                lease.query.board.withdraw(|task| task.1 == lease.partition);
+                *work = Work::Due(now + RETRY);
+                false
+            });
+        }
+        if now >= self.tend_at || self.held.is_empty() {
+            self.tend_at = now + TEND_INTERVAL;
+            self.reads.tend();
+            self.flow.services.state.flush_if_due().unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        match self.held.is_empty() {
+            _ if worked || begun > 0 => NextTurn::Now,
+            true => NextTurn::WhenWoken,
+            false => NextTurn::At(self.tend_at),
+        }
     }
 }

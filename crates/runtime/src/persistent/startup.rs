@@ -1,210 +1,179 @@
-//! From an assignment to tasks that are ready to process: claim the local state, restore it, and open the inputs.
+//! From leases to tasks that are ready to process: read the checkpoints, restore the state, and open the inputs.
 
-use std::collections::BTreeSet;
-use std::time::Instant;
+use std::sync::Arc;
 
-use freshet_log::{Member, TopicId, TopicPartition, Waker};
+use freshet_log::Waker;
+use freshet_plan::Operation;
 use freshet_state::TaskState;
-use freshet_types::{Offset, Timestamp};
+use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::Shared;
 use super::active::ActiveTask;
-use super::checkpoints::{self, Checkpoint, Position};
-use super::claims::{Claimant, Role, TaskId};
-use super::restore::{ChangelogReader, Restore};
+use super::board::Role;
+use super::checkpoints::Position;
+use super::outputs::Outputs;
+use super::restore::Restore;
+use super::starting_point::{InputStart, Question, StartingPoint, Topics};
 use super::wiring::InputKind;
+use crate::errand::Errand;
 use crate::input::{Feed, Input, PlacementCheck};
-use crate::placement::KeyPlacement;
+use crate::key_placement::KeyPlacement;
+use crate::pool::Kind;
+use crate::shared_reads::Reading;
 use crate::task::StageTask;
-use crate::{Error, OnBadRecord, Partitions, Result};
+use crate::worker::Tools;
+use crate::{Error, OnBadRecord, Result};
 
-/// The assigned tasks that do not run yet.
-#[derive(Default)]
+/// The partitions of a share whose tasks do not run yet.
 pub(super) struct Startup {
-    unclaimed: BTreeSet<TaskId>,
-    restoring: Vec<Restoring>,
-    reader: ChangelogReader,
+    pub checks_outputs: bool,
+    unasked: Vec<PartitionId>,
+    asking: Option<(Vec<PartitionId>, Asking)>,
+    restoring: Vec<(StartingPoint, Restore)>,
 }
 
-struct Restoring {
-    restore: Restore,
-    inputs: Vec<Assigned>,
-    /// The end of the checkpoints' topic, once the task's last owner had finished.
-    checkpoints_end: Offset,
-}
-
-struct Assigned {
-    partition: TopicPartition,
-    topic_id: TopicId,
-    /// The group's offset.
-    committed: Option<Offset>,
+enum Asking {
+    /// The last owner can commit nothing more, but the outcome of its last transaction may not be known yet.
+    ForEndOfCheckpoints(Errand<Offset>),
+    ReadingCheckpoints(Offset),
+    ForStartingPoints(Errand<(Topics, Vec<StartingPoint>)>),
 }
 
 impl Startup {
-    pub fn new(assignment: &[TopicPartition], query: &Shared) -> Result<Startup> {
-        let (stages, mut unclaimed) = (&query.wiring.stages, BTreeSet::new());
-        for (number, stage) in stages.iter().enumerate().filter(|_| !assignment.is_empty()) {
-            let keeps_nothing = stages.len() == 1 && stage.changelog.is_none();
-            // The group may have given the new partitions to another server, and co-partitioned ones to two.
-            for input in
-                stage.inputs.iter().filter(|input| matches!(input.kind, InputKind::Source(_)) && !keeps_nothing)
-            {
-                let count = query.services.log.describe_topic(&input.topic)?.map_or(0, |topic| topic.partitions);
-                if query.services.partitions.of(count) > stage.partitions {
-                    return Err(Error::PartitionsAdded { topic: input.topic.clone(), planned: stage.partitions });
-                }
-            }
-            let is_read = |assigned: &&TopicPartition| {
-                let is_used = query.services.partitions == Partitions::All || assigned.partition.0 == 0;
-                is_used && stage.inputs.iter().any(|input| input.topic == assigned.topic)
-            };
-            unclaimed.extend(assignment.iter().filter(is_read).map(|assigned| (number, assigned.partition)));
-        }
-        Ok(Startup { unclaimed, ..Startup::default() })
+    pub fn new(partitions: impl Iterator<Item = PartitionId>) -> Startup {
+        Startup { checks_outputs: false, unasked: partitions.collect(), asking: None, restoring: Vec::new() }
+    }
+
+    pub fn add(&mut self, partition: PartitionId) {
+        self.unasked.push(partition);
+    }
+
+    pub fn remove(&mut self, partitions: &[PartitionId]) {
+        self.unasked.retain(|partition| !partitions.contains(partition));
+        self.asking.iter_mut().for_each(|(asked, _)| asked.retain(|partition| !partitions.contains(partition)));
+        self.restoring.retain(|(point, _)| !partitions.contains(&point.id.1));
     }
 
     pub fn is_done(&self) -> bool {
-        self.unclaimed.is_empty() && self.restoring.is_empty()
+        self.unasked.is_empty() && self.asking.is_none() && self.restoring.is_empty()
     }
 
     /// Takes each task a little further, and adds those that are ready to `tasks`. True if any got further.
     pub fn step(
         &mut self,
-        query: &Shared,
-        claimant: &Claimant,
-        member: &mut dyn Member,
+        query: &Arc<Shared>,
+        tools: &mut Tools,
+        waker: &Waker,
+        outputs: &mut Option<Outputs>,
         tasks: &mut Vec<ActiveTask>,
     ) -> Result<bool> {
-        let began = Instant::now();
-        for id in self.unclaimed.extract_if(.., |&id| claimant.try_claim(id)) {
-            let topics = query.wiring.stages[id.0].inputs.iter();
-            let inputs: Vec<_> = topics.map(|input| TopicPartition::new(&input.topic, id.1)).collect();
-            // This waits for the last owner's transaction to end, so it comes before looking at the changelog.
-            let committed = member.committed(&inputs)?;
-            let restore = Restore::begin(id, Role::Restoring, query, claimant)?;
-            let assigned = |(partition, committed): (TopicPartition, _)| {
-                Ok(Assigned { topic_id: query.checkpoints.topic_id(&partition.topic, began)?, partition, committed })
-            };
-            let inputs = inputs.into_iter().zip(committed).map(assigned).collect::<Result<_>>()?;
-            self.restoring.push(Restoring { restore, inputs, checkpoints_end: query.checkpoints.end()? });
-        }
-        let mut worked = false;
-        for mut task in std::mem::take(&mut self.restoring) {
-            worked |= !task.restore.is_done() && task.restore.step(&mut self.reader, &query.services, claimant)?;
-            if let Some(checkpoint) = task.checkpoint(query, &claimant.waker)?.filter(|_| task.restore.is_done()) {
-                let mut active = task.open(&checkpoint, query, &mut self.reader, member)?;
-                claimant.publish([active.status(query, member)?]);
-                tasks.push(active);
-            } else {
-                self.restoring.push(task);
+        let answer = self.ask(query, tools, waker)?;
+        let mut worked = answer.is_some();
+        if let Some((topics, points)) = answer {
+            if outputs.is_none() {
+                *outputs = Some(Outputs::open(query, topics, tools)?);
+            }
+            for point in points {
+                let restore =
+                    Restore::begin(point.id, Role::Restoring, point.changelog.clone(), query, &mut tools.reads, waker)?;
+                self.restoring.push((point, restore));
             }
         }
-        if self.restoring.is_empty() {
-            self.reader = ChangelogReader::default();
+        for (point, mut restore) in std::mem::take(&mut self.restoring) {
+            worked |= !restore.is_done() && restore.step(query)?;
+            if restore.is_done() {
+                let mut active = open(&point, restore, query, tools, waker)?;
+                query.board.publish([active.status(query, &tools.flow.topics, true)?]);
+                query.unmirrored.note(active.recorded_offsets().filter(|_| !point.is_mirrored).into_iter());
+                tasks.push(active);
+            } else {
+                self.restoring.push((point, restore));
+            }
         }
         Ok(worked)
     }
+
+    fn ask(
+        &mut self,
+        query: &Arc<Shared>,
+        tools: &Tools,
+        waker: &Waker,
+    ) -> Result<Option<(Topics, Vec<StartingPoint>)>> {
+        let (jobs, checkpoints) = (&tools.flow.jobs, &tools.flow.checkpoints);
+        if self.asking.is_none() && !self.unasked.is_empty() {
+            let checkpoints = checkpoints.clone();
+            let errand = jobs.errand(Kind::Start, waker, move || checkpoints.topic.end());
+            self.asking = Some((std::mem::take(&mut self.unasked), Asking::ForEndOfCheckpoints(errand)));
+        }
+        let Some((partitions, asking)) = &mut self.asking else { return Ok(None) };
+        if let Asking::ForEndOfCheckpoints(errand) = asking
+            && let Some(end) = errand.poll()
+        {
+            *asking = Asking::ReadingCheckpoints(end?);
+        }
+        if let Asking::ReadingCheckpoints(checkpoints_end) = *asking
+            && checkpoints.topic.has_reached(checkpoints_end, waker)
+        {
+            let (query, flow, partitions) = (query.clone(), tools.flow.clone(), partitions.clone());
+            let (checks_outputs, for_gate) = (self.checks_outputs, waker.clone());
+            *asking = Asking::ForStartingPoints(jobs.errand(Kind::Start, waker, move || {
+                Question { query: &query, flow: &flow, partitions: &partitions, checkpoints_end, checks_outputs }
+                    .ask(for_gate)
+            }));
+        }
+        let Asking::ForStartingPoints(errand) = asking else { return Ok(None) };
+        let Some((topics, mut points)) = errand.poll().transpose()? else { return Ok(None) };
+        points.retain(|point| partitions.contains(&point.id.1));
+        self.asking = None;
+        Ok(Some((topics, points)))
+    }
 }
 
-impl Restoring {
-    /// The task's checkpoint, which may be empty. `None` while it is still being looked for.
-    fn checkpoint(&self, query: &Shared, waker: &Waker) -> Result<Option<Checkpoint>> {
-        let is_latest = query.checkpoints.read_up_to(self.checkpoints_end, waker)?;
-        let checkpoint = query.checkpoints.get(&checkpoints::key(&query.spec.name, self.restore.id))?;
-        // A server that has crashed may hold the topic up with an open transaction. An older checkpoint will do, if the
-        // group has the offsets and the topics are the same.
-        let confirms = |(input, (known, _)): (&Assigned, &(Position, _))| {
-            input.committed.is_some() && input.topic_id == known.topic
+fn open(
+    point: &StartingPoint,
+    restore: Restore,
+    query: &Shared,
+    tools: &mut Tools,
+    waker: &Waker,
+) -> Result<ActiveTask> {
+    let (id, tuning, clock) = (point.id, &query.spec.tuning, &tools.flow.jobs.clock);
+    let (stage, plan) = (&query.wiring.stages[id.0], &query.spec.plan);
+    let (keyspace, changelog_end) = restore.end();
+    // Only the idle timeout changes state with no record read.
+    let may_lack_offsets = changelog_end.is_none() || tuning.idle_timeout.is_some();
+    let has_lost_offsets = point.is_new && !may_lack_offsets && !keyspace.is_empty()?;
+    let (mut inputs, mut cursors) = (Vec::<Input>::new(), Vec::new());
+    for (number, (wired, start)) in stage.inputs.iter().zip(&point.inputs).enumerate() {
+        let InputStart { partition, topic_id, .. } = start;
+        let from = match has_lost_offsets {
+            true if tuning.on_lost_records == OnBadRecord::Fail => return Err(Error::OffsetsLost(partition.clone())),
+            true => start.beginning,
+            false => start.from,
         };
-        let will_do = !checkpoint.inputs.is_empty() && self.inputs.iter().zip(&checkpoint.inputs).all(confirms);
-        Ok((is_latest || will_do).then_some(checkpoint))
-    }
-
-    fn open(
-        self,
-        checkpoint: &Checkpoint,
-        query: &Shared,
-        reader: &mut ChangelogReader,
-        member: &mut dyn Member,
-    ) -> Result<ActiveTask> {
-        let (id, tuning) = (self.restore.id, &query.spec.tuning);
-        let known = Vec::from_iter(checkpoint.inputs.iter().map(|&(position, _)| position));
-        let (stage, plan) = (&query.wiring.stages[id.0], &query.spec.plan);
-        let (keyspace, changelog_end) = self.restore.end(reader)?;
-        // Only the idle timeout changes state with no record read.
-        let may_lack_offsets = changelog_end.is_none() || tuning.idle_timeout.is_some();
-        let has_no_offset = known.is_empty() && self.inputs.iter().all(|input| input.committed.is_none());
-        let has_lost_offsets = has_no_offset && !may_lack_offsets && !keyspace.is_empty()?;
-        let mut inputs: Vec<Input> = Vec::new();
-        for (number, (wired, input)) in stage.inputs.iter().zip(&self.inputs).enumerate() {
-            let partition = input.partition.clone();
-            let first = query.spec.start_offsets.get(&partition.topic).and_then(|all| all.get(id.1.0 as usize));
-            let from = match has_lost_offsets {
-                true if tuning.on_lost_records == OnBadRecord::Fail => return Err(Error::OffsetsLost(partition)),
-                true => resume_at(&partition, None, query)?,
-                false => resume_at(&partition, input.next_offset(known.get(number), first, query), query)?,
-            };
-            let senders = wired.senders.clone();
-            let feed = match wired.kind {
-                InputKind::Source(_) => Feed::of_topic(&wired.topic, plan, &stage.operators, &query.services.formats)?,
-                InputKind::Repartition { entry } => Feed::of_repartition(entry, plan, &stage.operators, senders),
-                InputKind::Misplaced { source } => {
-                    Feed::Misplaced { source, is_table: inputs[source].is_table(), senders }
-                }
-            };
-            let is_still_true =
-                |(known, _): &&(Position, Timestamp)| known.topic == input.topic_id && known.offset <= from;
-            let reached = checkpoint.inputs.get(number).filter(is_still_true);
-            let mut input = Input::open(member, partition, from, None, feed)?;
-            // If it went back, the next rows could overtake those that still wait after a repartition.
-            input.watermark = reached.map_or(Timestamp::MIN, |&(_, watermark)| watermark.min(tuning.trusted_until()));
-            if let InputKind::Source(Some(read)) = wired.kind {
-                let (placement, origin) =
-                    (KeyPlacement::new(plan, read, &query.services.formats)?, input.partition.clone());
-                input.check = Some(PlacementCheck { placement, has_failed: false, reported: Timestamp::MIN, origin });
-            }
-            inputs.push(input);
+        let senders = wired.senders.clone();
+        let feed = match wired.kind {
+            InputKind::Source(_) => Feed::of_topic(&wired.topic, plan, &stage.operators, &tools.formats)?,
+            InputKind::Repartition { entry } => Feed::of_repartition(entry, plan, &stage.operators, senders),
+            InputKind::Misplaced { source } => Feed::Misplaced { source, is_table: inputs[source].is_table(), senders },
+        };
+        let reading = feed.first_entry().map(|entry| stage.operators.entries[entry].step).and_then(|step| {
+            let Operation::Read { source, .. } = &plan.steps[step].operation else { return None };
+            Some(Reading { source: source.clone(), wanted: plan.used_columns(step) })
+        });
+        cursors.push((tools.reads.open((partition, *topic_id), from, reading, waker.clone()), *topic_id));
+        let is_still_true = |(known, _): &&(Position, Timestamp)| known.topic == *topic_id && known.offset <= from;
+        let reached = point.checkpoint.inputs.get(number).filter(is_still_true);
+        let mut input = Input::new(partition.clone(), from, feed);
+        // If it went back, the next rows could overtake those that still wait after a repartition.
+        input.watermark = reached.map_or(Timestamp::MIN, |&(_, watermark)| watermark.min(tuning.trusted_until(clock)));
+        if let InputKind::Source(Some(read)) = wired.kind {
+            let (placement, origin) = (KeyPlacement::new(plan, read, &tools.formats)?, partition.clone());
+            input.check = Some(PlacementCheck { placement, has_failed: false, reported: Timestamp::MIN, origin });
         }
-        let shared = query.global_tables[id.0].iter().map(|table| table.store.clone()).collect();
-        let task = StageTask::open(
-            inputs,
-            TaskState::resume(&stage.layout, keyspace, shared)?,
-            &query.context(id.0, &query.stats),
-        )?;
-        let topic_ids = self.inputs.iter().map(|input| input.topic_id).collect();
-        let mut active = ActiveTask::new(id, task, topic_ids, changelog_end, query);
-        (active.unfinished_from, active.mixes_keys) = (checkpoint.unfinished_from, checkpoint.mixes_keys);
-        active.is_recorded = active.positions().eq(known)
-            && active.positions().zip(&self.inputs).all(|(position, input)| input.committed == Some(position.offset));
-        Ok(active)
+        inputs.push(input);
     }
-}
-
-impl Assigned {
-    /// `None` is the beginning. `first` is where the query was to start.
-    fn next_offset(&self, checkpoint: Option<&Position>, first: Option<&Offset>, query: &Shared) -> Option<Offset> {
-        let Some(known) = checkpoint else { return self.committed.or(first.copied()) };
-        match self.committed {
-            // The two are committed together. So the checkpoint is an older one, or somebody has set the group's offset.
-            Some(committed) if committed != known.offset => Some(committed),
-            _ if known.topic == self.topic_id => Some(known.offset),
-            _ => {
-                tracing::warn!(query = ?query.spec.id.0, "{} has been created again, and is read from its start", self.partition);
-                None
-            }
-        }
-    }
-}
-
-fn resume_at(input: &TopicPartition, wanted: Option<Offset>, query: &Shared) -> Result<Offset> {
-    if let Some(wanted) = wanted.filter(|_| query.spec.tuning.on_lost_records == OnBadRecord::Fail) {
-        return Ok(wanted);
-    }
-    let bounds = query.services.log.bounds(input)?;
-    let kept = wanted.filter(|wanted| (bounds.start..=bounds.end).contains(wanted));
-    if let Some(lost) = wanted.filter(|_| kept.is_none()) {
-        let start = bounds.start;
-        tracing::warn!(query = ?query.spec.id.0, "offset {lost} is out of range in {input}: going on from {start}");
-    }
-    Ok(kept.unwrap_or(bounds.start))
+    let shared = query.global_tables[id.0].iter().map(|table| table.store.clone()).collect();
+    let state = TaskState::resume(&stage.layout, keyspace, shared)?;
+    let task = StageTask::open(inputs, state, &query.context(id.0, &query.stats, clock))?;
+    Ok(ActiveTask::new((id, task), cursors, &point.checkpoint, changelog_end, query))
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use freshet_log::NewTopic;
+use freshet_log::{NewTopic, TopicPartition};
 use freshet_operators::{Stage, Topology};
 use freshet_plan::{Cut, Operation, QueryPlan, Step, StepId, stage_of_each_step};
 use freshet_state::{Layout, RegisterId};
+use freshet_types::PartitionId;
 
+use super::board::TaskId;
 use crate::{Result, Services};
 
-pub(super) struct Wiring {
+pub(crate) struct Wiring {
     pub stages: Vec<WiredStage>,
     pub repartitions: BTreeMap<StepId, Repartition>,
 }
@@ -51,7 +53,7 @@ pub(crate) struct StageTopics {
     pub outputs: Vec<String>,
 }
 
-pub(super) struct Repartition {
+pub(crate) struct Repartition {
     pub topic: String,
     pub partitions: u32,
     /// Some stage after it follows time, and so needs to know how far its senders have read.
@@ -136,6 +138,29 @@ impl Wiring {
         self.stages.iter().position(|stage| stage.operators.holds_table())
     }
 
+    pub fn has_state(&self) -> bool {
+        self.stages.iter().any(|stage| stage.changelog.is_some())
+    }
+
+    /// Whether it simply reads the partitions that its source gains.
+    pub fn grows(&self) -> bool {
+        matches!(&self.stages[..], [only] if only.changelog.is_none() && only.inputs.len() == 1)
+    }
+
+    pub fn tasks_of(&self, partition: PartitionId) -> impl Iterator<Item = TaskId> {
+        let stages =
+            self.stages.iter().enumerate().filter(move |(_, stage)| partition.0 < stage.partitions || self.grows());
+        stages.map(move |(number, _)| (number, partition))
+    }
+
+    pub fn inputs_of(&self, (stage, partition): TaskId) -> impl Iterator<Item = TopicPartition> {
+        self.stages[stage].inputs.iter().map(move |input| TopicPartition::new(&input.topic, partition))
+    }
+
+    pub fn changelog_of(&self, (stage, partition): TaskId) -> Option<TopicPartition> {
+        self.stages[stage].changelog.as_ref().map(|topic| TopicPartition::new(topic, partition))
+    }
+
     /// The users' topics whose watermarks it needs, with their numbers of partitions.
     pub fn timed_sources(&self) -> Vec<(String, u32)> {
         let stages = self.stages.iter().filter(|stage| stage.needs_watermarks);
@@ -169,8 +194,7 @@ impl Wiring {
     }
 }
 
-pub(crate) fn topics_of_stages(name: &str, plan: &QueryPlan, services: &Services) -> Result<Vec<StageTopics>> {
-    let Wiring { stages, repartitions } = Wiring::new(name, plan, services)?;
+pub(crate) fn topics_of_stages(Wiring { stages, repartitions }: Wiring, plan: &QueryPlan) -> Vec<StageTopics> {
     let topic_of = |exit: &StepId| match &plan.steps[*exit].operation {
         Operation::Write { target } => Some(target.topic.clone()),
         _ => repartitions.get(exit).map(|repartition| repartition.topic.clone()),
@@ -180,7 +204,7 @@ pub(crate) fn topics_of_stages(name: &str, plan: &QueryPlan, services: &Services
         inputs: stage.inputs.into_iter().map(|input| (input.topic, input.kind)).collect(),
         outputs: stage.operators.exits.iter().filter_map(topic_of).collect(),
     };
-    Ok(stages.into_iter().map(topics).collect())
+    stages.into_iter().map(topics).collect()
 }
 
 /// The end of a repartition topic's name.

@@ -15,7 +15,7 @@ use crate::interrupted::Interrupted;
 use crate::merge::{Ancestry, Merge, Step};
 use crate::origin::{NoOutput, Origin, Place, RecordOutput};
 use crate::waiting_rows::WaitingRows;
-use crate::{Cause, QueryStats, Result, Tuning};
+use crate::{Cause, Clock, QueryStats, Result, Tuning};
 
 /// How often a quiet task looks for windows that the wall clock has passed.
 const IDLE_STEP: Duration = Duration::from_millis(100);
@@ -57,12 +57,14 @@ pub(crate) struct Context<'a> {
     pub source_topics: &'a [String],
     /// See [`QuerySpec::skipped`](crate::QuerySpec::skipped).
     pub skipped: &'a [String],
+    pub clock: &'a Clock,
 }
 
 impl<'a> Context<'a> {
     /// For a stage that sends its rows to no other.
     pub fn alone(stage: &'a Stage, stats: &'a QueryStats, tuning: &'a Tuning) -> Context<'a> {
-        Context { stage, stats, tuning, needs_watermarks: stage.follows_time, source_topics: &[], skipped: &[] }
+        let (needs_watermarks, clock) = (stage.follows_time, &crate::clock::SYSTEM);
+        Context { stage, stats, tuning, needs_watermarks, source_topics: &[], skipped: &[], clock }
     }
 }
 
@@ -98,7 +100,7 @@ impl AsMut<StageTask> for StageTask {
 impl StageTask {
     /// Goes on where the last owner of `state` left off, also in the middle of a step.
     pub fn open(mut inputs: Vec<Input>, mut state: TaskState, context: &Context) -> Result<StageTask, Stop> {
-        let (stage, trusted_until) = (context.stage, context.tuning.trusted_until());
+        let (stage, trusted_until) = (context.stage, context.tuning.trusted_until(context.clock));
         let mut latest_seen = stage.time.as_ref().map_or(Timestamp::MIN, |time| time.latest(&mut state));
         for input in &mut inputs {
             latest_seen = input.reports(&mut state).fold(latest_seen, |latest, time| latest.max(time - Millis(1)));
@@ -161,7 +163,7 @@ impl StageTask {
         if self.forward_misplaced_sources() {
             self.arrange(context.stage, self.ancestry);
         }
-        self.limits.trusted_until = context.tuning.trusted_until();
+        self.limits.trusted_until = context.tuning.trusted_until(context.clock);
         let mut from_sources = 0;
         let outcome = self.take_steps(&mut from_sources, context, destination);
         let outcome = outcome.and_then(|worked| Ok(self.advance(context, destination)? || worked));
@@ -209,7 +211,8 @@ impl StageTask {
 
     /// Emits what is due on the wall clock, and says when to call again at the latest.
     pub fn tick(&mut self, context: &Context, destination: &mut dyn Destination) -> Result<Option<Instant>, Stop> {
-        let (now, wall_clock, watermark) = (Instant::now(), Timestamp::now(), self.watermark(Timestamp::MIN));
+        let (now, wall_clock, watermark) =
+            (context.clock.now(), context.clock.wall_time(), self.watermark(Timestamp::MIN));
         if self.is_suspended() {
             return Ok(Some(now));
         }

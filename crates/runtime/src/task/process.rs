@@ -43,10 +43,11 @@ impl StageTask {
         }
         let (is_mixed, is_forwarded) = (self.inputs[chosen].is_mixed(), self.inputs[chosen].stands_aside);
         let StageTask { inputs, state, buffers, arena, latest_seen, limits, advanced, quiet_since, .. } = self;
-        let Input { batch, next, partition, feed, watermark, check, last_dropped, .. } = &mut inputs[chosen];
+        let Input { batch, rows, next, partition, feed, watermark, check, last_dropped, .. } = &mut inputs[chosen];
         let horizon_with = |own: Timestamp| if is_mixed { own.min(others_horizon) } else { others_horizon };
         limits.horizon = horizon_with(*watermark).max(limits.horizon);
         let (offset, record) = earlier.as_ref().map_or_else(|| batch.get(*next), |it| (it.offset, it.record));
+        let mut decoded = rows.as_ref().filter(|_| earlier.is_none()).and_then(|rows| rows.get(*next));
         let partition = match (check, earlier.and_then(|earlier| earlier.from)) {
             (Some(check), Some(from)) => {
                 check.origin.partition = from;
@@ -63,7 +64,10 @@ impl StageTask {
                 (*quiet_since, output.origin.record) = (None, Some(&record));
                 output.origin.lineage = Lineage::Here(*topic_number);
                 for (entry, decoder) in entries {
-                    match decoder.decode(&record, partition.partition, offset, arena) {
+                    match decoded
+                        .take()
+                        .map_or_else(|| decoder.decode(&record, partition.partition, offset, arena), |row| Ok(*row))
+                    {
                         Ok(row) => {
                             if row.time > limits.trusted_until {
                                 output.note_ahead_of_clock(row.time, last_dropped);

@@ -4,13 +4,15 @@
 //!
 //! ```text
 //! Pipeline  who writes which topic
-//! Probes    how far in time each of those writers is complete, and where the topic ended then
+//! Prober    how far in time each of those writers is complete, and where the topic ended then
+//! Probes    what one query has learned from its prober
 //! Points    for one input: "past this offset, no row is earlier than this time"
 //! Scout     more points for a long backlog, from the times of its records
 //! ```
 
 mod pipeline;
 mod points;
+mod prober;
 mod probes;
 mod scout;
 
@@ -22,15 +24,17 @@ use freshet_operators::Stage;
 use freshet_types::{Offset, QueryId, Timestamp};
 use parking_lot::Mutex;
 
-pub(crate) use self::pipeline::CurrentPipeline;
+pub(crate) use self::pipeline::{CurrentPipeline, Pipeline, Query};
 pub(crate) use self::points::Points;
 pub(crate) use self::probes::Probes;
+use crate::errand::Errand;
 use crate::input::Input;
 use crate::merge::Sequence;
+use crate::pool::Kind;
 use crate::task::StageTask;
 use crate::{Result, Services};
 
-/// Keeps the points of one member's tasks up to date.
+/// Keeps the points of one share's tasks up to date.
 pub(crate) struct Follower {
     services: Arc<Services>,
     /// Those of its query on this server.
@@ -42,9 +46,9 @@ pub(crate) struct Follower {
 }
 
 /// Whether the writers have mixed the rows of a key. Once that is known, the probes keep it up to date.
-#[derive(Clone, Copy, PartialEq)]
 enum Order {
     Unknown,
+    AskingForEndOfCheckpoints(Errand<Offset>),
     InCheckpointsUpTo(Offset),
     Known,
 }
@@ -83,7 +87,7 @@ impl Follower {
         let mut followed = Followed::default();
         if is_behind && latest > Timestamp::MIN {
             let mut probes = self.probes.lock();
-            followed.call_again = probes.advance(latest, &self.waker);
+            followed.call_again = probes.advance(latest, &self.waker)?;
             for input in tasks.iter_mut().flat_map(|task| &mut task.as_mut().inputs) {
                 if let (Some(points), Some(point)) = (&mut input.points, probes.latest_point(&input.partition)) {
                     followed.worked |= points.add(point);
@@ -109,24 +113,40 @@ impl Follower {
     /// False while the tasks must wait to learn whether the rows at hand are in order for each key. Call
     /// [`Follower::introduce`] afterwards.
     pub fn knows_order<T: AsMut<StageTask>>(&mut self, tasks: &mut [T]) -> Result<bool> {
-        // After a restart, a repartition may have records though no source of this member has.
+        // After a restart, a repartition may have records though no source of this share has.
         let counts_on_order = |input: &Input| {
             input.has_record()
                 && (input.part.sequence == Sequence::OfSender || input.points.iter().any(|points| points.keeps_order))
         };
-        if self.order == Order::Unknown && tasks.iter_mut().flat_map(|task| &task.as_mut().inputs).any(counts_on_order)
-        {
-            self.order = Order::InCheckpointsUpTo(self.probes.lock().checkpoints_end()?);
+        if !tasks.iter_mut().flat_map(|task| &task.as_mut().inputs).any(counts_on_order) {
+            return Ok(true);
         }
-        let Order::InCheckpointsUpTo(end) = self.order else { return Ok(true) };
-        if self.probes.lock().learn_order(end, &self.waker)? {
+        let mut probes = self.probes.lock();
+        match &self.order {
+            Order::Unknown => {
+                let checkpoints = probes.checkpoints.clone();
+                let errand = probes.jobs.errand(Kind::Errand, &self.waker, move || checkpoints.topic.end());
+                self.order = Order::AskingForEndOfCheckpoints(errand);
+            }
+            Order::AskingForEndOfCheckpoints(errand) if let Some(end) = errand.poll() => {
+                self.order = Order::InCheckpointsUpTo(end?);
+            }
+            _ => {}
+        }
+        if matches!(self.order, Order::InCheckpointsUpTo(end) if probes.checkpoints.topic.has_reached(end, &self.waker))
+        {
             self.order = Order::Known;
         }
-        Ok(self.order == Order::Known)
+        probes.learn_order()?;
+        Ok(matches!(self.order, Order::Known))
     }
 
     pub fn expect_backlog(&mut self) {
         self.order = Order::Unknown;
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.probes.lock().is_satisfied()
     }
 
     /// The query that has kept a watermark from moving for some time.

@@ -1,6 +1,6 @@
 //! Which queries of the service write and read which topics.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use freshet_plan::{Kind, Operation, QueryPlan};
@@ -8,25 +8,28 @@ use freshet_types::QueryId;
 use parking_lot::Mutex;
 
 use crate::Services;
-use crate::persistent::{StageTopics, topics_of_stages};
+use crate::persistent::{StageTopics, Wiring, topics_of_stages};
 
 #[derive(Default)]
 pub(crate) struct CurrentPipeline(Mutex<Arc<Pipeline>>);
 
 #[derive(Default)]
-pub(super) struct Pipeline {
+pub(crate) struct Pipeline {
     /// Grows with each change.
     pub version: u64,
-    by_name: HashMap<String, Arc<Query>>,
+    by_name: BTreeMap<String, Arc<Query>>,
     /// For each of the users' topics.
     writers: HashMap<String, Vec<Arc<Query>>>,
 }
 
-pub(super) struct Query {
+pub(crate) struct Query {
     pub id: QueryId,
     pub name: String,
     pub stages: Vec<StageTopics>,
-    sources: Vec<String>,
+    pub has_state: bool,
+    /// See [`Wiring::grows`].
+    pub grows: bool,
+    pub sources: Vec<String>,
     targets: Vec<String>,
     pub writes_table: bool,
     /// Each row that it writes has the key of the row that it read, and none overtakes another.
@@ -50,7 +53,7 @@ impl CurrentPipeline {
         }
     }
 
-    pub(super) fn get(&self) -> Arc<Pipeline> {
+    pub fn get(&self) -> Arc<Pipeline> {
         self.0.lock().clone()
     }
 }
@@ -63,10 +66,13 @@ impl Query {
             Operation::Read { source, .. } => Some(source.topic.clone()),
             _ => None,
         };
+        let wiring = Wiring::new(name, plan, services).ok()?;
         Some(Query {
             id: id.clone(),
             name: name.to_owned(),
-            stages: topics_of_stages(name, plan, services).ok()?,
+            has_state: wiring.has_state(),
+            grows: wiring.grows(),
+            stages: topics_of_stages(wiring, plan),
             sources: operations.clone().filter_map(read).collect(),
             targets: BTreeSet::from_iter(plan.targets().map(|target| target.topic.clone())).into_iter().collect(),
             writes_table: plan.targets().any(|target| target.kind == Kind::Table),
@@ -77,6 +83,14 @@ impl Query {
 }
 
 impl Pipeline {
+    pub fn queries(&self) -> impl Iterator<Item = &Query> {
+        self.by_name.values().map(|query| &**query)
+    }
+
+    pub fn writes_any(&self, topics: &[String]) -> bool {
+        topics.iter().any(|topic| self.writers.contains_key(topic))
+    }
+
     /// The queries that `reader` waits for when it reads `topic`. Queries that feed one another in a circle do not wait
     /// for one another, which would be for ever.
     pub fn writers_for<'p>(&'p self, reader: &'p str, topic: &str) -> impl Iterator<Item = &'p Arc<Query>> + use<'p> {

@@ -134,7 +134,7 @@ fn compaction_waits_for_the_slowest_group() {
     let dir = tempfile::tempdir().unwrap();
     let mut topic = Fixture::open(dir.path(), &[("cleanup.policy", "compact")]);
     topic.append(&[(Some("k"), Some("v")); 6]);
-    topic.log.set_committed("slow", &[(topic.at.clone(), Offset(3))]).unwrap();
+    topic.log.set_committed("slow", &[(topic.at.clone(), Offset(3))], "").unwrap();
     topic.clean_at(0);
     assert_eq!(topic.offsets(), [2, 3, 4, 5]);
     topic.log.delete_group("slow").unwrap();
@@ -165,7 +165,7 @@ fn a_compacted_topic_always_reads_as_the_table_that_was_written() {
                 &written[first..].iter().map(|(_, key, value)| (key.as_deref(), value.as_deref())).collect::<Vec<_>>(),
             );
             let resume = random.random_range(first..=written.len());
-            topic.log.set_committed("g", &[(topic.at.clone(), Offset(resume as i64))]).unwrap();
+            topic.log.set_committed("g", &[(topic.at.clone(), Offset(resume as i64))], "").unwrap();
             topic.clean_at(time);
             if random.random_bool(0.1) {
                 drop(topic);

@@ -8,19 +8,13 @@ use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
 
 use super::queue::Queue;
-use super::{Client, Code, Failure, Owned, check, check_error, entries, partition_of};
+use super::{Client, Code, Failure, check, check_error, entries, partition_of};
 use crate::kafka::failure::explain;
 use crate::kafka::settings::Config;
 use crate::{Result, TopicPartition, Waker};
 
-/// Who the member was when it got its assignment.
-pub(in crate::kafka) struct Generation(pub(super) Owned<sys::rd_kafka_consumer_group_metadata_t>);
-
-// SAFETY: librdkafka only reads it.
-unsafe impl Sync for Generation {}
-
 pub(in crate::kafka) enum GroupEvent {
-    Assigned(Vec<TopicPartition>, Generation),
+    Assigned(Vec<TopicPartition>),
     Revoked,
     Failed(Failure),
 }
@@ -56,22 +50,14 @@ impl GroupConsumer {
         let (event, failure) = std::iter::from_fn(|| self.queue.next_event(timeout))
             .find_map(|event| event.check().err().map(|failure| (event, failure)))?;
         let client = self.client.pointer();
-        // SAFETY: the client is alive. The event owns its list, and the group metadata is ours to free.
+        // SAFETY: the client is alive. The event owns its list.
         let (acknowledged, event) = unsafe {
             match failure.code {
                 Code::AssignPartitions => {
                     let assigned = entries(sys::rd_kafka_event_topic_partition_list(event.pointer()));
                     let mut assignment: Vec<_> = assigned.iter().map(|entry| partition_of(entry)).collect();
                     assignment.sort();
-                    // Before the acknowledgement, which lets the client go on to another generation.
-                    let metadata = sys::rd_kafka_consumer_group_metadata(client);
-                    let generation =
-                        Owned::new(metadata, sys::rd_kafka_consumer_group_metadata_destroy).map(Generation);
-                    let event = match generation {
-                        Some(generation) => GroupEvent::Assigned(assignment, generation),
-                        None => GroupEvent::Revoked,
-                    };
-                    (sys::rd_kafka_assign(client, TopicPartitionList::new().ptr()), event)
+                    (sys::rd_kafka_assign(client, TopicPartitionList::new().ptr()), GroupEvent::Assigned(assignment))
                 }
                 Code::RevokePartitions => (sys::rd_kafka_assign(client, ptr::null()), GroupEvent::Revoked),
                 _ => return Some(GroupEvent::Failed(failure)),

@@ -24,7 +24,7 @@ pub(super) use rdkafka::types::RDKafkaErrorCode as Code;
 
 pub(super) use self::client::{Client, Topic};
 pub(super) use self::fetcher::{Fetcher, Notice};
-pub(super) use self::group_consumer::{Generation, GroupConsumer, GroupEvent};
+pub(super) use self::group_consumer::{GroupConsumer, GroupEvent};
 pub(super) use self::producer::Producer;
 use crate::TopicPartition;
 

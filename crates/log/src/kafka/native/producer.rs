@@ -4,23 +4,19 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use freshet_types::{Offset, PartitionId};
 use rdkafka::bindings as sys;
 
-use super::{
-    Client, Code, Failure, Generation, Outcome, Topic, check, check_error, millis, partition_list, real_offset,
-};
+use super::{Client, Code, Failure, Outcome, Topic, check, check_error, millis, real_offset};
 use crate::kafka::settings::Config;
-use crate::{Headers, OutputId, Receipts, Record, Result, TopicPartition};
+use crate::{Headers, OutputId, Receipts, Record, Result};
 
 const NOTHING_WRITTEN: i64 = i64::MIN;
 
 const FULL_BATCH_PATIENCE: Duration = Duration::from_secs(1);
 const ROOM_PATIENCE: Duration = Duration::from_millis(50);
-const NUDGE: Duration = Duration::from_secs(1);
 
 /// Records are freed when their reports are served, so that is done after this many.
 const SERVE_EVERY: u32 = 1024;
@@ -248,43 +244,6 @@ impl Producer {
     pub fn begin(&self) -> Outcome<()> {
         // SAFETY: the client is alive, and the error is ours to free.
         unsafe { check_error(sys::rd_kafka_begin_transaction(self.client.pointer())) }
-    }
-
-    /// librdkafka ignores the timeout while it looks for the group's coordinator, and after a broker's restart it may
-    /// never look again. So the call is made on a thread that can be left behind.
-    pub fn send_offsets(
-        &self,
-        offsets: &[(TopicPartition, Offset)],
-        generation: Arc<Generation>,
-        timeout: Duration,
-    ) -> Outcome<()> {
-        let list = partition_list(offsets.iter().map(|(at, offset)| (at, offset.0)))?;
-        let (client, (done, outcome)) = (self.client.clone(), mpsc::channel());
-        let send = move || {
-            let group = generation.0.pointer;
-            // SAFETY: all three are alive, and the error is ours to free.
-            let sent = unsafe {
-                check_error(sys::rd_kafka_send_offsets_to_transaction(
-                    client.pointer(),
-                    list.ptr(),
-                    group,
-                    millis(timeout),
-                ))
-            };
-            // Nobody waits any more if this fails.
-            drop(done.send(sent));
-        };
-        let spawned = std::thread::Builder::new().name("offsets".to_owned()).spawn(send);
-        spawned.map_err(|error| Failure { code: Code::CriticalSystemResource, text: error.to_string() })?;
-        let deadline = Instant::now() + timeout;
-        while Instant::now() < deadline {
-            match outcome.recv_timeout(NUDGE) {
-                Ok(outcome) => return outcome,
-                // A connection that comes up makes it look again.
-                Err(_) => drop(self.client.ping(NUDGE)),
-            }
-        }
-        outcome.try_recv().unwrap_or(Err(Code::OperationTimedOut.into()))
     }
 
     pub fn commit(&self, timeout: Duration) -> Outcome<()> {

@@ -15,8 +15,9 @@ use super::{
     Client, Code, Failure, Outcome, Owned, c_string, check, check_borrowed_error, check_error, check_with, entries,
     items, millis, partition_list, partition_of, real_offset, text,
 };
-use crate::kafka::{PATIENCE, REQUEST_TIMEOUT};
-use crate::{Edge, MemberInfo, NewTopic, TopicId, TopicPartition};
+use crate::kafka::REQUEST_TIMEOUT;
+use crate::kafka::failure::is_unknown_topic;
+use crate::{Committed, Edge, MemberInfo, NewTopic, TopicId, TopicIdentity, TopicPartition};
 
 /// These must never time out inside librdkafka: see `Admin::ask_coordinator`.
 const TO_COORDINATORS: [rd_kafka_admin_op_t; 4] = [
@@ -45,19 +46,22 @@ unsafe fn only_result<T>(event: &Event, list: Lister<T>) -> Outcome<*const T> {
     Ok(*unsafe { results(event, list) }.first().ok_or(Code::BadMessage)?)
 }
 
-/// The offsets of `partitions`, in their order.
+/// The offsets of `partitions`, in their order, each with its metadata.
 ///
 /// # Safety
 /// The entries were filled in by librdkafka.
 unsafe fn offsets_of<'a>(
     partitions: &[TopicPartition],
     answers: impl IntoIterator<Item = &'a sys::rd_kafka_topic_partition_t>,
-) -> Outcome<Vec<Option<Offset>>> {
-    // SAFETY: promised by the caller.
-    let answers =
-        answers.into_iter().map(|entry| check(entry.err).map(|()| (unsafe { partition_of(entry) }, entry.offset)));
-    let answers = answers.collect::<Outcome<BTreeMap<_, _>>>()?;
-    partitions.iter().map(|at| Ok(real_offset(*answers.get(at).ok_or(Code::BadMessage)?))).collect()
+) -> Outcome<Vec<Option<Committed>>> {
+    let read = |entry: &sys::rd_kafka_topic_partition_t| {
+        // SAFETY: promised by the caller.
+        let (at, metadata) = unsafe { (partition_of(entry), items(entry.metadata.cast::<u8>(), entry.metadata_size)) };
+        let metadata = String::from_utf8_lossy(metadata.unwrap_or_default()).into_owned();
+        check(entry.err).map(|()| (at, real_offset(entry.offset).map(|offset| Committed { offset, metadata })))
+    };
+    let answers = answers.into_iter().map(read).collect::<Outcome<BTreeMap<_, _>>>()?;
+    partitions.iter().map(|at| Ok(answers.get(at).ok_or(Code::BadMessage)?.clone())).collect()
 }
 
 /// # Safety
@@ -147,23 +151,33 @@ impl Client {
         }
     }
 
-    pub fn topic_id(&self, name: &str) -> Outcome<TopicId> {
-        let name = c_string(name)?;
+    /// Those of `names` that the broker knows.
+    pub fn identify_topics(&self, names: &[&str]) -> Outcome<BTreeMap<String, TopicIdentity>> {
+        let names = names.iter().map(|name| c_string(name)).collect::<Outcome<Vec<_>>>()?;
+        let (mut pointers, mut known) = (Vec::from_iter(names.iter().map(|name| name.as_ptr())), BTreeMap::new());
         // SAFETY: see the top of this file.
         unsafe {
-            let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
+            let topics = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
             let topics = Owned::new(topics, sys::rd_kafka_TopicCollection_destroy).ok_or(Code::InvalidArgument)?;
             let event = self.request(RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, |client, options, queue| {
                 sys::rd_kafka_DescribeTopics(client, topics.pointer, options, queue);
                 Ok(())
             })?;
-            let topic = only_result(&event, sys::rd_kafka_DescribeTopics_result_topics)?;
-            check_borrowed_error(sys::rd_kafka_TopicDescription_error(topic))?;
-            let id = sys::rd_kafka_TopicDescription_topic_id(topic);
-            let [high, low] =
-                [sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id)];
-            Ok(TopicId(u128::from(high.cast_unsigned()) << 64 | u128::from(low.cast_unsigned())))
+            for &topic in results(&event, sys::rd_kafka_DescribeTopics_result_topics) {
+                match check_borrowed_error(sys::rd_kafka_TopicDescription_error(topic)) {
+                    Err(failure) if is_unknown_topic(failure.code) => continue,
+                    checked => checked?,
+                }
+                let (id, mut partitions) = (sys::rd_kafka_TopicDescription_topic_id(topic), 0);
+                sys::rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let [high, low] =
+                    [sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id)];
+                let id = TopicId(u128::from(high.cast_unsigned()) << 64 | u128::from(low.cast_unsigned()));
+                let name = text(sys::rd_kafka_TopicDescription_name(topic));
+                known.insert(name, TopicIdentity { id, partitions: partitions as u32 });
+            }
         }
+        Ok(known)
     }
 
     pub fn topic_settings(&self, name: &str) -> Outcome<BTreeMap<String, String>> {
@@ -234,10 +248,8 @@ impl Client {
                 Ok(())
             })?;
             let answers = results(&event, sys::rd_kafka_ListOffsets_result_infos);
-            offsets_of(
-                partitions,
-                answers.iter().map(|&info| &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(info)),
-            )
+            let answers = answers.iter().map(|&info| &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(info));
+            Ok(offsets_of(partitions, answers)?.into_iter().map(|found| Some(found?.offset)).collect())
         }
     }
 
@@ -258,7 +270,7 @@ impl Client {
     }
 
     /// Fails with `UnstableOffsetCommit` while a transaction may still move one of them.
-    pub fn group_offsets(&self, group: &str, partitions: &[TopicPartition]) -> Outcome<Vec<Option<Offset>>> {
+    pub fn group_offsets(&self, group: &str, partitions: &[TopicPartition]) -> Outcome<Vec<Option<Committed>>> {
         let list = partition_list(partitions.iter().map(|at| (at, 0)))?;
         // SAFETY: see the top of this file.
         unsafe {
@@ -276,18 +288,9 @@ impl Client {
         }
     }
 
-    /// As [`Client::group_offsets`], for a consumer's own group. It waits for such a transaction.
-    pub fn own_offsets(&self, partitions: &[TopicPartition]) -> Outcome<Vec<Option<Offset>>> {
-        let list = partition_list(partitions.iter().map(|at| (at, 0)))?;
-        // SAFETY: the client is alive, and fills in our list.
-        unsafe {
-            check(sys::rd_kafka_committed(self.pointer(), list.ptr(), millis(PATIENCE)))?;
-            offsets_of(partitions, entries(list.ptr()))
-        }
-    }
-
-    pub fn set_group_offsets(&self, group: &str, offsets: &[(TopicPartition, Offset)]) -> Outcome<()> {
+    pub fn set_group_offsets(&self, group: &str, offsets: &[(TopicPartition, Offset)], metadata: &str) -> Outcome<()> {
         let list = partition_list(offsets.iter().map(|(at, offset)| (at, offset.0)))?;
+        list.elements().into_iter().for_each(|mut entry| entry.set_metadata(metadata));
         // SAFETY: see the top of this file.
         unsafe {
             let change = sys::rd_kafka_AlterConsumerGroupOffsets_new(c_string(group)?.as_ptr(), list.ptr());
@@ -338,8 +341,10 @@ impl Client {
                 Ok(())
             })?;
             let group = only_result(&described, sys::rd_kafka_DescribeConsumerGroups_result_groups)?;
-            check_borrowed_error(sys::rd_kafka_ConsumerGroupDescription_error(group))?;
-            Ok(members(group))
+            match check_borrowed_error(sys::rd_kafka_ConsumerGroupDescription_error(group)) {
+                Err(failure) if failure.code != Code::GroupIdNotFound => Err(failure),
+                _ => Ok(members(group)),
+            }
         }
     }
 

@@ -1,7 +1,6 @@
-//! What a broker refuses in a record, beside its size. A refusal there costs the whole transaction, and names no record.
+//! What a topic refuses in a record. A refusal by the broker costs the whole transaction, and names no record.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
 use freshet_types::{Millis, Timestamp};
 
@@ -12,8 +11,9 @@ const BEHIND: &str = "message.timestamp.before.max.ms";
 /// Kafka 3 has this one for both.
 const EITHER_WAY: &str = "message.timestamp.difference.max.ms";
 
-pub(super) struct TopicRules {
-    pub read_at: Instant,
+#[derive(Clone, Debug)]
+pub struct OutputRules {
+    max_record_size: usize,
     needs_key: bool,
     /// Each with the setting that it comes from.
     max_ahead: Option<(Millis, &'static str)>,
@@ -22,15 +22,20 @@ pub(super) struct TopicRules {
     latest_allowed: Timestamp,
 }
 
-impl TopicRules {
-    pub fn new(settings: &BTreeMap<String, String>) -> TopicRules {
+impl OutputRules {
+    /// For a topic that takes any record up to this [size](Record::size).
+    pub fn up_to(max_record_size: usize) -> OutputRules {
+        OutputRules::of_kafka(max_record_size, &BTreeMap::new())
+    }
+
+    pub(crate) fn of_kafka(max_record_size: usize, settings: &BTreeMap<String, String>) -> OutputRules {
         let keeps_ours = settings.get("message.timestamp.type").is_none_or(|kind| kind == "CreateTime");
         let limit = |name: &'static str| {
             let millis = settings.get(name)?.parse().ok().filter(|&millis| keeps_ours && millis < i64::MAX)?;
             Some((Millis(millis), name))
         };
-        TopicRules {
-            read_at: Instant::now(),
+        OutputRules {
+            max_record_size,
             needs_key: settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
             max_ahead: limit(AHEAD).or_else(|| limit(EITHER_WAY)),
             max_behind: limit(BEHIND).or_else(|| limit(EITHER_WAY)),
@@ -40,6 +45,9 @@ impl TopicRules {
 
     #[inline]
     pub fn refusal(&mut self, topic: &str, record: &Record) -> Option<Error> {
+        if record.size() > self.max_record_size {
+            return Some(Error::RecordTooLarge { topic: topic.to_owned(), size: record.size() });
+        }
         if self.needs_key && record.key.is_none() {
             return Some(Error::KeyNeeded(topic.to_owned()));
         }

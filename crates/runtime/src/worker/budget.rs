@@ -13,9 +13,31 @@ const SLOW: Duration = Duration::from_secs(1);
 /// Records and steps of a fan-out, after which other queries get their turn.
 const STEPS_IN_A_TURN: u32 = 50_000;
 /// What a record costs beside its key, value and headers.
-pub(super) const RECORD_OVERHEAD: usize = 32;
+pub(crate) const RECORD_OVERHEAD: usize = 32;
+/// A transaction that holds this much takes a few milliseconds longer than an empty one.
+const BESIDE_LIVE_QUERIES: usize = 1 << 20;
 
-/// The bytes that a member may put in a transaction: about what the log has lately accepted in a second.
+/// Of a transaction, or of one query's part in it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Size {
+    /// Of results, repartitioned rows and changed state.
+    pub bytes: usize,
+    pub state_bytes: usize,
+}
+
+impl Size {
+    pub fn plus(self, other: Size) -> Size {
+        Size { bytes: self.bytes + other.bytes, state_bytes: self.state_bytes + other.state_bytes }
+    }
+
+    pub fn minus(self, other: Size) -> Size {
+        let (bytes, state_bytes) =
+            (self.bytes.saturating_sub(other.bytes), self.state_bytes.saturating_sub(other.state_bytes));
+        Size { bytes, state_bytes }
+    }
+}
+
+/// The bytes that a worker may put in a transaction: about what the log has lately accepted in a second.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Allowance {
     bytes: usize,
@@ -28,12 +50,18 @@ impl Allowance {
         Allowance { bytes: FIRST_BYTES.min(most_bytes), most_bytes }
     }
 
+    /// For a query that catches up `beside_live_queries`, whose results wait for its transactions.
+    pub fn size(&self, beside_live_queries: bool) -> Size {
+        let bytes = if beside_live_queries { self.bytes.min(BESIDE_LIVE_QUERIES) } else { self.bytes };
+        Size { bytes, state_bytes: MOST_STATE_BYTES }
+    }
+
     /// How many expired entries of each store one transaction may delete. They take about half of it at most.
     pub fn deletions(&self) -> usize {
         self.bytes.div_ceil(128)
     }
 
-    /// The log has accepted a transaction of `bytes`. The member has waited for it for `waited`.
+    /// The log has accepted a transaction of `bytes`. The worker has waited for it for `waited`.
     pub fn note_commit(&mut self, bytes: usize, waited: Duration) {
         if waited > SLOW {
             let in_a_second = (bytes.min(self.bytes) as f64 / waited.div_duration_f64(SLOW)) as usize;
@@ -56,9 +84,11 @@ impl Allowance {
     }
 }
 
-/// What the open transaction has used.
-pub(super) struct Budget {
-    pub allowance: Allowance,
+/// What one query has used of its worker's next transaction.
+#[derive(Default)]
+pub(crate) struct Budget {
+    /// All that it may use.
+    room: Size,
     /// Of results and repartitioned rows.
     pub sent_bytes: usize,
     /// The changes of all tasks but the one that is running.
@@ -68,24 +98,24 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn new(allowance: Allowance) -> Budget {
-        Budget { allowance, sent_bytes: 0, other_state_bytes: 0, own_state_bytes: 0, steps: 0 }
+    /// `state_bytes` are the changes of all its tasks.
+    pub fn begin_turn(&mut self, room: Size, state_bytes: usize) {
+        (self.room, self.steps, self.other_state_bytes, self.own_state_bytes) = (room, 0, state_bytes, 0);
     }
 
-    pub fn begin_turn(&mut self) {
-        self.steps = 0;
+    pub fn used(&self) -> Size {
+        Size { bytes: self.bytes(), state_bytes: self.state_bytes() }
     }
 
-    /// Counts `state` as that of the running task. `all_state_bytes` are the changes of every task.
-    pub fn begin_task(&mut self, state: &TaskState, all_state_bytes: usize) {
+    /// Counts `state` as that of the running task.
+    pub fn begin_task(&mut self, state: &TaskState) {
+        let all = self.state_bytes();
         self.own_state_bytes = state.changed_bytes();
-        self.other_state_bytes = all_state_bytes - self.own_state_bytes;
+        self.other_state_bytes = all - self.own_state_bytes;
     }
 
-    /// Returns the changes of every task.
-    pub fn end_task(&mut self, state: &TaskState) -> usize {
+    pub fn end_task(&mut self, state: &TaskState) {
         self.own_state_bytes = state.changed_bytes();
-        self.state_bytes()
     }
 
     /// Takes one step, if there is room for it.
@@ -107,11 +137,11 @@ impl Budget {
     /// Whether the transaction must be committed before any more work.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.bytes() >= self.allowance.bytes || self.state_bytes() >= MOST_STATE_BYTES
+        self.bytes() >= self.room.bytes || self.state_bytes() >= self.room.state_bytes
     }
 
     #[inline]
-    pub fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         self.sent_bytes + self.state_bytes()
     }
 
@@ -127,7 +157,7 @@ mod tests {
 
     const MOST_BYTES: usize = 16 << 20;
 
-    /// The allowances of a member that fills each transaction, on a log that takes `rate` bytes a second.
+    /// The allowances of a worker that fills each transaction, on a log that takes `rate` bytes a second.
     fn allowances(mut allowance: Allowance, rate: f64) -> impl Iterator<Item = usize> {
         std::iter::repeat_with(move || {
             allowance.note_commit(allowance.bytes, Duration::from_secs_f64(allowance.bytes as f64 / rate));
