@@ -1,12 +1,13 @@
 SHELL := bash
 .DEFAULT_GOAL := help
-.PHONY: help run build dist test test-install test-crash chaos fixtures lint console fuzz fmt conformance bench bench-quick bench-serving bench-state
+.PHONY: help run build dist test test-install test-crash chaos simulate fixtures lint console fuzz fmt conformance bench bench-quick bench-serving bench-state
 
 # Every recipe that runs cargo starts with this.
 ENV := . scripts/env.sh &&
 SHARED ?= ../shared
 FAULTS ?= 200
 SEED ?= 1
+SEEDS ?= 100
 PYTHON_LINTER := scripts/python.sh scripts/lint-requirements.txt -m
 # Each is a workspace of its own, built for wasm32.
 WASM_CRATES := bench/function sql-examples/wasm-functions tests/e2e/functions/guest
@@ -38,12 +39,17 @@ test-install: ## Install from the tarball, the checkout and its git URL, and run
 test-crash: ## Run the tests of SIGKILLs and replays on millions of records, on both logs (optimized build)
 	@scripts/setup.sh build kafka
 	$(ENV) FRESHET_FULL_SIZE=1 scripts/kafka.sh run -- \
-	  cargo test --locked --release --test e2e -- crash:: dead_letters::results durability:: overload:: pipelines:: replay:: --test-threads 1 --nocapture
+	  cargo test --locked --profile optimized --test e2e -- crash:: dead_letters::results durability:: overload:: pipelines:: replay:: --test-threads 1 --nocapture
 
 chaos: ## Put 3 servers on 3 brokers through FAULTS=200 faults, from SEED=1; race statements; time a restart
 	@scripts/setup.sh build kafka
 	$(ENV) FRESHET_FULL_SIZE=1 FRESHET_CHAOS_FAULTS=$(FAULTS) FRESHET_CHAOS_SEED=$(SEED) \
-	  cargo test --locked --release --test e2e -- chaos:: --ignored --test-threads 1 --nocapture
+	  cargo test --locked --profile optimized --test e2e -- chaos:: --ignored --test-threads 1 --nocapture
+
+simulate: ## Run SEEDS=100 random pipelines, from SEED=1, through faults on a simulated Kafka
+	@scripts/setup.sh build
+	$(ENV) FRESHET_SIMULATION_SEEDS=$(SEEDS) FRESHET_SIMULATION_SEED=$(SEED) \
+	  cargo test --locked --profile optimized --test simulation -- every_result --nocapture
 
 fixtures: ## Write this version's fixture of the stored formats into tests/fixtures, and test it
 	@scripts/setup.sh build

@@ -1,4 +1,4 @@
-//! What the rest of Freshet may assume of a log. Both implementations pass one test suite for it.
+//! What the rest of Freshet may assume of a log. Every implementation passes one test suite for it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -73,12 +73,7 @@ pub trait Log: Send + Sync {
     /// One edge of each of the first `partitions` of a topic. It asks once, and does not wait for a leader.
     fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
         let bounds = (0..partitions).map(|number| self.bounds(&TopicPartition::new(topic, PartitionId(number))));
-        let edge_of = |bounds: Bounds| match edge {
-            Edge::Start => bounds.start,
-            Edge::StableEnd => bounds.stable_end,
-            Edge::End => bounds.end,
-        };
-        bounds.map(|bounds| bounds.map(edge_of)).collect()
+        bounds.map(|bounds| Ok(bounds?.edge(edge))).collect()
     }
 
     /// Every record before this offset is older than `time`. `None` if all of them are. [`offsets_at`](crate::offsets_at)
@@ -282,6 +277,16 @@ pub struct Bounds {
     pub stable_end: Offset,
     /// Past every record written so far, those of open transactions too.
     pub end: Offset,
+}
+
+impl Bounds {
+    pub fn edge(self, edge: Edge) -> Offset {
+        match edge {
+            Edge::Start => self.start,
+            Edge::StableEnd => self.stable_end,
+            Edge::End => self.end,
+        }
+    }
 }
 
 /// One of a partition's [`Bounds`].

@@ -52,6 +52,11 @@ impl Database {
         Ok(Database(Arc::new(Shared { dir: None, memory_limit: MEMORY_LIMIT, current })))
     }
 
+    /// Makes writes fail as they do on a full disk, or succeed again.
+    pub fn simulate_full_disk(&self, is_full: bool) {
+        self.0.current.lock().1.has_no_room.store(is_full, std::sync::atomic::Ordering::Relaxed);
+    }
+
     /// The keyspace of one task, empty if it is new. `owner` is the stamp: state made under another is never seen.
     ///
     /// Once a read or a write has met corruption, every keyspace is new. Those in use go on in the old instance.

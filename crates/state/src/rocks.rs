@@ -26,6 +26,7 @@ pub(crate) struct Rocks {
     cached_bytes: AtomicUsize,
     unflushed: AtomicUsize,
     last_flush: Mutex<Instant>,
+    pub has_no_room: AtomicBool,
     /// After `db`, which is closed first.
     files: Files,
 }
@@ -67,6 +68,7 @@ impl Rocks {
             cached_bytes,
             unflushed,
             last_flush,
+            has_no_room: false.into(),
             files,
         }
     }
@@ -98,6 +100,9 @@ impl Rocks {
 
     /// The changelog is the write-ahead log. A crash loses whole batches, newest first, with their checkpoints.
     pub fn write(&self, batch: WriteBatch) -> Result<()> {
+        if self.has_no_room.load(Ordering::Relaxed) {
+            return Err(Error::Io { path: "memory".into(), source: std::io::ErrorKind::StorageFull.into() });
+        }
         let mut options = WriteOptions::default();
         options.disable_wal(true);
         self.unflushed.fetch_add(batch.len(), Ordering::Relaxed);

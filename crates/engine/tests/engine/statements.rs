@@ -146,10 +146,10 @@ fn of_two_servers_that_create_one_name_one_wins() {
 #[test]
 fn an_unreadable_command_makes_the_server_read_only() {
     let mut server = with_stream();
-    let newer = Record { value: Some(b"{\"version\": 2}"), ..Record::default() };
+    let newer = Record { value: Some(b"{\"version\": 3}"), ..Record::default() };
     server.engine().log().append("_freshet-default__command_topic", &[(PartitionId(0), newer)]).unwrap();
     server.restart();
     assert!(server.engine().catalog().find_source("S").is_some());
     let error = server.refusal("DROP STREAM s;");
-    assert!(error.kind == ErrorKind::Unavailable && error.message.contains("format version 2"), "{error}");
+    assert!(error.kind == ErrorKind::Unavailable && error.message.contains("format version 3"), "{error}");
 }

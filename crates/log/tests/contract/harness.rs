@@ -43,6 +43,10 @@ impl Fixture {
         Fixture::on(EmbeddedLog::in_memory().unwrap())
     }
 
+    pub fn simulated() -> Fixture {
+        Fixture::on(freshet_simulation::Kafka::new(Instant::now).connect(Arc::new(freshet_simulation::PerfectNetwork)))
+    }
+
     pub fn kafka() -> Fixture {
         Fixture::on(KafkaLog::connect(&kafka_settings()).unwrap())
     }

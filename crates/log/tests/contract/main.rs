@@ -1,4 +1,4 @@
-//! The contract, held against both logs. `embedded::` needs nothing; `kafka::` needs a broker:
+//! The contract, held against each log. `embedded::` and `simulated::` need nothing; `kafka::` needs a broker:
 //! `scripts/kafka.sh run -- cargo test -p freshet-log`.
 
 mod groups;
@@ -8,10 +8,13 @@ mod starting;
 mod topics;
 mod transactions;
 
-macro_rules! on_both_logs {
+macro_rules! on_each_log {
     ($($file:ident: [$($case:ident),* $(,)?])*) => {
         mod embedded {
             $($(#[test] fn $case() { crate::$file::$case(&crate::harness::Fixture::embedded()) })*)*
+        }
+        mod simulated {
+            $($(#[test] fn $case() { crate::$file::$case(&crate::harness::Fixture::simulated()) })*)*
         }
         mod kafka {
             $($(#[test] fn $case() { crate::$file::$case(&crate::harness::Fixture::kafka()) })*)*
@@ -19,7 +22,7 @@ macro_rules! on_both_logs {
     };
 }
 
-on_both_logs! {
+on_each_log! {
     topics: [
         a_created_topic_is_described_and_listed,
         a_missing_topic_is_an_error_and_is_never_created,
