@@ -8,12 +8,26 @@ use crate::Result;
 const TICKS_A_SECOND: f64 = 100.0;
 
 /// Dropping it kills it.
-pub struct Process(Child);
+pub struct Process(Child, Command);
 
 impl Process {
     pub fn start(mut command: Command) -> Result<Process> {
         let child = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
-        Ok(Process(child.map_err(|error| format!("cannot start {}: {error}", command.get_program().display()))?))
+        Ok(Process(
+            child.map_err(|error| format!("cannot start {}: {error}", command.get_program().display()))?,
+            command,
+        ))
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    pub fn kill_and_restart(&mut self) -> Result<()> {
+        self.0.kill()?;
+        self.0.wait()?;
+        self.0 = self.1.spawn()?;
+        Ok(())
     }
 
     pub fn check_is_alive(&mut self) -> Result<()> {
@@ -27,9 +41,18 @@ impl Process {
 
     /// The most that was ever resident.
     pub fn peak_memory_bytes(&self) -> Result<u64> {
-        let status = read(self.0.id(), "status")?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("the process has no VmHWM")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
+        Ok(self.status("VmHWM:")? * 1024)
+    }
+
+    pub fn threads(&self) -> Result<u64> {
+        self.status("Threads:")
+    }
+
+    fn status(&self, label: &str) -> Result<u64> {
+        let status = read(self.id(), "status")?;
+        let line =
+            status.lines().find_map(|line| line.strip_prefix(label)).ok_or("the process's status is incomplete")?;
+        Ok(line.trim_end_matches("kB").trim().parse()?)
     }
 }
 

@@ -41,13 +41,23 @@ impl Server {
         command.args(broker.iter().map(|broker| format!("--set=bootstrap.servers={broker}")));
         let (process, http) = (Process::start(command)?, Client::builder().no_proxy().build()?);
         let mut server = Server { address, process, http, topic, data };
-        while server.http.get(format!("http://{address}/info")).send().await.is_err() {
-            server.process.check_is_alive()?;
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
+        server.wait_until_up().await?;
         let with = format!("KAFKA_TOPIC='{}', VALUE_FORMAT='JSON', PARTITIONS=4", server.topic);
         server.ksql(&format!("CREATE STREAM events (id STRING KEY, seq BIGINT, page STRING) WITH ({with});")).await?;
         Ok(server)
+    }
+
+    pub async fn kill_and_restart(&mut self) -> Result<()> {
+        self.process.kill_and_restart()?;
+        self.wait_until_up().await
+    }
+
+    async fn wait_until_up(&mut self) -> Result<()> {
+        while self.http.get(format!("http://{}/info", self.address)).send().await.is_err() {
+            self.process.check_is_alive()?;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
     }
 
     async fn post(&self, path: &str, body: String) -> Result<Response> {
@@ -102,6 +112,7 @@ impl Server {
     pub async fn wait_until_counted(&self, counter: &str, records: u64) -> Result<()> {
         let (mut before, mut since) = (0, Instant::now());
         loop {
+            let asked = Instant::now();
             match self.count(counter).await? {
                 written if written >= records => return Ok(()),
                 written if written != before => (before, since) = (written, Instant::now()),
@@ -110,7 +121,8 @@ impl Server {
                 }
                 _ => {}
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            // Describing many queries costs the server much.
+            tokio::time::sleep(Duration::from_millis(50).max(asked.elapsed() * 10)).await;
         }
     }
 

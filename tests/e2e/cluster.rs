@@ -76,6 +76,26 @@ fn kafka_partitions_spread_and_move_and_any_server_answers_for_all() {
 }
 
 #[test]
+fn kafka_a_fourth_server_takes_its_share_and_nothing_else_moves() {
+    let service = Service::new("fourth", &[NO_TIMEOUT]);
+    let three = [(); 3].map(|()| service.start_server());
+    create_totals(&three[0], "fourth");
+    let mut before = three[0].wait_for_spread("TOTALS", 6, 3);
+    wait_until("each has two partitions", || {
+        before = three[0].wait_for_spread("TOTALS", 6, 3);
+        three.iter().all(|server| before.values().filter(|hosts| hosts[0] == server.host()).count() == 2)
+    });
+    wait_for_totals(&three[0], 1);
+
+    let fourth = service.start_server();
+    let after = three[0].wait_for_spread("TOTALS", 6, 4);
+    let moved = after.values().zip(before.values()).filter(|(now, then)| now != then);
+    assert_eq!(Vec::from_iter(moved.map(|(now, _)| &now[0])), [fourth.host()]);
+    sell(&fourth, "fourth");
+    wait_for_totals(&fourth, 2);
+}
+
+#[test]
 fn kafka_a_standby_answers_while_the_owner_is_dead_or_paused() {
     let service =
         Service::new("standby", &[NO_TIMEOUT, "num.standby.replicas=1", "ksql.query.pull.enable.standby.reads=true"]);

@@ -49,6 +49,7 @@ mod graph;
 mod harness;
 mod headless;
 mod interop;
+mod isolation;
 mod java_settings;
 mod kafka_logins;
 mod kafka_security;

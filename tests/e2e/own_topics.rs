@@ -46,7 +46,7 @@ fn kafka_internal_topics_are_repaired_at_start_and_take_any_event_time() {
     assert!(has(&log, commands, &[("retention.ms", "-1"), ("retention.bytes", "-1"), ("flush.ms", "7000")]));
     assert_contains(&server.process.stderr(), "topic.retention.ms has no effect");
     server.ksql(&counting("mended"));
-    wait_until("there are five internal topics", || topics_of(&log, "_freshet-mended").len() == 5);
+    wait_until("there are six internal topics", || topics_of(&log, "_freshet-mended").len() == 6);
     server.shut_down();
 
     let topics = topics_of(&log, "_freshet-mended");
@@ -95,7 +95,7 @@ fn kafka_with_three_brokers_keeps_three_replicas_of_which_two_must_be_in_sync() 
     for ((id, given), (replicas, in_sync)) in servers.iter().zip([(3, "2"), (2, "1")]) {
         let (server, prefix) = (Service::new(id, given).start_server(), format!("_freshet-{id}"));
         server.ksql(&counting(id));
-        wait_until("there are five internal topics", || topics_of(&log, &prefix).len() == 5);
+        wait_until("there are six internal topics", || topics_of(&log, &prefix).len() == 6);
         server.produce(id, "a|home,1\nb|home,2\n");
         wait_for_rows(&server, "SELECT * FROM counts;", json!([["home", 2]]));
         for topic in topics_of(&log, &prefix) {

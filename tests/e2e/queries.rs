@@ -158,6 +158,6 @@ fn push_queries_leave_no_topic_or_group(log: Log) {
     let topics = server.ksql("SHOW ALL TOPICS EXTENDED;")[0]["topics"].as_array().unwrap().clone();
     let names = topics.iter().map(|topic| topic["name"].as_str().unwrap());
     let own: Vec<_> = names.filter(|name| name.contains(service) && !name.ends_with("_servers")).collect();
-    assert_eq!(own, ["checkpoints", "command_topic"].map(|name| format!("_freshet-{service}_{name}")));
+    assert_eq!(own, ["assignments", "checkpoints", "command_topic"].map(|name| format!("_freshet-{service}_{name}")));
     assert_eq!(topics.iter().find(|topic| topic["name"] == "unmarked_orders").unwrap()["consumerGroupCount"], 0);
 }

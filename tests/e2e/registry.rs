@@ -33,6 +33,10 @@ impl Registry {
         registry
     }
 
+    pub fn signal(&self, signal: &str) {
+        self.process.as_ref().unwrap().signal(signal);
+    }
+
     fn kill(&mut self) {
         self.process = None;
     }
@@ -47,7 +51,7 @@ impl Registry {
     }
 
     /// The id of an Avro record whose fields are strings.
-    fn register(&self, subject: &str, fields: &[&str]) -> u8 {
+    pub fn register(&self, subject: &str, fields: &[&str]) -> u8 {
         let fields: Vec<Value> = fields.iter().map(|name| json!({"name": name, "type": "string"})).collect();
         let schema = json!({"type": "record", "name": "Reading", "fields": fields}).to_string();
         let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
@@ -57,7 +61,7 @@ impl Registry {
 }
 
 /// Avro, framed, as a line. Every string has 8 bytes, so no length is a newline.
-fn record(schema_id: u8, strings: &[&str]) -> Vec<u8> {
+pub fn record(schema_id: u8, strings: &[&str]) -> Vec<u8> {
     let fields = strings.iter().flat_map(|text| [16].into_iter().chain(text.bytes()));
     [0, 0, 0, 0, schema_id].into_iter().chain(fields).chain([b'\n']).collect()
 }

@@ -157,9 +157,10 @@ fn a_terminated_service_leaves_only_the_topics_that_it_should(log: Log) {
     // The new server makes that one again, in its own time.
     let names = names.filter(|name| !name.ends_with("_servers"));
     let ours: Vec<_> = names.filter(|name| name.starts_with("ended_") || name.contains(&service)).collect();
-    // It has made these two again as it started.
-    let [checkpoints, commands] = ["checkpoints", "command_topic"].map(|name| format!("_freshet-{service}_{name}"));
-    assert_eq!(ours, [&checkpoints, &commands, "ended_COUNTS", "ended_s"]);
+    // It has made these again as it started.
+    let [assignments, checkpoints, commands] =
+        ["assignments", "checkpoints", "command_topic"].map(|name| format!("_freshet-{service}_{name}"));
+    assert_eq!(ours, [&assignments, &checkpoints, &commands, "ended_COUNTS", "ended_s"]);
 }
 
 #[test]

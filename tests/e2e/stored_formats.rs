@@ -4,6 +4,7 @@ mod coverage;
 mod fixture;
 mod newer;
 mod old_rules;
+mod on_kafka;
 mod scenario;
 mod upgrade;
 

@@ -41,6 +41,10 @@ impl Node {
         self.alive.read().clone()
     }
 
+    pub(crate) fn has_joined(&self) -> bool {
+        !self.alive.read().is_empty()
+    }
+
     pub(crate) fn rename(&self) {
         self.new_id.iter().filter_map(|make| make()).for_each(|id| *self.id.write() = id);
     }

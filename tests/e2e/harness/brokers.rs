@@ -86,6 +86,12 @@ impl Brokers {
         self.script("start", number);
     }
 
+    /// Returns the broker's folder.
+    pub fn stop(&self, number: usize) -> &Path {
+        self.script("stop", number);
+        self.dirs[number].path()
+    }
+
     fn signal(&self, number: usize, signal: &str) {
         if let Ok(pid) = std::fs::read_to_string(self.dirs[number].path().join("pid")) {
             run(Command::new("sh").args(["-c", &format!("kill -{signal} {pid}")]), "");

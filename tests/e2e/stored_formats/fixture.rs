@@ -28,7 +28,11 @@ pub type Results = BTreeMap<String, String>;
 
 impl Fixture {
     pub fn of_this_release() -> Fixture {
-        Fixture(folder().join(env!("CARGO_PKG_VERSION")))
+        Fixture::of(env!("CARGO_PKG_VERSION"))
+    }
+
+    pub fn of(release: &str) -> Fixture {
+        Fixture(folder().join(release))
     }
 
     pub fn all() -> Vec<Fixture> {
@@ -58,10 +62,7 @@ impl Fixture {
         {
             fs::write(self.0.join(file), text).unwrap();
         }
-        let mut tar = Command::new("tar");
-        // RocksDB reads none of these, and its log has the paths of this machine.
-        tar.args(["--exclude=LOG*", "--exclude=OPTIONS-*", "--owner=0", "--group=0", "--numeric-owner", "--sort=name"]);
-        run(tar.arg("-czf").arg(self.0.join("data.tar.gz")).arg(".").current_dir(data_dir), "").success();
+        pack(data_dir, &self.0);
     }
 
     fn read(&self, file: &str) -> String {
@@ -79,6 +80,13 @@ impl Round {
     }
 }
 
+pub fn pack(data_dir: &Path, folder: &Path) {
+    let mut tar = Command::new("tar");
+    // RocksDB reads none of these, and its log has the paths of this machine.
+    tar.args(["--exclude=LOG*", "--exclude=OPTIONS-*", "--owner=0", "--group=0", "--numeric-owner", "--sort=name"]);
+    run(tar.arg("-czf").arg(folder.join("data.tar.gz")).arg(".").current_dir(data_dir), "").success();
+}
+
 /// The data directory that `folder` holds.
 pub fn unpack(folder: &Path) -> TempDir {
     println!("unpacking {}", folder.display());
@@ -92,10 +100,14 @@ pub fn folder() -> PathBuf {
     Path::new(ROOT).join("tests/fixtures")
 }
 
-/// With one thread, stream time ends the same on every partition, and all of a query's tasks commit together.
 pub fn serve(data: TempDir) -> Server {
+    serve_with(data, &[])
+}
+
+/// With one thread, stream time ends the same on every partition, and all of a query's tasks commit together.
+pub fn serve_with(data: TempDir, flags: &[String]) -> Server {
     let mut command = freshet(&["server", "--listen=127.0.0.1:0", "--data-dir=.", "--set=num.stream.threads=1"]);
-    command.arg(format!("--set=freshet.connect.files.dir={FILES}")).current_dir(&data);
+    command.arg(format!("--set=freshet.connect.files.dir={FILES}")).args(flags).current_dir(&data);
     let server = Server::from_command(command, data);
     server.wait_until_ready();
     server

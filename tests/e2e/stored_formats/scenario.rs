@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::fixture::{BACKUP, FILES, Fixture, Results, Round, folder, rows_of, serve};
+use super::fixture::{BACKUP, FILES, Fixture, Results, Round, folder, rows_of, serve_with};
 use crate::harness::{Random, Server, freshet, run};
 
 /// The fixture holds the rounds before this one.
@@ -21,7 +21,13 @@ const SETTLED: Duration = Duration::from_secs(6);
 #[test]
 #[ignore = "it rewrites tests/fixtures"]
 fn write_the_fixture_of_this_release() {
-    let mut server = start();
+    let server = run_all_but_the_last_round(start(&own_script(), &[]));
+    run(freshet(&["backup", BACKUP, "--data-dir=."]).current_dir(server.data_dir()), "").success();
+    Fixture::of_this_release().write(server.data_dir(), &round(LAST_ROUND), &results_with_no_restart());
+}
+
+/// The server has stopped when it is returned.
+pub fn run_all_but_the_last_round(mut server: Server) -> Server {
     for number in 0..LAST_ROUND {
         if number >= FIRST_CUT_SHORT {
             server.set("commit.interval.ms=3600000");
@@ -35,13 +41,12 @@ fn write_the_fixture_of_this_release() {
         server.ksql("PAUSE ALL;");
     }
     server.shut_down();
-    run(freshet(&["backup", BACKUP, "--data-dir=."]).current_dir(server.data_dir()), "").success();
-    Fixture::of_this_release().write(server.data_dir(), &round(LAST_ROUND), &results_with_no_restart());
+    server
 }
 
 /// These owe nothing to stored state being read back by another process.
 fn results_with_no_restart() -> Results {
-    let (server, rounds) = (start(), (0..=LAST_ROUND).map(round));
+    let (server, rounds) = (start(&own_script(), &[]), (0..=LAST_ROUND).map(round));
     let (inserts, lines) = rounds.map(|round| (round.inserts, round.lines)).unzip();
     Round { inserts, lines }.feed(&server);
     let sinks: Vec<Value> =
@@ -59,12 +64,16 @@ fn results_with_no_restart() -> Results {
     }
 }
 
-fn start() -> Server {
+fn own_script() -> String {
+    fs::read_to_string(folder().join("scenario/queries.sql")).unwrap()
+}
+
+pub fn start(script: &str, flags: &[String]) -> Server {
     let data = tempfile::tempdir().unwrap();
     fs::create_dir(data.path().join(FILES)).unwrap();
     fs::write(data.path().join(FILES).join("lines.jsonl"), "").unwrap();
-    let server = serve(data);
-    server.ksql(&fs::read_to_string(folder().join("scenario/queries.sql")).unwrap());
+    let server = serve_with(data, flags);
+    server.ksql(script);
     server
 }
 

@@ -3,11 +3,10 @@
 use std::fs;
 
 use freshet_log::Log;
-use tempfile::TempDir;
 
 use super::fixture::{BACKUP, Fixture, rows_of, serve};
 use super::{COMMAND_TOPIC, StoredLog};
-use crate::harness::{freshet, run, wait_for_value};
+use crate::harness::{Server, freshet, run, wait_for_value};
 
 #[test]
 fn from_local_state() {
@@ -19,7 +18,7 @@ fn from_local_state() {
             log.0.trim(&changelog, log.0.bounds(&changelog).unwrap().end).unwrap();
         }
         drop(log);
-        carry_on(&fixture, data);
+        carry_on(&fixture, &serve(data));
     }
 }
 
@@ -28,7 +27,7 @@ fn from_changelogs() {
     for fixture in Fixture::all() {
         let data = fixture.unpack();
         fs::remove_dir_all(data.path().join("state")).unwrap();
-        carry_on(&fixture, data);
+        carry_on(&fixture, &serve(data));
     }
 }
 
@@ -38,20 +37,20 @@ fn from_a_backup_of_the_commands() {
         let data = fixture.unpack();
         StoredLog::open(data.path()).0.delete_topic(COMMAND_TOPIC).unwrap();
         run(freshet(&["restore", BACKUP, "--data-dir=."]).current_dir(&data), "").success();
-        carry_on(&fixture, data);
+        carry_on(&fixture, &serve(data));
     }
 }
 
-fn carry_on(fixture: &Fixture, data: TempDir) {
-    let (server, results) = (serve(data), fixture.results());
+pub fn carry_on(fixture: &Fixture, server: &Server) {
+    let results = fixture.results();
     assert!(!results.is_empty());
-    fixture.next_round().feed(&server);
+    fixture.next_round().feed(server);
     for (name, rows) in &results {
-        wait_for_value(name, || rows_of(&server, name), rows);
+        wait_for_value(name, || rows_of(server, name), rows);
     }
     // A result that was right only on its way to being wrong has moved on by now.
     for (name, rows) in &results {
-        assert_eq!(rows_of(&server, name), *rows, "{name}");
+        assert_eq!(rows_of(server, name), *rows, "{name}");
     }
     assert_eq!(server.counter("failed-expressions"), 0, "{}", server.process.stderr());
 }

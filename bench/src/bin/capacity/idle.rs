@@ -1,4 +1,4 @@
-//! Memory and idle CPU of many persistent queries, each of which has done some work.
+//! Memory, threads, idle CPU and restart of many persistent queries, each of which has done some work.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ const RECORDS: u64 = 10_000;
 const REST: Duration = Duration::from_secs(5);
 
 pub async fn measure(freshet: &Path, broker: &str, queries: u64, seconds: u64) -> Result<()> {
-    let server = Server::start(freshet, Some(broker), &["auto.offset.reset=earliest".to_owned()]).await?;
+    let mut server = Server::start(freshet, Some(broker), &["auto.offset.reset=earliest".to_owned()]).await?;
     for number in 0..queries {
         // Each writes one record for each that it reads. The last kind repartitions.
         let query = match number % 4 {
@@ -33,10 +33,15 @@ pub async fn measure(freshet: &Path, broker: &str, queries: u64, seconds: u64) -
     let written = server.records_written().await?;
     server.produce(0..1).await?;
     server.wait_until_written(written + queries).await?;
+    let (memory, threads, percent) = (server.peak_mib()?, server.process.threads()?, share * 100.0);
     println!(
-        "{queries} persistent queries ran in {} MiB, and used {:.1}% of a core when idle",
-        server.peak_mib()?,
-        share * 100.0
+        "{queries} persistent queries ran in {memory} MiB and {threads} threads, and used {percent:.1}% of a core when idle"
     );
+
+    let began = Instant::now();
+    server.kill_and_restart().await?;
+    server.produce(0..1).await?;
+    server.wait_until_written(queries).await?;
+    println!("After a SIGKILL, all had written again in {:.1} s", began.elapsed().as_secs_f64());
     Ok(())
 }

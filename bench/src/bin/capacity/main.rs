@@ -6,11 +6,14 @@
 
 mod fan_out;
 mod idle;
+mod latency;
 mod memory;
+mod sharing;
 mod workers;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand, value_parser};
 
@@ -48,11 +51,39 @@ enum Measurement {
         #[arg(long, default_value_t = 1, value_parser = value_parser!(u64).range(1..=1_000_000))]
         shrink: u64,
     },
-    /// Memory and idle CPU of many persistent queries, on Kafka
+    /// The CPU of 50 filters of one topic against that of one copy, on Kafka
+    Filters {
+        #[arg(long, env = "FRESHET_TEST_KAFKA")]
+        broker: String,
+        #[arg(long, default_value_t = 3_000_000)]
+        records: u64,
+    },
+    /// The CPU of a trickle through a regrouping window, on 120 partitions against 12, on Kafka
+    Partitions {
+        #[arg(long, env = "FRESHET_TEST_KAFKA")]
+        broker: String,
+        #[arg(long, default_value_t = 30, value_parser = value_parser!(u64).range(1..))]
+        seconds: u64,
+    },
+    /// A row's time through six chained queries against its time through one, on Kafka
+    Chain {
+        #[arg(long, env = "FRESHET_TEST_KAFKA")]
+        broker: String,
+    },
+    /// A query's p99 latency beside a query in trouble against its p99 alone, on Kafka
+    Neighbour {
+        trouble: latency::Trouble,
+        #[arg(long, env = "FRESHET_TEST_KAFKA")]
+        broker: String,
+        /// Of the backlog
+        #[arg(long, default_value_t = 50_000_000)]
+        records: u64,
+    },
+    /// Memory, threads, idle CPU and restart of many persistent queries, on Kafka
     Idle {
         #[arg(long, env = "FRESHET_TEST_KAFKA")]
         broker: String,
-        #[arg(long, default_value_t = 200, value_parser = value_parser!(u64).range(1..))]
+        #[arg(long, default_value_t = 2000, value_parser = value_parser!(u64).range(1..))]
         queries: u64,
         #[arg(long, default_value_t = 60, value_parser = value_parser!(u64).range(1..))]
         seconds: u64,
@@ -67,6 +98,14 @@ async fn main() -> ExitCode {
         Measurement::Memory { broker, limit_mib } => memory::measure(&freshet, &broker, limit_mib).await,
         Measurement::FanOut { case, broker, shrink } => {
             fan_out::measure(&freshet, broker.as_deref(), case, shrink).await
+        }
+        Measurement::Filters { broker, records } => sharing::filters(&freshet, &broker, records).await,
+        Measurement::Partitions { broker, seconds } => {
+            sharing::partitions(&freshet, &broker, Duration::from_secs(seconds)).await
+        }
+        Measurement::Chain { broker } => latency::chain(&freshet, &broker).await,
+        Measurement::Neighbour { trouble, broker, records } => {
+            latency::neighbour(&freshet, &broker, trouble, records).await
         }
         Measurement::Idle { broker, queries, seconds } => idle::measure(&freshet, &broker, queries, seconds).await,
     };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_cluster::QueryStatus;
-use freshet_log::TopicPartition;
+use freshet_log::{MemberInfo, TopicPartition};
 use freshet_plan::{Kind, Operation, PersistentQuery, QueryPlan, Source};
-use freshet_runtime::{Cause, Failure, RunningQuery};
+use freshet_runtime::{Cause, Failure, Role, RunningQuery};
 use freshet_session::Session;
 use freshet_sql::{Ident, Show, Statement, shown_setting};
 use freshet_types::{PartitionId, QueryId, Timestamp};
@@ -30,7 +30,7 @@ impl Inspector<'_> {
             Show::Topics { all, extended } => {
                 let mut topics = self.log().list_topics()?;
                 topics.retain(|topic| all || !self.settings.topics.is_internal(&topic.name));
-                Reply::Topics { topics, members: extended.then(|| self.log().list_members()).transpose()? }
+                Reply::Topics { topics, members: extended.then(|| self.consumers()).transpose()? }
             }
             Show::Queries { extended } => {
                 let describe = |query: &Arc<PersistentQuery>| self.describe_persistent(query);
@@ -45,6 +45,18 @@ impl Inspector<'_> {
             Show::Connectors(kind) => self.connectors.show(kind, &self.service.catalog)?,
             Show::ConnectorPlugins => self.connectors.show_plugins(),
         })
+    }
+
+    /// The group of a query has no members, so each server that runs the query counts as one.
+    fn consumers(&self) -> Result<Vec<MemberInfo>> {
+        let mut members = self.log().list_members()?;
+        for host in self.service.catalog.queries().flat_map(|query| self.hosts(query)) {
+            let active = host.tasks.iter().filter(|(task, _)| task.role == Role::Active);
+            let read =
+                active.flat_map(|(task, topics)| topics.iter().map(|it| TopicPartition::new(it, task.partition)));
+            members.push(MemberInfo { partitions: read.collect(), group: host.group, member_id: host.host });
+        }
+        Ok(members)
     }
 
     /// With the size of their state. It asks no broker and no other server.

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use freshet_cluster::{Cluster, QueryHost, ServerStatus};
 use freshet_log::Log;
 use freshet_plan::{PersistentQuery, QueryPlan};
-use freshet_runtime::{QueryState, Runtime};
+use freshet_runtime::Runtime;
 use freshet_session::Session;
 use freshet_settings::Settings;
 use freshet_sql::Statement;
@@ -61,7 +61,7 @@ impl Inspector<'_> {
 
     /// The queries that are waiting for their partitions, restoring state or loading a global table here.
     pub fn starting_queries(&self) -> Vec<QueryId> {
-        let starting = self.service.all_running().filter(|query| query.state() == QueryState::Starting);
+        let starting = self.service.all_running().filter(|query| query.is_starting());
         starting.map(|query| query.id().clone()).collect()
     }
 

@@ -67,6 +67,8 @@ struct State {
     partitions: BTreeMap<PartitionId, QueryState>,
     /// Running once each partition has an owner.
     assignment: QueryState,
+    /// Partitions that run elsewhere are on their way here.
+    is_heir: bool,
 }
 
 impl ReadPosition {
@@ -106,13 +108,18 @@ impl TaskStatus {
 impl Board {
     pub fn new(table: Option<(usize, u32)>, keeps_standbys: bool) -> Board {
         let (copies, whole_table, partitions) = Default::default();
-        let state = RwLock::new(State { copies, whole_table, partitions, assignment: QueryState::Starting });
+        let state =
+            RwLock::new(State { copies, whole_table, partitions, assignment: QueryState::Starting, is_heir: false });
         Board { table, keeps_standbys, state }
     }
 
     pub fn state(&self) -> QueryState {
         let state = self.state.read();
         state.partitions.values().copied().fold(state.assignment, QueryState::max)
+    }
+
+    pub fn is_heir(&self) -> bool {
+        self.state.read().is_heir
     }
 
     pub fn state_of(&self, partition: PartitionId) -> QueryState {
@@ -125,8 +132,9 @@ impl Board {
     }
 
     /// `own` is sorted.
-    pub fn assign(&self, own: &[PartitionId], has_each_an_owner: bool) {
+    pub fn assign(&self, own: &[PartitionId], has_each_an_owner: bool, is_heir: bool) {
         let mut state = self.state.write();
+        state.is_heir = is_heir;
         state.partitions.retain(|partition, _| own.binary_search(partition).is_ok());
         own.iter().for_each(|&partition| _ = state.partitions.entry(partition).or_insert(QueryState::Starting));
         state.assignment =

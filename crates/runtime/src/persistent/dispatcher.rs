@@ -64,6 +64,8 @@ pub(crate) enum Duty {
         epoch: Offset,
     },
     Standby,
+    /// It restores the state, and then takes the partition over.
+    Heir,
     /// Its state is to be deleted after a while.
     Unused,
 }
@@ -305,7 +307,8 @@ impl Dispatcher {
                 .as_ref()
                 .is_some_and(|it| it.phase != Phase::Revoked && (it.node != *node || it.member == self.member))
         };
-        running.inspect(|query| query.board.assign(&own, !owners.is_empty() && owners.iter().all(is_settled)));
+        let is_heir = owners.iter().flatten().any(|owner| owner.heir.as_ref() == Some(node));
+        running.inspect(|query| query.board.assign(&own, !owners.is_empty() && owners.iter().all(is_settled), is_heir));
         if std::mem::replace(progress, new_progress) != *progress {
             self.progress_bell.ring();
         }
@@ -323,7 +326,7 @@ impl Dispatcher {
     ) {
         let inbox = |duty| match duty {
             Duty::Run { worker, .. } => &self.inboxes[worker],
-            Duty::Standby | Duty::Unused => &self.inboxes[self.inboxes.len() - 1],
+            Duty::Standby | Duty::Heir | Duty::Unused => &self.inboxes[self.inboxes.len() - 1],
         };
         match (&mut slot.lease, wanted) {
             (Some((key, duty, _)), Some((query, wanted))) if (*key, *duty) == (query.key, wanted) => {}
@@ -351,10 +354,11 @@ impl Dispatcher {
 
 /// What the server `node` does for a partition with state that it does not run.
 fn duty_beside(owner: &Owner, node: &String) -> Option<Duty> {
-    let is_in_line = owner.heir.iter().chain(&owner.standbys).any(|other| other == node);
     match owner.phase {
-        _ if is_in_line && owner.node != *node => Some(Duty::Standby),
-        Phase::Running if owner.node != *node => Some(Duty::Unused),
+        _ if owner.node == *node => None,
+        _ if owner.heir.as_ref() == Some(node) => Some(Duty::Heir),
+        _ if owner.standbys.contains(node) => Some(Duty::Standby),
+        Phase::Running => Some(Duty::Unused),
         // Its state may be the best that there is.
         _ => None,
     }

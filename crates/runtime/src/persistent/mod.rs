@@ -238,6 +238,14 @@ impl RunningQuery {
         self.shared.board.state()
     }
 
+    /// Whether this server has yet to get its partitions of the query, or their state.
+    pub fn is_starting(&self) -> bool {
+        match self.state() {
+            QueryState::Running => self.shared.board.is_heir() || !self.shared.services.node.has_joined(),
+            state => state == QueryState::Starting,
+        }
+    }
+
     /// Those that run here, are being restored, or are kept as standbys.
     pub fn tasks(&self) -> Vec<TaskStatus> {
         self.shared.board.copies().into_iter().map(|(_, status)| status).collect()

@@ -78,8 +78,9 @@ impl Work {
         if lease.duty == Duty::Unused {
             return tasks.into_iter().try_for_each(|task| Ok(query.keyspace(task)?.clear()?)).map(|()| Work::Nothing);
         }
+        let role = if lease.duty == Duty::Heir { Role::Restoring } else { Role::Standby };
         let begin = |((task, at), kept): ((_, &freshet_log::TopicPartition), _)| {
-            Restore::begin(task, Role::Standby, Some((log.topic_id(&at.topic)?, kept)), query, reads, waker)
+            Restore::begin(task, role, Some((log.topic_id(&at.topic)?, kept)), query, reads, waker)
         };
         let tasks = tasks.into_iter().zip(&changelogs).zip(log.kept_offsets(&changelogs)?).map(begin);
         Ok(Work::Following { tasks: tasks.collect::<Result<_>>()?, is_warm: false })

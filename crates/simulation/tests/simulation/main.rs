@@ -6,6 +6,7 @@ mod chain;
 mod faults;
 mod results;
 mod run;
+mod scaling;
 mod server;
 mod world;
 

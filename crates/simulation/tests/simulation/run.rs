@@ -51,7 +51,8 @@ pub fn run(seed: u64) -> Result<Outcome, String> {
     let chain = Chain::draw(&mut random);
     let feed = *[Feed::Live, Feed::Live, Feed::Replay, Feed::OneAfterAnother].choose(&mut random).unwrap();
     let storm = *[0.1, 0.3, 0.6].choose(&mut random).unwrap();
-    let world = World::new(random, |log, random| plan(&chain.script(), log, random));
+    let servers = random.random_range(1..=4);
+    let world = World::new(random, servers, |log, random| plan(&chain.script(), log, random));
     let (run, about) = (Run { world, chain: &chain, storm }, format!("SEED={seed}, {feed:?}\n{}", chain.script()));
     run.go(feed).map_err(|problem| format!("{about}{problem}\n{}", run.failures()))?;
     let faults = run.world.weather.lock().tally.clone();
@@ -59,7 +60,7 @@ pub fn run(seed: u64) -> Result<Outcome, String> {
 }
 
 /// Also creates the users' topics.
-fn plan(script: &str, log: &dyn Log, random: &mut StdRng) -> Vec<QuerySpec> {
+pub fn plan(script: &str, log: &dyn Log, random: &mut StdRng) -> Vec<QuerySpec> {
     let (settings, _) = Settings::load([("ksql.streams.auto.offset.reset".into(), "earliest".into())]).unwrap();
     let (mut draft, mut queries) = (Draft::offline(&settings, Formats::without_registry()), Vec::<QuerySpec>::new());
     let tuning = Tuning {
@@ -86,10 +87,7 @@ fn plan(script: &str, log: &dyn Log, random: &mut StdRng) -> Vec<QuerySpec> {
 impl Run<'_> {
     fn go(&self, feed: Feed) -> Result<(), String> {
         let (world, count) = (&self.world, self.chain.queries.len());
-        (0..world.slots.len()).for_each(|slot| world.start_server(slot));
-        let runtime = &world.servers()[0].runtime;
-        let of_queries = world.queries.iter().flat_map(|it| runtime.internal_topics(&it.name, &it.plan).unwrap());
-        of_queries.chain(runtime.service_topics()).for_each(|topic| world.log.create_topic(&topic).unwrap());
+        world.start(world.slots.len());
         if feed == Feed::Live {
             world.create_queries(count);
         }

@@ -45,7 +45,11 @@ pub struct Slot {
 }
 
 impl World {
-    pub fn new(mut random: StdRng, plan: impl FnOnce(&dyn Log, &mut StdRng) -> Vec<QuerySpec>) -> Arc<World> {
+    pub fn new(
+        mut random: StdRng,
+        machines: usize,
+        plan: impl FnOnce(&dyn Log, &mut StdRng) -> Vec<QuerySpec>,
+    ) -> Arc<World> {
         let clock = Clock::simulated(Timestamp(1_700_000_000_000));
         let kafka = Kafka::new({
             let clock = clock.clone();
@@ -56,9 +60,17 @@ impl World {
             let disk = Disk { node: format!("n{number}"), state: Database::in_memory().unwrap() };
             Mutex::new(Slot { disk, server: None, wipe: None })
         };
-        let (queries, slots) = (plan(&*log, &mut random), (0..random.random_range(1..=4)).map(slot).collect());
+        let (queries, slots) = (plan(&*log, &mut random), (0..machines).map(slot).collect());
         let (weather, created, agenda) = Default::default();
         Arc::new(World { clock, kafka, log, queries, weather, slots, created, random: random.into(), agenda })
+    }
+
+    /// Starts so many servers, and creates the internal topics.
+    pub fn start(self: &Arc<Self>, servers: usize) {
+        (0..servers).for_each(|slot| self.start_server(slot));
+        let runtime = &self.servers()[0].runtime;
+        let of_queries = self.queries.iter().flat_map(|it| runtime.internal_topics(&it.name, &it.plan).unwrap());
+        of_queries.chain(runtime.service_topics()).for_each(|topic| self.log.create_topic(&topic).unwrap());
     }
 
     pub fn random(&self) -> MutexGuard<'_, StdRng> {

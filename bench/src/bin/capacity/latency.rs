@@ -1,0 +1,131 @@
+//! The time that a row takes through a chain of queries, and beside a query that is in trouble.
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use freshet_bench::Result;
+use freshet_bench::process::Process;
+use freshet_bench::server::{PATIENCE, Server};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+
+/// Longer than the commit interval, so that each row finds the chain at rest.
+const BETWEEN_SINGLE_ROWS: Duration = Duration::from_millis(330);
+const BETWEEN_STEADY_ROWS: Duration = Duration::from_millis(7);
+const SETTLING: Duration = Duration::from_secs(15);
+const MEASURED: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Trouble {
+    /// The other query counts a large backlog
+    Backlog,
+    /// The other query waits for a schema registry that does not answer
+    Registry,
+}
+
+/// Writes rows to `events`, and reads them from a query's topic.
+struct Probe {
+    producer: BaseProducer,
+    consumer: BaseConsumer,
+    input: String,
+}
+
+pub async fn chain(freshet: &Path, broker: &str) -> Result<()> {
+    let mut medians = [0.0; 2];
+    for (median, length) in medians.iter_mut().zip([1, 6]) {
+        let server = Server::start(freshet, Some(broker), &[]).await?;
+        *median = Probe::through(&server, broker, length).await?.percentile(50, BETWEEN_SINGLE_ROWS, MEASURED * 2)?;
+    }
+    let [one, six] = medians;
+    println!("A row took {one:.1} ms through one query, and {six:.1} ms through six: {:.1} times as long", six / one);
+    Ok(())
+}
+
+pub async fn neighbour(freshet: &Path, broker: &str, trouble: Trouble, records: u64) -> Result<()> {
+    let (schemas, address) = (tempfile::tempdir()?, TcpListener::bind("127.0.0.1:0")?.local_addr()?);
+    let mut command = Command::new(freshet);
+    command.args(["registry", "--listen", &address.to_string(), "--data-dir"]).arg(schemas.path());
+    let registry = Process::start(command)?;
+    let settings = [format!("ksql.schema.registry.url=http://{address}"), "auto.offset.reset=earliest".into()];
+    let server = Server::start(freshet, Some(broker), &settings).await?;
+    let (probe, topic) = (Probe::through(&server, broker, 1).await?, format!("{}other", server.topic));
+    let format = if matches!(trouble, Trouble::Backlog) { "JSON" } else { "AVRO" };
+    let with = format!("KAFKA_TOPIC='{topic}', VALUE_FORMAT='{format}', PARTITIONS=4");
+    server.ksql(&format!("CREATE STREAM other (id STRING KEY, n INT) WITH ({with});")).await?;
+    server.ksql("CREATE TABLE counts WITH (VALUE_FORMAT='JSON') AS SELECT id, SUM(n) FROM other GROUP BY id; PAUSE CTAS_COUNTS_1;").await?;
+    match trouble {
+        Trouble::Backlog => (0..records).try_for_each(|number| probe.send(&topic, number % 100_000, br#"{"n":1}"#))?,
+        // Each names a schema that only the registry could know.
+        Trouble::Registry => (0..100).try_for_each(|number| probe.send(&topic, number, &[0, 0, 0, 1, 0, 0]))?,
+    }
+    probe.producer.flush(PATIENCE)?;
+    let alone = probe.percentile(99, BETWEEN_STEADY_ROWS, MEASURED)?;
+    Command::new("kill").args(["-STOP", &registry.id().to_string()]).status()?;
+    server.ksql("RESUME ALL;").await?;
+    probe.percentile(99, BETWEEN_STEADY_ROWS, SETTLING)?;
+    let beside = probe.percentile(99, BETWEEN_STEADY_ROWS, MEASURED)?;
+    if server.records_written().await? >= records {
+        return Err("the backlog was read too soon: give more --records".into());
+    }
+    println!(
+        "{trouble:?}: the p99 was {alone:.0} ms alone, and {beside:.0} ms beside it: {:.2} times as much",
+        beside / alone
+    );
+    Ok(())
+}
+
+impl Probe {
+    async fn through(server: &Server, broker: &str, queries: usize) -> Result<Probe> {
+        let mut last = "events".to_owned();
+        for name in (0..queries).map(|number| format!("LINK{number}")) {
+            server.ksql(&format!("CREATE STREAM {name} AS SELECT * FROM {last} WHERE seq >= 0;")).await?;
+            last = name;
+        }
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", broker);
+        let producer = config.clone().set("linger.ms", "1").set("partitioner", "murmur2").create()?;
+        let consumer: BaseConsumer = config.set("group.id", "unused").set("enable.auto.commit", "false").create()?;
+        let mut partitions = TopicPartitionList::new();
+        partitions.add_partition_range(&format!("{}{last}", server.topic), 0, 3);
+        partitions.set_all_offsets(Offset::Beginning)?;
+        consumer.assign(&partitions)?;
+        let probe = Probe { producer, consumer, input: server.topic.clone() };
+        probe.percentile(50, BETWEEN_STEADY_ROWS, Duration::from_secs(2)).map(|_| probe)
+    }
+
+    fn send(&self, topic: &str, key: u64, value: &[u8]) -> Result<()> {
+        let (key, began) = (key.to_string(), Instant::now());
+        while let Err((error, _)) = self.producer.send(BaseRecord::to(topic).key(&key).payload(value)) {
+            self.producer.poll(Duration::from_millis(1));
+            if began.elapsed() > PATIENCE {
+                return Err(error.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// In milliseconds, of rows that are sent `gap` apart for `duration`.
+    fn percentile(&self, percent: usize, gap: Duration, duration: Duration) -> Result<f64> {
+        let (began, rows) = (Instant::now(), duration.div_duration_f64(gap) as usize);
+        let (mut sent, mut latencies) = (Vec::<Instant>::new(), Vec::new());
+        while latencies.len() < rows {
+            let due = began + gap * sent.len() as u32;
+            if sent.len() < rows && due <= Instant::now() {
+                self.send(&self.input, sent.len() as u64, br#"{"seq":1}"#)?;
+                sent.push(Instant::now());
+            } else if let Some(row) = self.consumer.poll(due.saturating_duration_since(Instant::now()).max(gap / 10)) {
+                let number: usize = str::from_utf8(row?.key().unwrap_or_default())?.parse()?;
+                latencies.push(sent.get(number).ok_or("a row came twice")?.elapsed());
+            } else if began.elapsed() > duration + PATIENCE {
+                return Err("rows are missing".into());
+            }
+            self.producer.poll(Duration::ZERO);
+        }
+        latencies.sort();
+        Ok(latencies[rows * percent / 100].as_secs_f64() * 1000.0)
+    }
+}
