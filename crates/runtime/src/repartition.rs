@@ -1,7 +1,9 @@
 //! The records of repartition topics. They have no key, and the value is a stored format:
 //!
 //! ```text
-//! value:    version (1 byte) | sender's partition (varint) | message...
+//! value:    1 | sender's partition (varint) | message...
+//!      or:  2 | report...
+//! report:   sender's partition (varint) | its watermark (zigzag varint)
 //! message:  sender's watermark (zigzag varint) | length of the rest (varint; 0 when there is no row) | row | source
 //! source:   position among the query's source topics | partition | offset (varints), or nothing if it is not known
 //! ```
@@ -12,11 +14,15 @@
 use freshet_types::codec::{self, Corrupt};
 use freshet_types::{PartitionId, Timestamp};
 
-const VERSION: u8 = 1;
+/// The first byte, which is also the version that a reader needs.
+const MESSAGES: u8 = 1;
+const REPORTS: u8 = 2;
 
 /// The messages of one record that have not been read yet.
 pub(crate) struct Messages<'a> {
+    /// That of the last message read.
     pub sender: usize,
+    are_reports: bool,
     rest: &'a [u8],
 }
 
@@ -30,7 +36,7 @@ pub(crate) struct Message<'a> {
 pub(crate) enum Unreadable {
     #[error(transparent)]
     Corrupt(#[from] Corrupt),
-    #[error("it has format version {0}, and this Freshet reads up to {VERSION}: run a newer Freshet")]
+    #[error("it has format version {0}, and this Freshet reads up to {REPORTS}: run a newer Freshet")]
     NewerVersion(u8),
 }
 
@@ -44,9 +50,18 @@ pub(crate) fn append(sender: PartitionId, watermark: Timestamp, row: &[u8], valu
     codec::write_bytes(row, value);
 }
 
+/// Adds to `value`, which is empty or holds only reports.
+pub(crate) fn append_report(sender: PartitionId, watermark: Timestamp, value: &mut Vec<u8>) {
+    if value.is_empty() {
+        value.push(REPORTS);
+    }
+    codec::write_unsigned(sender.0.into(), value);
+    codec::write_signed(watermark.0, value);
+}
+
 #[inline]
 fn begin(sender: u64, value: &mut Vec<u8>) {
-    value.push(VERSION);
+    value.push(MESSAGES);
     codec::write_unsigned(sender, value);
 }
 
@@ -54,7 +69,11 @@ impl<'a> Messages<'a> {
     /// A record's value with these messages.
     pub fn to_value(&self) -> Vec<u8> {
         let mut value = Vec::new();
-        begin(self.sender as u64, &mut value);
+        if self.are_reports {
+            value.push(REPORTS)
+        } else {
+            begin(self.sender as u64, &mut value)
+        }
         value.extend_from_slice(self.rest);
         value
     }
@@ -63,7 +82,8 @@ impl<'a> Messages<'a> {
     pub fn of(value: Option<&'a [u8]>) -> Result<Messages<'a>, Unreadable> {
         let mut rest = value.ok_or(Corrupt)?;
         match codec::read_byte(&mut rest)? {
-            VERSION => Ok(Messages { sender: codec::read_unsigned(&mut rest)? as usize, rest }),
+            MESSAGES => Ok(Messages { sender: codec::read_unsigned(&mut rest)? as usize, are_reports: false, rest }),
+            REPORTS => Ok(Messages { sender: 0, are_reports: true, rest }),
             other => Err(Unreadable::NewerVersion(other)),
         }
     }
@@ -72,6 +92,10 @@ impl<'a> Messages<'a> {
     pub fn read_next(&mut self) -> Result<Option<Message<'a>>, Corrupt> {
         if self.rest.is_empty() {
             return Ok(None);
+        }
+        if self.are_reports {
+            self.sender = codec::read_unsigned(&mut self.rest)? as usize;
+            return Ok(Some(Message { watermark: Timestamp(codec::read_signed(&mut self.rest)?), row: None }));
         }
         let (watermark, row) = (codec::read_signed(&mut self.rest)?, codec::read_bytes(&mut self.rest)?);
         Ok(Some(Message { watermark: Timestamp(watermark), row: Some(row).filter(|row| !row.is_empty()) }))
@@ -107,7 +131,19 @@ mod tests {
         for (position, byte) in (0..whole.len()).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
             let mut garbled = whole.clone();
             garbled[position] = byte;
-            assert!(rows_in(&garbled).is_err() || position > 0 || byte == VERSION);
+            assert!(rows_in(&garbled).is_err() || position > 0 || [MESSAGES, REPORTS].contains(&byte));
+        }
+    }
+
+    #[test]
+    fn one_record_has_the_reports_of_many_senders_also_after_an_interruption() {
+        let mut value = Vec::new();
+        append_report(PartitionId(300), Timestamp(5), &mut value);
+        append_report(PartitionId(0), Timestamp(-7), &mut value);
+        for expected in [Some((300, 5)), Some((0, -7)), None] {
+            let mut messages = Messages::of(Some(&value)).unwrap();
+            assert_eq!(messages.read_next().unwrap().map(|it| (messages.sender, it.watermark.0)), expected);
+            value = messages.to_value();
         }
     }
 }

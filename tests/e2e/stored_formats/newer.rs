@@ -27,9 +27,9 @@ fn a_newer_repartition_record_stops_its_query_and_stays_unread() {
     let server = with_newer_record(
         |log| log.repartitions().remove(0),
         None,
-        &[2, 0],
+        &[3, 0],
         |server| {
-            server.wait_for_failure("COUNTS", "format version 2");
+            server.wait_for_failure("COUNTS", "format version 3");
         },
     );
     let log = StoredLog::open(server.data_dir());

@@ -102,13 +102,7 @@ impl ActiveTask {
     }
 
     /// Makes its state whole, and tells the tasks after it how far it has read.
-    pub fn report(
-        &mut self,
-        query: &Shared,
-        outputs: &mut StageOutputs,
-        latest: Timestamp,
-        outbox: &mut Outbox,
-    ) -> Result<()> {
+    pub fn report(&mut self, query: &Shared, outputs: &mut StageOutputs, latest: Timestamp) {
         let stage = &query.wiring.stages[self.stage].operators;
         self.task.store_waiting_rows(stage);
         self.mixes_keys |= outputs.exits.iter().any(Exit::mixes_keys);
@@ -116,19 +110,16 @@ impl ActiveTask {
         let (forwarded, watermark) =
             (Vec::from_iter(self.unreported_sources(latest)), self.new_watermark(outputs, latest));
         for &(source, watermark) in &forwarded {
-            outputs.misplaced[source]
-                .iter_mut()
-                .try_for_each(|packer| packer.report(self.partition, watermark, outbox))?;
+            outputs.misplaced[source].iter_mut().for_each(|packer| packer.report(self.partition, watermark));
             self.task.inputs[source].check.iter_mut().for_each(|check| check.reported = watermark);
         }
         if let Some(watermark) = watermark {
-            outputs.exits.iter_mut().try_for_each(|exit| exit.report(self.partition, watermark, outbox))?;
+            outputs.exits.iter_mut().for_each(|exit| exit.report(self.partition, watermark));
             self.reported = watermark;
         }
         if unfinished_before != self.unfinished_from {
             self.record = Recorded::No;
         }
-        Ok(())
     }
 
     /// Returns how many entries have changed.

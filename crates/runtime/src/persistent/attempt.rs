@@ -11,7 +11,7 @@ use super::Shared;
 use super::active::ActiveTask;
 use super::alignment::align;
 use super::board::TaskId;
-use super::exits::TaskExits;
+use super::exits::{StageOutputs, TaskExits};
 use super::outputs::Outputs;
 use super::sample::Sample;
 use super::share::Turn;
@@ -271,7 +271,7 @@ impl Attempt {
         let (mut checkpoints, mut tasks, mut changes) = (Batch::default(), Vec::new(), 0);
         let (time, mut value) = (self.clock.wall_time(), Vec::new());
         for active in &mut self.tasks {
-            active.report(query, &mut stages[active.stage], latest, outbox)?;
+            active.report(query, &mut stages[active.stage], latest);
             changes += active.log_changes(&stages[active.stage], time, outbox)?;
             // Each transaction has a checkpoint, so that a successor who reads them to their end knows its outcome.
             if active.seal() || checkpoints.is_empty() {
@@ -285,6 +285,7 @@ impl Attempt {
                 tasks.push(((active.stage, active.partition), active.sealed.clone()));
             }
         }
+        stages.iter_mut().flat_map(StageOutputs::packers).try_for_each(|packer| packer.send_reports(outbox))?;
         let written = stages.iter_mut().flat_map(|outputs| &mut outputs.exits).map(|exit| exit.flush(outbox)).sum();
         let stats = std::mem::replace(&mut self.uncommitted, query.stats.uncommitted());
         (self.budget, self.last_commit, self.has_sent_ahead) = (Budget::default(), self.clock.now(), false);

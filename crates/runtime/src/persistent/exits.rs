@@ -28,6 +28,16 @@ pub(super) struct StageOutputs {
     pub changelog: Option<OutputId>,
 }
 
+impl StageOutputs {
+    pub fn packers(&mut self) -> impl Iterator<Item = &mut Packer> {
+        let of_exits = self.exits.iter_mut().filter_map(|exit| match exit {
+            Exit::Repartition(sender) => Some(&mut sender.packer),
+            Exit::Target(_) => None,
+        });
+        of_exits.chain(self.misplaced.iter_mut().flatten())
+    }
+}
+
 pub(super) enum Exit {
     Repartition(Sender),
     Target(Box<Target>),
@@ -98,12 +108,9 @@ impl Exit {
     }
 
     /// Tells the tasks after this exit, if they follow time, how far `task` has read.
-    pub fn report(&mut self, task: PartitionId, watermark: Timestamp, outbox: &mut Outbox) -> Result<()> {
-        match self {
-            Exit::Repartition(sender) if sender.carries_watermarks => {
-                Ok(sender.packer.report(task, watermark, outbox)?)
-            }
-            _ => Ok(()),
+    pub fn report(&mut self, task: PartitionId, watermark: Timestamp) {
+        if let Exit::Repartition(Sender { packer, carries_watermarks: true, .. }) = self {
+            packer.report(task, watermark);
         }
     }
 
@@ -195,13 +202,7 @@ pub(super) struct TaskExits<'a> {
 impl TaskExits<'_> {
     /// Sends this task's half-filled repartition records, so that another task can use the exits.
     pub fn finish(self) -> Result<()> {
-        for exit in &mut self.outputs.exits {
-            if let Exit::Repartition(sender) = exit {
-                sender.packer.flush(self.outbox)?;
-            }
-        }
-        self.outputs.misplaced.iter_mut().flatten().try_for_each(|packer| packer.flush(self.outbox))?;
-        Ok(())
+        Ok(self.outputs.packers().try_for_each(|packer| packer.flush(self.outbox))?)
     }
 }
 

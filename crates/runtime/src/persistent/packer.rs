@@ -13,11 +13,12 @@ pub(super) struct Packer {
     output: OutputId,
     /// For each partition, the value of the record being filled. All are from one task, until [`Packer::flush`].
     packs: Vec<Vec<u8>>,
+    reports: Vec<u8>,
 }
 
 impl Packer {
     pub fn new(output: OutputId, partitions: u32) -> Packer {
-        Packer { output, packs: vec![Vec::new(); partitions as usize] }
+        Packer { output, packs: vec![Vec::new(); partitions as usize], reports: Vec::new() }
     }
 
     pub fn partitions(&self) -> u32 {
@@ -40,10 +41,19 @@ impl Packer {
         if headers.is_empty() { Ok(()) } else { self.send_pack(to, headers, outbox) }
     }
 
-    /// Tells every receiving task how far `task` has read.
-    pub fn report(&mut self, task: PartitionId, watermark: Timestamp, outbox: &mut Outbox) -> Result<()> {
-        self.packs.iter_mut().for_each(|pack| repartition::append(task, watermark, &[], pack));
-        self.flush(outbox)
+    /// Notes how far `task` has read.
+    pub fn report(&mut self, task: PartitionId, watermark: Timestamp) {
+        repartition::append_report(task, watermark, &mut self.reports);
+    }
+
+    /// Every receiving task gets them in one record. The rows before them must have been flushed.
+    pub fn send_reports(&mut self, outbox: &mut Outbox) -> Result<()> {
+        if !self.reports.is_empty() {
+            let record = Record { value: Some(&self.reports), ..Record::default() };
+            (0..self.partitions()).try_for_each(|number| outbox.send(self.output, PartitionId(number), &record))?;
+            self.reports.clear();
+        }
+        Ok(())
     }
 
     pub fn flush(&mut self, outbox: &mut Outbox) -> Result<()> {
