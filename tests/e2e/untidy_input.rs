@@ -117,6 +117,7 @@ fn a_file_that_cannot_be_read_whole_names_the_cause() {
     none("two-on-a-line.jsonl", &[JSON], "qty INT", "follows the end of the value");
     none("decimal-comma.csv", &[SOURCE], "price DECIMAL(8, 2)", "decimal.mark");
     none("dotted-date.csv", &[SOURCE, DELIMITED], "day DATE", "with the year first");
+    none("serial-date.csv", &[SOURCE, DELIMITED], "day DATE", "a spreadsheet's day number");
     none("title-row.csv", &[SOURCE], "qty INT", "line 1: this looks like a title");
     none("comment-first.csv", &[SOURCE], "qty INT", "line 1: this looks like a title or a comment");
     none("python-nan.jsonl", &[SOURCE], "score DOUBLE", "write NaN and Infinity in quotes");

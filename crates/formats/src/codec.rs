@@ -141,7 +141,7 @@ impl Formats {
             Format::Json => Box::new(JsonDecoder::new(layout, wanted)),
             Format::Delimited => Box::new(DelimitedDecoder::new(layout, wanted)),
             Format::Kafka => {
-                Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: wanted[0], side: layout.side })
+                Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: wanted[0] })
             }
             Format::None => Box::new(NoneCodec),
             Format::Avro | Format::Protobuf | Format::JsonSr => Box::new(FramedDecoder::new(self, layout, wanted)),
@@ -160,7 +160,7 @@ impl Formats {
             Format::Json => Box::new(JsonEncoder::new(layout)),
             Format::Delimited => Box::new(DelimitedEncoder::new(layout)),
             Format::Kafka => {
-                Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: true, side: layout.side })
+                Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: true })
             }
             Format::None => Box::new(NoneCodec),
             Format::Avro | Format::Protobuf | Format::JsonSr => Box::new(FramedEncoder::new(self, layout)),

@@ -28,6 +28,8 @@ pub(crate) struct DelimitedDecoder {
     columns: Vec<(Field, bool)>,
     /// A space before each field is padding only if some of them are not text, in which it could be data.
     may_be_spaced: bool,
+    /// A key keeps ksqlDB's bytes, which decide its partition, so its days have no sign.
+    is_key: bool,
 }
 
 impl DelimitedDecoder {
@@ -35,7 +37,7 @@ impl DelimitedDecoder {
         let columns = layout.columns.iter().cloned().zip(wanted.iter().copied()).collect();
         let may_be_spaced = layout.encoding.delimiter != Some(' ')
             && layout.columns.iter().skip(1).any(|column| !matches!(column.ty, SqlType::String | SqlType::Bytes));
-        DelimitedDecoder { delimiter: delimiter(layout), columns, may_be_spaced }
+        DelimitedDecoder { delimiter: delimiter(layout), columns, may_be_spaced, is_key: layout.side == Side::Key }
     }
 
     /// The first field of `line`, and what follows its delimiter if it has one.
@@ -101,7 +103,8 @@ impl DelimitedDecoder {
             (field, rest) = self.split(line, arena).map_err(|reason| format!("field {}: {reason}", count + 1))?;
             // ksqlDB reads an empty field as null, even in quotes.
             if let Some((Field { name, ty }, wanted)) = self.columns.get(count).filter(|_| !field.is_empty()) {
-                match text::field(field, ty, arena) {
+                let value = if self.is_key { text::field(field, ty, arena) } else { text::cell(field, ty, arena) };
+                match value {
                     Ok(value) if *wanted => row[count] = value,
                     Err(reason) if bad_value.is_none() => {
                         bad_value = Some(format!("column {name}: cannot read {:?} as {ty}: {reason}", excerpt(field)));
@@ -187,6 +190,10 @@ impl Encoder for DelimitedEncoder {
                 out.extend_from_slice(self.delimiter.as_bytes());
             }
             let start = out.len();
+            // The sign tells these days from a spreadsheet's, and every reader of a number accepts it.
+            if matches!(value, Value::Date(days) if text::SPREADSHEET_DAYS.contains(days)) && self.side == Side::Value {
+                out.push(b'+');
+            }
             scalar_text::write(value, out);
             if !value.is_null() && self.needs_quotes(&out[start..], column) {
                 self.unquoted.clear();

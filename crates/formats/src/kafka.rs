@@ -3,12 +3,11 @@
 use freshet_types::{Arena, Field, SqlType, Value};
 
 use crate::scalar_text::utf8;
-use crate::{CodecError, Decoder, Encoder, Format, Presence, Side};
+use crate::{CodecError, Decoder, Encoder, Format, Presence};
 
 pub(crate) struct KafkaCodec {
     pub column: Field,
     pub wanted: bool,
-    pub side: Side,
 }
 
 impl KafkaCodec {
@@ -22,20 +21,14 @@ impl KafkaCodec {
 }
 
 impl Decoder for KafkaCodec {
-    fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError> {
+    fn decode<'a>(&mut self, bytes: &'a [u8], _: &'a Arena, row: &mut [Value<'a>]) -> Result<Presence, CodecError> {
         let value = match self.column.ty {
             SqlType::Int => Value::Int(i32::from_be_bytes(self.exactly(bytes)?)),
             SqlType::BigInt => Value::BigInt(i64::from_be_bytes(self.exactly(bytes)?)),
             SqlType::Double => Value::Double(f64::from_be_bytes(self.exactly(bytes)?)),
-            SqlType::String => Value::String(match utf8(bytes) {
-                Ok(text) => text,
-                // ksqlDB's users declare a key that they never read as a STRING, whatever it holds.
-                Err(_) if self.side == Side::Key => arena.alloc_str(&String::from_utf8_lossy(bytes)),
-                Err(reason) => {
-                    let problem = format!("column {}: {reason}", self.column.name);
-                    return Err(CodecError::unreadable(Format::Kafka, bytes, &problem));
-                }
-            }),
+            SqlType::String => Value::String(utf8(bytes).map_err(|reason| {
+                CodecError::unreadable(Format::Kafka, bytes, &format!("column {}: {reason}", self.column.name))
+            })?),
             _ => Value::Bytes(bytes),
         };
         if self.wanted {

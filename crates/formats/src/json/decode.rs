@@ -292,7 +292,7 @@ impl ValueReader {
                 scanner.skip()?;
                 scaled_decimal(scanner.since(start), ty, arena)
             }
-            (ty, b'"') => text::field(scanner.string()?, ty, arena),
+            (ty, b'"') => text::cell(scanner.string()?, ty, arena),
             _ => {
                 scanner.skip()?;
                 Err(match first {

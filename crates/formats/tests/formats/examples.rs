@@ -179,4 +179,18 @@ fn text_that_is_not_utf8_is_refused() {
     for format in [Format::Json, Format::Delimited, Format::Kafka] {
         assert!(rewritten(format, &[SqlType::String], b"Troms\xF8").contains("not UTF-8"), "{format}");
     }
+    let (encoding, columns) = (Encoding::new(Format::Kafka), columns(&[SqlType::String]));
+    let mut key = Formats::default().decoder(Layout { side: Side::Key, ..layout(&encoding, &columns) }, &[true]).unwrap();
+    assert!(run(&mut *key, 1, b"Troms\xF8", &Arena::new()).unwrap_err().contains("column A: it is not UTF-8"));
+}
+
+#[test]
+fn a_spreadsheets_day_number_is_refused_and_a_late_date_is_written_so_that_it_reads_back() {
+    let day = |format, text: &str| rewritten(format, &[SqlType::Int, SqlType::Date], text);
+    assert!(day(Format::Delimited, "1,46083").contains("a spreadsheet's day number"));
+    assert!(day(Format::Json, r#"{"B": "46083"}"#).contains("a spreadsheet's day number"));
+    assert_eq!(day(Format::Json, r#"{"B": 46083}"#), r#"{"A":null,"B":46083}"#);
+    for (given, written) in [("1,2099-12-31", "1,+47481"), ("1,+47481", "1,+47481"), ("1,20514", "1,20514")] {
+        assert_eq!(day(Format::Delimited, given), written);
+    }
 }

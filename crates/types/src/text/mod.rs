@@ -7,7 +7,7 @@ mod time;
 
 pub use number::{Excess, OUT_OF_RANGE, decimal, double, int, truncated, whole};
 pub use time::{
-    date, fraction_millis, take_digits, take_number, take_text, time, time_of_day, timestamp, timestamp_of_millis,
+    SPREADSHEET_DAYS, date, fraction_millis, take_digits, take_number, take_text, time, time_of_day, timestamp, timestamp_of_millis,
 };
 
 use crate::{Arena, SqlType, Value};
@@ -34,6 +34,16 @@ pub fn field<'a>(text: &'a str, ty: &SqlType, arena: &'a Arena) -> Result<Value<
         SqlType::Array(_) | SqlType::Map(..) | SqlType::Struct(_) => return Err("it is text"),
     };
     value.or_else(|reason| if trim(text).is_empty() { Ok(Value::Null) } else { Err(reason) })
+}
+
+/// As [`field`], for text that may have been a spreadsheet's cell.
+#[inline]
+pub fn cell<'a>(text: &'a str, ty: &SqlType, arena: &'a Arena) -> Result<Value<'a>, Reason> {
+    let value = field(text, ty, arena);
+    match value {
+        Ok(Value::Date(days)) if SPREADSHEET_DAYS.contains(&days) => time::check_is_no_spreadsheet_day(text).and(value),
+        _ => value,
+    }
 }
 
 /// PostgreSQL's words, in any letter case.

@@ -1,5 +1,7 @@
 //! Dates and times in ISO 8601, in which the smaller parts may be left out.
 
+use std::ops::RangeInclusive;
+
 use super::number::count;
 use super::{Reason, trim};
 use crate::Zone;
@@ -47,6 +49,21 @@ pub(super) fn days_or_date(text: &str) -> Result<i32, Reason> {
         Some(Ok(days)) if DATES.contains(&days) => Ok(days as i32),
         Some(_) => date(text).map_err(|_| "it is neither a date nor a count of days since 1970 in the years 1 to 9999"),
         None => date(text),
+    }
+}
+
+/// A spreadsheet's numbers for the days of 2000 to 2049, which it counts from 1900. Counted from 1970, they would be
+/// days of 2070 to 2120.
+pub const SPREADSHEET_DAYS: RangeInclusive<i32> = 36_526..=54_788;
+
+/// A spreadsheet never writes a sign, so one says that the number counts from 1970.
+pub(super) fn check_is_no_spreadsheet_day(text: &str) -> Result<(), Reason> {
+    match count(text) {
+        Some(Ok(days)) if i32::try_from(days).is_ok_and(|days| SPREADSHEET_DAYS.contains(&days)) && !trim(text).starts_with('+') => Err(
+            "it looks like a spreadsheet's day number, which counts from 1900: save dates as text like 2024-03-01; \
+             for days since 1970, put + before the number, or read it as an INT and use FROM_DAYS",
+        ),
+        _ => Ok(()),
     }
 }
 
