@@ -89,7 +89,7 @@ impl Conversation {
             Statement::Set { name, value } => {
                 self.unset(&name);
                 self.properties.insert(name.clone(), value.clone());
-                return Some(format!("Set '{name}' to '{}'", freshet_sql::shown_setting(&name, &value)));
+                return Some(format!("Set '{name}' to '{}'", freshet_types::secret::shown(&name, &value)));
             }
             Statement::Unset { name } => {
                 self.unset(&name);

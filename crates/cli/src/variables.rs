@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use freshet_sql::Statement;
+use freshet_types::secret::is_secret;
 use serde::Serialize;
 
 /// Names match in any letter case.
@@ -27,7 +28,7 @@ impl Variables {
     /// For text that is shown, where a secret variable's value could be anywhere.
     pub fn without_secrets(&self) -> Variables {
         let shown = |(name, value): (&String, &String)| {
-            (name.clone(), if freshet_sql::is_secret_name(name) { "hidden".to_owned() } else { value.clone() })
+            (name.clone(), if is_secret(name, value) { "hidden".to_owned() } else { value.clone() })
         };
         Variables(self.0.iter().map(shown).collect())
     }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use freshet_sql::{HIDDEN, is_secret_name};
+use freshet_types::secret::{self, HIDDEN, is_secret, is_secret_name};
 use regex::Regex;
 
 use crate::Config;
@@ -23,7 +23,7 @@ impl Secrets {
     pub fn of(config: &Config, declared: &[&str]) -> Secrets {
         let mut values = Vec::new();
         for (name, value) in config {
-            if is_secret_name(name) || declared.contains(&name.as_str()) {
+            if is_all_secret(name, value, declared) {
                 values.push(value.clone());
             }
             let embedded =
@@ -36,13 +36,13 @@ impl Secrets {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        let text = self.0.iter().fold(text.to_owned(), |text, secret| without(&text, secret));
+        let text = self.0.iter().fold(text.to_owned(), |text, secret| secret::replace(&text, secret, HIDDEN));
         mask_embedded(&text)
     }
 
     /// A value that only resembles a secret stays, as when the user `postgres` has that password.
     pub fn mask_config(config: &Config, declared: &[&str]) -> Config {
-        let masked = |name: &str, value| match is_secret_name(name) || declared.contains(&name) {
+        let masked = |name: &str, value| match is_all_secret(name, value, declared) {
             true => HIDDEN.to_owned(),
             false => mask_embedded(value),
         };
@@ -50,18 +50,9 @@ impl Secrets {
     }
 }
 
-/// A very short secret is hidden only as a whole word. Elsewhere the gaps would spell it out, and spoil the text.
-fn without(text: &str, secret: &str) -> String {
-    let (mut masked, mut copied) = (String::new(), 0);
-    for (at, _) in text.match_indices(secret) {
-        let end = at + secret.len();
-        let is_in_word = text[..at].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
-        if secret.len() > 4 || !is_in_word {
-            masked.extend([&text[copied..at], HIDDEN]);
-            copied = end;
-        }
-    }
-    masked + &text[copied..]
+/// Of any other secret, only the password within it is hidden, so that a URL still shows its host.
+fn is_all_secret(name: &str, value: &str, declared: &[&str]) -> bool {
+    is_secret_name(name) || declared.contains(&name) || (is_secret(name, value) && !EMBEDDED.is_match(value))
 }
 
 fn mask_embedded(text: &str) -> String {

@@ -37,8 +37,7 @@ use freshet_formats::registry::ClientSettings;
 use freshet_log::{KafkaSettings, Understood};
 use freshet_plan::{Defaults, PullRules};
 use freshet_runtime::Tuning;
-use freshet_sql::shown_setting;
-use freshet_types::nearest_name;
+use freshet_types::{nearest_name, secret};
 
 use self::auth::{AuthSettings, PROTECTIVE};
 use self::cluster::ClusterSettings;
@@ -277,7 +276,7 @@ impl Settings {
     }
 
     fn apply(&mut self, setting: &Setting, value: &str) -> Result<()> {
-        let shown = setting.shown(self.as_written(value)).to_owned();
+        let shown = secret::shown(setting.name, self.as_written(value)).to_owned();
         let invalid = |cause| Error::invalid(format!("invalid value '{shown}' for {}: {cause}", setting.name));
         (setting.apply)(self, value.trim()).map_err(invalid)?;
         self.given.insert(setting.name.to_owned(), value.to_owned());
@@ -326,11 +325,11 @@ impl Settings {
                 (None, Some(value)) => (Some(value.clone()), PropertyOrigin::Server),
                 (None, None) => (setting.default.map(str::to_owned), PropertyOrigin::Default),
             };
-            let value = value.map(|value| setting.shown(self.as_written(&value)).to_owned());
+            let value = value.map(|value| secret::shown(setting.name, self.as_written(&value)).to_owned());
             Property { name: setting.name.to_owned(), value, origin, per_query: setting.scope == Scope::Query }
         });
         let kafka = self.kafka_clients.iter().map(|(name, value)| {
-            let value = Some(shown_setting(name, self.as_written(value)).to_owned());
+            let value = Some(secret::shown(name, self.as_written(value)).to_owned());
             let prefix = if all().any(|setting| setting.name == name) { STREAMS_PREFIX } else { "" };
             Property { name: format!("{prefix}{name}"), value, origin: PropertyOrigin::Server, per_query: false }
         });

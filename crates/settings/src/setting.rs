@@ -19,13 +19,6 @@ pub(crate) enum Scope {
 }
 
 impl Setting {
-    /// A URL may have a password in it.
-    pub fn shown<'v>(&self, value: &'v str) -> &'v str {
-        let is_secret = [".password", ".secret", ".user.info", ".token"].iter().any(|end| self.name.ends_with(end))
-            || ((self.name.ends_with(".url") || value.contains("://")) && value.contains('@'));
-        if is_secret { freshet_sql::HIDDEN } else { value }
-    }
-
     pub fn has_name(&self, name: &str) -> bool {
         // With the prefix, it is for the Kafka clients alone.
         if self.name.starts_with("ssl.") {

@@ -31,6 +31,6 @@ pub use error::{Error, Result, Span};
 pub use parser::{expected_after, parse_columns, parse_expr, parse_statement, parse_type};
 pub use print::Duration;
 pub use script::{is_complete, split};
-pub use secrets::{HIDDEN, is_secret_name, mask_secrets, shown_setting};
-pub use variables::{follow_definition, set_variable, size_with_values, substitute};
+pub use secrets::{SecretVariables, mask_secrets};
+pub use variables::{escape_references, follow_definition, set_variable, size_with_values, substitute};
 pub use words::{Word, WordKind, words};

@@ -1,43 +1,61 @@
 //! Finds the secrets in a script, which need not be valid SQL: the values of a connector's settings, and of variables
 //! and settings that are named like secrets or hold a URL with a password.
 
+use std::collections::BTreeMap;
+
+use freshet_types::secret::{self, is_secret};
+
+use crate::variables::{is_name, references};
 use crate::words::solid_words;
-use crate::{Error, Span, split};
+use crate::{Error, Result, Span, Statement, split};
 
-pub const HIDDEN: &str = "[hidden]";
+/// The secret variables that a statement refers to.
+pub struct SecretVariables(Vec<Reference>);
 
-/// Whether a setting or variable with this name holds a secret.
-pub fn is_secret_name(name: &str) -> bool {
-    const PARTS: [&str; 14] = [
-        "accesskey",
-        "accountkey",
-        "apikey",
-        "authorization",
-        "credential",
-        "jaas",
-        "keyfile",
-        "keystorekey",
-        "passphrase",
-        "passw",
-        "privatekey",
-        "secret",
-        "token",
-        "userinfo",
-    ];
-    let letters: String = name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    PARTS.iter().any(|part| letters.contains(part))
+struct Reference {
+    name: String,
+    value: String,
+    span: Span,
 }
 
-/// The value of a setting or variable, unless it is a secret.
-pub fn shown_setting<'v>(name: &str, value: &'v str) -> &'v str {
-    if is_secret(name, value) { HIDDEN } else { value }
-}
+impl SecretVariables {
+    /// `written` is the statement before its variables are replaced.
+    pub fn of(written: &str, variables: &BTreeMap<String, String>) -> SecretVariables {
+        let secret = |(name, span): (&str, Span)| {
+            let (name, value) = variables.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+            is_secret(name, value).then(|| Reference { name: name.clone(), value: value.clone(), span })
+        };
+        SecretVariables(references(written).filter_map(secret).collect())
+    }
 
-fn is_secret(name: &str, value: &str) -> bool {
-    let has_login = value.contains("://") && (value.contains('@') || is_secret_name(value) && value.contains('='));
-    // Such a setting says where tokens come from, or whether they are sent.
-    let is_about_tokens = name.ends_with(".endpoint.url") || name.trim_end_matches('\'').ends_with(".tokens.enabled");
-    has_login || (is_secret_name(name) && !is_about_tokens)
+    /// Refuses one as a literal in a query or a function whose text and plan every reader can see.
+    pub fn check_stay_private(&self, written: &str, statement: &Statement) -> Result<()> {
+        use Statement::*;
+        let is_listed = match statement {
+            Query(query) => query.emit.is_some(),
+            other => matches!(other, CreateAs(_) | InsertSelect(_) | InsertBranches(_) | CreateFunction(_)),
+        };
+        let body = solid_words(written).skip_while(|word| !word.is("SELECT") && !word.is("RETURN"));
+        for word in body.take_while(|_| is_listed && !self.0.is_empty()) {
+            let is_literal = |one: &&Reference| {
+                word.span().range().contains(&one.span.start)
+                    && (word.text.starts_with('\'') || (word.text == "$" && !is_name(&one.value)))
+            };
+            if let Some(Reference { name, span, .. }) = self.0.iter().find(is_literal) {
+                let message = format!("the variable {name} is a secret, and every reader can see this query's literals");
+                return Err(Error::at(*span, message).hint("if it is no secret, write its value here"));
+            }
+        }
+        Ok(())
+    }
+
+    /// `text` with a star for each byte of their values, so that a place in it stays where it was.
+    pub fn mask(&self, text: &str) -> String {
+        let mut forms: Vec<_> = self.0.iter().flat_map(|one| [one.value.replace('\'', "''"), one.value.clone()]).collect();
+        forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
+        let stars = |form: &str| "*".repeat(form.len());
+        forms.iter().fold(text.to_owned(), |text, form| secret::replace(&text, form, &stars(form)))
+    }
 }
 
 /// `script` with `'[string]'` for each secret, as ksqlDB shows it.
@@ -81,7 +99,9 @@ fn secrets(script: &str) -> Vec<Span> {
         let is = |at: usize, keyword: &str| word(at).eq_ignore_ascii_case(keyword);
         let is_any = |at: usize, keywords: &[&str]| keywords.iter().any(|keyword| is(at, keyword));
         let start = (0..pieces.len()).find(|&at| is(0, "EXPLAIN") && is(at, "CREATE")).unwrap_or(0);
-        let names_secret = |at: usize| pieces.get(at).is_some_and(|name| is_secret(word(at), &text[name.end..]));
+        let names_secret = |at: usize| pieces.get(at).is_some_and(|name| {
+            is_secret(word(at).trim_matches('\''), &text[name.end..])
+        });
         // One of the words before CONNECTOR may be misspelt.
         let is_connector = (start + 1..start + 4).filter(|&at| is(at, "CONNECTOR")).any(|at| {
             is_any(at - 1, &["SOURCE", "SINK"])

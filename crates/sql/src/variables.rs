@@ -82,6 +82,29 @@ pub fn size_with_values(text: &str, variables: &BTreeMap<String, String>) -> usi
     text.len() + references.filter_map(|(_, name, _)| lengths.get(&name.to_ascii_lowercase())).sum::<usize>()
 }
 
+/// The name and the place of each reference that [`substitute`] would replace.
+pub(crate) fn references(text: &str) -> impl Iterator<Item = (&str, Span)> {
+    let all = std::iter::successors(next_reference(text), |(_, _, after)| next_reference(after));
+    all.filter(|(before, ..)| !before.ends_with('$')).map(|(_, name, after)| {
+        let end = text.len() - after.len();
+        (name, Span::new(end - name.len() - "${}".len(), end))
+    })
+}
+
+/// `text`, written so that [`substitute`] gives it back as it is.
+pub fn escape_references(mut text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    while let Some((before, name, after)) = next_reference(text) {
+        escaped.extend([before, "$${", name, "}"]);
+        text = after;
+    }
+    escaped + text
+}
+
+pub(crate) fn is_name(value: &str) -> bool {
+    tokenize(value).is_ok_and(|tokens| matches!(tokens[0].kind, TokenKind::Word(_) | TokenKind::QuotedName(_)))
+}
+
 /// The text before the first reference, its name, and the text after it.
 fn next_reference(text: &str) -> Option<(&str, &str, &str)> {
     text.match_indices("${").find_map(|(at, _)| {

@@ -23,6 +23,7 @@ mod ids;
 pub mod key_codec;
 pub mod limits;
 mod nearest;
+pub mod secret;
 mod sql_type;
 pub mod text;
 mod time;

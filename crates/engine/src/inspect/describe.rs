@@ -8,7 +8,7 @@ use freshet_log::TopicPartition;
 use freshet_plan::{Kind, Operation, PersistentQuery, QueryPlan, Source};
 use freshet_runtime::{Cause, Failure, RunningQuery};
 use freshet_session::Session;
-use freshet_sql::{Ident, Show, Statement, shown_setting};
+use freshet_sql::{Ident, Show, Statement};
 use freshet_types::{PartitionId, QueryId, Timestamp};
 
 use super::diagnosis::{diagnose, diagnose_records};
@@ -158,7 +158,7 @@ impl Inspector<'_> {
 }
 
 fn without_secrets(values: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    values.iter().map(|(name, value)| (name.clone(), shown_setting(name, value).to_owned())).collect()
+    values.iter().map(|(name, value)| (name.clone(), freshet_types::secret::shown(name, value).to_owned())).collect()
 }
 
 fn sources(service: &Service, kind: Kind) -> Vec<Arc<Source>> {

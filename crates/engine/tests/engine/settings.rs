@@ -27,3 +27,19 @@ fn the_last_set_or_unset_wins_under_any_name_of_a_setting() {
     assert_eq!(value_after("SET 'statestore.cache.max.bytes'='3';"), "3");
     assert_eq!(value_after("UNSET 'cache.max.bytes.buffering';"), "0");
 }
+
+#[test]
+fn a_secret_variable_is_never_shown_as_a_literal() {
+    let server = Server::new();
+    server.run("CREATE STREAM s (k STRING, n INT) WITH (KAFKA_TOPIC='s', VALUE_FORMAT='JSON', PARTITIONS=1);");
+    let with = |statement: &str| format!("DEFINE api_token = 'hunter2'; DEFINE token_stream = 's';\n{statement}");
+    let refusal = server.refusal(&with("CREATE STREAM t AS SELECT * FROM s WHERE k = '${API_TOKEN}';")).message;
+    assert!(refusal.starts_with("the variable api_token is a secret") && refusal.contains("line 2"), "{refusal}");
+    server.run(&with("CREATE STREAM t AS SELECT * FROM ${token_stream};"));
+
+    let wrong = server.refusal("DEFINE pwd = 'hunter2';\nINSERT INTO s (n) VALUES ('${pwd}');").message;
+    assert!(wrong.contains("VALUES ('*******')") && !wrong.contains("hunter2"), "{wrong}");
+    let done = server.engine().execute(&with("INSERT INTO s (k) VALUES ('${api_token}');"), &mut Default::default());
+    assert_eq!(done.ok().unwrap()[2].statement, "INSERT INTO s (k) VALUES ('*******');");
+    assert!(server.pull("SELECT k FROM s;")[0].contains("hunter2"));
+}

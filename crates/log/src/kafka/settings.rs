@@ -386,10 +386,7 @@ fn restore_pem_lines(pem: &str) -> String {
 
 impl fmt::Debug for KafkaSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = self.given.iter().map(|(name, given)| {
-            let secret = ["password", "jaas.config", "keystore.key", "secret"].iter().any(|end| name.ends_with(end));
-            (name, if secret { "[hidden]" } else { &given.value })
-        });
+        let shown = self.given.iter().map(|(name, given)| (name, freshet_types::secret::shown(name, &given.value)));
         f.debug_map().entries(shown).finish()
     }
 }
