@@ -130,6 +130,12 @@ impl PreparedQuery {
         plan.into_iter().flat_map(QueryPlan::sources).map(|source| source.topic.as_str()).chain(printed)
     }
 
+    /// Whether it is a push query whose result is a table, from which rows may be deleted.
+    pub fn follows_table(&self) -> bool {
+        let is_table = |plan: &TransientPlan| plan.plan.result().output.kind == freshet_plan::Kind::Table;
+        self.kind == QueryKind::Push && matches!(&self.work, Work::Read { plan, .. } if is_table(plan))
+    }
+
     /// Whether [`PreparedQuery::start`] sends every row before it returns, at the pace that the sink takes them.
     pub fn runs_on_caller(&self) -> bool {
         matches!(self.work, Work::LookUp { .. } | Work::Digest(..))
