@@ -140,9 +140,7 @@ impl Formats {
         Ok(match layout.format() {
             Format::Json => Box::new(JsonDecoder::new(layout, wanted)),
             Format::Delimited => Box::new(DelimitedDecoder::new(layout, wanted)),
-            Format::Kafka => {
-                Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: wanted[0] })
-            }
+            Format::Kafka => Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: wanted[0] }),
             Format::None => Box::new(NoneCodec),
             Format::Avro | Format::Protobuf | Format::JsonSr => Box::new(FramedDecoder::new(self, layout, wanted)),
             Format::DebeziumJson | Format::DebeziumAvro => debezium::decoder(self, layout, wanted),
@@ -159,9 +157,7 @@ impl Formats {
         Ok(match layout.format() {
             Format::Json => Box::new(JsonEncoder::new(layout)),
             Format::Delimited => Box::new(DelimitedEncoder::new(layout)),
-            Format::Kafka => {
-                Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: true })
-            }
+            Format::Kafka => Box::new(KafkaCodec { column: layout.columns[0].clone(), wanted: true }),
             Format::None => Box::new(NoneCodec),
             Format::Avro | Format::Protobuf | Format::JsonSr => Box::new(FramedEncoder::new(self, layout)),
             format @ (Format::DebeziumJson | Format::DebeziumAvro) => {

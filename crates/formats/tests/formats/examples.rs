@@ -180,7 +180,8 @@ fn text_that_is_not_utf8_is_refused() {
         assert!(rewritten(format, &[SqlType::String], b"Troms\xF8").contains("not UTF-8"), "{format}");
     }
     let (encoding, columns) = (Encoding::new(Format::Kafka), columns(&[SqlType::String]));
-    let mut key = Formats::default().decoder(Layout { side: Side::Key, ..layout(&encoding, &columns) }, &[true]).unwrap();
+    let mut key =
+        Formats::default().decoder(Layout { side: Side::Key, ..layout(&encoding, &columns) }, &[true]).unwrap();
     assert!(run(&mut *key, 1, b"Troms\xF8", &Arena::new()).unwrap_err().contains("column A: it is not UTF-8"));
 }
 

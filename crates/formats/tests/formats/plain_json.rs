@@ -34,6 +34,10 @@ fn value<'a>(ty: &SqlType, json: &Json, arena: &'a Arena) -> Option<Value<'a>> {
         SqlType::BigInt => Value::BigInt(whole()?),
         SqlType::Date => {
             let days = exact().filter(|days| DATES.contains(days));
+            let is_serial = days.is_some_and(|days| read::SPREADSHEET_DAYS.contains(&(days as i32)));
+            if is_serial && json.is_string() && !text()?.starts_with('+') {
+                return None;
+            }
             Value::Date(days.map(|days| days as i32).or_else(|| read::date(text()?).ok())?)
         }
         SqlType::Timestamp if number().is_none() => Value::Timestamp(read::timestamp(text()?).ok()?),
