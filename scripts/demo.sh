@@ -20,20 +20,23 @@ trap stop EXIT
 trap 'exit 130' INT
 trap 'exit 143' TERM HUP
 
-# Sets `url`, or fails when the server does.
+# Sets `url` and `postgres`, or fails when the server does.
 start_server() {
   : >"$scratch/address"
-  "$freshet" server --data-dir "$scratch/data" --listen "$1" --set bootstrap.servers= \
+  "$freshet" server --data-dir "$scratch/data" --listen "$1" --pg-listen "$2" --set bootstrap.servers= \
     >>"$scratch/address" 2>"$scratch/server.log" </dev/null &
   server=$!
-  until url="$(grep -o 'http://.*' "$scratch/address")"; do
+  until postgres="$(grep -o 'postgresql://.*' "$scratch/address")"; do
     kill -0 "$server" 2>/dev/null || return 1
     sleep 0.05
   done
+  url="$(grep -o 'http://.*' "$scratch/address")"
 }
 
 echo "Starting a server, and the example." >&2
-if ! start_server 127.0.0.1:8088 2>/dev/null && ! start_server 127.0.0.1:0 2>/dev/null; then
+# PostgreSQL itself may have 5432.
+if ! { start_server 127.0.0.1:8088 127.0.0.1:5432 || start_server 127.0.0.1:8088 127.0.0.1:0 ||
+  start_server 127.0.0.1:0 127.0.0.1:0; } 2>/dev/null; then
   cat "$scratch/server.log" >&2
   exit 1
 fi
@@ -50,6 +53,7 @@ Tasks are flowing through sql-examples/live/pipeline.sql. Try these; Ctrl+C ends
   SELECT * FROM tasks_per_minute WHERE userid = 'ana';
 
 The web console is at $url/ui
+Postgres clients connect too: psql $postgres
 
 The data is thrown away when you leave. The server's log is $scratch/server.log.
 END

@@ -153,6 +153,9 @@ for job in "$@"; do
     clients)
       need_python_and_node
       need curl curl has curl
+      need psql postgresql-client has psql
+      need "Java 17 or later" default-jdk-headless has_java
+      need Maven maven has mvn
       [ -n "${CHROMIUM:-}" ] || need Chromium chromium has chromium
       ;;
     lint)
@@ -179,6 +182,8 @@ for job in "$@"; do
       check_node
       "$scripts/node.sh" true
       install_python_packages clients/requirements.txt
+      install_python_packages clients/postgres-requirements.txt
+      "$scripts/jdbc.sh" --download
       install_python_packages clients/schemathesis-requirements.txt
       ;;
     interop)

@@ -61,6 +61,7 @@ mod monitoring;
 mod overload;
 mod own_topics;
 mod pipelines;
+mod postgres;
 mod push_queries;
 mod queries;
 mod quota;

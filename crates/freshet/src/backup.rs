@@ -41,7 +41,7 @@ pub fn restore(arguments: Arguments) -> ExitCode {
 }
 
 fn load(arguments: SettingArguments) -> Result<Settings, Box<dyn Error>> {
-    let (settings, warnings) = arguments.load(None)?;
+    let (settings, warnings) = arguments.load(Vec::new())?;
     warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
     Ok(settings)
 }

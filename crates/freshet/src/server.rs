@@ -1,10 +1,11 @@
 //! `freshet server`: gathers settings, starts the engine, and serves until a signal comes.
 
 use std::io::{self, IsTerminal, Write};
+use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
 
 use freshet_engine::Engine;
-use freshet_server::{Exposure, Security};
+use freshet_server::{Exposure, Gate, Security};
 use freshet_settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -24,6 +25,9 @@ pub struct Arguments {
     /// Port 0 takes a free one [default: 127.0.0.1:8088]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// Also speak the Postgres protocol, at this address
+    #[arg(long, value_name = "HOST:PORT")]
+    pg_listen: Option<String>,
     /// How the log on standard error is written
     #[arg(long, value_enum, value_name = "FORMAT", env = "FRESHET_LOG_FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -44,7 +48,8 @@ pub fn run(arguments: Arguments) -> ExitCode {
         LogFormat::Text => log.with_target(false).with_ansi(io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
     }
-    let outcome = arguments.settings.load(arguments.listen).and_then(|(settings, warnings)| {
+    let listeners = vec![("listeners", arguments.listen), ("freshet.postgres.listener", arguments.pg_listen)];
+    let outcome = arguments.settings.load(listeners).and_then(|(settings, warnings)| {
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         serve(settings)
     });
@@ -66,16 +71,17 @@ fn serve(settings: Settings) -> Result<()> {
     let is_open = !security.has_roles() && !settings.tls.requires_certificates();
     let scheme = if settings.tls.is_on { "https" } else { "http" };
     // First, so that a port in use is found before any query has started.
-    let listener = std::net::TcpListener::bind(&settings.listen)
-        .map_err(|error| format!("cannot listen on {}: {error}; choose another with --listen", settings.listen))?;
-    listener.set_nonblocking(true)?;
-    let address = listener.local_addr()?;
-    if Exposure::of(address) == Exposure::Network {
-        if is_open {
+    let listener = bind(&settings.listen, "--listen")?;
+    let postgres = settings.postgres_listen.as_deref().map(|address| bind(address, "--pg-listen")).transpose()?;
+    let (address, postgres_address) =
+        (listener.local_addr()?, postgres.as_ref().map(TcpListener::local_addr).transpose()?);
+    let is_exposed = |address: &SocketAddr| Exposure::of(*address) == Exposure::Network;
+    if is_open {
+        for address in [address].into_iter().chain(postgres_address).filter(is_exposed) {
             tracing::warn!("there is no authentication: whoever can reach {address} can read, write and delete topics");
-        } else if !settings.tls.is_on {
-            tracing::warn!("passwords and tokens reach {address} unencrypted, unless a proxy in front of it adds TLS");
         }
+    } else if !settings.tls.is_on && is_exposed(&address) {
+        tracing::warn!("passwords and tokens reach {address} unencrypted, unless a proxy in front of it adds TLS");
     }
 
     let engine = Engine::start(settings)?;
@@ -102,6 +108,22 @@ fn serve(settings: Settings) -> Result<()> {
         };
         // A closed standard output is no reason to stop serving.
         let _ = writeln!(io::stdout(), "Freshet is listening on {scheme}://{address}");
-        Ok(freshet_server::serve_with(security, engine.clone(), listener.try_into()?, stop).await?)
+        if let Some(address) = postgres_address {
+            let _ = writeln!(io::stdout(), "Freshet is listening on postgresql://{address}");
+        }
+        let postgres = postgres.map(TryInto::try_into).transpose()?;
+        let serve_postgres = |gate: Gate| async move {
+            if let Some(listener) = postgres {
+                freshet_postgres::serve(gate, listener).await;
+            }
+        };
+        Ok(freshet_server::serve_with(security, engine.clone(), listener.try_into()?, serve_postgres, stop).await?)
     })
+}
+
+fn bind(address: &str, flag: &str) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address)
+        .map_err(|error| format!("cannot listen on {address}: {error}; choose another with {flag}"))?;
+    listener.set_nonblocking(true)?;
+    Ok(listener)
 }

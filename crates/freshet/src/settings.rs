@@ -49,12 +49,14 @@ impl SettingSources {
 }
 
 impl SettingArguments {
-    /// With a warning for each that is ignored.
-    pub fn load(self, listen: Option<String>) -> Result<(Settings, Vec<String>), Box<dyn std::error::Error>> {
+    /// With a warning for each that is ignored. `more` are the command's own flags, each by its setting's name.
+    pub fn load(
+        self,
+        more: Vec<(&str, Option<String>)>,
+    ) -> Result<(Settings, Vec<String>), Box<dyn std::error::Error>> {
         let mut given = self.sources.gather()?;
-        let flags =
-            [("freshet.data.dir", self.data_dir), ("listeners", listen), ("ksql.queries.file", self.queries_file)];
-        given.extend(flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+        let flags = [("freshet.data.dir", self.data_dir), ("ksql.queries.file", self.queries_file)];
+        given.extend(flags.into_iter().chain(more).filter_map(|(name, value)| Some((name.to_owned(), value?))));
         Ok(Settings::load(given)?)
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use freshet_engine::Engine;
 use freshet_settings::Settings;
 use freshet_tls::Reloading;
-use futures_util::future::OptionFuture;
+use futures_util::future::{OptionFuture, try_join_all};
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, Semaphore, watch};
 
@@ -18,7 +18,7 @@ use crate::auth::Authenticator;
 use crate::error::ApiError;
 use crate::open_queries::OpenQueries;
 use crate::tls::Tls;
-use crate::{Exposure, connections, tls};
+use crate::{Exposure, Gate, connections, tls};
 
 /// How long open replies may take to end once the engine has stopped.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -33,6 +33,8 @@ pub(crate) struct Shared {
     pub address: SocketAddr,
     /// `None` if whoever can connect is an admin.
     pub authenticator: Option<Authenticator>,
+    /// A place for each connection that may be open, in any protocol.
+    pub connections: Arc<Semaphore>,
     pub open_queries: OpenQueries,
     pub tls: Arc<Reloading<Tls>>,
     pub has_been_ready: AtomicBool,
@@ -116,19 +118,22 @@ impl Security {
 /// Serves until `stop` is ready, or a request terminates the service. Then ends open queries, telling their clients
 /// why, and shuts the engine down.
 pub async fn serve(engine: Engine, listener: TcpListener, stop: impl Future<Output = ()>) -> io::Result<()> {
-    serve_with(Security::load(engine.settings())?, engine, listener, stop).await
+    serve_with(Security::load(engine.settings())?, engine, listener, |_| async {}, stop).await
 }
 
 /// As [`serve`], for a caller that wants a wrong key or password file found before the engine starts.
-pub async fn serve_with(
+/// `other_front` serves another protocol, and must return once its gate says that the server stops.
+pub async fn serve_with<F: Future<Output = ()> + Send + 'static>(
     Security { tls, authenticator }: Security,
     engine: Engine,
     listener: TcpListener,
+    other_front: impl FnOnce(Gate) -> F,
     stop: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let app = App(Arc::new(Shared {
         address: listener.local_addr()?,
         authenticator,
+        connections: Arc::new(Semaphore::new(engine.settings().limits.connections)),
         open_queries: OpenQueries::new(engine.settings().limits.open_queries),
         tls,
         has_been_ready: AtomicBool::new(engine.inspect().starting_queries().is_empty()),
@@ -141,7 +146,8 @@ pub async fn serve_with(
     app.engine
         .on_termination(Arc::new(move || stoppable.upgrade().iter().for_each(|app| app.stop_request.notify_one())));
     app.engine.cluster().advertise(app.address);
-    let server = tokio::spawn(connections::accept(app.clone(), listener));
+    let fronts =
+        [tokio::spawn(connections::accept(app.clone(), listener)), tokio::spawn(other_front(Gate(app.clone())))];
     let upkeep = async {
         let logins = OptionFuture::from(app.authenticator.as_ref().map(Authenticator::keep_current));
         tokio::join!(logins, tls::keep_current(&app.tls));
@@ -154,8 +160,8 @@ pub async fn serve_with(
     }
     app.stopping.0.send_replace(true);
     tokio::task::spawn_blocking(move || app.engine.shut_down()).await?;
-    match tokio::time::timeout(FAREWELL, server).await {
-        Ok(ended) => Ok(ended?),
+    match tokio::time::timeout(FAREWELL, try_join_all(fronts)).await {
+        Ok(ended) => Ok(ended.map(drop)?),
         // Some client has stopped reading.
         Err(_) => Ok(()),
     }

@@ -1,6 +1,6 @@
 //! Accepts connections, up to their limit, and speaks TLS and HTTP on each.
 
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,13 +13,11 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
-use openssl::ssl::Ssl;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tokio_openssl::SslStream;
 
 use crate::app::App;
 use crate::error::ApiError;
@@ -34,7 +32,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Each request has its connection's among its extensions. The connection counts as open until the last is dropped.
 pub(crate) struct Connection {
-    /// See [`tls::client_name`].
+    /// See [`tls::accept`].
     pub client_name: Option<String>,
     _place: OwnedSemaphorePermit,
 }
@@ -50,15 +48,17 @@ pub(crate) fn keep_alive(app: &App) -> Duration {
     app.engine.settings().limits.idle_connection.min(Duration::from_secs(10))
 }
 
+pub(crate) fn too_many(app: &App) -> ApiError {
+    let limit = app.engine.settings().limits.connections;
+    let message = format!("{limit} connections are open, which is the limit (freshet.limit.connections)");
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message)
+}
+
 /// Returns once the server has begun to stop and each connection has ended.
 pub(crate) async fn accept(app: App, listener: TcpListener) {
     let limits = &app.engine.settings().limits;
-    let [places, refusals] = [limits.connections, REFUSALS].map(|count| Arc::new(Semaphore::new(count)));
-    let message =
-        format!("{} connections are open, which is the limit (freshet.limit.connections)", limits.connections);
-    let refusal = Router::new().fallback(async move || {
-        ([(header::CONNECTION, "close")], ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message))
-    });
+    let (places, refusals, error) = (app.connections.clone(), Arc::new(Semaphore::new(REFUSALS)), too_many(&app));
+    let refusal = Router::new().fallback(async move || ([(header::CONNECTION, "close")], error));
     let router = routes::router(&app);
 
     let mut http = Builder::new(TokioExecutor::new());
@@ -104,16 +104,8 @@ impl Acceptor {
             }
             return;
         };
-        let Ok(mut stream) = Ssl::new(tls.context()).and_then(|session| SslStream::new(session, socket)) else {
-            return;
-        };
-        match self.greeted(Pin::new(&mut stream).accept()).await {
-            Some(Ok(())) => {
-                let client_name = tls::client_name(stream.ssl());
-                self.converse(stream, router, Connection { client_name, _place: place }).await;
-            }
-            Some(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
-            None => {}
+        if let Some(Some((stream, client_name))) = self.greeted(tls::accept(&tls, socket)).await {
+            self.converse(stream, router, Connection { client_name, _place: place }).await;
         }
     }
 

@@ -12,8 +12,8 @@ const BAD_STATEMENT: u32 = 40001;
 const QUERY_ENDPOINT: u32 = 40002;
 const COMMAND_TIMEOUT: u32 = 50301;
 
-#[derive(Clone)]
-pub(crate) struct ApiError {
+#[derive(Clone, Debug)]
+pub struct ApiError {
     /// The HTTP status and two more digits.
     code: u32,
     pub message: String,
@@ -54,6 +54,10 @@ impl ApiError {
         ApiError { code, statement: Some((statement, completed)), ..general }
     }
 
+    pub fn status(&self) -> u16 {
+        (self.code / 100) as u16
+    }
+
     pub fn at(self, index: Option<usize>) -> ApiError {
         ApiError { index, ..self }
     }
@@ -74,7 +78,7 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16((self.code / 100) as u16).expect("a code begins with its status");
+        let status = StatusCode::from_u16(self.status()).expect("a code begins with its status");
         (status, Json(self.into_json())).into_response()
     }
 }

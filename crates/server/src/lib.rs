@@ -2,7 +2,8 @@
 //!
 //! The engine blocks, so every call to it but a pull by one key leaves the async threads first. A reply that streams is
 //! fed through a small channel, and its producer waits while the channel is full: a client that stops reading holds
-//! bounded memory, and in the end loses its query.
+//! bounded memory, and in the end loses its query. A front for another protocol shares all this, and the server's TLS,
+//! logins and limits, through a [`Gate`].
 //!
 //! ```
 //! use freshet_engine::{Engine, Partitions};
@@ -22,6 +23,7 @@ mod auth;
 mod connections;
 mod entities;
 mod error;
+mod gate;
 mod open_queries;
 mod origin;
 mod peers;
@@ -34,5 +36,8 @@ mod tls;
 
 pub use app::{Security, serve, serve_with};
 pub use auth::password_line;
+pub use error::ApiError;
+pub use gate::{Gate, Visitor};
 pub use origin::Exposure;
 pub use routes::{ROUTES, Route};
+pub use row_stream::{Chunks, RowReader};

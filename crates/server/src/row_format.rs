@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::entities;
 use crate::error::ApiError;
+use crate::row_stream::Chunks;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Form {
@@ -78,11 +79,6 @@ impl RowFormat {
             format.end_element();
         }
         Ok(format)
-    }
-
-    /// Whether a line break can be sent between any two chunks. Readers of the other forms parse every line.
-    pub fn allows_empty_lines(&self) -> bool {
-        matches!(self.form, Form::Messages | Form::Protobuf | Form::Array)
     }
 
     fn write_header(&mut self, query: &PreparedQuery) -> Result<(), ApiError> {
@@ -184,6 +180,25 @@ impl RowFormat {
             (_, End::Complete) => return Some(json!({"finalMessage": "Query Completed"})),
         };
         Some(if is_bare { failure.into_json() } else { json!({"errorMessage": failure.into_json()}) })
+    }
+}
+
+impl Chunks for RowFormat {
+    fn bytes(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
+    fn fail(&mut self, failure: ApiError) {
+        self.failure = Some(failure);
+    }
+
+    /// Readers of the other forms parse every line.
+    fn allows_empty_lines(&self) -> bool {
+        matches!(self.form, Form::Messages | Form::Protobuf | Form::Array)
+    }
+
+    fn take_trailers(&mut self) -> Skips {
+        std::mem::take(&mut self.for_trailers)
     }
 }
 

@@ -17,16 +17,34 @@ use crate::auth::Admission;
 use crate::connections::keep_alive;
 use crate::error::ApiError;
 use crate::open_queries::Place;
-use crate::row_format::RowFormat;
 
 /// A chunk holds the rows of one batch at most.
 const CHUNKS_IN_FLIGHT: usize = 2;
 /// A pull query that runs on its own thread has all its rows at hand, and sends them in chunks of this size.
 const PULL_CHUNK_BYTES: usize = 32 << 10;
 
+/// Turns a query's rows and its end into bytes, in some protocol's form.
+pub trait Chunks: RowSink + 'static {
+    /// What has been written, and not yet taken away.
+    fn bytes(&mut self) -> &mut Vec<u8>;
+
+    /// Makes the reply end with this error, however the query ends.
+    fn fail(&mut self, failure: ApiError);
+
+    /// Whether a line break can be sent between any two chunks.
+    fn allows_empty_lines(&self) -> bool {
+        false
+    }
+
+    /// The warnings that are not among the rows.
+    fn take_trailers(&mut self) -> Skips {
+        Skips::default()
+    }
+}
+
 /// The engine's end.
-struct RowWriter {
-    format: RowFormat,
+struct RowWriter<F: Chunks> {
+    format: F,
     least_chunk: usize,
     chunks: mpsc::Sender<Bytes>,
     /// The last chunk has a way of its own, so that a full channel cannot hold it up. `None` once it is sent.
@@ -38,7 +56,7 @@ struct RowWriter {
 }
 
 /// The client's end. Dropping it stops the query.
-pub(crate) struct RowReader {
+pub struct RowReader {
     chunks: mpsc::Receiver<Bytes>,
     /// `None` once it has been read.
     last_chunk: Option<oneshot::Receiver<Bytes>>,
@@ -64,7 +82,7 @@ struct Link {
 pub(crate) fn start(
     app: &App,
     query: PreparedQuery,
-    format: RowFormat,
+    format: impl Chunks,
     place: Place,
     admission: Admission,
 ) -> Result<RowReader, freshet_engine::Error> {
@@ -110,7 +128,7 @@ pub(crate) fn start(
     Ok(reader)
 }
 
-impl RowWriter {
+impl<F: Chunks> RowWriter<F> {
     fn wait_or_give_up(&mut self) -> Demand {
         if self.stalled_since.get_or_insert_with(Instant::now).elapsed() < self.stall_timeout {
             return Demand::Later;
@@ -120,12 +138,12 @@ impl RowWriter {
             self.stall_timeout.as_millis()
         );
         tracing::info!("{message}");
-        self.format.failure = Some(ApiError::new(StatusCode::REQUEST_TIMEOUT, message));
+        self.format.fail(ApiError::new(StatusCode::REQUEST_TIMEOUT, message));
         Demand::Never
     }
 }
 
-impl RowSink for RowWriter {
+impl<F: Chunks> RowSink for RowWriter<F> {
     fn push(&mut self, row: ClientRow) {
         self.format.push(row);
     }
@@ -140,8 +158,8 @@ impl RowSink for RowWriter {
             self.chunks.try_reserve()
         });
         let sent = place.map(|place| {
-            if self.format.bytes.len() >= self.least_chunk {
-                place.send(std::mem::take(&mut self.format.bytes).into());
+            if self.format.bytes().len() >= self.least_chunk {
+                place.send(std::mem::take(self.format.bytes()).into());
             }
         });
         match sent {
@@ -177,19 +195,21 @@ impl RowSink for RowWriter {
     fn finish(&mut self, end: End) {
         let Some(last_chunk) = self.last_chunk.take() else { return };
         if self.stopping.has_begun() && end != End::LimitReached {
-            self.format.failure = Some(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, Stopping::MESSAGE));
+            self.format.fail(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, Stopping::MESSAGE));
         }
-        self.format.failure = self.link.refusal.get().cloned().or(self.format.failure.take());
+        if let Some(refusal) = self.link.refusal.get() {
+            self.format.fail(refusal.clone());
+        }
         self.format.finish(end);
-        self.link.for_trailers.get_or_init(|| std::mem::take(&mut self.format.for_trailers));
+        self.link.for_trailers.get_or_init(|| self.format.take_trailers());
         // This fails only when the client has gone.
-        let _ = last_chunk.send(std::mem::take(&mut self.format.bytes).into());
+        let _ = last_chunk.send(std::mem::take(self.format.bytes()).into());
         self.link.over.notify_one();
     }
 }
 
 /// A reply that is cut short must never look whole.
-impl Drop for RowWriter {
+impl<F: Chunks> Drop for RowWriter<F> {
     fn drop(&mut self) {
         self.finish(End::Failed("the query stopped unexpectedly".to_owned()));
     }
@@ -216,12 +236,12 @@ impl RowReader {
         }
     }
 
-    pub fn send_no_empty_lines(&mut self) {
+    pub(crate) fn send_no_empty_lines(&mut self) {
         self.empty_line_after = None;
     }
 
     /// Known once the last chunk has been read.
-    pub fn for_trailers(&self) -> Option<&Skips> {
+    pub(crate) fn for_trailers(&self) -> Option<&Skips> {
         self.link.for_trailers.get()
     }
 }

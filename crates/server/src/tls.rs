@@ -1,5 +1,6 @@
 //! TLS for the listener, and for calls to other servers of the service.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +9,12 @@ use freshet_tls::{KeyStore, Reloading, TrustStore};
 use openssl::error::ErrorStack;
 use openssl::nid::Nid;
 use openssl::ssl::{
-    self, AlpnError, SslAcceptor, SslAcceptorBuilder, SslMethod, SslOptions, SslRef, SslVerifyMode, select_next_proto,
+    self, AlpnError, Ssl, SslAcceptor, SslAcceptorBuilder, SslMethod, SslOptions, SslRef, SslVerifyMode,
+    select_next_proto,
 };
 use openssl::x509::store::X509StoreBuilder;
+use tokio::net::TcpStream;
+use tokio_openssl::SslStream;
 
 /// In ALPN's encoding, the preferred one first.
 const PROTOCOLS: &[u8] = b"\x02h2\x08http/1.1";
@@ -72,8 +76,19 @@ fn peer_client(settings: &Settings) -> Result<reqwest::Client, String> {
     client.build().map_err(|error| format!("cannot set up a client for other servers: {error}"))
 }
 
-/// The common name of a client's verified certificate, which is empty if it has none.
-pub(crate) fn client_name(session: &SslRef) -> Option<String> {
+/// Shakes hands. Also gives the common name of the client's verified certificate, which is empty if that has none.
+pub(crate) async fn accept(tls: &SslAcceptor, socket: TcpStream) -> Option<(SslStream<TcpStream>, Option<String>)> {
+    let mut stream = Ssl::new(tls.context()).and_then(|session| SslStream::new(session, socket)).ok()?;
+    Pin::new(&mut stream)
+        .accept()
+        .await
+        .inspect_err(|error| tracing::debug!("a TLS handshake failed: {error}"))
+        .ok()?;
+    let name = client_name(stream.ssl());
+    Some((stream, name))
+}
+
+fn client_name(session: &SslRef) -> Option<String> {
     let certificate = session.peer_certificate()?;
     let name = certificate.subject_name().entries_by_nid(Nid::COMMONNAME).next();
     Some(name.and_then(|name| name.data().to_string().ok()).unwrap_or_default())

@@ -72,13 +72,18 @@ fn listener(settings: &mut Settings, text: &str) -> Result<(), String> {
         Some(_) => return Err("use http or https".to_owned()),
         None => (settings.tls.is_on, text),
     };
-    settings.listen = match address.trim_end_matches('/').rsplit_once(':') {
-        _ if address.contains(',') => return Err("give one address".to_owned()),
-        Some((host, port)) if port.parse::<u16>().is_ok() && !host.contains('@') => {
-            format!("{}:{port}", if host.is_empty() { "0.0.0.0" } else { host })
-        }
-        _ => return Err("give an address such as http://127.0.0.1:8088".to_owned()),
-    };
+    if address.contains(',') {
+        return Err("give one address".to_owned());
+    }
+    settings.listen =
+        host_and_port(address.trim_end_matches('/')).ok_or("give an address such as http://127.0.0.1:8088")?;
     settings.tls.is_on = is_tls;
     Ok(())
+}
+
+/// With no host, it is every address of the machine.
+pub(crate) fn host_and_port(address: &str) -> Option<String> {
+    let (host, port) = address.rsplit_once(':')?;
+    let is_valid = port.parse::<u16>().is_ok() && !host.contains(['@', ',', '/']);
+    is_valid.then(|| format!("{}:{port}", if host.is_empty() { "0.0.0.0" } else { host }))
 }

@@ -20,6 +20,7 @@ mod http;
 mod known;
 mod limits;
 mod own_topics;
+mod postgres;
 mod processing_log;
 mod providers;
 mod registry;
@@ -66,6 +67,8 @@ pub struct Settings {
     pub service_id: String,
     /// `host:port`
     pub listen: String,
+    /// `host:port`, or `None` if the Postgres protocol is off.
+    pub postgres_listen: Option<String>,
     pub data_dir: PathBuf,
     pub queries_file: Option<PathBuf>,
     pub cors: Cors,
@@ -139,6 +142,7 @@ impl Default for Settings {
         let mut settings = Settings {
             service_id: String::new(),
             listen: String::new(),
+            postgres_listen: None,
             data_dir: PathBuf::new(),
             queries_file: None,
             cors: Cors::default(),
@@ -357,6 +361,7 @@ impl Settings {
 fn all() -> impl Iterator<Item = &'static Setting> {
     [
         http::SETTINGS,
+        postgres::SETTINGS,
         tls::SETTINGS,
         auth::SETTINGS,
         topics::SETTINGS,

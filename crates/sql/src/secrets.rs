@@ -42,7 +42,8 @@ impl SecretVariables {
                     && (word.text.starts_with('\'') || (word.text == "$" && !is_name(&one.value)))
             };
             if let Some(Reference { name, span, .. }) = self.0.iter().find(is_literal) {
-                let message = format!("the variable {name} is a secret, and every reader can see this query's literals");
+                let message =
+                    format!("the variable {name} is a secret, and every reader can see this query's literals");
                 return Err(Error::at(*span, message).hint("if it is no secret, write its value here"));
             }
         }
@@ -51,7 +52,8 @@ impl SecretVariables {
 
     /// `text` with a star for each byte of their values, so that a place in it stays where it was.
     pub fn mask(&self, text: &str) -> String {
-        let mut forms: Vec<_> = self.0.iter().flat_map(|one| [one.value.replace('\'', "''"), one.value.clone()]).collect();
+        let mut forms: Vec<_> =
+            self.0.iter().flat_map(|one| [one.value.replace('\'', "''"), one.value.clone()]).collect();
         forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
         let stars = |form: &str| "*".repeat(form.len());
         forms.iter().fold(text.to_owned(), |text, form| secret::replace(&text, form, &stars(form)))
@@ -99,9 +101,8 @@ fn secrets(script: &str) -> Vec<Span> {
         let is = |at: usize, keyword: &str| word(at).eq_ignore_ascii_case(keyword);
         let is_any = |at: usize, keywords: &[&str]| keywords.iter().any(|keyword| is(at, keyword));
         let start = (0..pieces.len()).find(|&at| is(0, "EXPLAIN") && is(at, "CREATE")).unwrap_or(0);
-        let names_secret = |at: usize| pieces.get(at).is_some_and(|name| {
-            is_secret(word(at).trim_matches('\''), &text[name.end..])
-        });
+        let names_secret =
+            |at: usize| pieces.get(at).is_some_and(|name| is_secret(word(at).trim_matches('\''), &text[name.end..]));
         // One of the words before CONNECTOR may be misspelt.
         let is_connector = (start + 1..start + 4).filter(|&at| is(at, "CONNECTOR")).any(|at| {
             is_any(at - 1, &["SOURCE", "SINK"])

@@ -40,7 +40,8 @@ pub fn is_secret_name(name: &str) -> bool {
 /// A URL with a user, which may lack its scheme if it has a password, or a `password=...` as in JDBC's URLs.
 fn holds_login(value: &str) -> bool {
     let is_name_part = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '-');
-    let mut names = value.rsplit('=').skip(1).filter_map(|before| before.trim_end().rsplit(|c| !is_name_part(c)).next());
+    let mut names =
+        value.rsplit('=').skip(1).filter_map(|before| before.trim_end().rsplit(|c| !is_name_part(c)).next());
     value.rsplit_once('@').is_some_and(|(before, _)| before.contains(':')) || names.any(is_secret_name)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_session::Role;
+use freshet_session::{Caller, Role};
 use jsonwebtoken::get_current_timestamp;
 
 use super::Login;
@@ -43,17 +43,24 @@ impl Admission {
     }
 
     fn check(&self, app: &App) -> Result<(), ApiError> {
-        match &self.login.term {
+        Ok(self.login.current_caller(app)?.must_be(self.needed, "this request")?)
+    }
+}
+
+impl Login {
+    /// With the role that they have now, if their credentials still hold.
+    pub fn current_caller(&self, app: &App) -> Result<Caller, ApiError> {
+        match &self.term {
             Term::Token(until) if get_current_timestamp() > *until => {
                 Err(ApiError::unauthorized("the token has expired: send the request again with a new one"))
             }
             Term::Password(hash) => {
                 let passwords = app.authenticator.as_ref().and_then(|all| all.passwords.as_ref());
-                let current = passwords.and_then(|passwords| passwords.user_with(&self.login.caller.name, hash));
+                let current = passwords.and_then(|passwords| passwords.user_with(&self.caller.name, hash));
                 let gone = || ApiError::unauthorized("the user has been removed, or has a new password");
-                Ok(current.ok_or_else(gone)?.caller.must_be(self.needed, "this request")?)
+                Ok(current.ok_or_else(gone)?.caller)
             }
-            Term::Token(_) | Term::Lasting => Ok(()),
+            Term::Token(_) | Term::Lasting => Ok(self.caller.clone()),
         }
     }
 }

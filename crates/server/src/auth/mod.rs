@@ -14,6 +14,7 @@ use axum::http::request::Parts;
 use axum::http::{Extensions, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use freshet_session::{Caller, Role};
 use freshet_settings::Settings;
 use serde::Deserialize;
@@ -82,18 +83,41 @@ impl Authenticator {
             (Some((scheme, rest)), _, Some(tokens)) if scheme.eq_ignore_ascii_case("Bearer") => {
                 tokens.check(rest.trim()).await
             }
-            (None, ..) | (_, None, None) => self.by_certificate(request).ok_or_else(|| self.demand()),
+            (None, ..) | (_, None, None) => {
+                let name = request.extensions.get::<Arc<Connection>>().and_then(|one| one.client_name.as_deref());
+                self.by_certificate(name).ok_or_else(|| self.demand())
+            }
             _ => Err(self.demand()),
         }
     }
 
-    fn by_certificate(&self, request: &Parts) -> Option<Login> {
-        let name = request.extensions.get::<Arc<Connection>>()?.client_name.as_deref()?;
+    /// For a protocol that has only a user and a password, where a token stands in for the password.
+    pub async fn by_password(&self, user: &str, password: &str) -> Result<(Login, Credentials), ApiError> {
+        let is_token = jsonwebtoken::decode_header(password).is_ok();
+        let (login, header) = match (&self.passwords, &self.tokens) {
+            (passwords, Some(tokens)) if is_token || passwords.is_none() => {
+                (tokens.check(password).await?, format!("Bearer {password}"))
+            }
+            (Some(passwords), _) => {
+                let encoded = BASE64_STANDARD.encode(format!("{user}:{password}"));
+                (passwords.check(&encoded).await?, format!("Basic {encoded}"))
+            }
+            (None, _) => return Err(self.demand()),
+        };
+        Ok((login, Credentials(header.parse().ok())))
+    }
+
+    pub fn takes_passwords(&self) -> bool {
+        self.passwords.is_some() || self.tokens.is_some()
+    }
+
+    pub fn by_certificate(&self, name: Option<&str>) -> Option<Login> {
+        let name = name?;
         let role = self.certificate_roles.as_ref()?.highest_of(&[name])?;
         Some(Login { caller: Caller::new(name.into(), Some(role)), term: Term::Lasting })
     }
 
-    fn demand(&self) -> ApiError {
+    pub fn demand(&self) -> ApiError {
         let ways = [
             self.passwords.as_ref().map(|_| "a user and password"),
             self.tokens.as_ref().map(|_| "a bearer token"),
@@ -172,7 +196,12 @@ impl Login {
     pub fn of(extensions: &Extensions, app: &App) -> Result<Login, ApiError> {
         match app.authenticator {
             Some(_) => extensions.get().cloned().ok_or_else(|| ApiError::internal("this route has no role")),
-            None => Ok(Login { caller: Caller::unrestricted(), term: Term::Lasting }),
+            None => Ok(Login::unrestricted()),
         }
+    }
+
+    /// Of any client of a server that has no roles.
+    pub fn unrestricted() -> Login {
+        Login { caller: Caller::unrestricted(), term: Term::Lasting }
     }
 }

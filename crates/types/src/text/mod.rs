@@ -7,7 +7,8 @@ mod time;
 
 pub use number::{Excess, OUT_OF_RANGE, decimal, double, int, truncated, whole};
 pub use time::{
-    SPREADSHEET_DAYS, date, fraction_millis, take_digits, take_number, take_text, time, time_of_day, timestamp, timestamp_of_millis,
+    SPREADSHEET_DAYS, date, fraction_millis, take_digits, take_number, take_text, time, time_of_day, timestamp,
+    timestamp_of_millis,
 };
 
 use crate::{Arena, SqlType, Value};

@@ -59,10 +59,15 @@ pub const SPREADSHEET_DAYS: RangeInclusive<i32> = 36_526..=54_788;
 /// A spreadsheet never writes a sign, so one says that the number counts from 1970.
 pub(super) fn check_is_no_spreadsheet_day(text: &str) -> Result<(), Reason> {
     match count(text) {
-        Some(Ok(days)) if i32::try_from(days).is_ok_and(|days| SPREADSHEET_DAYS.contains(&days)) && !trim(text).starts_with('+') => Err(
-            "it looks like a spreadsheet's day number, which counts from 1900: save dates as text like 2024-03-01; \
+        Some(Ok(days))
+            if i32::try_from(days).is_ok_and(|days| SPREADSHEET_DAYS.contains(&days))
+                && !trim(text).starts_with('+') =>
+        {
+            Err(
+                "it looks like a spreadsheet's day number, which counts from 1900: save dates as text like 2024-03-01; \
              for days since 1970, put + before the number, or read it as an INT and use FROM_DAYS",
-        ),
+            )
+        }
         _ => Ok(()),
     }
 }
