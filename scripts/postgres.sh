@@ -3,7 +3,7 @@
 # in PGPASSWORD. DIR must be empty or missing. SIGINT stops it.
 set -euo pipefail
 
-[ $# -eq 2 ] || { echo "usage: PGPASSWORD=... scripts/postgres.sh DIR PORT" >&2 && exit 2; }
+[ $# -ge 2 ] || { echo "usage: PGPASSWORD=... scripts/postgres.sh DIR PORT [POSTGRES_ARGUMENT...]" >&2 && exit 2; }
 : "${PGPASSWORD:?}"
 # Debian keeps the server's programs off the PATH.
 for bin in /usr/lib/postgresql/*/bin; do PATH="$bin:$PATH"; done
@@ -19,4 +19,4 @@ if [ "$(id -u)" -eq 0 ]; then
 fi
 "${as_user[@]}" initdb --no-sync --pgdata data --username postgres --pwfile password --auth scram-sha-256 \
   --encoding UTF8 --locale C >&2
-exec "${as_user[@]}" postgres -D data -h 127.0.0.1 -p "$2" -k '' -c wal_level=logical -c fsync=off
+exec "${as_user[@]}" postgres -D data -h 127.0.0.1 -p "$2" -k '' -c wal_level=logical -c fsync=off "${@:3}"

@@ -162,9 +162,10 @@ for job in "$@"; do
       need ShellCheck shellcheck has shellcheck
       need_python_and_node
       ;;
+    postgres) need PostgreSQL postgresql has_postgres ;;
     dist) need "Python 3" python3 has python3 ;;
     wasm) ;;
-    *) fail "usage: scripts/setup.sh [build] [wasm] [kafka] [kerberos] [connect] [clients] [interop] [lint] [dist]" ;;
+    *) fail "usage: scripts/setup.sh [build] [wasm] [kafka] [kerberos] [connect] [postgres] [clients] [interop] [lint] [dist]" ;;
   esac
 done
 install_packages

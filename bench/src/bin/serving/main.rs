@@ -1,9 +1,10 @@
-//! Measures pull and push queries over HTTP. `docs/performance.md` gives the method.
+//! Measures pull and push queries over HTTP, and pulls over the Postgres protocol. `docs/performance.md` gives the method.
 //!
 //! ```text
 //! make bench-serving BENCH_FLAGS='--keys 100000 --only pulls'
 //! ```
 
+mod postgres;
 mod pulls;
 mod pushes;
 
@@ -42,6 +43,7 @@ impl Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Measurement {
     Pulls,
+    Postgres,
     Pushes,
     Stall,
 }
@@ -59,6 +61,7 @@ async fn run(options: &Options) -> Result<()> {
     {
         match measurement {
             Measurement::Pulls => pulls::measure(options).await?,
+            Measurement::Postgres => postgres::measure(options).await?,
             Measurement::Pushes => pushes::measure_many(options).await?,
             Measurement::Stall => pushes::measure_stall(options).await?,
         }

@@ -32,15 +32,9 @@ enum Request {
 
 pub async fn measure(options: &Options) -> Result<()> {
     let (server, keys) = (options.start_server().await?, options.keys);
-    server.ksql("CREATE TABLE users AS SELECT id, COUNT(*) AS visits, LATEST_BY_OFFSET(page) AS page FROM events GROUP BY id;").await?;
-    for first in (0..keys).step_by(LOADED_AT_ONCE as usize) {
-        server.produce(first..keys.min(first + LOADED_AT_ONCE)).await?;
-    }
-    server.wait_until_written(keys).await?;
-    // The counter runs ahead of the commit that makes the last rows visible.
-    while !server.query("SELECT COUNT(*) FROM users;").await?.text().await?.ends_with(&format!("[{keys}]\n")) {
-        tokio::time::sleep(UPDATE_INTERVAL).await;
-    }
+    let table =
+        "CREATE TABLE users AS SELECT id, COUNT(*) AS visits, LATEST_BY_OFFSET(page) AS page FROM events GROUP BY id;";
+    fill_table(&server, table, keys).await?;
     server.query("SELECT * FROM users WHERE id = 'user0';").await?.bytes().await?;
 
     let began = Instant::now();
@@ -67,7 +61,21 @@ pub async fn measure(options: &Options) -> Result<()> {
     Ok(())
 }
 
-async fn update(server: &Server, keys: u64) -> Result<Infallible> {
+/// `statement` creates the table `users`, with a row for each key of `events`.
+pub async fn fill_table(server: &Server, statement: &str, keys: u64) -> Result<()> {
+    server.ksql(statement).await?;
+    for first in (0..keys).step_by(LOADED_AT_ONCE as usize) {
+        server.produce(first..keys.min(first + LOADED_AT_ONCE)).await?;
+    }
+    server.wait_until_written(keys).await?;
+    // The counter runs ahead of the commit that makes the last rows visible.
+    while !server.query("SELECT COUNT(*) FROM users;").await?.text().await?.ends_with(&format!("[{keys}]\n")) {
+        tokio::time::sleep(UPDATE_INTERVAL).await;
+    }
+    Ok(())
+}
+
+pub async fn update(server: &Server, keys: u64) -> Result<Infallible> {
     let (mut random, mut ticks) = (SmallRng::seed_from_u64(u64::MAX), tokio::time::interval(UPDATE_INTERVAL));
     loop {
         ticks.tick().await;
