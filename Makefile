@@ -97,8 +97,8 @@ bench-quick: ## Measure three workloads against Kafka Streams
 	@scripts/setup.sh build kafka
 	scripts/bench.sh quick $(BENCH_FLAGS)
 
-bench-serving: ## Measure pulls by key beside GET /info, and 1,000 push queries, on both logs
-	@scripts/setup.sh build kafka
+bench-serving: ## Measure pulls by key beside GET /info and PostgreSQL, and 1,000 push queries, on both logs
+	@scripts/setup.sh build kafka postgres
 	$(ENV) cargo build --locked --release --bin freshet --bin serving
 	$(ENV) env -u FRESHET_TEST_KAFKA $(SERVING)
 	$(ENV) FRESHET_KAFKA_HEAP=1g scripts/kafka.sh run -- $(SERVING)
