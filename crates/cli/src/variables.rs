@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use freshet_sql::Statement;
+use freshet_sql::{SecretVariables, Statement};
 use freshet_types::secret::is_secret;
 use serde::Serialize;
 
@@ -23,6 +23,10 @@ impl Variables {
 
     pub fn substitute<'t>(&self, text: &'t str) -> freshet_sql::Result<Cow<'t, str>> {
         freshet_sql::substitute(text, &self.0)
+    }
+
+    pub fn secrets_of(&self, written: &str) -> SecretVariables {
+        SecretVariables::of(written, &self.0)
     }
 
     /// For text that is shown, where a secret variable's value could be anywhere.
