@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use freshet_operators::{Output, Stop};
 use freshet_plan::Lookup;
-use freshet_runtime::{Error, PartitionRead, Pull, PullFrom, Result, Role, RowSink, RunningQuery, Skips, TaskStatus};
+use freshet_runtime::{Error, PartitionRead, Pull, Result, Role, RunningQuery, Skips, TaskStatus};
 use freshet_types::PartitionId;
 
 use crate::Cluster;
@@ -26,27 +26,32 @@ pub struct Spread {
     pub question: Question,
     /// How far behind a standby may be. `None` when none may answer.
     pub max_lag: Option<u64>,
-    pub link: Option<Box<dyn PeerLink>>,
 }
 
 impl Cluster {
-    /// Answers a pull query from whichever servers hold its partitions. It waits for one only while `may_wait` says so.
-    pub fn pull(
+    /// Reads a table from whichever servers hold its partitions. It waits for one only while `may_wait` says so.
+    pub fn scan(
         &self,
         (pull, holder): (&Pull, &RunningQuery),
         lookups: &[Lookup],
-        Spread { question, max_lag, link }: &Spread,
-        may_wait: &dyn Fn() -> bool,
-        sink: &mut dyn RowSink,
-    ) {
-        let (max_lag, link, skips) = (*max_lag, link.as_deref(), Default::default());
-        let gathering = Gathering { cluster: self, pull, holder, question, max_lag, link, may_wait, skips };
-        let gather = &mut |output: &mut dyn Output, skips: &mut Skips| {
-            let gathered = gathering.run(lookups, output);
-            *skips = gathering.skips.take();
-            gathered
+        Spread { question, max_lag }: &Spread,
+        (link, may_wait): (Option<&dyn PeerLink>, &dyn Fn() -> bool),
+        output: &mut dyn Output,
+        skips: &mut Skips,
+    ) -> Result<()> {
+        let gathering = Gathering {
+            cluster: self,
+            pull,
+            holder,
+            question,
+            max_lag: *max_lag,
+            link,
+            may_wait,
+            skips: Default::default(),
         };
-        self.runtime.pull(pull, PullFrom::Parts(gather), sink)
+        let gathered = gathering.run(lookups, output);
+        skips.merge(gathering.skips.take());
+        gathered
     }
 }
 
