@@ -111,7 +111,7 @@ impl<'s> Checker<'s> {
     fn plan_query(&self, statement: &Statement, rules: PullRules) -> Result<Option<QueryPlan>, Refusal> {
         self.draft.with_planner(|planner| match statement {
             Statement::Query(query) if query.emit.is_some() => planner.push(query).map(Some),
-            Statement::Query(query) => planner.pull(query, rules).map(|pull| Some(pull.plan)),
+            Statement::Query(query) => planner.pull(query, rules).map(|pull| Some(pull.into_plan())),
             _ => planner.change(statement, "").map(|_| None),
         })
     }

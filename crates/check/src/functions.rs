@@ -2,15 +2,15 @@
 
 use freshet_engine::Function;
 use freshet_plan::Catalog;
-use freshet_sql::{Callee, Error, Expr, ExprKind, Query, RelationKind, Statement};
+use freshet_sql::{Callee, Error, Expr, ExprKind, Query, Statement};
 
 pub(crate) const ADVICE: &str = "Freshet loads no JAR: if this is a Java function, define it with CREATE FUNCTION";
 
 /// One error for each name. `is_excused` are those whose own `CREATE FUNCTION` has failed.
 pub(crate) fn unknown(statement: &Statement, catalog: &Catalog, is_excused: impl Fn(&str) -> bool) -> Vec<Error> {
     let expressions = match statement {
-        Statement::InsertValues(row) => row.values.iter().collect(),
-        _ => query_of(statement).map(expressions).unwrap_or_default(),
+        Statement::InsertValues(rows) => rows.iter().flat_map(|row| &row.values).collect(),
+        _ => Vec::from_iter(query_of(statement).into_iter().flat_map(Query::descendants).flat_map(Query::expressions)),
     };
     let mut callees: Vec<&Callee> = Vec::new();
     for expr in expressions.into_iter().flat_map(Expr::descendants) {
@@ -38,15 +38,4 @@ pub(crate) fn query_of(statement: &Statement) -> Option<&Query> {
         Statement::InsertBranches(insert) => Some(&insert.query),
         _ => None,
     }
-}
-
-fn expressions(query: &Query) -> Vec<&Expr> {
-    let subqueries = query.relations().flat_map(|relation| match &relation.kind {
-        RelationKind::Subquery(queries) => &queries[..],
-        RelationKind::Named | RelationKind::Changes => &[],
-    });
-    let inner = query.with.iter().map(|named| &named.query).chain(subqueries).flat_map(expressions);
-    let conditions = query.joins.iter().map(|join| &join.on).chain(&query.filter);
-    let keys = query.group_by.iter().chain(&query.partition_by);
-    query.selected().chain(conditions).chain(keys).chain(&query.having).chain(inner).collect()
 }

@@ -51,6 +51,7 @@ pub use engine::Engine;
 pub use error::{Error, ErrorKind, Refusal, Result};
 pub use freshet_connect::{Connector, Plugin};
 pub use freshet_log::Waker;
+pub use freshet_plan::{SuppliedTable, SuppliedTables};
 pub use freshet_runtime::{
     Cause, ClientRow, Demand, End, Extent, Failure, Node, Partitions, ReadPosition, Role as TaskRole, RowSink,
     STACK_SIZE, Services, Skipped, Skips, TaskStatus,

@@ -46,31 +46,39 @@ impl Records {
         Records { settings, log, formats, partitions: services.partitions, next_partition: AtomicU32::new(0) }
     }
 
-    /// `literal` is what was planned for `change`.
-    pub(crate) fn write_row(&self, literal: &RowLiteral, change: RowChange) -> Result<(), Refusal> {
-        let (target_span, value) = match change {
-            RowChange::Insert(row) => (row.target.span, Presence::Row),
-            RowChange::Delete { table, .. } => (table.span, Presence::Null),
-        };
-        let [key, values]: [Vec<Value>; 2] =
-            [&literal.key, &literal.values].map(|side| side.iter().map(OwnedValue::get).collect());
-        let key = Some(&key[..]).filter(|key| !key.iter().all(Value::is_null));
-        if literal.source.window.is_some() {
+    /// `rows` are what was planned for `change`. None is written unless all can be.
+    pub(crate) fn write_rows(&self, rows: &[RowLiteral], change: RowChange) -> Result<(), Refusal> {
+        let (source, (target_span, value)) = (
+            &rows[0].source,
+            match change {
+                RowChange::Insert(rows) => (rows[0].target.span, Presence::Row),
+                RowChange::Delete { table, .. } => (table.span, Presence::Null),
+            },
+        );
+        if source.window.is_some() {
             return Err(freshet_sql::Error::at(
                 target_span,
                 "a windowed source's key has a window, which this statement cannot give",
             )
             .into());
         }
-        let target = crate::schemas::with_latest_schemas(&self.formats, &literal.source)?;
+        let target = crate::schemas::with_latest_schemas(&self.formats, source)?;
         let mut encoder = RecordEncoder::new(&target, &self.formats)?.ignoring_time_column();
-        let values = (value == Presence::Row).then_some(&values[..]);
-        let encoded = encoder.encode(&Row::new(key, literal.time.unwrap_or_else(Timestamp::now), values));
-        let encoded = encoded.map_err(|rejected| freshet_sql::Error::at(target_span, rejected.problem))?;
-        let topic = &literal.source.topic;
-        let partition = encoded.partition(self.writable_partitions(topic)?, self.any_partition());
-        self.settings.limits.check_record_size(encoded.record.size())?;
-        Ok(self.log.append(topic, &[(partition, encoded.record)])?)
+        let (partitions, for_no_key) = (self.writable_partitions(&source.topic)?, self.any_partition());
+        let (mut batch, mut places) = (freshet_log::Batch::default(), Vec::new());
+        for literal in rows {
+            let [key, values]: [Vec<Value>; 2] =
+                [&literal.key, &literal.values].map(|side| side.iter().map(OwnedValue::get).collect());
+            let key = Some(&key[..]).filter(|key| !key.iter().all(Value::is_null));
+            let values = (value == Presence::Row).then_some(&values[..]);
+            let encoded = encoder.encode(&Row::new(key, literal.time.unwrap_or_else(Timestamp::now), values));
+            let encoded = encoded.map_err(|rejected| freshet_sql::Error::at(target_span, rejected.problem))?;
+            self.settings.limits.check_record_size(encoded.record.size())?;
+            batch.push(freshet_types::Offset(batch.len() as i64), &encoded.record);
+            places.push(encoded.partition(partitions, for_no_key));
+        }
+        let records = Vec::from_iter(places.into_iter().zip(batch.iter().map(|(_, record)| record)));
+        Ok(self.log.append(&source.topic, &records)?)
     }
 
     /// Appends records with the current time. Those with no key stay together, and in order, on one partition.

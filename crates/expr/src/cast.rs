@@ -22,6 +22,8 @@ pub(crate) enum Cast {
     ToTimestamp,
     /// From this type, which names a struct's fields.
     ToString(SqlType),
+    /// To this array, map or struct.
+    FromJson(SqlType),
     Array(Box<Cast>),
     Map(Box<(Cast, Cast)>),
     /// For each field of the result, the field that it is made from.
@@ -29,7 +31,7 @@ pub(crate) enum Cast {
 }
 
 impl Cast {
-    /// `None` when ksqlDB has no such cast.
+    /// `None` when there is no such cast.
     pub fn new(from: &SqlType, to: &SqlType) -> Option<Cast> {
         use SqlType as T;
         let numeric = from.is_number() || *from == T::String;
@@ -41,6 +43,7 @@ impl Cast {
             (_, T::BigInt) if numeric => Cast::ToBigInt,
             (_, T::Double) if numeric => Cast::ToDouble,
             (_, T::Decimal { .. }) if numeric => Cast::ToDecimal(Shape::of(to)?),
+            (T::String, T::Array(_) | T::Map(..) | T::Struct(_)) => Cast::FromJson(to.clone()),
             (T::String, T::Boolean) => Cast::ToBoolean,
             (T::String | T::Timestamp, T::Date) => Cast::ToDate,
             (T::String | T::Timestamp, T::Time) => Cast::ToTime,
@@ -82,6 +85,8 @@ impl Cast {
             (Cast::ToInt, Value::BigInt(_) | Value::Double(_) | Value::Decimal(_)) => {
                 Value::Int(narrow(value, SqlType::Int, arena)?)
             }
+            (Cast::ToBigInt, Value::Timestamp(millis)) => Value::BigInt(millis),
+            (Cast::FromJson(ty), Value::String(text)) => crate::functions::json::read_as(text, ty, arena)?,
             (Cast::ToDouble, Value::Int(number)) => Value::Double(number.into()),
             (Cast::ToDouble, Value::BigInt(number)) => Value::Double(number as f64),
             (Cast::ToDouble, Value::Decimal(number)) => match decimal::to_double(number) {

@@ -22,7 +22,7 @@ struct Failure {
 
 impl EvalError {
     #[cold]
-    pub(crate) fn new(message: impl Into<String>) -> EvalError {
+    pub fn new(message: impl Into<String>) -> EvalError {
         EvalError(Box::new(Failure { function: None, message: message.into(), costs_one_row: false }))
     }
 

@@ -46,3 +46,4 @@ pub use registry::{
 };
 pub use time::{TimePattern, parse_timestamp};
 pub use user_function::{UserBody, UserFunction, WasmBody, calls_user_function, function_kind};
+pub use widen::common_type;

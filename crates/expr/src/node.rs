@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use freshet_sql::{ArithmeticOp, CompareOp};
+use freshet_sql::{ArithmeticOp, CompareOp, Interval};
 use freshet_types::{Arena, ArenaVec, OwnedValue, Value};
 
 use crate::arithmetic::{self, compare};
@@ -24,6 +24,9 @@ pub(crate) enum Node {
     Field(Box<Node>, usize),
     Subscript(Box<[Node; 2]>),
     Cast(Box<Node>, Cast),
+    TryCast(Box<Node>, Cast),
+    /// A time, or a `BIGINT` of milliseconds, and what is added to it.
+    Shift(Box<Node>, Interval),
     Call(Box<CallSite>),
     UserCall(Box<UserCall>),
     Negate(Box<Node>),
@@ -120,6 +123,8 @@ impl Node {
             }),
             Node::Subscript(operands) => pair(operands, scope, |base, index| Ok(subscript(base, index))),
             Node::Cast(operand, cast) => cast.apply(operand.eval(scope)?, arena),
+            Node::TryCast(operand, cast) => Ok(cast.apply(operand.eval(scope)?, arena).unwrap_or_default()),
+            Node::Shift(time, interval) => crate::time::shifted(time.eval(scope)?, *interval),
             Node::Call(site) => site.eval(scope),
             Node::UserCall(call) => call.eval(scope),
             Node::Negate(operand) => arithmetic::negate(operand.eval(scope)?, arena),

@@ -13,7 +13,7 @@ pub(crate) fn is_container(ty: &SqlType) -> bool {
 }
 
 /// The narrowest type that holds both: INT, then BIGINT, DECIMAL and DOUBLE. Structs get the fields of both.
-pub(crate) fn common_type(a: &SqlType, b: &SqlType) -> Option<SqlType> {
+pub fn common_type(a: &SqlType, b: &SqlType) -> Option<SqlType> {
     use SqlType::*;
     Some(match (a, b) {
         _ if a == b => a.clone(),

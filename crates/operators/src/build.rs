@@ -45,6 +45,7 @@ pub(crate) fn build(state: &mut StepState, global_tables: &mut Vec<Arc<Source>>)
         | Operation::Repartition { .. }
         | Operation::Write { .. }
         | Operation::Deliver { .. } => return Ok(None),
+        Operation::Pull(step) => crate::pull::build(step, columns, state)?,
         Operation::Changes => Box::new(Changes),
         Operation::Subquery => Box::new(Subquery { key_width: output.key.len(), is_windowed: output.window.is_some() }),
         Operation::Union => Box::new(Union),
@@ -81,11 +82,9 @@ pub(crate) fn build(state: &mut StepState, global_tables: &mut Vec<Arc<Source>>)
         Operation::Deduplicate { by, within, grace } => {
             Box::new(Deduplicate::new(compile_all(by, columns)?, *within, *grace, state))
         }
-        Operation::Running { partition_by, calls, limits } => Box::new(Running {
-            partition_by: compile_all(partition_by, columns)?,
-            calls: Calls::new(calls, *limits, Usage::Adds, Previous::Unused, state)?,
-            partitions: state.keyed("partitions"),
-        }),
+        Operation::Running { partition_by, calls, limits, frame, ttl } => {
+            Box::new(Running::new(partition_by, calls, *limits, frame.as_ref(), *ttl, state)?)
+        }
         Operation::AssignWindows { shape } => Box::new(Tiling::of(*shape)?),
         Operation::TopN(ranking) => Box::new(TopN::new(ranking, input, output, state)?),
         Operation::StreamStreamJoin { kind, before, after, grace, equal, condition } => {

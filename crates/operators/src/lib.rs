@@ -30,6 +30,7 @@ mod materialize_windows;
 mod operator;
 mod paging;
 mod project;
+mod pull;
 mod rekey;
 mod row;
 mod segments;
@@ -46,7 +47,7 @@ mod topology;
 
 pub use backlog::Backlog;
 pub use row::Row;
-pub use task::{Buffers, Notice, Output, Task, TimeLimits};
+pub use task::{Buffers, Found, Notice, Output, RowVisitor, Task, TimeLimits};
 pub use time_state::TimeState;
 pub use timers::Waiting;
 pub use topology::{Entry, Stage, Topology};

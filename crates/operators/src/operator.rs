@@ -37,6 +37,12 @@ pub(crate) trait Operator: Send + Sync {
         Ok(())
     }
 
+    /// The input of a pull query has ended on this `side`. Once all have, it emits what it holds, and says so in turn.
+    fn finish(&self, _side: Side, next: Next, task: &mut Task) -> Result<()> {
+        until_enough(self.close_until(Timestamp::MAX, next, task))?;
+        next.finish(task)
+    }
+
     /// Its stream time, and the one at which it next emits something that it holds back.
     fn waiting(&self, _task: &mut Task) -> Result<Option<Waiting>> {
         Ok(None)
@@ -132,6 +138,23 @@ impl<'a> Next<'a> {
         }
     }
 
+    /// Tells the next operator that no more rows will come.
+    pub fn finish(self, task: &mut Task) -> Result<()> {
+        let Target::Node(position, side) = self.target else { return Ok(()) };
+        let node = &self.nodes[position];
+        node.operator.finish(side, Next { target: node.target, step: node.step, ..self }, task)
+    }
+
+    /// Where the rows of `step` go, which this one's lead to.
+    pub fn after(mut self, step: u32) -> Next<'a> {
+        while let Target::Node(position, _) = self.target
+            && self.step != step
+        {
+            (self.target, self.step) = (self.nodes[position].target, self.nodes[position].step);
+        }
+        self
+    }
+
     /// Leaves `job` to the operator whose rows go here, and suspends the task.
     #[cold]
     pub fn put_off(self, job: Job, task: &mut Task) -> Result<()> {
@@ -188,6 +211,11 @@ impl<'a> Next<'a> {
         })?;
         outcome
     }
+}
+
+/// A step that wants no more rows only ends the loop that feeds it.
+pub(crate) fn until_enough(outcome: Result<()>) -> Result<()> {
+    if matches!(outcome, Err(crate::Stop::Enough)) { Ok(()) } else { outcome }
 }
 
 /// What [`Next::fan_out`] has put off at.

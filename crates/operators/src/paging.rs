@@ -8,7 +8,7 @@ use freshet_types::{Arena, ArenaVec};
 use crate::{Result, Task};
 
 /// How many entries are taken from a store before they are handled.
-const PAGE: usize = 256;
+pub(crate) const PAGE: usize = 256;
 
 /// The entries of one group with `from <= key < until`. An empty `until` is no bound.
 #[derive(Clone, Copy)]
@@ -66,6 +66,30 @@ impl<'k> Entries<'k> {
                 ControlFlow::Break(rest) => return Ok(rest),
             };
         }
+    }
+
+    /// False if the task had no room to delete them all.
+    pub fn delete_all(self, arena: &Arena, task: &mut Task) -> Result<bool> {
+        let rest = self.for_each(arena, task, |key, _, _, task| {
+            task.state.ordered(self.store).group(self.prefix).delete(key);
+            Ok(())
+        });
+        rest.map(|rest| rest.is_none())
+    }
+
+    /// For a pull query, which is never short of room. It pauses before each entry.
+    pub fn visit_all(
+        self,
+        task: &mut Task,
+        mut visit: impl for<'a> FnMut(&'a [u8], &'a [u8], &'a Arena, &mut Task) -> Result<()>,
+    ) -> Result<()> {
+        let mut arena = std::mem::take(&mut task.buffers.spare_arena);
+        arena.reset();
+        let outcome = self.for_each(&arena, task, |key, value, arena, task| {
+            task.pause().and_then(|()| visit(key, value, arena, task))
+        });
+        task.buffers.spare_arena = arena;
+        outcome.map(drop)
     }
 
     /// Deletes the first `limit` of them, and returns their number.

@@ -40,6 +40,8 @@ pub struct Buffers {
     /// Three runs, each with a count for every step of the plan: the rows that have left it, and for a join the left and
     /// the right rows that have found a partner. Whoever wants them counted makes room, and takes the counts.
     pub rows: Vec<u64>,
+    /// The values that the subqueries being run have given so far, the innermost last.
+    pub(crate) answers: Vec<u8>,
     /// The jobs that are not in the [`Backlog`](crate::Backlog) yet, each with its step.
     pub(crate) put_off: Vec<(u32, Vec<u8>)>,
 }
@@ -66,6 +68,31 @@ pub trait Output {
     fn has_room(&mut self, _state: &TaskState) -> bool {
         true
     }
+
+    /// A pull query's steps call it for each row. It may save the state, which then takes less memory, or end the query.
+    fn pause(&mut self, _state: &mut TaskState) -> Result<()> {
+        Ok(())
+    }
+
+    /// Passes `visit` the row with `key` of the table that is a pull query's scan `number`, or else all its rows.
+    fn look_up(
+        &mut self,
+        _number: usize,
+        _key: &[u8],
+        _state: &mut TaskState,
+        _visit: &mut RowVisitor,
+    ) -> Result<Found> {
+        Err(crate::Stop::Failed("only a pull query can look a table's row up".into()))
+    }
+}
+
+pub type RowVisitor<'v> = dyn FnMut(&[Value], &mut TaskState) -> Result<()> + 'v;
+
+/// What [`Output::look_up`] has read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Found {
+    OneKey,
+    WholeTable,
 }
 
 /// Something that went wrong with one row. The query goes on.
@@ -82,6 +109,11 @@ impl Task<'_> {
     #[inline]
     pub(crate) fn is_suspended(&self) -> bool {
         self.buffers.is_suspended()
+    }
+
+    #[inline]
+    pub(crate) fn pause(&mut self) -> Result<()> {
+        self.output.pause(self.state)
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_plan::{Cut, Lookup, Operation, QueryPlan, RowOrder, Source, StepId, stage_of_each_step};
+use freshet_plan::{Cut, Lookup, Operation, PullStep, QueryPlan, RowOrder, Source, StepId, stage_of_each_step};
 use freshet_state::Layout;
 use freshet_types::codec::Corrupt;
 use freshet_types::{Arena, Timestamp};
@@ -64,7 +64,8 @@ impl Topology {
             stage.row_order = stage.row_order.max(step.operation.row_order());
         }
         for (id, step) in plan.steps.iter().enumerate() {
-            let is_entry = matches!(step.operation, Operation::Read { .. }) || cut.is_at(plan, id);
+            let is_entry = matches!(step.operation, Operation::Read { .. } | Operation::Pull(PullStep::Scan(_)))
+                || cut.is_at(plan, id);
             let stage = &mut topology.stages[homes[id]];
             if let Some(position) = positions[id] {
                 stage.nodes[position].target = stage.target_after(plan, id, cut, &positions);
@@ -98,6 +99,12 @@ impl Stage {
     pub fn process<'a>(&'a self, entry: usize, row: Row<'a>, arena: &'a Arena, task: &mut Task) -> Result<()> {
         let Entry { step, target } = self.entries[entry];
         self.next(target, step as u32, arena).emit(row, task)
+    }
+
+    /// A pull query has no more rows for this entry.
+    pub fn finish(&self, entry: usize, arena: &Arena, task: &mut Task) -> Result<()> {
+        let Entry { step, target } = self.entries[entry];
+        self.next(target, step as u32, arena).finish(task)
     }
 
     /// Moves the work that has been put off into the backlog. No row may be processed until that is empty again.

@@ -2,15 +2,17 @@
 
 use std::fmt;
 
+use freshet_sql::Expr;
 use freshet_types::Millis;
 
-use crate::{Operation, Ranking, WindowShape, Windowing};
+use crate::{Frame, Operation, Ranking, WindowShape, Windowing};
 
 impl Operation {
     pub fn name(&self) -> &'static str {
         match self {
             Operation::Read { .. } => "READ",
             Operation::Changes => "CHANGES",
+            Operation::Pull(step) => step.name(),
             Operation::Subquery => "SUBQUERY",
             Operation::Union => "UNION ALL",
             Operation::Materialize { .. } | Operation::MaterializeWindows { .. } => "MATERIALIZE",
@@ -43,16 +45,12 @@ impl Operation {
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
-        let listed: Vec<String> = match self {
-            Operation::TopN(Ranking { order, .. }) => {
-                order.iter().map(|(expr, descends)| format!("{expr}{}", if *descends { " DESC" } else { "" })).collect()
-            }
-            Operation::Running { calls, .. } => calls.iter().map(ToString::to_string).collect(),
-            _ => self.expressions().iter().map(ToString::to_string).collect(),
-        };
-        if !listed.is_empty() {
-            write!(f, " {}", listed.join(", "))?;
-        }
+        f.write_str(&match self {
+            Operation::Pull(step) => step.to_string(),
+            Operation::TopN(Ranking { order, .. }) => sorted_by(order),
+            Operation::Running { calls, .. } => listed(calls),
+            _ => listed(self.expressions()),
+        })?;
         match self {
             Operation::Read { source, .. } | Operation::Write { target: source } => {
                 write!(f, " {} {} (topic {})", source.kind, source.name, source.topic)
@@ -64,8 +62,14 @@ impl fmt::Display for Operation {
                 write!(f, " for {}", interval(*ttl))
             }
             Operation::Deduplicate { within, .. } => write!(f, " within {}", interval(*within)),
-            Operation::Running { partition_by, .. } => {
-                partition_by.iter().try_for_each(|expr| write!(f, ", for each {expr}"))
+            Operation::Running { partition_by, frame, ttl, .. } => {
+                partition_by.iter().try_for_each(|expr| write!(f, ", for each {expr}"))?;
+                match frame {
+                    Some(Frame::Rows(count)) => write!(f, ", over {count} rows before")?,
+                    Some(Frame::Range { position, length }) => write!(f, ", over {length} before {position}")?,
+                    None => {}
+                }
+                ttl.iter().try_for_each(|&ttl| write!(f, ", for {}", interval(ttl)))
             }
             Operation::AssignWindows { shape } => write!(f, " ({shape})"),
             Operation::TopN(ranking) => write!(f, " (first {})", ranking.limit),
@@ -97,6 +101,19 @@ impl fmt::Display for WindowShape {
             WindowShape::Sliding { size } => write!(f, "sliding windows of {}", interval(*size)),
         }
     }
+}
+
+/// After a space, unless there are none.
+pub(crate) fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    items
+        .into_iter()
+        .enumerate()
+        .map(|(position, item)| format!("{} {item}", if position > 0 { "," } else { "" }))
+        .collect()
+}
+
+pub(crate) fn sorted_by(order: &[(Expr, bool)]) -> String {
+    listed(order.iter().map(|(expr, descends)| format!("{expr}{}", if *descends { " DESC" } else { "" })))
 }
 
 /// A length of time as SQL writes it, but in the singular for one of a unit.

@@ -27,6 +27,7 @@ mod explain;
 mod graph;
 mod operation;
 mod planner;
+mod pull;
 mod query_plan;
 mod select;
 mod source;
@@ -39,11 +40,12 @@ pub use catalog::{Catalog, Change, PersistentQuery, QueryKind};
 pub use graph::{Graph, Health, NodeKind, Stages};
 pub use operation::*;
 pub use planner::{Defaults, Outcome, Planner, TopicRequest, TopicSize};
+pub use pull::{
+    CompoundPull, KeyTemplate, Keys, Lookup, PlannedPull, PullPlan, PullRules, PullStep, Scan, ScanOf, SuppliedTable,
+    SuppliedTables,
+};
 pub use query_plan::*;
 pub use source::*;
 pub use stages::{Cut, stage_of_each_step};
 pub use state_ids::{StateIds, TallyOf};
-pub use statement::{
-    BuiltInConnector, KeyTemplate, Keys, Lookup, PullPlan, PullRules, RowLiteral, SortKey, Summary, changes_nothing,
-    connector_config, successor,
-};
+pub use statement::{BuiltInConnector, RowLiteral, changes_nothing, connector_config, successor};

@@ -8,7 +8,7 @@ use freshet_sql::{Expr, ExprKind, Taking};
 use freshet_types::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::{Calendar, Source};
+use crate::{Calendar, PullStep, Source};
 
 /// Expressions name the columns of the step's input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,12 @@ pub enum Operation {
         partition_by: Vec<Expr>,
         calls: Vec<Expr>,
         limits: CollectLimits,
+        /// With one, only the last of those rows count.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        frame: Option<Frame>,
+        /// A partition is forgotten this long after its last row.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ttl: Option<Millis>,
     },
     /// Gives a row once for each of its windows, with the bounds appended.
     AssignWindows {
@@ -131,6 +137,19 @@ pub enum Operation {
     /// Sends rows to a client. A deleted row shows only the columns that `from_key` fills.
     Deliver {
         from_key: Vec<Option<KeyPart>>,
+    },
+    #[serde(skip)]
+    Pull(PullStep),
+}
+
+/// The rows before a row that its rolling values cover.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Frame {
+    Rows(u64),
+    /// Those whose `position`, a `BIGINT`, is at most `length` below its own.
+    Range {
+        position: Expr,
+        length: i64,
     },
 }
 
@@ -244,7 +263,16 @@ pub enum RowOrder {
 }
 
 /// The aggregates whose value depends on which row came first.
-const BY_ARRIVAL: [&str; 4] = ["EARLIEST_BY_OFFSET", "LATEST_BY_OFFSET", "COLLECT_LIST", "COLLECT_SET"];
+const BY_ARRIVAL: [&str; 8] = [
+    "EARLIEST_BY_OFFSET",
+    "LATEST_BY_OFFSET",
+    "COLLECT_LIST",
+    "COLLECT_SET",
+    "ARRAY_AGG",
+    "STRING_AGG",
+    "MAX_BY",
+    "MIN_BY",
+];
 
 /// Lists an operation's expressions once, for both shared and mutable borrows.
 macro_rules! expressions {
@@ -258,7 +286,11 @@ macro_rules! expressions {
             | Operation::Aggregate { calls: list, .. }
             | Operation::Deduplicate { by: list, .. }
             | Operation::ForeignKeySubscribe { foreign_key: list } => list.$iter().collect(),
+            Operation::Running { partition_by, calls, frame: Some(Frame::Range { position, .. }), .. } => {
+                calls.$iter().chain(partition_by).chain([position]).collect()
+            }
             Operation::Running { partition_by, calls, .. } => calls.$iter().chain(partition_by).collect(),
+            Operation::Pull(step) => step.$iter(),
             Operation::TopN(Ranking { order, identity, .. }) => {
                 order.$iter().map(|(expr, _)| expr).chain(identity.$iter().flatten()).collect()
             }
@@ -302,7 +334,7 @@ impl Operation {
     pub fn follows_time(&self) -> bool {
         match self {
             Operation::Aggregate { window, ttl, .. } => window.is_some() || ttl.is_some(),
-            Operation::Materialize { ttl } => ttl.is_some(),
+            Operation::Materialize { ttl } | Operation::Running { ttl, .. } => ttl.is_some(),
             Operation::TopN(ranking) => ranking.lifetime != Lifetime::Endless,
             Operation::MaterializeWindows { .. }
             | Operation::Deduplicate { .. }
@@ -318,6 +350,7 @@ impl Operation {
         match self {
             Operation::Aggregate { ttl: Some(_), .. }
             | Operation::Materialize { ttl: Some(_) }
+            | Operation::Running { ttl: Some(_), .. }
             | Operation::TopN(Ranking { lifetime: Lifetime::Ttl(_), .. }) => RowOrder::OfAllKeys,
             Operation::Aggregate { calls, .. } if calls.iter().any(keeps_arrivals) => RowOrder::OfEachKey,
             Operation::Deduplicate { .. } | Operation::Running { .. } => RowOrder::OfEachKey,
@@ -343,6 +376,17 @@ impl Operation {
                     | Operation::ForeignKeySubscribe { .. }
                     | Operation::ForeignKeyJoin { .. }
             )
+    }
+}
+
+impl From<freshet_sql::JoinKind> for JoinKind {
+    fn from(kind: freshet_sql::JoinKind) -> JoinKind {
+        match kind {
+            freshet_sql::JoinKind::Inner => JoinKind::Inner,
+            freshet_sql::JoinKind::Left => JoinKind::Left,
+            freshet_sql::JoinKind::Right => JoinKind::Right,
+            freshet_sql::JoinKind::Full => JoinKind::Full,
+        }
     }
 }
 

@@ -13,8 +13,10 @@ use crate::statement::custom_type;
 use crate::statement::function;
 use crate::statement::insert_select;
 use crate::statement::lifecycle;
-use crate::statement::{pull, row_literal};
-use crate::{Catalog, Change, CollectLimits, Origin, PullPlan, PullRules, RowLiteral, Source, Start};
+use crate::statement::row_literal;
+use crate::{
+    Catalog, Change, CollectLimits, Origin, PlannedPull, PullRules, RowLiteral, Source, Start, SuppliedTables, pull,
+};
 
 pub struct Planner<'a> {
     pub catalog: &'a Catalog,
@@ -121,8 +123,13 @@ impl Planner<'_> {
         }
     }
 
-    pub fn pull(&self, query: &Query, rules: PullRules) -> Result<PullPlan> {
-        pull::plan(self, query, rules)
+    pub fn pull(&self, query: &Query, rules: PullRules) -> Result<PlannedPull> {
+        self.pull_over(query, rules, &|_| None)
+    }
+
+    /// A table that is `supplied` hides a stream or table of its name.
+    pub fn pull_over(&self, query: &Query, rules: PullRules, supplied: SuppliedTables) -> Result<PlannedPull> {
+        pull::plan(self, query, rules, supplied)
     }
 
     pub fn row_literal(&self, row: &RowValues) -> Result<RowLiteral> {

@@ -55,6 +55,7 @@ impl QueryPlan {
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
         self.steps.iter().filter_map(|step| match &step.operation {
             Operation::Read { source, .. } | Operation::GlobalJoin { table: source, .. } => Some(source),
+            Operation::Pull(step) => step.scan()?.source.as_ref(),
             _ => None,
         })
     }
@@ -96,6 +97,11 @@ impl QueryPlan {
             }
         }
         self.start_time = at.time(Timestamp::now());
+    }
+
+    /// Whether it is that of a [`CompoundPull`](crate::CompoundPull).
+    pub fn is_compound_pull(&self) -> bool {
+        matches!(self.steps[0].operation, Operation::Pull(_))
     }
 
     pub fn result(&self) -> &Step {

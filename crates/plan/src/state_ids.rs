@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::stages::time_matters_from;
 use crate::{
-    Cut, Emit, JoinKind, Kind, Lifetime, Operation, Origin, QueryPlan, Step, StepId, WindowShape, stage_of_each_step,
+    Cut, Emit, JoinKind, Kind, Lifetime, Operation, Origin, PullStep, QueryPlan, Step, StepId, WindowShape,
+    stage_of_each_step,
 };
 
 /// An operator asks for its state by these names.
@@ -90,7 +91,21 @@ fn of_operator(plan: &QueryPlan, id: StepId, _: &[usize], state: &mut Assigner) 
             .timers_if(window.is_some_and(|window| window.emit == Emit::Final), "closing")
         }
         Operation::Deduplicate { .. } => state.expiring("seen", true),
-        Operation::Running { calls, .. } => state.calls(has_tallies(calls, false)).keyed("partitions"),
+        Operation::Running { calls, frame, ttl, .. } => {
+            state.calls(has_tallies(calls, frame.is_some())).expiring("partitions", ttl.is_some());
+            if frame.is_some() { state.ordered("frames") } else { state }
+        }
+        Operation::Pull(PullStep::Group { calls, .. }) => {
+            state.calls(has_tallies(calls, false)).keyed("groups").ordered("keys").register("round")
+        }
+        Operation::Pull(PullStep::Join { .. }) => {
+            state.ordered("right").ordered("unmatched").keyed("looked.up").register("count").register("whole")
+        }
+        Operation::Pull(PullStep::Sort { .. }) => {
+            state.ordered("rows").keyed("cutoff").register("count").register("round")
+        }
+        Operation::Pull(PullStep::Latest { .. }) => state.ordered("rows"),
+        Operation::Pull(PullStep::Page { .. } | PullStep::Union) => state.register("count"),
         Operation::TopN(ranking) => {
             state.ordered("boards").register("arrivals");
             if ranking.identity.is_some() {

@@ -59,7 +59,7 @@ pub use origin::date_time;
 pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Stopping, TaskStatus, WholeTable};
 pub use pool::STACK_SIZE;
 pub use processing_log::{Event, ProcessingLog};
-pub use pull::{PartitionRead, Pull, PullFrom};
+pub use pull::{Compound, PartitionRead, Pull, PullFrom, Scans};
 pub use record_decoder::{RecordDecoder, Rejected};
 pub use record_encoder::{EncodedRecord, RecordEncoder};
 pub use skips::{Skipped, Skips};

@@ -181,6 +181,7 @@ pub(crate) fn read_to_end(
     loop {
         task.refill(&mut *reader)?;
         let worked = task.drain(context, &mut Passed(output))?;
+        output.pause(&mut task.state)?;
         if task.inputs.iter().all(Input::has_ended) {
             return Ok(());
         } else if worked {

@@ -23,9 +23,9 @@ pub(crate) enum TokenKind {
     End,
 }
 
-const SYMBOLS: [&str; 23] = [
+const SYMBOLS: [&str; 24] = [
     "(", ")", "[", "]", ",", ".", ";", "+", "-", "*", "/", "%", "=", "<>", "!=", "<", "<=", ">", ">=", "||", "->",
-    "=>", ":=",
+    "=>", ":=", "::",
 ];
 
 /// Words that are a name only within quotes. ksqlDB reserves all of these, and more that no rule here needs.
@@ -125,7 +125,7 @@ fn unknown_symbol(written: &str, span: Span) -> Error {
         "==" => error.hint("use ="),
         "&&" => error.hint("use AND"),
         "!" => error.hint("use NOT"),
-        "::" => error.hint("use CAST(value AS type)"),
+
         ":" => error.hint("did you mean :=?"),
         "$" => error.hint("a ${variable} needs a DEFINE before it"),
         _ => error,

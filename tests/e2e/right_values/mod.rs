@@ -2,6 +2,8 @@
 
 mod against_postgres;
 mod generator;
+mod query_generator;
+mod random_pulls;
 
 use serde_json::json;
 

@@ -14,8 +14,8 @@ pub(super) fn plan(planning: &Planning, statement: &Statement) -> Result<(QueryP
     let plan = planning.run(|planner| match statement {
         Statement::Query(query) if query.emit.is_some() => planner.push(query),
         Statement::Query(query) => planner.pull(query, planning.settings.pull_rules).map(|pull| {
-            pulled_columns = Some(pull.columns.to_vec());
-            pull.plan
+            pulled_columns = Some(pull.columns().to_vec());
+            pull.into_plan()
         }),
         Statement::CreateFunction(_) | Statement::CreateConnector(_) | Statement::DropConnector { .. } => {
             Err(no_query())

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use freshet_plan::{KeyTemplate, Lookup, PullRules};
+use freshet_plan::{KeyTemplate, Lookup, PlannedPull, PullRules};
 use freshet_runtime::{Pull, RunningQuery};
 use freshet_session::Session;
 use freshet_sql::Query;
@@ -68,7 +68,9 @@ impl KeyPulls {
             table.zip(condition).and_then(|(table, condition)| KeyTemplate::new(text, condition, &table.key_fields()));
         let Some(template) = template else { return Ok(()) };
         let query = Query { filter: None, ..query.clone() };
-        let plan = planning.run(|planner| planner.pull(&query, PullRules::ALL))?;
+        let PlannedPull::Scan(plan) = planning.run(|planner| planner.pull(&query, PullRules::ALL))? else {
+            return Ok(());
+        };
         let (properties, pull) = (session.properties.clone(), Arc::new(Pull::compile(plan)?));
         let mut known = self.0.write();
         known.retain(|known| {

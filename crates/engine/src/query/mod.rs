@@ -4,6 +4,7 @@ mod key_pull;
 mod prepare;
 mod prepared;
 mod push_queries;
+mod reach;
 
 pub(crate) use self::key_pull::KeyPulls;
 pub use self::prepared::{OpenQuery, PreparedQuery, QueryKind};

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_cluster::{PeerRead, PeerRequest, Question, Spread, TABLE_PATIENCE};
-use freshet_plan::Lookup;
-use freshet_runtime::{Extent, Page, Pull, QueryState, RunningQuery, TransientPlan};
+use freshet_plan::{CompoundPull, Lookup, PlannedPull, SuppliedTables};
+use freshet_runtime::{Compound, Extent, Page, Pull, QueryState, RunningQuery, TransientPlan};
 use freshet_session::Session;
 use freshet_settings::Settings;
 use freshet_sql::{Print, PrintFrom, Query, Statement};
 use freshet_types::{Field, QueryId, SqlType};
 
-use super::prepared::{Reach, Work};
+use super::prepared::Work;
+use super::reach::Reach;
 use crate::reconciler::Snapshot;
 use crate::statement::Planning;
 use crate::{Engine, Error, ErrorKind, Parsed, PreparedQuery, QueryKind, Refusal, Result};
@@ -24,15 +25,25 @@ const FAILED_PATIENCE: Duration = Duration::from_secs(5);
 impl Engine {
     /// Plans one `SELECT` or `PRINT`.
     pub fn prepare_query(&self, script: &str, session: &Session) -> Result<PreparedQuery> {
+        self.prepare_query_over(script, session, &|_| None)
+    }
+
+    /// As [`Engine::prepare_query`], where a pull query can also read the tables that `supplied` finds by name.
+    pub fn prepare_query_over(
+        &self,
+        script: &str,
+        session: &Session,
+        supplied: SuppliedTables,
+    ) -> Result<PreparedQuery> {
         let settings = session.settings(self.settings())?;
         if let Some((pull, holder, lookup)) = self.known_key_pull(script, session) {
-            let reach = self.wait_for_table(&holder, script, &settings, session)?;
-            return Ok(PreparedQuery::table_pull(self, pull, holder, vec![lookup], reach));
+            let reach = self.wait_for_table(holder, script, &settings, session)?;
+            return Ok(PreparedQuery::table_pull(self, pull, vec![lookup], reach));
         }
         let parsed = Parsed::only(script, session)?;
         let prepared = match &parsed.statement {
             Statement::Query(query) if query.emit.is_some() => self.prepare_push(query, &parsed.text, &settings),
-            Statement::Query(query) => self.prepare_pull(query, (script, &parsed.text), &settings, session),
+            Statement::Query(query) => self.prepare_pull(query, (script, &parsed.text), &settings, session, supplied),
             Statement::Print(print) => self.prepare_print(print),
             _ => return Err(Error::invalid("this statement is not a query: send it to /ksql")),
         };
@@ -44,7 +55,7 @@ impl Engine {
     pub fn prepare_key_pull(&self, script: &str, session: &Session) -> Option<PreparedQuery> {
         let (pull, holder, lookup) = self.known_key_pull(script, session)?;
         let table = holder.whole_table()?;
-        Some(PreparedQuery::table_pull(self, pull, holder, vec![lookup], Reach::Here(table)))
+        Some(PreparedQuery::table_pull(self, pull, vec![lookup], Reach::Here(holder, table)))
     }
 
     /// Plans this server's part of a pull query that another was sent, in the asker's `session`.
@@ -82,27 +93,57 @@ impl Engine {
         (script, text): (&str, &str),
         settings: &Settings,
         session: &Session,
+        supplied: SuppliedTables,
     ) -> Result<PreparedQuery, Refusal> {
         let service = self.snapshot();
         let planning = Planning::new(self.log(), &service.catalog, settings);
-        let mut pull = planning.run(|planner| planner.pull(query, settings.pull_rules))?;
+        let mut pull = match planning.run(|planner| planner.pull_over(query, settings.pull_rules, supplied))? {
+            PlannedPull::Scan(pull) => pull,
+            PlannedPull::Compound(compound) => return self.prepare_compound(compound, &service, settings, session),
+        };
         if let Some(holder) = &pull.holder {
             let holder = running_holder(&service, &holder.id)?;
             self.0.key_pulls.remember(query, text, session, service.sequence, &planning)?;
             let lookups = std::mem::take(&mut pull.lookups);
             let pull = Arc::new(Pull::compile(pull)?);
-            let reach = self.wait_for_table(&holder, script, settings, session)?;
-            return Ok(PreparedQuery::table_pull(self, pull, holder, lookups, reach));
+            return Ok(PreparedQuery::table_pull(
+                self,
+                pull,
+                lookups,
+                self.wait_for_table(holder, script, settings, session)?,
+            ));
         }
-        let (columns, tuning) = (pull.columns.clone(), settings.tuning);
-        let work = if pull.summary.is_some() || !pull.order.is_empty() {
-            Work::Digest(Arc::new(Pull::compile(pull)?), tuning)
-        } else {
-            let (page, plan) =
-                (Page::new(pull.offset, pull.limit), TransientPlan::compile(pull.plan, Extent::UpToNow)?);
-            Work::Read { text: text.to_owned(), plan: Box::new(plan), page, tuning, continuation: Default::default() }
+        let (page, plan) =
+            (Page::new(pull.offset, pull.limit), Box::new(TransientPlan::compile(pull.plan, Extent::UpToNow)?));
+        let work =
+            Work::Read { text: text.to_owned(), plan, page, tuning: settings.tuning, continuation: Default::default() };
+        Ok(PreparedQuery::new(self, random_id("query"), QueryKind::StreamPull, pull.columns, work))
+    }
+
+    fn prepare_compound(
+        &self,
+        planned: CompoundPull,
+        service: &Snapshot,
+        settings: &Settings,
+        session: &Session,
+    ) -> Result<PreparedQuery, Refusal> {
+        let compound = Compound::compile(planned)?;
+        // A scan's text has the variables' values in it already.
+        let session = &Session { variables: Default::default(), ..session.clone() };
+        let reach = |(pull, text): (&Pull, &str)| match &pull.plan.holder {
+            Some(holder) => self.wait_for_table(running_holder(service, &holder.id)?, text, settings, session),
+            None => Ok(Reach::Topic(settings.tuning)),
         };
-        Ok(PreparedQuery::new(self, random_id("query"), QueryKind::StreamPull, columns, work))
+        let reaches = compound.scans().map(|scan| scan.map(reach).transpose()).collect::<Result<Vec<_>>>()?;
+        let reads_topic = reaches.iter().any(|reach| matches!(reach, Some(Reach::Topic(_))));
+        let kind = if reads_topic { QueryKind::StreamPull } else { QueryKind::TablePull };
+        Ok(PreparedQuery::new(
+            self,
+            random_id("query"),
+            kind,
+            compound.columns.clone(),
+            Work::Compound(Box::new(compound), reaches),
+        ))
     }
 
     fn prepare_print(&self, print: &Print) -> Result<PreparedQuery, Refusal> {
@@ -137,7 +178,9 @@ impl Engine {
         };
         let planning = Planning::new(self.log(), &service.catalog, &settings);
         let pull = planning.run(|planner| planner.pull(query, settings.pull_rules));
-        let pull = pull.map_err(|refusal| parsed.error(refusal))?;
+        let PlannedPull::Scan(pull) = pull.map_err(|refusal| parsed.error(refusal))? else {
+            return Err(Error::invalid(no_table));
+        };
         let holder = running_holder(&service, &pull.holder.as_ref().ok_or_else(|| Error::invalid(no_table))?.id)?;
         let remembered = self.0.key_pulls.remember(query, &parsed.text, session, service.sequence, &planning);
         remembered.map_err(|why| parsed.error(why))?;
@@ -146,7 +189,7 @@ impl Engine {
 
     fn wait_for_table(
         &self,
-        holder: &RunningQuery,
+        holder: Arc<RunningQuery>,
         script: &str,
         settings: &Settings,
         session: &Session,
@@ -155,11 +198,11 @@ impl Engine {
         loop {
             self.check_is_running()?;
             if let Some(table) = holder.whole_table() {
-                return Ok(Reach::Here(table));
+                return Ok(Reach::Here(holder, table));
             }
             if self.cluster().has_peers() {
                 let question = Question::new(script, session, self.snapshot().sequence_number());
-                return Ok(Reach::Spread(Spread { question, max_lag, link: None }));
+                return Ok(Reach::Spread(holder, Spread { question, max_lag }));
             }
             if holder.state() == QueryState::Failed && started.elapsed() > FAILED_PATIENCE {
                 return Err(has_failed(holder.id()));

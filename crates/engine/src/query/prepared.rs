@@ -4,14 +4,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use freshet_cluster::{PeerLink, Spread};
+use freshet_cluster::PeerLink;
 use freshet_log::Log;
 use freshet_plan::{Lookup, QueryPlan, WindowType};
-use freshet_runtime::{Continuation, Page, Pull, PullFrom, RowSink, RunningQuery, TransientPlan, Tuning, WholeTable};
+use freshet_runtime::{Compound, Continuation, Page, Pull, RowSink, TransientPlan, Tuning};
 use freshet_settings::ContinuationSettings;
 use freshet_sql::Print;
 use freshet_types::{Field, QueryId};
 
+use super::reach::{Reach, Reader};
 use crate::{Engine, Error, Result};
 
 /// A planned `SELECT` or `PRINT` that has not started.
@@ -25,6 +26,7 @@ pub struct PreparedQuery {
     pub insists_on_deletes: bool,
     engine: Engine,
     work: Work,
+    link: Option<Box<dyn PeerLink>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,23 +48,16 @@ pub(super) enum Work {
     },
     LookUp {
         pull: Arc<Pull>,
-        holder: Arc<RunningQuery>,
         lookups: Vec<Lookup>,
         reach: Reach,
     },
-    /// Sorts or aggregates a stream.
-    Digest(Arc<Pull>, Tuning),
+    /// With where each of its scans reads.
+    Compound(Box<Compound>, Vec<Option<Reach>>),
     Print {
         print: Print,
         partitions: u32,
         window: Option<WindowType>,
     },
-}
-
-/// Where a table's partitions are.
-pub(super) enum Reach {
-    Here(WholeTable),
-    Spread(Spread),
 }
 
 /// Dropping it stops the query, which blocks for a moment.
@@ -80,29 +75,17 @@ impl PreparedQuery {
         work: Work,
     ) -> PreparedQuery {
         let (engine, is_key) = (engine.clone(), Arc::default());
-        PreparedQuery { id, columns, is_key, kind, insists_on_deletes: false, engine, work }
+        PreparedQuery { id, columns, is_key, kind, insists_on_deletes: false, engine, work, link: None }
     }
 
-    pub(super) fn table_pull(
-        engine: &Engine,
-        pull: Arc<Pull>,
-        holder: Arc<RunningQuery>,
-        lookups: Vec<Lookup>,
-        reach: Reach,
-    ) -> PreparedQuery {
+    pub(super) fn table_pull(engine: &Engine, pull: Arc<Pull>, lookups: Vec<Lookup>, reach: Reach) -> PreparedQuery {
         // Nothing is kept under this id, and a random one would cost a system call.
         static PULLS: AtomicU64 = AtomicU64::new(1);
         let id = QueryId(format!("query_{}", PULLS.fetch_add(1, Ordering::Relaxed)));
         let (columns, is_key) = (pull.plan.columns.clone(), pull.plan.is_key.clone());
         PreparedQuery {
             is_key,
-            ..PreparedQuery::new(
-                engine,
-                id,
-                QueryKind::TablePull,
-                columns,
-                Work::LookUp { pull, holder, lookups, reach },
-            )
+            ..PreparedQuery::new(engine, id, QueryKind::TablePull, columns, Work::LookUp { pull, lookups, reach })
         }
     }
 
@@ -124,7 +107,8 @@ impl PreparedQuery {
     pub fn topics(&self) -> impl Iterator<Item = &str> {
         let (plan, printed) = match &self.work {
             Work::Read { plan, .. } => (Some(&plan.plan), None),
-            Work::LookUp { pull, .. } | Work::Digest(pull, _) => (Some(&pull.plan.plan), None),
+            Work::LookUp { pull, .. } => (Some(&pull.plan.plan), None),
+            Work::Compound(compound, _) => (Some(&compound.plan), None),
             Work::Print { print, .. } => (None, Some(print.topic.as_str())),
         };
         plan.into_iter().flat_map(QueryPlan::sources).map(|source| source.topic.as_str()).chain(printed)
@@ -132,30 +116,31 @@ impl PreparedQuery {
 
     /// Whether [`PreparedQuery::start`] sends every row before it returns, at the pace that the sink takes them.
     pub fn runs_on_caller(&self) -> bool {
-        matches!(self.work, Work::LookUp { .. } | Work::Digest(..))
+        matches!(self.work, Work::LookUp { .. } | Work::Compound(..))
     }
 
-    /// Gives a pull query a way to the other servers, if its table is spread over them.
+    /// Gives a pull query a way to the other servers, if a table of its is spread over them.
     pub fn link_to_peers(&mut self, make_link: impl FnOnce() -> Box<dyn PeerLink>) {
-        if let Work::LookUp { reach: Reach::Spread(Spread { link, .. }), .. } = &mut self.work {
-            *link = Some(make_link());
-        }
+        let is_spread = match &self.work {
+            Work::LookUp { reach, .. } => matches!(reach, Reach::Spread(..)),
+            Work::Compound(_, reaches) => reaches.iter().any(|reach| matches!(reach, Some(Reach::Spread(..)))),
+            Work::Read { .. } | Work::Print { .. } => false,
+        };
+        self.link = is_spread.then(make_link);
     }
 
     /// A query that runs on the workers sees every record that is written after this returns.
     pub fn start(self, mut sink: Box<dyn RowSink>) -> Result<OpenQuery> {
+        self.engine.check_is_running()?;
+        let open = OpenQuery { engine: self.engine.clone(), id: self.id.clone() };
+        if self.runs_on_caller() {
+            self.look_up(&mut *sink);
+            return Ok(open);
+        }
         let PreparedQuery { id, engine, work, .. } = self;
-        engine.check_is_running()?;
-        let (runtime, open) = (engine.runtime(), OpenQuery { engine: engine.clone(), id: id.clone() });
+        let runtime = engine.runtime();
         let (statement, running) = match work {
-            Work::LookUp { pull, holder, lookups, reach } => {
-                reach.look_up(&engine, &pull, &holder, &lookups, &mut *sink);
-                return Ok(open);
-            }
-            Work::Digest(pull, tuning) => {
-                runtime.pull(&pull, PullFrom::Stream(&id, &tuning), &mut *sink);
-                return Ok(open);
-            }
+            Work::LookUp { .. } | Work::Compound(..) => unreachable!("these run on the caller"),
             Work::Read { text, mut plan, page, tuning, continuation } => {
                 plan.continuation = continuation_of(&continuation, &plan, &*sink, engine.log())?;
                 (Some((text, plan.plan.clone())), runtime.start_transient(id.clone(), *plan, page, tuning, sink)?)
@@ -166,29 +151,25 @@ impl PreparedQuery {
         Ok(open)
     }
 
-    /// Sends the row, if there is one, of a query from [`Engine::prepare_key_pull`].
+    /// Sends the rows of a query that [runs on its caller](Self::runs_on_caller), such as one from [`Engine::prepare_key_pull`].
     pub fn look_up(self, sink: &mut dyn RowSink) {
-        let Work::LookUp { pull, holder, lookups, reach } = &self.work else {
-            unreachable!("a key pull reads a table")
-        };
-        reach.look_up(&self.engine, pull, holder, lookups, sink);
+        let (runtime, reader) = (
+            self.engine.runtime(),
+            Reader { engine: &self.engine, id: &self.id, reaches: &[], link: self.link.as_deref() },
+        );
+        match &self.work {
+            Work::LookUp { pull, lookups, reach } => {
+                runtime.pull(pull, sink, |output, skips| reader.read(reach, pull, lookups, output, skips))
+            }
+            Work::Compound(compound, reaches) => runtime.pull_compound(compound, &Reader { reaches, ..reader }, sink),
+            Work::Read { .. } | Work::Print { .. } => unreachable!("these run on the workers"),
+        }
     }
 }
 
 impl Drop for OpenQuery {
     fn drop(&mut self) {
         self.engine.0.push_queries.remove(&self.id);
-    }
-}
-
-impl Reach {
-    fn look_up(&self, engine: &Engine, pull: &Pull, holder: &RunningQuery, lookups: &[Lookup], sink: &mut dyn RowSink) {
-        match self {
-            Reach::Here(table) => engine.runtime().pull(pull, PullFrom::Table(holder, table, lookups), sink),
-            Reach::Spread(spread) => {
-                engine.cluster().pull((pull, holder), lookups, spread, &|| !engine.0.shutdown.has_begun(), sink)
-            }
-        }
     }
 }
 

@@ -17,7 +17,7 @@ pub enum Action<'s> {
     Terminate(&'s QueryTarget),
     /// A command for a built-in connector, and otherwise a call to Kafka Connect.
     Connector(ConnectorChange<'s>),
-    /// Writes one record to a user's topic.
+    /// Writes records to a user's topic.
     Write(RowChange<'s>),
     /// Changes nothing.
     Ask(Inquiry<'s>),
@@ -25,7 +25,7 @@ pub enum Action<'s> {
 
 #[derive(Clone, Copy)]
 pub enum RowChange<'s> {
-    Insert(&'s RowValues),
+    Insert(&'s [RowValues]),
     Delete { table: &'s Ident, condition: &'s Expr },
 }
 
@@ -61,7 +61,7 @@ impl Action<'_> {
             S::DropConnector { name, if_exists } => {
                 Action::Connector(ConnectorChange::Drop { name, if_exists: *if_exists })
             }
-            S::InsertValues(row) => Action::Write(RowChange::Insert(row)),
+            S::InsertValues(rows) => Action::Write(RowChange::Insert(rows)),
             S::Delete { table, condition } => Action::Write(RowChange::Delete { table, condition }),
             S::Show(show) => Action::Ask(Inquiry::Show(*show)),
             S::ShowCreate(name) => Action::Ask(Inquiry::ShowCreate(name.as_ref())),

@@ -62,7 +62,7 @@ impl<'e> Draft<'e> {
             Action::Connector(change) if change.is_built_in(&self.catalog)? => Some(planning.command(statement, text)?),
             // It may name a push query, which no catalog has.
             Action::Terminate(_) => planning.command(statement, text).ok(),
-            Action::Write(change) => planning.row(change).map(|_| None)?,
+            Action::Write(change) => planning.rows(change).map(|_| None)?,
             // Only a server, or Kafka Connect, can answer these.
             Action::Define | Action::Connector(_) | Action::Ask(_) => None,
         };

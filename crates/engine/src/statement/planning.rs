@@ -32,17 +32,17 @@ impl<'a> Planning<'a> {
         Ok(outcome)
     }
 
-    /// The row that an `INSERT` would write, or the key that a `DELETE` would.
-    pub fn row(&self, change: RowChange) -> Result<RowLiteral, Refusal> {
+    /// The rows that an `INSERT` would write, or the key that a `DELETE` would.
+    pub fn rows(&self, change: RowChange) -> Result<Vec<RowLiteral>, Refusal> {
         let rules = &self.settings.topics;
         self.run(|planner| match change {
-            RowChange::Insert(row) => {
-                rules.check_insert(&planner.writable_source(&row.target)?.topic)?;
-                planner.row_literal(row)
+            RowChange::Insert(rows) => {
+                rules.check_insert(&planner.writable_source(&rows[0].target)?.topic)?;
+                rows.iter().map(|row| planner.row_literal(row)).collect()
             }
             RowChange::Delete { table, condition } => {
                 let row = planner.row_literal(&planner.deleted_key(table, condition)?)?;
-                rules.check_insert(&row.source.topic).map(|()| row)
+                rules.check_insert(&row.source.topic).map(|()| vec![row])
             }
         })
     }

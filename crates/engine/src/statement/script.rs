@@ -109,8 +109,8 @@ impl Engine {
                 replica.reconciler.connectors.change(change, text, &self.catalog(), || commit(session))
             }
             Action::Write(change) => {
-                let row = Planning::new(self.log(), &self.snapshot().catalog, settings).row(change)?;
-                self.records().write_row(&row, change).map(|()| Reply::Nothing)
+                let rows = Planning::new(self.log(), &self.snapshot().catalog, settings).rows(change)?;
+                self.records().write_rows(&rows, change).map(|()| Reply::Nothing)
             }
             Action::Ask(inquiry) => self.answer(inquiry, session),
         }

@@ -1,9 +1,11 @@
 //! What pull queries do beyond ksqlDB's, and their kept plans.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use freshet_engine::End;
+use freshet_engine::{ClientRow, Demand, End, RowSink, Skips, SuppliedTable};
 use freshet_session::Session;
+use freshet_types::{Field, OwnedValue, SqlType, Value};
 use serde_json::json;
 
 use crate::harness::*;
@@ -55,11 +57,121 @@ fn rows_are_sorted_paged_and_aggregated() {
 }
 
 #[test]
+fn standard_clauses_work_on_streams_and_on_tables_held_or_not() {
+    let server = with_few_rows();
+    server.run(&declare("TABLE", "p").replace("'p'", "'s'").replace("{P}", "3"));
+    for (query, rows) in [
+        ("SELECT * EXCEPT (g, k) FROM {} WHERE k = 1", "30"),
+        ("SELECT DISTINCT g FROM {} ORDER BY g NULLS FIRST", "null 7 8"),
+        ("SELECT g + 1 AS next, COUNT(*) AS n FROM {} GROUP BY next HAVING n > 1", "8,2"),
+        ("SELECT * FROM {} a JOIN t b USING (k, g) WHERE k = 3", "3,8,-20,-20"),
+        ("SELECT k FROM (SELECT 9 AS k) a FULL JOIN {} USING (k) ORDER BY 1", "1 2 3 4 9"),
+        ("SELECT k, n FROM {} CROSS JOIN UNNEST(ARRAY[g, v]) AS u (n) WHERE n > 8 AND k < 3 ORDER BY k", "1,30 2,10"),
+        (
+            "SELECT name, v FROM (VALUES (1, 'a'), (9, NULL)) AS x (k, name) LEFT JOIN {} USING (k)",
+            r#""a",30 null,null"#,
+        ),
+        ("SELECT n FROM GENERATE_SERIES(3, 6) n WHERE n NOT IN (SELECT k FROM {})", "5 6"),
+        ("SELECT ARRAY(SELECT v FROM {} WHERE g = o.g ORDER BY v DESC) FROM t o WHERE k = 1", "[40,30]"),
+        ("SELECT k FROM {} QUALIFY RANK() OVER (ORDER BY g) = 1 ORDER BY k", "1 4"),
+        ("SELECT ARRAY_AGG(k ORDER BY v DESC), MAX_BY(k, v) FILTER (WHERE k < 4) FROM {}", "[4,1,2,3],1"),
+        ("SELECT WINDOWSTART, SUM(v) FROM {} WINDOW TUMBLING (SIZE 2 MILLISECONDS) ORDER BY 1", "0,30 2,-10 4,40"),
+        (
+            "SELECT g, WINDOWEND, COUNT(*) FROM {} WINDOW SESSION (3 MILLISECONDS) GROUP BY g ORDER BY g",
+            "7,4,2 8,3,1 null,2,1",
+        ),
+        ("SELECT COUNT(*) FROM {} WINDOW SLIDING (SIZE 1 MILLISECOND) ORDER BY WINDOWSTART", "1 2 2 2 1"),
+        (
+            "SELECT SUM(v) OVER (ORDER BY ROWTIME RANGE INTERVAL '1' MILLISECOND PRECEDING) FROM {} ORDER BY k",
+            "30 40 -10 20",
+        ),
+        ("SELECT k FROM {} WHERE ROWTIME >= 3 ORDER BY k", "3 4"),
+        ("SELECT COUNT(*) FROM {} WHERE ROWTIME > NOW() - INTERVAL '1' HOUR", "0"),
+        ("SELECT 1 + 1, NULL WHERE EXISTS (SELECT * FROM {})", "2,null"),
+    ] {
+        for source in ["s", "t", "p"] {
+            let query = query.replace("{}", source);
+            assert_eq!(in_order(&server, &query).join(" "), rows, "{query}");
+            server.run(&format!("EXPLAIN {query}; EXPLAIN (FORMAT DOT) {query};"));
+        }
+    }
+    let too_many = server.open("SELECT (SELECT k FROM t)").next();
+    assert!(matches!(&too_many, Err(End::Failed(why)) if why.contains("more than one row")), "{too_many:?}");
+}
+
+#[test]
+fn a_join_on_a_key_and_a_bound_on_time_read_nothing_else() {
+    let server = with_rows((0..40).map(|k| (k, Some(k % 2), k)));
+    // The division fails on the row with this key, and a failure in a row that is read is reported.
+    let warns = |query: &str| {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let _open =
+            server.engine().prepare_query(query, &Session::default()).unwrap().start(Box::new(Warnings(sender)));
+        receiver.recv_timeout(PATIENCE).unwrap()
+    };
+    assert!(!warns("SELECT t.v FROM s JOIN t ON s.g = t.k WHERE 1 / (t.v - 7) < 5"));
+    assert!(warns("SELECT t.v FROM s JOIN t ON s.g = t.v WHERE 1 / (t.v - 7) < 5"));
+    assert!(!warns("SELECT v FROM s WHERE 1 / (v - 7) < 5 AND ROWTIME > 20"));
+    assert!(warns("SELECT v FROM s WHERE 1 / (v - 7) < 5 AND ROWTIME + 0 > 20"));
+}
+
+/// Sends whether the query warned before it ended.
+struct Warnings(std::sync::mpsc::Sender<bool>);
+
+impl RowSink for Warnings {
+    fn push(&mut self, _: ClientRow) {}
+
+    fn flush(&mut self) -> Demand {
+        Demand::More
+    }
+
+    fn warn(&mut self, _: &Skips) {
+        _ = self.0.send(true);
+    }
+
+    fn finish(&mut self, _: End) {
+        _ = self.0.send(false);
+    }
+}
+
+#[test]
+fn a_long_pull_ends_when_its_client_goes() {
+    struct Gone;
+    impl RowSink for Gone {
+        fn push(&mut self, _: ClientRow) {
+            panic!("the count of a part of the rows was sent");
+        }
+
+        fn flush(&mut self) -> Demand {
+            Demand::Never
+        }
+
+        fn finish(&mut self, end: End) {
+            assert_eq!(end, End::Complete);
+        }
+    }
+    let server = with_rows((0..200).map(|k| (k, None, k)));
+    let endless = "SELECT COUNT(*) FROM t a, t b, t c, s d, s e, s f";
+    server.engine().prepare_query(endless, &Session::default()).unwrap().start(Box::new(Gone)).unwrap();
+}
+
+#[test]
+fn a_front_can_supply_tables_of_its_own() {
+    let row = |number, name| vec![OwnedValue::new(Value::Int(number)), OwnedValue::new(Value::String(name))];
+    let columns = vec![Field::new("G", SqlType::Int), Field::new("NAME", SqlType::String)];
+    let table = Arc::new(SuppliedTable { columns, rows: vec![row(7, "seven"), row(9, "nine")] });
+    let (server, supplied) = (with_few_rows(), |name: &str| (name == "EXTRA.NAMES").then(|| table.clone()));
+    let query = "SELECT names.name, SUM(v) FROM extra.names JOIN t USING (g) GROUP BY 1";
+    let rows = Rows::of(server.engine().prepare_query_over(query, &Session::default(), &supplied).unwrap());
+    assert_eq!([rows.next(), rows.next()], [Ok(r#""seven",70"#.to_owned()), Err(End::Complete)]);
+}
+
+#[test]
 fn a_wrong_sort_or_aggregation_says_why() {
     let server = with_few_rows();
     for (query, cause) in [
         ("SELECT k, COUNT(*) FROM t", "K is neither in GROUP BY"),
-        ("SELECT * FROM t GROUP BY k", "cannot select *"),
+        ("SELECT * FROM t GROUP BY k", "G is neither in GROUP BY"),
         ("SELECT SUM(COUNT(*)) FROM t", "cannot be nested"),
         ("SELECT SUM(vv) FROM t", "T has no column VV"),
         ("SELECT SUM(other.v) FROM t", "OTHER is not a stream"),
@@ -69,6 +181,19 @@ fn a_wrong_sort_or_aggregation_says_why() {
         ("SELECT k FROM t ORDER BY 2", "1 to 1"),
         ("SELECT k FROM t ORDER BY MAP('a' := v)", "have no order"),
         ("SELECT k FROM t WHERE ROWOFFSET = 1", "cannot use ROWOFFSET"),
+        ("SELECT v FROM t a JOIN s b ON a.k = b.k", "V is ambiguous"),
+        ("SELECT k FROM t WHERE k IN (SELECT k, v FROM s)", "must select one column"),
+        ("SELECT (SELECT MAX(vv) FROM s) FROM t", "no column VV"),
+        ("SELECT DISTINCT g FROM t ORDER BY v", "only by what it selects"),
+        ("SELECT k FROM t UNION SELECT 'a'", "types INTEGER and STRING"),
+        ("SELECT k FROM t UNION SELECT 1, 2", "begins with 1 columns"),
+        ("SELECT * EXCEPT (w) FROM t", "no column W to leave out"),
+        ("SELECT * FROM (VALUES (1), (2, 3))", "same number of values"),
+        ("SELECT *", "selects no column"),
+        ("SELECT SUM(v) OVER (ORDER BY 'a' RANGE 1 PRECEDING) FROM t", "cannot measure STRING"),
+        ("SELECT DATE_TRUNC('huor', ROWTIME) FROM t", "not a part of a time"),
+        ("SELECT 1 EMIT CHANGES", "expected"),
+        ("SELECT * FROM (SELECT 1) EMIT CHANGES", "must read a stream or table"),
     ] {
         let error = server.engine().prepare_query(query, &Session::default()).err().expect(query);
         assert!(error.message.contains(cause), "{query}: {error}");
@@ -100,6 +225,12 @@ fn rows_and_groups_that_outgrow_memory_give_the_same_results() {
     assert_eq!(
         in_order(&server, &format!("SELECT MIN(g), COUNT(*), SUM(v) FROM t GROUP BY {padded} ORDER BY 1")),
         expected
+    );
+    let pairs = groups.values().map(|(count, _)| count * count).sum::<i64>();
+    let padded_rows = format!("(SELECT {padded} AS wide FROM s)");
+    assert_eq!(
+        in_order(&server, &format!("SELECT COUNT(*) FROM {padded_rows} a JOIN {padded_rows} b USING (wide)")),
+        [pairs.to_string()]
     );
 }
 

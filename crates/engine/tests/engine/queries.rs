@@ -1,7 +1,6 @@
 //! Push and pull queries.
 
 use freshet_engine::End;
-use freshet_session::Session;
 
 use crate::harness::*;
 
@@ -80,7 +79,7 @@ fn a_stream_is_pulled_to_its_present_end() {
 }
 
 #[test]
-fn only_a_table_that_a_query_keeps_can_be_pulled() {
+fn a_table_can_be_pulled_whether_a_query_keeps_it_or_not() {
     let server = Server::new();
     server.run(
         &(declare("TABLE", "t") + &declare("TABLE", "kept").replace("TABLE", "SOURCE TABLE").replace("'kept'", "'t'"))
@@ -88,8 +87,8 @@ fn only_a_table_that_a_query_keeps_can_be_pulled() {
     );
     server.run("INSERT INTO t VALUES (1, 2, 3);");
     assert_eq!(server.pull("SELECT * FROM kept WHERE k = 1;"), ["1,2,3"]);
-    let error = server.engine().prepare_query("SELECT * FROM t;", &Session::default()).err().unwrap();
-    assert!(error.message.contains("CREATE TABLE QUERYABLE_T AS SELECT * FROM T;"), "{error}");
+    server.run("INSERT INTO t VALUES (4, 5, 6), (1, 2, 7), (8, 9, 3); DELETE FROM t WHERE k = 8;");
+    assert_eq!(server.pull("SELECT * FROM t WHERE v < 7;"), ["4,5,6"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::output::collect;
 /// The `x` of `COUNT(DISTINCT x)`, if that is what `call` is.
 pub fn distinct_argument(call: &Expr) -> Option<&Expr> {
     let ExprKind::Call { args, .. } = &call.kind else { return None };
-    if let [Expr { kind: ExprKind::Distinct(argument), .. }] = &args[..] { Some(argument) } else { None }
+    if let [Expr { kind: ExprKind::Distinct(argument), .. }, ..] = &args[..] { Some(argument) } else { None }
 }
 
 pub(super) fn of(argument: Compiled) -> Aggregate {
@@ -21,6 +21,7 @@ pub(super) fn of(argument: Compiled) -> Aggregate {
         built_in: crate::function("COUNT"),
         supports_tables: true,
         arguments: vec![argument],
+        is_filtered: false,
         ty: SqlType::BigInt,
         accumulator: Box::new(ExactDistinct { is_sorted }),
     }

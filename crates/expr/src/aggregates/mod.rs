@@ -2,13 +2,17 @@
 //!
 //! The shape of a state is a stored format: running queries read it back after an upgrade.
 
+mod by_extreme;
 mod by_offset;
 mod collect;
 mod count_distinct;
 mod exact_distinct;
 mod exact_moments;
 mod exact_sum;
+mod logic;
+mod percentile;
 mod statistics;
+mod string_agg;
 mod sum;
 mod top_k;
 mod totals;
@@ -26,10 +30,14 @@ use crate::registry::Family;
 use crate::{Compiled, FunctionInfo, Replay, Rules, UserFunction};
 
 pub(crate) const FAMILIES: &[Family] = &[
+    ("AGGREGATE", by_extreme::functions),
     ("AGGREGATE", by_offset::functions),
     ("AGGREGATE", collect::functions),
     ("AGGREGATE", count_distinct::functions),
+    ("AGGREGATE", logic::functions),
+    ("AGGREGATE", percentile::functions),
     ("AGGREGATE", statistics::functions),
+    ("AGGREGATE", string_agg::functions),
     ("AGGREGATE", sum::functions),
     ("AGGREGATE", top_k::functions),
     ("AGGREGATE", totals::functions),
@@ -59,6 +67,8 @@ pub enum RunsOn {
     Table,
     /// The result has no column to fit, so a sum gets a type that holds any total.
     Pull,
+    /// A pull query's rolling frame, whose sums are both wide and exact.
+    PullFrame,
 }
 
 /// What an accumulator is made from.
@@ -117,6 +127,8 @@ pub struct Aggregate {
     built_in: Option<&'static FunctionInfo>,
     supports_tables: bool,
     arguments: Vec<Compiled>,
+    /// The last argument is the condition of a `FILTER`.
+    is_filtered: bool,
     ty: SqlType,
     accumulator: Box<dyn Accumulator>,
 }
@@ -137,6 +149,16 @@ impl Replay {
 }
 
 fn compile(call: &Expr, options: AggregateOptions, compiler: &mut Compiler) -> Result<Aggregate> {
+    if let ExprKind::Call { name, args } = &call.kind
+        && let [own @ .., Expr { kind: ExprKind::Filtered(condition), .. }] = &args[..]
+    {
+        let unfiltered = Expr { kind: ExprKind::Call { name: name.clone(), args: own.to_vec() }, span: call.span };
+        let mut aggregate = compile(&unfiltered, options, compiler)?;
+        aggregate
+            .arguments
+            .push(Compiled { node: compiler.assigned(condition, &SqlType::Boolean)?, ty: Some(SqlType::Boolean) });
+        return Ok(Aggregate { is_filtered: true, ..aggregate });
+    }
     if let Some(argument) = distinct_argument(call) {
         return compiler.expr(argument).map(exact_distinct::of);
     }
@@ -151,7 +173,7 @@ fn compile(call: &Expr, options: AggregateOptions, compiler: &mut Compiler) -> R
     };
     let ty = resolved.ty.ok_or_else(|| untyped_null(call.span))?;
     let is_sum = matches!(resolved.function.name, "SUM" | "SUM_LIST");
-    let ty = if is_sum && options.runs_on == RunsOn::Pull { sum::wider(&ty) } else { ty };
+    let ty = if is_sum && matches!(options.runs_on, RunsOn::Pull | RunsOn::PullFrame) { sum::wider(&ty) } else { ty };
     let (constants, arguments): (Vec<_>, Vec<_>) =
         resolved.arguments.into_iter().partition(|(parameter, _)| parameter.is_constant);
     let constants: Vec<Value> = constants.iter().filter_map(|(_, constant)| constant.as_constant()).collect();
@@ -159,7 +181,7 @@ fn compile(call: &Expr, options: AggregateOptions, compiler: &mut Compiler) -> R
         make(&Setup { constants: &constants, result: &ty, options }).map_err(|error| error.or_at(call.span))?;
     let arguments = arguments.into_iter().map(|(_, argument)| argument).collect();
     let (built_in, supports_tables) = (Some(resolved.function), resolved.function.supports_tables);
-    Ok(Aggregate { built_in, supports_tables, arguments, ty, accumulator })
+    Ok(Aggregate { built_in, supports_tables, arguments, is_filtered: false, ty, accumulator })
 }
 
 impl Aggregate {
@@ -181,6 +203,23 @@ impl Aggregate {
         self.built_in.is_some_and(|function| function.is_tallied)
     }
 
+    /// Whether taking the oldest row back always leaves what the later rows alone would have given.
+    pub fn can_roll(&self) -> bool {
+        let keeps_values = |function: &FunctionInfo| matches!(function.name, "COLLECT_LIST" | "HISTOGRAM");
+        self.built_in
+            .is_some_and(|function| (function.supports_tables || function.is_tallied) && !keeps_values(function))
+    }
+
+    /// The function's own arguments, unless its `FILTER` passes over the row.
+    #[inline]
+    pub fn unfiltered<'r, 'a>(&self, arguments: &'r [Value<'a>]) -> Option<&'r [Value<'a>]> {
+        match arguments {
+            _ if !self.is_filtered => Some(arguments),
+            [own @ .., Value::Boolean(true)] => Some(own),
+            _ => None,
+        }
+    }
+
     /// The state of a group with no rows.
     pub fn initial(&self) -> Value<'static> {
         self.accumulator.initial()
@@ -195,6 +234,7 @@ impl Aggregate {
         arrival: i64,
         arena: &'a Arena,
     ) -> Result<Value<'a>, EvalError> {
+        let Some(arguments) = self.unfiltered(arguments) else { return Ok(state) };
         self.named(self.accumulator.add(state, Input { arguments, arrival }, arena))
     }
 
@@ -205,6 +245,7 @@ impl Aggregate {
         arguments: &[Value<'a>],
         arena: &'a Arena,
     ) -> Result<Value<'a>, EvalError> {
+        let Some(arguments) = self.unfiltered(arguments) else { return Ok(state) };
         self.named(self.accumulator.retract(state, arguments, arena))
     }
 

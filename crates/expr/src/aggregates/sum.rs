@@ -66,7 +66,7 @@ struct Adder {
 
 impl Adder {
     fn of(setup: &Setup) -> Adder {
-        Adder { rounds_doubles: setup.options.runs_on != RunsOn::Table }
+        Adder { rounds_doubles: matches!(setup.options.runs_on, RunsOn::Stream | RunsOn::Pull) }
     }
 
     /// A `weight` of 1 adds `value`, and -1 takes it back.

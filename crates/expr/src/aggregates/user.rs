@@ -25,6 +25,7 @@ pub(super) fn compile(function: &UserFunction, args: &[Expr], compiler: &mut Com
         built_in: None,
         supports_tables: body.retracts,
         arguments,
+        is_filtered: false,
         ty: function.result.clone(),
         accumulator: Box::new(Guest::new(function, body)?),
     })

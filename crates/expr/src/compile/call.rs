@@ -8,8 +8,8 @@ use super::{Compiled, Compiler, mismatch, shown, untyped_null};
 use crate::UserFunction;
 use crate::node::Node;
 use crate::registry::{
-    Bindings, CallSite, Fit, FunctionInfo, FunctionKind, Implementation, Parameter, Signature, TypePattern, function,
-    functions,
+    Bindings, CallSite, Fit, FunctionInfo, FunctionKind, Implementation, Parameter, Prepare, Signature, TypePattern,
+    function, functions,
 };
 use crate::widen::is_assignable;
 
@@ -42,6 +42,13 @@ fn call_named(compiler: &mut Compiler, name: &Callee, args: &[&Expr], kind: Func
     let Implementation::Scalar(body) = &signature.implementation else { unreachable!("the kind was checked") };
     compiler.variable_reads += usize::from(signature.is_volatile);
     compiler.is_volatile |= signature.is_volatile;
+    // A unit is part of the query's text, so a wrong one is refused.
+    if let Some((_, unit)) =
+        arguments.first().filter(|(parameter, _)| parameter.name == "part" && function.category == "DATE / TIME")
+        && let (Some(Value::String(name)), ExprKind::Literal(_)) = (unit.as_constant(), &args[0].kind)
+    {
+        crate::time::Part::prepare(name).map_err(|error| Error::at(args[0].span, error.to_string()))?;
+    }
     let arguments = arguments.into_iter().map(|(_, argument)| argument).collect();
     Ok(Compiled { node: Node::Call(Box::new(CallSite::new(function.name, body, arguments))), ty })
 }
@@ -142,10 +149,7 @@ fn look_up(Callee { name, span, .. }: &Callee, kind: FunctionKind) -> Result<&'s
     let Some(function) = function(name) else {
         let error = Error::at(*span, format!("there is no function {name}"));
         return Err(match name.as_str() {
-            "UPPER" => error.hint("use UCASE"),
-            "LOWER" => error.hint("use LCASE"),
-            "LENGTH" => error.hint("use LEN"),
-            "NOW" | "CURRENT_TIMESTAMP" => error.hint("use FROM_UNIXTIME(UNIX_TIMESTAMP())"),
+            "CURRENT_TIMESTAMP" => error.hint("use NOW()"),
             _ => error.hint("SHOW FUNCTIONS lists them").suggest(name, functions().map(|function| function.name)),
         });
     };

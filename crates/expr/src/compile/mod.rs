@@ -203,6 +203,14 @@ impl Compiler<'_> {
             ExprKind::Field { base, name } => self.field(base, name),
             ExprKind::Subscript { base, index } => self.subscript(base, index),
             ExprKind::Cast { operand, ty } => self.cast(operand, ty),
+            ExprKind::TryCast { operand, ty } => self.try_cast(operand, ty),
+            ExprKind::Interval(_) => Err(Error::new("an INTERVAL can only be added to a time, or taken from one")),
+            ExprKind::Filtered(_) => Err(Error::new("only an aggregate function takes FILTER")),
+            ExprKind::Ordered(_) => {
+                Err(Error::new("only an aggregate function of a pull query's GROUP BY takes ORDER BY"))
+            }
+            ExprKind::Subquery { .. } | ExprKind::InSubquery { .. } => Err(Error::new("a subquery cannot stand here")
+                .hint("outside a pull query, only WHERE takes one, after IN or EXISTS")),
             ExprKind::Call { .. } => call::call(self, expr, FunctionKind::Scalar),
             ExprKind::Lambda { .. } | ExprKind::TimeUnit(_) => {
                 Err(Error::new("this can only be a function's argument"))
@@ -285,7 +293,15 @@ impl Compiler<'_> {
         self.expr_for(operand, is_empty_container.then_some(Wanted::Exactly(&ty)))?.cast(&ty, Span::default())
     }
 
-    fn assigned(&mut self, expr: &Expr, ty: &SqlType) -> Result<Node> {
+    fn try_cast(&mut self, operand: &Expr, ty: &TypeName) -> Result<Compiled> {
+        let (operand, to) = (self.expr(operand)?, ty.resolve(&|_| None)?);
+        match operand.ty().and_then(|from| Cast::new(from, &to)) {
+            Some(cast) => Ok(Compiled::new(Node::TryCast(Box::new(operand.node), cast), to)),
+            None => operand.cast(&to, Span::default()),
+        }
+    }
+
+    pub(crate) fn assigned(&mut self, expr: &Expr, ty: &SqlType) -> Result<Node> {
         Ok(self.expr(expr)?.assign(expr, ty)?.node)
     }
 

@@ -1,7 +1,7 @@
 //! Arithmetic, comparison and logic.
 
-use freshet_sql::{ArithmeticOp, Callee, CompareOp, Error, Expr, ExprKind, Literal, Result, UnaryOp};
-use freshet_types::{Field, SqlType, Value};
+use freshet_sql::{ArithmeticOp, Callee, CompareOp, Error, Expr, ExprKind, Interval, Literal, Result, UnaryOp};
+use freshet_types::{Field, Millis, SqlType, Value};
 
 use super::call;
 use super::call::Resolved;
@@ -31,8 +31,32 @@ pub(super) fn unary(compiler: &mut Compiler, op: UnaryOp, operand: &Expr) -> Res
 }
 
 pub(super) fn arithmetic(compiler: &mut Compiler, op: ArithmeticOp, left: &Expr, right: &Expr) -> Result<Compiled> {
+    match (op, &left.kind, &right.kind) {
+        (ArithmeticOp::Add, _, ExprKind::Interval(interval)) => return shift(compiler, left, *interval),
+        (ArithmeticOp::Add, ExprKind::Interval(interval), _) => return shift(compiler, right, *interval),
+        (ArithmeticOp::Subtract, _, ExprKind::Interval(Interval { months, length })) => {
+            return shift(
+                compiler,
+                left,
+                Interval { months: months.saturating_neg(), length: Millis(length.0.saturating_neg()) },
+            );
+        }
+        _ => {}
+    }
     let left = compiler.expr(left)?;
     compiler.expr(right).and_then(|right| typed_arithmetic(op, term(compiler, left), term(compiler, right)))
+}
+
+/// A date stays one if whole days are added to it.
+fn shift(compiler: &mut Compiler, time: &Expr, interval: Interval) -> Result<Compiled> {
+    let compiled = compiler.expr(time)?;
+    let ty = match compiled.ty() {
+        Some(SqlType::Date) if interval.length.0 % Millis::DAY.0 != 0 => SqlType::Timestamp,
+        Some(SqlType::Time) if interval.months != 0 => return Err(Error::new("a TIME has no months")),
+        Some(ty) if is_time(ty) || *ty == SqlType::BigInt => ty.clone(),
+        _ => return Err(mismatch("a DATE, TIME, TIMESTAMP or BIGINT beside an INTERVAL", time, &compiled)),
+    };
+    Ok(Compiled::new(Node::Shift(Box::new(compiled.cast(&ty, time.span)?.node), interval), ty))
 }
 
 fn term(compiler: &mut Compiler, term: Compiled) -> Compiled {
@@ -90,7 +114,12 @@ fn comparable<const N: usize>(compiler: &mut Compiler, op: CompareOp, exprs: [&E
                 let millis = parse_timestamp(text).map_err(|error| Error::at(expr.span, error.to_string()))?;
                 Compiled::new(Node::constant(Value::BigInt(millis)), SqlType::BigInt)
             }
-            _ => compiler.expr(expr)?,
+            _ => match compiler.expr(expr)? {
+                Compiled { node, ty: Some(SqlType::Timestamp) } if has_record_time => {
+                    Compiled::new(Node::Cast(Box::new(node), crate::cast::Cast::ToBigInt), SqlType::BigInt)
+                }
+                other => other,
+            },
         });
     }
     let ty = comparison_type(op, &exprs, &operands)?;
@@ -117,7 +146,7 @@ pub(super) fn like(
     Ok(predicate(node, negated))
 }
 
-/// These columns are BIGINT, yet may be compared with a time in quotes. A join puts its alias before their names.
+/// These columns are BIGINT, yet may be compared with a time. A join puts its alias before their names.
 fn is_record_time(expr: &Expr, columns: &[Field]) -> bool {
     let ExprKind::Column { name, .. } = &expr.kind else { return false };
     matches!(name.name.rsplit('_').next(), Some("ROWTIME" | "WINDOWSTART" | "WINDOWEND"))
@@ -164,7 +193,7 @@ fn typed_arithmetic(op: ArithmeticOp, left: Compiled, right: Compiled) -> Result
             return Ok(Compiled::new(Node::Append(parts), SqlType::String));
         }
         Some(ty) if ty.is_number() => ty,
-        _ if is_time(a) => return Err(refusal().hint("see TIMESTAMPADD, DATEADD and TIMEADD")),
+        _ if is_time(a) => return Err(refusal().hint("see INTERVAL and TIMESTAMPDIFF")),
         _ if [a, b].contains(&&SqlType::String) => return Err(refusal().hint("use CAST")),
         _ => return Err(refusal()),
     };

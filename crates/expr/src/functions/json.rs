@@ -2,16 +2,18 @@
 
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use freshet_types::{Arena, ArenaVec, SqlType, Value};
 use serde::de::{Deserialize, Deserializer as _, MapAccess, SeqAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use crate::cast::write_text;
+use crate::cast::{Cast, write_text};
 use crate::decimal;
 use crate::error::{Eval, EvalError};
 use crate::output::{self, Entries, Text, try_collect};
 use crate::registry::{FunctionInfo, Prepare, Prepared, Rest, WithType, scalar, typed};
+use crate::widen::is_container;
 
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
@@ -328,5 +330,43 @@ impl Path {
             json = found;
         }
         (json != "null").then(|| as_text(json, arena)).transpose()
+    }
+}
+
+/// JSON text as a value of `ty`. A field takes the member of its name, or else one that differs only in case.
+pub(crate) fn read_as<'a>(json: &'a str, ty: &SqlType, arena: &'a Arena) -> Eval<Value<'a>> {
+    let scalar = |text: &'a str, ty: &SqlType| match (ty, Cast::new(&SqlType::String, ty)) {
+        (_, Some(cast)) => cast.apply(Value::String(text), arena),
+        (_, None) => BASE64_STANDARD
+            .decode(text)
+            .map(|bytes| Value::Bytes(arena.alloc_slice_copy(&bytes)))
+            .map_err(|_| EvalError::invalid(text, "base64")),
+    };
+    if json.trim() == "null" {
+        return Ok(Value::Null);
+    }
+    if !is_container(ty) {
+        return scalar(as_text(json, arena)?, ty);
+    }
+    let parsed = Json::parse(json, arena)?;
+    let unquoted = |&(name, value): &(&'a str, &'a str)| Ok((as_text(name, arena)?, value));
+    let members = parsed.members().map(|members| try_collect(members.iter().map(unquoted), arena)).transpose()?;
+    match (ty, parsed.items(), members) {
+        (SqlType::Array(ty), Some(items), _) => {
+            Ok(Value::Array(try_collect(items.iter().map(|item| read_as(item, ty, arena)), arena)?))
+        }
+        (SqlType::Map(key_type, ty), _, Some(members)) => {
+            let entry = |&(key, value)| Ok((scalar(key, key_type)?, read_as(value, ty, arena)?));
+            Ok(output::map(try_collect(members.iter().map(entry), arena)?, arena))
+        }
+        (SqlType::Struct(fields), _, Some(members)) => {
+            let values = fields.iter().map(|field| {
+                let exact = members.iter().rfind(|(name, _)| *name == field.name);
+                let member = exact.or_else(|| members.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(&field.name)));
+                member.map_or(Ok(Value::Null), |(_, value)| read_as(value, &field.ty, arena))
+            });
+            Ok(Value::Struct(try_collect(values, arena)?))
+        }
+        _ => Err(EvalError::invalid(json, format_args!("JSON for {ty}"))),
     }
 }

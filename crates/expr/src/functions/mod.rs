@@ -2,9 +2,10 @@
 
 mod array;
 mod bytes;
+mod calendar;
 mod conditional;
 mod datetime;
-mod json;
+pub(crate) mod json;
 mod lambda;
 mod map;
 mod mask;
@@ -20,6 +21,7 @@ pub(crate) const FAMILIES: &[Family] = &[
     ("ARRAY", array::functions),
     ("BYTES", bytes::functions),
     ("CONDITIONAL", conditional::functions),
+    ("DATE / TIME", calendar::functions),
     ("DATE / TIME", datetime::functions),
     ("JSON", json::functions),
     ("LAMBDA", lambda::functions),

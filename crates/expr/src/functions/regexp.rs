@@ -13,6 +13,13 @@ type Regex<'a> = Prepared<'a, JavaRegex>;
 
 pub(super) fn functions() -> Vec<FunctionInfo> {
     vec![
+        scalar("REGEXP_LIKE")
+            .describe("Whether `pattern` matches some part of `text`.")
+            .example(r"REGEXP_LIKE('ada@example', '^\w+@')", "TRUE")
+            .overload(
+                "text STRING, pattern STRING -> BOOLEAN",
+                typed!(|text: &str, regex: Regex| regex.matches(text).next().transpose().map(|found| found.is_some())),
+            ),
         scalar("REGEXP_EXTRACT")
             .describe("The first match of `pattern` in `text`, or one group of that match. NULL if there is none.")
             .example(r"REGEXP_EXTRACT('(\w+)@(\w+)', 'to ada@example', 2)", "'example'")

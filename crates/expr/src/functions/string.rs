@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use freshet_types::{Arena, ArenaVec, Value};
 use memchr::memmem;
+use sha2::Digest;
 
 use crate::cast::wrong_type;
 use crate::characters;
@@ -71,6 +72,11 @@ pub(super) fn functions() -> Vec<FunctionInfo> {
             .describe("The text in lower case.")
             .example("LCASE('ÅS')", "'ås'")
             .overload("text STRING -> STRING", typed!(arena, |text: &str| lower_case(text, arena))),
+        scalar("SHA256")
+            .describe("The SHA-256 hash of the bytes, or of the text in UTF-8, in lower-case hexadecimal.")
+            .example("SUBSTRING(SHA256('abc'), 1, 8)", "'ba7816bf'")
+            .overload("text STRING -> STRING", typed!(arena, |text: &str| sha256(text.as_bytes(), arena)))
+            .overload("bytes BYTES -> STRING", typed!(arena, |bytes: &[u8]| sha256(bytes, arena))),
         scalar("UCASE")
             .describe("The text in upper case.")
             .example("UCASE('straße')", "'STRASSE'")
@@ -313,4 +319,10 @@ fn part(size: usize, start: i32, length: i32) -> Range<usize> {
     let distance = start.unsigned_abs() as usize;
     let first = if start < 0 { size.saturating_sub(distance) } else { distance.saturating_sub(1).min(size) };
     first..size.min(first + length.max(0) as usize)
+}
+
+fn sha256<'a>(bytes: &[u8], arena: &'a Arena) -> Eval<&'a str> {
+    let mut hex = Text::with_capacity(64, arena);
+    sha2::Sha256::digest(bytes).iter().for_each(|byte| hex.display(format_args!("{byte:02x}")));
+    hex.finish()
 }

@@ -60,9 +60,20 @@ pub fn functions() -> impl Iterator<Item = &'static FunctionInfo> {
     REGISTRY.values()
 }
 
-/// By name, in any letter case.
+/// Other databases' names for some functions.
+const ALIASES: [(&str, &str); 6] = [
+    ("ARRAY_AGG", "COLLECT_LIST"),
+    ("CHAR_LENGTH", "LEN"),
+    ("LENGTH", "LEN"),
+    ("LOWER", "LCASE"),
+    ("SUBSTR", "SUBSTRING"),
+    ("UPPER", "UCASE"),
+];
+
+/// By name or alias, in any letter case.
 pub fn function(name: &str) -> Option<&'static FunctionInfo> {
-    REGISTRY.get(name.to_uppercase().as_str())
+    let name = name.to_uppercase();
+    REGISTRY.get(ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name.as_str(), |(_, own)| own))
 }
 
 pub(crate) fn scalar(name: &'static str) -> FunctionInfo {
@@ -88,6 +99,10 @@ pub(crate) fn table(name: &'static str) -> FunctionInfo {
 }
 
 impl FunctionInfo {
+    pub fn aliases(&self) -> impl Iterator<Item = &'static str> {
+        ALIASES.iter().filter(|(_, own)| *own == self.name).map(|(alias, _)| *alias)
+    }
+
     pub(crate) fn describe(self, description: &'static str) -> Self {
         FunctionInfo { description, ..self }
     }

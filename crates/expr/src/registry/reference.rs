@@ -62,7 +62,8 @@ fn section(function: &FunctionInfo) -> String {
         (FunctionKind::Aggregate, false) => " Works on streams only.",
         _ => "",
     };
-    let mut text = format!("\n### {}\n\n{}{sources}\n\n```sql\n", function.name, function.description);
+    let aliases: String = function.aliases().map(|alias| format!(" Also called `{alias}`.")).collect();
+    let mut text = format!("\n### {}\n\n{}{aliases}{sources}\n\n```sql\n", function.name, function.description);
     for signature in &function.signatures {
         text += &format!("{} -> {}\n", signature.call_text(function.name), signature.result);
     }

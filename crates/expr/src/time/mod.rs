@@ -1,5 +1,6 @@
 //! Dates and times in Java's patterns, and the range that they keep to.
 
+mod parts;
 mod pattern;
 
 pub(crate) use freshet_types::Zone;
@@ -8,6 +9,7 @@ use freshet_types::calendar::{DATES, TIMESTAMPS, fold_years};
 use freshet_types::text;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
+pub(crate) use parts::{Part, shifted};
 pub use pattern::TimePattern;
 
 use crate::error::{Eval, EvalError};

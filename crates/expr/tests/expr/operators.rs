@@ -248,3 +248,34 @@ fn the_deepest_expressions_that_parse_also_run() {
         assert_eq!(compiled.eval(&[Value::Int(1)], &Arena::new()), Ok(Value::Int(1)));
     }
 }
+
+#[test]
+fn standard_sql_for_casts_times_and_tests() {
+    check(
+        r#"'12'::int + seven ==> 19
+        -seven::double precision ==> -7e0
+        seven::text::numeric(4, 1) ==> 7.0
+        CAST(seven AS CHARACTER VARYING(3)) ==> '7'
+        TRY_CAST(word AS INT) IS NULL ==> TRUE
+        TRY_CAST(no_flag AS INT) ==> refused: cannot be cast
+        no_flag IS NOT TRUE ==> TRUE
+        (seven = 7) IS FALSE ==> FALSE
+        word ILIKE 'BLÅ%' ==> TRUE
+        no_text NOT ILIKE '%' ==> NULL
+        LENGTH(UPPER(SUBSTR(word, 3))) ==> 4
+        DATE '2024-01-31' + INTERVAL '1' MONTH ==> '2024-02-29'
+        DATE '2024-01-31' - INTERVAL '1 year 2 hours' ==> '2023-01-30T22:00'
+        INTERVAL 90 MINUTES + TIME '23:00' ==> '00:30'
+        a_rowtime - INTERVAL '1' SECOND ==> 1704067199000
+        a_rowtime = TIMESTAMP '2024-01-01 00:00:00' ==> TRUE
+        DATE '9999-12-31' + INTERVAL '2147483647' MONTH ==> fails: too far
+        seven + INTERVAL '1' DAY ==> refused: beside an INTERVAL
+        INTERVAL '1' DAY ==> refused: can only be added
+        TIMESTAMP '2024-07-01 12:00' AT TIME ZONE 'Europe/Oslo' ==> '2024-07-01T14:00'
+        EXTRACT(DOW FROM a_rowtime) ==> 1
+        CAST('{"a": [1, null], "B": {"c": "x"}, "d": 1}' AS STRUCT<a ARRAY<INT>, b MAP<STRING, STRING>, e INT>) ==> STRUCT(a := ARRAY[1, NULL], b := MAP('c' := 'x'))
+        CAST('[1]' AS STRUCT<a INT>) ==> fails: is not JSON for
+        TRY_CAST('["a"]' AS ARRAY<INT>) ==> NULL
+        ABS(seven) FILTER (WHERE TRUE) ==> refused: only an aggregate"#,
+    );
+}

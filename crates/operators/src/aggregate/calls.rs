@@ -4,8 +4,9 @@ use freshet_expr::{Aggregate, AggregateOptions, Compiled, EvalError, Replay, Run
 use freshet_plan::{CollectLimits, Kind, Operation, QueryPlan, StepId, TallyOf};
 use freshet_sql::{Expr, ExprKind, Literal};
 use freshet_state::{OrderedId, RegisterId};
-use freshet_types::codec::Corrupt;
-use freshet_types::{Arena, Field, SqlType, Timestamp, Value, Window};
+use freshet_types::codec::{Corrupt, read_row, write_row};
+use freshet_types::key_codec::read_i64;
+use freshet_types::{Arena, ArenaVec, Field, SqlType, Timestamp, Value, Window};
 
 use super::tally::Tally;
 use crate::ledger::Ledger;
@@ -53,6 +54,23 @@ pub(super) struct Input<'a> {
     pub arrival: i64,
 }
 
+impl<'a> Input<'a> {
+    /// It is stored under a position and its arrival: see [`numbered`](crate::timelines::numbered).
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.clear();
+        self.arguments.iter().for_each(|arguments| write_row(arguments, out));
+    }
+
+    pub fn read(mut entry: &[u8], mut stored: &'a [u8], arena: &'a Arena) -> Result<Input<'a>, Corrupt> {
+        let (_position, arrival, mut arguments) =
+            (read_i64(&mut entry)?, read_i64(&mut entry)?, ArenaVec::new_in(arena));
+        while !stored.is_empty() {
+            arguments.push(&*read_row(&mut stored, arena)?);
+        }
+        Ok(Input { arguments: arguments.into_bump_slice(), arrival })
+    }
+}
+
 /// One group, in one window if there are windows.
 #[derive(Clone, Copy)]
 pub(super) struct Group<'a> {
@@ -70,7 +88,13 @@ impl Calls {
     ) -> freshet_sql::Result<Calls> {
         let (plan, id) = (state.plan, state.step);
         let columns = &plan.shape(plan.steps[id].inputs[0]).columns;
-        let runs_on = if usage == Usage::AddsAndRetracts { RunsOn::Table } else { RunsOn::Stream };
+        let retracts = usage == Usage::AddsAndRetracts;
+        let runs_on = match (plan.is_compound_pull(), retracts) {
+            (false, false) => RunsOn::Stream,
+            (false, true) => RunsOn::Table,
+            (true, false) => RunsOn::Pull,
+            (true, true) => RunsOn::PullFrame,
+        };
         let (mut functions, mut tallies) = (Vec::new(), None);
         for (number, call) in calls.iter().enumerate() {
             if let ExprKind::Call { name, args } = &call.kind
@@ -82,7 +106,7 @@ impl Calls {
             }
             let aggregate =
                 compile_aggregate_with(call, columns, AggregateOptions { runs_on, limits, rules: plan.rules })?;
-            let tally = TallyOf::needed_by(call, runs_on == RunsOn::Table).filter(|_| usage != Usage::AddsAndMerges);
+            let tally = TallyOf::needed_by(call, retracts).filter(|_| usage != Usage::AddsAndMerges);
             functions.push(match tally {
                 None => Function::Plain(aggregate),
                 Some(of) => {
@@ -167,8 +191,8 @@ impl Calls {
                         passed_over(position);
                     }
                 }
-                (Function::Tallied(_, tally), before) => {
-                    *state = tally.add(group, before, arguments[0], arena, task)?
+                (Function::Tallied(aggregate, tally), before) => {
+                    *state = tally.add(group, before, tallied(aggregate, arguments), arena, task)?
                 }
                 (Function::Lag { rows_back, .. }, Value::Array(last)) => {
                     *state = Value::Array(joined(&last[last.len().saturating_sub(*rows_back)..], arguments, arena));
@@ -216,15 +240,30 @@ impl Calls {
                 Some(Some(Value::Struct(arguments))) => arguments,
                 Some(_) => continue,
             };
-            match function {
-                Function::Plain(aggregate) => {
-                    task.or_pass_over(state, aggregate.retract(*state, arguments, arena))?;
-                }
-                Function::Tallied(_, tally) => *state = tally.retract(group, *state, arguments[0], arena, task)?,
-                Function::Lag { .. } => unreachable!("only OVER has LAG, and only over a stream"),
-            }
+            function.retract(group, state, arguments, arena, task)?;
         }
         Ok(())
+    }
+
+    /// Takes back a row that has left a frame.
+    pub(super) fn retract_input<'a>(
+        &'a self,
+        group: &[u8],
+        states: &mut [Value<'a>],
+        input: &Input<'a>,
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<()> {
+        let mut all = self.functions.iter().zip(states).zip(input.arguments);
+        all.try_for_each(|((function, state), arguments)| function.retract(group, state, arguments, arena, task))
+    }
+
+    pub(super) fn can_roll(&self) -> bool {
+        self.functions.iter().all(|function| matches!(function, Function::Plain(aggregate) if aggregate.can_roll()))
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.functions.len()
     }
 
     pub(super) fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
@@ -331,6 +370,33 @@ impl Calls {
         ));
         Row { key: Some(group.key), window: group.window, time, values, previous: None }
     }
+}
+
+impl Function {
+    #[inline]
+    fn retract<'a>(
+        &'a self,
+        group: &[u8],
+        state: &mut Value<'a>,
+        arguments: &[Value<'a>],
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<()> {
+        match self {
+            Function::Plain(aggregate) => drop(task.or_pass_over(state, aggregate.retract(*state, arguments, arena))?),
+            Function::Tallied(aggregate, tally) => {
+                *state = tally.retract(group, *state, tallied(aggregate, arguments), arena, task)?
+            }
+            Function::Lag { .. } => unreachable!("only OVER has LAG, and with no frame"),
+        }
+        Ok(())
+    }
+}
+
+/// A tally passes over NULL.
+#[inline]
+fn tallied<'a>(aggregate: &Aggregate, arguments: &[Value<'a>]) -> Value<'a> {
+    aggregate.unfiltered(arguments).map_or(Value::Null, |own| own[0])
 }
 
 impl Group<'_> {

@@ -1,7 +1,9 @@
 //! Aggregation: one operator for each kind of window, and one for `OVER`, around the same running states.
 
 mod calls;
+mod groups;
 mod hopping;
+mod rolling;
 mod running;
 mod session;
 mod sliding;
@@ -13,6 +15,7 @@ use freshet_types::Millis;
 
 pub(crate) use self::calls::{Calls, Usage};
 use self::calls::{Group, Input};
+pub(crate) use self::groups::Groups;
 pub(crate) use self::running::Running;
 use crate::operator::Operator;
 use crate::step_state::StepState;

@@ -2,9 +2,9 @@
 //! falls into that. Both bounds are inclusive, and no window starts before 1970.
 
 use freshet_plan::{Emit, Lookup, Windowing};
-use freshet_types::codec::{Corrupt, read_row, write_row};
+
 use freshet_types::key_codec::{read_i64, time_key};
-use freshet_types::{Arena, ArenaVec, Millis, Timestamp, Value, Window};
+use freshet_types::{Millis, Timestamp, Value, Window};
 
 use super::{Calls, Group, Input};
 use crate::operator::{Next, Operator, Side};
@@ -57,7 +57,7 @@ impl Sliding {
         rows.sort_unstable_by_key(|(entry, _)| entry.get(size_of::<i64>()..));
         let states = self.calls.initial(next.arena);
         for &(entry, stored) in &*rows {
-            self.calls.add(key.1, states, &read_input(entry, stored, next.arena)?, next.arena, task)?;
+            self.calls.add(key.1, states, &Input::read(entry, stored, next.arena)?, next.arena, task)?;
         }
         self.windows.watch(key.1, start, task)?;
         if let Some(closing) = &self.closing {
@@ -115,8 +115,7 @@ impl Operator for Sliding {
         }
         let (key, input) = ((key, task.key_bytes(key, arena)), self.calls.input(values, arena, task));
         self.rows.watch(key.1, row.time, task)?;
-        task.buffers.value.clear();
-        input.arguments.iter().for_each(|arguments| write_row(arguments, &mut task.buffers.value));
+        input.write(&mut task.buffers.value);
         task.state
             .ordered(self.rows.store)
             .group(key.1)
@@ -169,12 +168,4 @@ impl Operator for Sliding {
             |key, start, stored, next, task| self.emit_entry(key, start, stored, next, task),
         )
     }
-}
-
-fn read_input<'a>(mut entry: &[u8], mut stored: &'a [u8], arena: &'a Arena) -> Result<Input<'a>, Corrupt> {
-    let (_time, arrival, mut arguments) = (read_i64(&mut entry)?, read_i64(&mut entry)?, ArenaVec::new_in(arena));
-    while !stored.is_empty() {
-        arguments.push(&*read_row(&mut stored, arena)?);
-    }
-    Ok(Input { arguments: arguments.into_bump_slice(), arrival })
 }

@@ -72,12 +72,7 @@ impl Tally {
 
     /// False if the task had no room to delete every value.
     pub fn forget(&self, group: &[u8], arena: &Arena, task: &mut Task) -> Result<bool> {
-        let prefix = self.prefix(group, arena);
-        let rest = Entries::all(self.store, prefix).for_each(arena, task, |key, _, _, task| {
-            task.state.ordered(self.store).group(prefix).delete(key);
-            Ok(())
-        });
-        rest.map(|rest| rest.is_none())
+        Entries::all(self.store, self.prefix(group, arena)).delete_all(arena, task)
     }
 
     /// Changes the number of rows with `value`, and returns what it was.

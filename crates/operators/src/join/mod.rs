@@ -29,7 +29,7 @@ type Values<'a> = Option<&'a [Value<'a>]>;
 
 impl JoinShape {
     /// Whether a row of `side` gives a result with no partner.
-    fn keeps(&self, side: Side) -> bool {
+    pub fn keeps(&self, side: Side) -> bool {
         if side == Side::Left { self.kind.keeps_left() } else { self.kind.keeps_right() }
     }
 
@@ -51,7 +51,7 @@ impl JoinShape {
 
     /// The result for two rows, if they meet the condition.
     #[inline]
-    fn matched<'a>(
+    pub fn matched<'a>(
         &'a self,
         key: Values<'a>,
         rows: [&'a [Value<'a>]; 2],
@@ -64,7 +64,7 @@ impl JoinShape {
 
     /// The result for a row of `side` that has no partner.
     #[inline]
-    fn alone<'a>(&self, key: Values<'a>, side: Side, row: Values<'a>, arena: &'a Arena) -> Values<'a> {
+    pub fn alone<'a>(&self, key: Values<'a>, side: Side, row: Values<'a>, arena: &'a Arena) -> Values<'a> {
         Some(self.side_by_side(key, side.arrange(row.filter(|_| self.keeps(side))?, &[]), arena))
     }
 
@@ -87,7 +87,7 @@ impl JoinShape {
 
 /// A null equals nothing, so a key with one finds no partner.
 #[inline]
-fn can_match(key: Values) -> bool {
+pub(crate) fn can_match(key: Values) -> bool {
     key.is_some_and(|key| !key.iter().any(Value::is_null))
 }
 

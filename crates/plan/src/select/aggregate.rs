@@ -4,8 +4,9 @@ use freshet_expr::{FunctionKind, compile_aggregate};
 use freshet_sql::{Error, Expr, Literal, Result};
 use freshet_types::Field;
 
-use super::clauses;
 use super::projection::{Item, Outputs};
+use super::{aliases, clauses};
+
 use super::scope::Bounds;
 use super::window;
 use super::window::bound_fields;
@@ -19,8 +20,21 @@ pub(super) fn group_by(select: &mut Select, rows: Rows, outputs: &mut Outputs) -
         return Ok(rows);
     }
     let query = select.query;
-    let mut key = select.resolve_key(&query.group_by, "GROUP BY")?;
-    let mut having = query.having.as_ref().map(|having| select.scope.resolve(having, Bounds::OfSource)).transpose()?;
+    let mut key = select
+        .resolve_key(&Vec::from_iter(query.group_by.iter().map(|expr| select.without_aliases(expr))), "GROUP BY")?;
+    for position in 0..key.len() {
+        // To ksqlDB a number is a constant key. It is a position only where that would leave the item ungrouped.
+        let is_ungrouped =
+            |item: &&Expr| rewrite_over_groups(select, &mut (*item).clone(), &key, &mut Vec::new()).is_err();
+        if let Some(item) = aliases::item_at(&key[position], &outputs.items).filter(is_ungrouped) {
+            key[position] = item.clone();
+        }
+    }
+    let mut having = query
+        .having
+        .as_ref()
+        .map(|having| select.scope.resolve(&select.without_aliases(having), Bounds::OfSource))
+        .transpose()?;
     let input = select.plan.shape(rows.step).clone();
     let mut calls = Vec::new();
     for expr in outputs.expressions_mut().chain(&mut having) {
@@ -101,7 +115,7 @@ fn aggregate_field(select: &Select, call: &Expr, input: &Shape) -> Result<Field>
     Ok(computed_field(call, aggregate.ty().clone()))
 }
 
-fn check_functions_exist(expr: &Expr, columns: &[Field]) -> Result<()> {
+pub(crate) fn check_functions_exist(expr: &Expr, columns: &[Field]) -> Result<()> {
     let is_unknown = |expr: &&Expr| matches!(&expr.kind, freshet_sql::ExprKind::Call { name, .. } if freshet_expr::function_kind(name).is_none());
     expr.descendants().filter(is_unknown).try_for_each(|call| freshet_expr::compile(call, columns).map(drop))
 }

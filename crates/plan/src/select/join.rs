@@ -12,7 +12,7 @@ use crate::query_plan::column_name;
 use crate::{JoinKind, Kind, Operation, Origin, Placement, Source, StepId, WindowType};
 
 /// Beyond this a plan is unreadable, and its operators nest too deeply.
-const MAX_JOINS: usize = 64;
+pub(crate) const MAX_JOINS: usize = 64;
 
 /// One input of a join, or its result.
 struct Side {
@@ -39,7 +39,10 @@ pub(super) fn join_all(select: &mut Select) -> Result<Rows> {
     }
     let mut left = read_side(select, 0)?;
     for (position, clause) in joins.iter().enumerate() {
-        left = join(select, left, position + 1, clause)?;
+        left = match &select.scope.relations[position + 1].feed {
+            Feed::Unnest(call) => Side { step: unnest(select, left.step, call.clone(), position + 1, clause)?, ..left },
+            _ => join(select, left, position + 1, clause)?,
+        };
     }
     let is_column = |expr: &Expr| column_name(expr).is_some();
     let mut key_names: Vec<Vec<Expr>> =
@@ -56,12 +59,47 @@ pub(super) fn join_all(select: &mut Select) -> Result<Rows> {
     Ok(Rows { step: left.step, key_names, spread: if left.is_together { Spread::ByKey } else { Spread::Unknown } })
 }
 
+fn unnest(select: &mut Select, input: StepId, call: Expr, position: usize, join: &Join) -> Result<StepId> {
+    if join.kind != freshet_sql::JoinKind::Inner
+        || join.within.is_some()
+        || select.plan.shape(input).kind == Kind::Table
+    {
+        return Err(Error::at(join.span, "UNNEST takes only a CROSS JOIN or an INNER JOIN with a stream"));
+    }
+    let added = select.scope.relations[position].planned.clone();
+    let step = select.plan.then(input, Operation::Explode { calls: vec![call] }, |shape| shape.columns.extend(added));
+    match select.scope.join_condition(position, join)? {
+        Expr { kind: freshet_sql::ExprKind::Literal(freshet_sql::Literal::Boolean(true)), .. } => Ok(step),
+        condition => select.filter(step, condition, "ON"),
+    }
+}
+
+/// Appends to each row of a stream the row of `table` that has the key `values`, or nulls. The row keeps its own key.
+pub(super) fn look_up(select: &mut Select, rows: &mut Rows, values: Vec<Expr>, table: StepId) -> Result<()> {
+    let own_key = select.plan.shape(rows.step).key.clone();
+    let table_key = Vec::from_iter(select.plan.shape(table).key.iter().map(|field| Expr::column(&field.name)));
+    let side = |step, key| Side { step, key, placement: None, is_together: true };
+    let left = side(rows.step, rows.key_names.clone());
+    let stays = left.is_keyed_by(&values);
+    let right = side(table, table_key.iter().map(|column| vec![column.clone()]).collect());
+    let ([left, right], _) = bring_together(select, [(left, values), (right, table_key)])?;
+    rows.step = push_join(select, left, right, Operation::StreamTableJoin { kind: JoinKind::Left, condition: None });
+    rows.spread = Spread::Unknown;
+    if !stays {
+        let key = Vec::from_iter(rows.key_names.iter().map(|names| names[0].clone()));
+        rows.step = select
+            .plan
+            .then(rows.step, Operation::Rekey { from_key: vec![None; key.len()], key }, |shape| shape.key = own_key);
+    }
+    Ok(())
+}
+
 fn read_side(select: &mut Select, position: usize) -> Result<Side> {
     let (step, key) = (select.read(position)?, key_of(select, position));
     let relation = &select.scope.relations[position];
     let (source, is_together) = match &relation.feed {
         Feed::Subquery(subquery) => (subquery.source_in_place(), subquery.is_together),
-        Feed::Topic | Feed::Changes(_) => (Some(&*relation.source), true),
+        Feed::Topic | Feed::Changes(_) | Feed::Unnest(_) => (Some(&*relation.source), true),
     };
     Ok(Side { step, key, placement: source.and_then(|source| placement_of(select, source)), is_together })
 }
@@ -197,7 +235,7 @@ fn foreign_key_join(
 }
 
 fn join_operation(join: &Join, left: Kind, right: Kind, mut on: JoinCondition) -> Result<Operation> {
-    let kind = join_kind(join);
+    let kind = JoinKind::from(join.kind);
     let refuse = |message: &str| Error::at(join.span, message);
     match (left, right, join.within) {
         (Kind::Stream, Kind::Stream, Some(freshet_sql::Within { before, after, grace, .. })) => {
@@ -228,19 +266,10 @@ fn check_foreign_key_join(join: &Join, position: usize) -> Result<()> {
     if position > 1 {
         return Err(Error::at(join.on.span, "a foreign-key join can only be the first join of a query"));
     }
-    if join_kind(join).keeps_right() {
+    if JoinKind::from(join.kind).keeps_right() {
         return Err(Error::at(join.span, "a foreign-key join can only be an INNER or a LEFT JOIN"));
     }
     Ok(())
-}
-
-fn join_kind(join: &Join) -> JoinKind {
-    match join.kind {
-        freshet_sql::JoinKind::Inner => JoinKind::Inner,
-        freshet_sql::JoinKind::Left => JoinKind::Left,
-        freshet_sql::JoinKind::Right => JoinKind::Right,
-        freshet_sql::JoinKind::Full => JoinKind::Full,
-    }
 }
 
 fn check_windows(join: &Join, left: Option<WindowType>, right: Option<WindowType>) -> Result<()> {

@@ -3,7 +3,7 @@
 use freshet_sql::{CompareOp, Error, Expr, ExprKind, Join, Result};
 use freshet_types::Field;
 
-use super::scope::{Bounds, Scope};
+use super::scope::Scope;
 use super::{all_of, check_condition, check_key_type, type_of};
 use crate::query_plan::{column_name, conjuncts};
 
@@ -19,7 +19,7 @@ impl JoinCondition {
     /// `joined` is the position of the relation on the right, and `columns` are those of both sides.
     pub fn new(scope: &Scope, join: &Join, joined: usize, columns: &[Field]) -> Result<JoinCondition> {
         let (mut equalities, mut further, mut mismatch) = (Vec::new(), Vec::new(), None);
-        for term in conjuncts(&scope.resolve(&join.on, Bounds::OfSource)?).into_iter().cloned() {
+        for term in conjuncts(&scope.join_condition(joined, join)?).into_iter().cloned() {
             let Some([left, right]) = as_equality(scope, &term, joined) else {
                 further.push(term);
                 continue;
@@ -63,10 +63,7 @@ impl JoinCondition {
 
     /// All that has not been taken.
     pub fn rest(self) -> Option<Expr> {
-        let compare = |[left, right]: Equality| Expr {
-            span: left.span,
-            kind: ExprKind::Compare { op: CompareOp::Eq, left: Box::new(left), right: Box::new(right) },
-        };
+        let compare = |[left, right]: Equality| Expr::compare(CompareOp::Eq, left, right);
         all_of(self.equalities.into_iter().map(compare).chain(self.further).collect())
     }
 }

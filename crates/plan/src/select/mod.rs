@@ -2,16 +2,18 @@
 //! table functions, `GROUP BY`, `HAVING`, `OVER`, `QUALIFY`, and last the `SELECT` list.
 
 mod aggregate;
+pub(crate) mod aliases;
 mod clauses;
 mod join;
 mod join_condition;
+mod membership;
 mod output;
-mod projection;
+pub(crate) mod projection;
 mod ranking;
-mod running;
+pub(crate) mod running;
 pub(crate) mod scope;
 mod subquery;
-mod window;
+pub(crate) mod window;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -20,6 +22,8 @@ use freshet_expr::{FunctionKind, function_kind};
 use freshet_sql::{Error, Expr, ExprKind, Literal, Query, Result, Span};
 use freshet_types::{Field, SqlType};
 
+pub(crate) use self::aggregate::check_functions_exist;
+pub(crate) use self::join::MAX_JOINS;
 pub(crate) use self::output::{Persistent, Storage};
 use self::projection::{Outputs, Projection};
 use self::scope::{Bounds, Feed, Scope};
@@ -140,7 +144,9 @@ impl<'a> Select<'a> {
             rows.step = self.plan.materialize(rows.step);
         }
         if let Some(condition) = &query.filter {
-            rows.step = self.filter(rows.step, self.scope.resolve(condition, Bounds::OfSource)?, "WHERE")?;
+            let mut condition = self.scope.resolve(condition, Bounds::OfSource)?;
+            membership::join_subqueries(self, &mut rows, &mut condition)?;
+            rows.step = self.filter(rows.step, condition, "WHERE")?;
         }
         running::deduplicate(self, &mut rows)?;
         let new_key = self.partition_by(&mut rows)?;
@@ -150,7 +156,9 @@ impl<'a> Select<'a> {
         rows.step = self.explode(rows.step, &mut outputs)?;
         rows = aggregate::group_by(self, rows, &mut outputs)?;
         running::running_values(self, &mut rows, &mut outputs)?;
-        Ok((ranking::qualify(self, rows, &mut outputs)?, outputs))
+        rows = ranking::qualify(self, rows, &mut outputs)?;
+        running::distinct(self, &mut rows, &outputs)?;
+        Ok((rows, outputs))
     }
 
     fn read(&mut self, position: usize) -> Result<StepId> {
@@ -168,9 +176,12 @@ impl<'a> Select<'a> {
             }
             Feed::Changes(table) => table.clone(),
             Feed::Topic => relation.source.clone(),
+            Feed::Unnest(_) => unreachable!("it is never first, and a join explodes it"),
         };
-        // A pull query on a table reads state, and so does not wait for the broker.
-        let reads_state = self.context.purpose == Purpose::Pull && source.kind == Kind::Table;
+        // A pull query on a table that a query holds reads state, and so does not wait for the broker.
+        let reads_state = self.context.purpose == Purpose::Pull
+            && source.kind == Kind::Table
+            && planner.catalog.creator_of(&source.name).is_some();
         let partitions = if reads_state { 1 } else { topic::topic_size(planner, &source)?.partitions };
         let open_for = planner.catalog.creator_of(&source.name).and_then(|query| query.plan.result().output.open_for);
         let (shape, kind) = (shape(partitions, open_for), source.kind);
@@ -207,6 +218,12 @@ impl<'a> Select<'a> {
             spread: Spread::Unknown,
         };
         Ok(Some(key))
+    }
+
+    /// A name that is no column's may be an alias of the `SELECT` list.
+    fn without_aliases(&self, expr: &Expr) -> Expr {
+        let is_column = |name: &str| self.scope.relations_with_column(name).next().is_some();
+        aliases::spelled_out(self.context.planner, self.query, expr, aliases::First::Columns, &is_column)
     }
 
     fn resolve_key(&self, written: &[Expr], clause: &str) -> Result<Vec<Expr>> {
@@ -272,7 +289,7 @@ impl Rows {
     }
 }
 
-fn check_size(steps: usize, span: Span) -> Result<()> {
+pub(crate) fn check_size(steps: usize, span: Span) -> Result<()> {
     match steps > MAX_STEPS {
         true => Err(Error::at(span, format!("with its subqueries, this query has more than {MAX_STEPS} steps"))
             .hint("make a part of it a stream or table of its own")),
@@ -280,7 +297,7 @@ fn check_size(steps: usize, span: Span) -> Result<()> {
     }
 }
 
-fn check_condition(condition: &Expr, columns: &[Field], clause: &str) -> Result<()> {
+pub(crate) fn check_condition(condition: &Expr, columns: &[Field], clause: &str) -> Result<()> {
     match freshet_expr::compile(condition, columns)?.ty() {
         Some(SqlType::Boolean) => Ok(()),
         other => {
@@ -290,7 +307,7 @@ fn check_condition(condition: &Expr, columns: &[Field], clause: &str) -> Result<
     }
 }
 
-fn all_of(mut terms: Vec<Expr>) -> Option<Expr> {
+pub(crate) fn all_of(mut terms: Vec<Expr>) -> Option<Expr> {
     if terms.len() > 1 { Some(Expr { span: terms[0].span, kind: ExprKind::And(terms) }) } else { terms.pop() }
 }
 

@@ -50,6 +50,11 @@ pub(super) fn for_storage(mut select: Select, storage: Storage) -> Result<Persis
         items.push(Item { name: GeneratedNames::beside(&items).unique("WHEN"), expr });
     }
     let mut step = project(&mut select, rows.step, items)?;
+    for step in select.plan.steps.iter_mut().filter(|_| storage.ttl.is_some()) {
+        if let Operation::Running { ttl, .. } = &mut step.operation {
+            *ttl = storage.ttl;
+        }
+    }
     if let Some(ttl) = storage.ttl.filter(|_| select.plan.shape(step).kind == Kind::Table) {
         step = expire(&mut select, step, ttl);
     }

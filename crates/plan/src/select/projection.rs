@@ -7,11 +7,11 @@ use freshet_sql::{Error, Expr, ExprKind, Ident, Query, Result, SelectItem, Span}
 use freshet_types::{Field, SqlType};
 
 use super::scope::{Bounds, Relation, Scope, resolve_names};
-use super::{is_call_of, type_of};
+use super::{aliases, is_call_of, type_of};
 use crate::query_plan::column_name;
 use crate::{Role, SYSTEM_COLUMNS};
 
-pub(super) struct Item {
+pub(crate) struct Item {
     pub name: String,
     pub expr: Expr,
 }
@@ -100,15 +100,27 @@ impl Projection<'_> {
         let mut items = Vec::new();
         for item in &query.select {
             match item {
-                SelectItem::AllColumns { source, span } => {
-                    items.extend(self.star(source.as_ref(), *span, &mut names)?)
+                SelectItem::AllColumns { source, except, span } => {
+                    let mut all = self.star(source.as_ref(), *span, &mut names)?;
+                    let declared = |item: &Item| self.scope.declared_name(&item.name).unwrap_or(&item.name).to_owned();
+                    let listed = Vec::from_iter(all.iter().map(declared));
+                    aliases::check_excepted(except, &Vec::from_iter(listed.iter().map(String::as_str)))?;
+                    all.retain(|item| except.iter().all(|name| name.name != declared(item)));
+                    items.extend(all);
                 }
-                SelectItem::AllFields { base } => items.extend(self.struct_fields(base, &mut names)?),
+                SelectItem::AllFields { base } => {
+                    items.extend(names.struct_fields(self.scope.resolve(base, Bounds::OfSource)?, self.columns)?)
+                }
                 SelectItem::Expr { expr: written, alias } => {
                     let expr = self.scope.resolve(written, bounds)?;
                     let name = match (alias, column_name(written)) {
                         (Some(alias), _) => checked_alias(alias, &expr)?,
-                        (None, Some(name)) if self.scope.relations_with_column(name).count() < 2 => name.to_owned(),
+                        (None, Some(name))
+                            if self.scope.relations_with_column(name).count() < 2
+                                || self.scope.merged(written).is_some() =>
+                        {
+                            name.to_owned()
+                        }
                         (None, _) => names.name_for(&expr),
                     };
                     items.push(Item { name, expr });
@@ -153,20 +165,6 @@ impl Projection<'_> {
         };
         names.into_iter().filter_map(|name| relation.planned_name(name))
     }
-
-    fn struct_fields(&self, base: &Expr, names: &mut GeneratedNames) -> Result<Vec<Item>> {
-        let base = self.scope.resolve(base, Bounds::OfSource)?;
-        let fields = match type_of(&base, self.columns)? {
-            SqlType::Struct(fields) => fields,
-            other => return Err(Error::at(base.span, format!("->* needs a STRUCT, and this is {other}"))),
-        };
-        let item = |field: Field| {
-            let kind = ExprKind::Field { base: Box::new(base.clone()), name: Ident::new(field.name) };
-            let expr = Expr { kind, span: base.span };
-            Item { name: names.name_for(&expr), expr }
-        };
-        Ok(fields.into_iter().map(item).collect())
-    }
 }
 
 fn checked_alias(alias: &Ident, expr: &Expr) -> Result<String> {
@@ -180,18 +178,36 @@ fn checked_alias(alias: &Ident, expr: &Expr) -> Result<String> {
 }
 
 /// Names for items that have no alias, which clash with no source column and with no earlier such name.
-pub(super) struct GeneratedNames(HashSet<String>);
+pub(crate) struct GeneratedNames(HashSet<String>);
 
 impl GeneratedNames {
-    pub fn new(scope: &Scope) -> GeneratedNames {
+    pub(super) fn new(scope: &Scope) -> GeneratedNames {
         GeneratedNames(scope.relations.iter().flat_map(|r| &r.declared).map(|field| field.name.clone()).collect())
+    }
+
+    pub fn beside_names(taken: impl Iterator<Item = String>) -> GeneratedNames {
+        GeneratedNames(taken.collect())
     }
 
     pub fn beside(items: &[Item]) -> GeneratedNames {
         GeneratedNames(items.iter().map(|item| item.name.clone()).chain(SYSTEM_COLUMNS.map(str::to_owned)).collect())
     }
 
-    fn name_for(&mut self, expr: &Expr) -> String {
+    /// The items of `base->*`, where `base` is resolved.
+    pub fn struct_fields(&mut self, base: Expr, columns: &[Field]) -> Result<Vec<Item>> {
+        let fields = match type_of(&base, columns)? {
+            SqlType::Struct(fields) => fields,
+            other => return Err(Error::at(base.span, format!("->* needs a STRUCT, and this is {other}"))),
+        };
+        let item = |field: Field| {
+            let kind = ExprKind::Field { base: Box::new(base.clone()), name: Ident::new(field.name) };
+            let expr = Expr { kind, span: base.span };
+            Item { name: self.name_for(&expr), expr }
+        };
+        Ok(fields.into_iter().map(item).collect())
+    }
+
+    pub fn name_for(&mut self, expr: &Expr) -> String {
         match &expr.kind {
             ExprKind::Column { name, .. } => name.name.clone(),
             ExprKind::Field { name, .. } => self.unique(&name.name),

@@ -55,7 +55,7 @@ fn rank(select: &mut Select, mut rows: Rows, outputs: &mut Outputs) -> Result<Ro
     // Ranks are for each window anyway.
     let is_bound = |expr: &&Expr| input.window.is_some() && matches!(column_name(expr), Some(WINDOWSTART | WINDOWEND));
     let key: Vec<Expr> = partition_by.iter().filter(|expr| !is_bound(expr)).cloned().collect();
-    let order: Vec<(Expr, bool)> = order_by.iter().map(|key| (key.expr.clone(), key.descending)).collect();
+    let order: Vec<(Expr, bool)> = order_by.iter().flat_map(freshet_sql::SortKey::with_nulls_last).collect();
     for (expr, _) in &order {
         if type_of(expr, &input.columns)?.contains_map() {
             return Err(Error::at(expr.span, "maps have no order"));

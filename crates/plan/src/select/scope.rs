@@ -4,18 +4,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use freshet_expr::{FunctionKind, function_kind};
-use freshet_sql::{Error, Expr, ExprKind, Ident, Query, RelationKind, Result, TypeName};
+use freshet_sql::{CompareOp, Error, Expr, ExprKind, Ident, Join, JoinKind, Query, RelationKind, Result, TypeName};
 use freshet_types::{Field, nearest_name};
 
 use super::Context;
-use super::subquery::Subquery;
-use crate::{Kind, Planner, Source, WINDOWEND, WINDOWSTART};
+use super::subquery::{Subquery, unstored_source};
+use crate::{Column, Kind, Planner, Role, Source, WINDOWEND, WINDOWSTART};
 
 pub(super) struct Scope<'a> {
     pub planner: &'a Planner<'a>,
     pub relations: Vec<Relation>,
     /// The names of a join's key columns, where those are no source's.
     pub synthetic_key: Vec<String>,
+    /// The columns that `USING` names, each with what it stands for when no relation is written before it.
+    merged: Vec<(String, Expr)>,
 }
 
 /// A stream or table in `FROM` or `JOIN`.
@@ -35,6 +37,8 @@ pub(super) enum Feed {
     /// Of this table.
     Changes(Arc<Source>),
     Subquery(Rc<Subquery>),
+    /// The call of a table function on the rows of the relations before it.
+    Unnest(Expr),
 }
 
 /// What `WINDOWSTART` and `WINDOWEND` mean.
@@ -46,15 +50,19 @@ pub(super) enum Bounds {
 
 impl<'a> Scope<'a> {
     pub fn new(context: &Context<'a>, query: &Query) -> Result<Scope<'a>> {
-        let mut scope = Scope { planner: context.planner, relations: Vec::new(), synthetic_key: Vec::new() };
+        let mut scope =
+            Scope { planner: context.planner, relations: Vec::new(), synthetic_key: Vec::new(), merged: Vec::new() };
         for relation in query.relations() {
-            let (source, feed) = context.find(relation)?;
+            let (source, feed) = match &relation.kind {
+                RelationKind::Unnest(array) => scope.unnest(relation, array)?,
+                _ => context.find(relation)?,
+            };
             let alias = relation.alias.as_ref().unwrap_or(&relation.name);
             if scope.relations.iter().any(|earlier| earlier.alias == alias.name) {
                 let error = Error::at(alias.span, format!("{} stands twice in this join", alias.name));
                 return Err(error.hint("give each side its own alias"));
             }
-            let declared = source.row_fields();
+            let declared = if matches!(feed, Feed::Unnest(_)) { source.value_fields() } else { source.row_fields() };
             let mut planned = declared.clone();
             for field in planned.iter_mut().filter(|_| !query.joins.is_empty()) {
                 field.name = format!("{}_{}", alias.name, field.name);
@@ -64,7 +72,64 @@ impl<'a> Scope<'a> {
             }
             scope.relations.push(Relation { alias: alias.name.clone(), source, feed, declared, planned });
         }
+        for (position, join) in query.joins.iter().enumerate() {
+            for name in &join.using {
+                let [left, right] = scope.using(position + 1, name)?;
+                let value = match join.kind {
+                    JoinKind::Inner | JoinKind::Left => left,
+                    JoinKind::Right => right,
+                    JoinKind::Full => Expr::call("COALESCE", vec![left, right]),
+                };
+                scope.merged.push((name.name.clone(), value));
+            }
+        }
         Ok(scope)
+    }
+
+    fn unnest(&self, relation: &freshet_sql::Relation, array: &Expr) -> Result<(Arc<Source>, Feed)> {
+        if self.relations.is_empty() {
+            return Err(needs_a_source(relation));
+        }
+        let array = self.resolve(array, Bounds::OfSource)?;
+        let call =
+            if super::is_call_of(&array, FunctionKind::Table) { array } else { Expr::call("EXPLODE", vec![array]) };
+        let columns = Vec::from_iter(self.relations.iter().flat_map(|earlier| earlier.planned.clone()));
+        let ty = freshet_expr::compile_table_function(&call, &columns)?.ty().clone();
+        if let Some(excess) = relation.columns.get(1) {
+            return Err(Error::at(excess.span, "UNNEST gives one column"));
+        }
+        let field = Field::new(&relation.columns.first().unwrap_or(&relation.name).name, ty);
+        let source =
+            unstored_source(&relation.name.name, Kind::Stream, vec![Column { field, role: Role::Value }], None);
+        Ok((source, Feed::Unnest(call)))
+    }
+
+    /// The two columns that `USING (name)` compares when the relation at `position` is joined.
+    fn using(&self, position: usize, name: &Ident) -> Result<[Expr; 2]> {
+        let first_with_it =
+            self.relations[..position].iter().find(|relation| relation.planned_name(&name.name).is_some());
+        let column = |relation| {
+            self.planned_name(Some(relation), name).map(|planned| Expr { span: name.span, ..Expr::column(planned) })
+        };
+        Ok([column(first_with_it.unwrap_or(&self.relations[0]))?, column(&self.relations[position])?])
+    }
+
+    /// The resolved `ON` or `USING` with which the relation at `position` is joined.
+    pub fn join_condition(&self, position: usize, join: &Join) -> Result<Expr> {
+        let equality = |name| self.using(position, name).map(|[left, right]| Expr::compare(CompareOp::Eq, left, right));
+        super::all_of(join.using.iter().map(equality).collect::<Result<_>>()?)
+            .map_or_else(|| self.resolve(&join.on, Bounds::OfSource), Ok)
+    }
+
+    pub fn merged(&self, expr: &Expr) -> Option<&Expr> {
+        let ExprKind::Column { source: None, name } = &expr.kind else { return None };
+        self.merged.iter().rfind(|(merged, _)| *merged == name.name).map(|(_, value)| value)
+    }
+
+    /// What its source calls a planned column.
+    pub fn declared_name(&self, planned: &str) -> Option<&str> {
+        let mut columns = self.relations.iter().flat_map(|relation| relation.planned.iter().zip(&relation.declared));
+        columns.find(|(field, _)| field.name == planned).map(|(_, declared)| declared.name.as_str())
     }
 
     pub fn is_join(&self) -> bool {
@@ -104,6 +169,10 @@ impl<'a> Scope<'a> {
     }
 
     fn resolve_columns(&self, expr: &mut Expr, bounds: Bounds) -> Result<()> {
+        if let Some(value) = self.merged(expr) {
+            expr.kind = value.kind.clone();
+            return Ok(());
+        }
         let ExprKind::Column { source, name } = &mut expr.kind else {
             return expr.children_mut().try_for_each(|child| self.resolve_columns(child, bounds));
         };
@@ -140,8 +209,14 @@ impl<'a> Scope<'a> {
 }
 
 impl Context<'_> {
-    fn find(&self, freshet_sql::Relation { name, kind, .. }: &freshet_sql::Relation) -> Result<(Arc<Source>, Feed)> {
+    fn find(&self, relation: &freshet_sql::Relation) -> Result<(Arc<Source>, Feed)> {
+        let freshet_sql::Relation { name, kind, columns, .. } = relation;
+        if let Some(first) = columns.first() {
+            return Err(Error::at(first.span, "only a pull query can name a relation's columns here")
+                .hint("use AS in its SELECT list"));
+        }
         let subquery = match kind {
+            RelationKind::Nothing | RelationKind::Values(_) => return Err(needs_a_source(relation)),
             RelationKind::Subquery(branches) => Some(Rc::new(self.subquery(name, branches)?)),
             _ => self.named.iter().rfind(|named| named.source.name == name.name).cloned(),
         };
@@ -159,6 +234,11 @@ impl Context<'_> {
         };
         Ok((stream, feed))
     }
+}
+
+fn needs_a_source(relation: &freshet_sql::Relation) -> Error {
+    Error::at(relation.name.span, "a query that goes on running must read a stream or table")
+        .hint("only a pull query can do without")
 }
 
 impl Relation {
@@ -189,7 +269,7 @@ fn check_for_misspelt_functions(planner: &Planner, expr: &Expr) -> Result<()> {
 }
 
 fn resolve_casts(planner: &Planner, expr: &mut Expr) -> Result<()> {
-    if let ExprKind::Cast { ty, .. } = &mut expr.kind {
+    if let ExprKind::Cast { ty, .. } | ExprKind::TryCast { ty, .. } = &mut expr.kind {
         *ty = TypeName::from(&planner.catalog.resolve_type(ty)?);
     }
     expr.children_mut().try_for_each(|child| resolve_casts(planner, child))

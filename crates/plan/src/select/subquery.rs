@@ -93,22 +93,30 @@ impl Context<'_> {
             is_together = key.is_some() && !can_stay;
         }
         let Shape { kind, window, .. } = plan.result().output;
-        let source = Source {
-            name: name.name.clone(),
-            kind,
-            columns: columns.unwrap_or_default(),
-            topic: String::new(),
-            key_encoding: Encoding::new(Format::None),
-            value_encoding: Encoding::new(Format::None),
-            window,
-            timestamp: None,
-            max_ahead: None,
-            dead_letter_topic: None,
-            origin: Origin::Derived,
-            statement: String::new(),
-        };
-        Ok(Subquery { plan, source: Arc::new(source), is_together })
+        Ok(Subquery {
+            plan,
+            source: unstored_source(&name.name, kind, columns.unwrap_or_default(), window),
+            is_together,
+        })
     }
+}
+
+/// For rows that are in no topic.
+pub(super) fn unstored_source(name: &str, kind: Kind, columns: Vec<Column>, window: Option<WindowType>) -> Arc<Source> {
+    Arc::new(Source {
+        name: name.to_owned(),
+        kind,
+        columns,
+        topic: String::new(),
+        key_encoding: Encoding::new(Format::None),
+        value_encoding: Encoding::new(Format::None),
+        window,
+        timestamp: None,
+        max_ahead: None,
+        dead_letter_topic: None,
+        origin: Origin::Derived,
+        statement: String::new(),
+    })
 }
 
 impl<'a> Branch<'a> {

@@ -1,6 +1,6 @@
 //! The `WINDOW` clause.
 
-use freshet_sql::{Error, Result, WindowKind};
+use freshet_sql::{Error, Result, WindowClause, WindowKind};
 use freshet_types::limits::HOPPING_WINDOWS;
 use freshet_types::{Field, Millis, SqlType};
 
@@ -26,7 +26,10 @@ pub(super) fn check_can_be_windowed(select: &Select, input: &Shape) -> Result<()
 }
 
 pub(super) fn windowing(select: &Select) -> Result<Option<Windowing>> {
-    let Some(clause) = &select.query.window else { return Ok(None) };
+    select.query.window.as_ref().map(|clause| of_clause(clause, emit(select))).transpose()
+}
+
+pub(crate) fn of_clause(clause: &WindowClause, emit: Emit) -> Result<Windowing> {
     let refuse = |message: &str| Err(Error::at(clause.span, message));
     let shape = match clause.kind {
         WindowKind::Tumbling { size } => WindowShape::Hopping { size, advance: size },
@@ -49,7 +52,7 @@ pub(super) fn windowing(select: &Select) -> Result<Option<Windowing>> {
         }
         _ => {}
     }
-    let emit = emit(select);
+
     // ksqlDB's defaults: a window stays open for a day from its start, but EMIT FINAL does not wait.
     let default_grace = if emit == Emit::Final { Millis(0) } else { Millis((Millis::DAY.0 - length.0).max(0)) };
     let grace = match (clause.grace, clause.retention) {
@@ -66,7 +69,7 @@ pub(super) fn windowing(select: &Select) -> Result<Option<Windowing>> {
     if clause.retention.is_some_and(|written| written < least) {
         return refuse("RETENTION must be at least the window's length and its grace period together");
     }
-    Ok(Some(Windowing { shape, grace, retention, emit }))
+    Ok(Windowing { shape, grace, retention, emit })
 }
 
 /// Makes `shape` that of rows in the query's windows, or in none.

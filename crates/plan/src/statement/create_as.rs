@@ -25,8 +25,12 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
     let mut result = planner.persistent_select(&create.query, Storage { conditions: &[], ttl })?;
     properties.parse("START_AT", str::parse)?.into_iter().for_each(|at| result.plan.start_at(at));
     let shape = &result.plan.result().output;
-    if ttl.is_some() && (shape.kind == Kind::Stream || shape.window.is_some()) {
-        return Err(properties.error("STATE_TTL", "STATE_TTL applies only to a table with no windows"));
+    let has_over = result.plan.steps.iter().any(|step| matches!(step.operation, Operation::Running { .. }));
+    if ttl.is_some()
+        && ((shape.kind == Kind::Stream && !has_over) || (shape.kind == Kind::Table && shape.window.is_some()))
+    {
+        return Err(properties
+            .error("STATE_TTL", "STATE_TTL applies only to a table with no windows, and to OVER and DISTINCT"));
     }
     if shape.kind != kind {
         let message = format!("the result of this query is a {}, not a {}", shape.kind.noun(), kind.noun());

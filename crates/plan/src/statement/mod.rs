@@ -11,11 +11,7 @@ mod inference;
 pub(crate) mod insert_select;
 pub(crate) mod lifecycle;
 mod properties;
-pub(crate) mod pull;
-mod pull_access;
-mod pull_rules;
-mod pull_summary;
-mod pull_template;
+
 mod replace;
 pub(crate) mod row_literal;
 mod time_properties;
@@ -23,11 +19,6 @@ pub(crate) mod topic;
 mod unchanged;
 
 pub use connector::{BuiltInConnector, connector_config};
-pub use pull::{PullPlan, SortKey};
-pub use pull_access::{Keys, Lookup};
-pub use pull_rules::PullRules;
-pub use pull_summary::Summary;
-pub use pull_template::KeyTemplate;
 pub use replace::successor;
 pub use row_literal::RowLiteral;
 pub use unchanged::changes_nothing;

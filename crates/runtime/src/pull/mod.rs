@@ -1,21 +1,23 @@
-//! Pull queries that run on their caller's thread: all those on tables, and those on streams that sort or aggregate.
+//! Pull queries that run on their caller's thread: all but those that only filter and project a stream.
 //!
 //! ```text
-//! table's state, or stream's topic ─▶ filter, project ─▶ [groups] ─▶ [sorter] ─▶ offset, limit ─▶ client
+//! scan:      table's state, or topic ─▶ filter, project ─▶ offset, limit ─▶ client
+//! compound:  scans ─▶ one stage of operators ⇄ scratch state ─▶ offset, limit ─▶ client
 //! ```
 
-mod groups;
+mod compound;
 mod home;
 mod results;
-mod sorter;
+mod scratch;
 mod table;
 
 use std::sync::OnceLock;
 
 use freshet_operators::{Output, Stage, Topology};
-use freshet_plan::{Cut, Lookup, PullPlan};
+use freshet_plan::{Cut, Kind, Lookup, PullPlan};
 use freshet_types::{PartitionId, QueryId};
 
+pub use self::compound::{Compound, Scans};
 use self::home::Homes;
 use self::results::Results;
 use self::table::TableReader;
@@ -23,7 +25,7 @@ use super::stats;
 use super::transient;
 use crate::error::isolated;
 use crate::task::Context;
-use crate::{End, Result, RowSink, RunningQuery, Runtime, Skips, Tuning, WholeTable};
+use crate::{End, Page, Result, RowSink, RunningQuery, Runtime, Skips, Tuning, WholeTable};
 
 /// A compiled pull query, which any number of requests can run at once.
 pub struct Pull {
@@ -37,45 +39,60 @@ pub struct Pull {
 /// Where a pull query's rows are.
 pub enum PullFrom<'a> {
     Table(&'a RunningQuery, &'a WholeTable, &'a [Lookup]),
-    /// A table on several servers. The function writes the rows of [`Runtime::read_partitions`] from all of them,
-    /// and notes what the others have left out.
-    Parts(&'a mut dyn FnMut(&mut dyn Output, &mut Skips) -> Result<()>),
-    Stream(&'a QueryId, &'a Tuning),
+
+    Topic(&'a QueryId, &'a Tuning),
 }
 
 pub type PartitionRead<'a> = (&'a Lookup, PartitionId);
 
 impl Pull {
     pub fn compile(plan: PullPlan) -> Result<Pull> {
-        let stage = Topology::compile(&plan.plan, Cut::Never)?.stages.remove(0);
+        let mut stage = Topology::compile(&plan.plan, Cut::Never)?.stages.remove(0);
+        // A table's key may have changes on several partitions of its topic, and the latest must come last.
+        stage.follows_time |= plan.holder.is_none() && plan.plan.result().output.kind == Kind::Table;
         Ok(Pull { stage, plan, schema: OnceLock::new(), homes: Homes::default() })
     }
 }
 
+/// Sends `sink` the first `width` columns of the rows that `produce` writes, and then the query's end.
+fn deliver(
+    page: Page,
+    width: usize,
+    sink: &mut dyn RowSink,
+    produce: impl FnOnce(&mut Results, &mut Skips) -> Result<()>,
+) {
+    let end = isolated(|| {
+        let (mut results, mut skips) = (Results::new(page, width, sink), Skips::default());
+        let outcome = page.check_limit().map_err(Into::into).and_then(|()| produce(&mut results, &mut skips));
+        Ok(results.finish(outcome, skips))
+    });
+    sink.finish(end.unwrap_or_else(|error| End::Failed(error.to_string())));
+}
+
 impl Runtime {
-    /// Blocks until `sink` has taken every row, or wants no more.
-    pub fn pull(&self, pull: &Pull, from: PullFrom, sink: &mut dyn RowSink) {
-        let end = isolated(|| {
-            let (mut results, mut in_reading) = (Results::new(&pull.plan, &self.services, sink)?, Skips::default());
-            let outcome = results.check_limit().map_err(Into::into).and_then(|()| match from {
-                PullFrom::Table(holder, table, lookups) => self.read_table(pull, holder, table, lookups, &mut results),
-                PullFrom::Parts(gather) => gather(&mut results, &mut in_reading),
-                PullFrom::Stream(id, tuning) => {
-                    let (plan, stats) = (&pull.plan.plan, &stats::new_stats(self, id.clone(), &pull.plan.plan));
-                    let read = transient::read_to_end(
-                        self,
-                        id,
-                        plan,
-                        &Context::alone(&pull.stage, stats, tuning),
-                        &mut results,
-                    );
-                    in_reading = Skips::of(stats);
-                    read
-                }
-            });
-            Ok(results.finish(outcome, in_reading))
-        });
-        sink.finish(end.unwrap_or_else(|error| End::Failed(error.to_string())));
+    /// Blocks until `sink` has taken every row that `scan` writes, or wants no more.
+    pub fn pull(
+        &self,
+        pull: &Pull,
+        sink: &mut dyn RowSink,
+        scan: impl FnOnce(&mut dyn Output, &mut Skips) -> Result<()>,
+    ) {
+        let page = Page::new(pull.plan.offset, pull.plan.limit);
+        deliver(page, pull.plan.columns.len(), sink, |results, skips| scan(results, skips));
+    }
+
+    /// Writes the filtered and projected rows to `output`, and adds what it leaves out to `skips`.
+    pub fn scan(&self, pull: &Pull, from: PullFrom, output: &mut dyn Output, skips: &mut Skips) -> Result<()> {
+        match from {
+            PullFrom::Table(holder, table, lookups) => self.read_table(pull, holder, table, lookups, output),
+
+            PullFrom::Topic(id, tuning) => {
+                let (plan, stats) = (&pull.plan.plan, &stats::new_stats(self, id.clone(), &pull.plan.plan));
+                let read = transient::read_to_end(self, id, plan, &Context::alone(&pull.stage, stats, tuning), output);
+                skips.merge(Skips::of(stats));
+                read
+            }
+        }
     }
 
     /// The partition to try first for a lookup of one key. If that has a row, no other needs to be read.

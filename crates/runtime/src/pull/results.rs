@@ -1,96 +1,70 @@
-//! Takes a pull query's rows through its grouping and sorting, and delivers them no faster than the client reads.
+//! Delivers a pull query's rows no faster than the client reads.
 
 use freshet_log::unparker;
 use freshet_operators::{Notice, Output, Row, Stop};
-use freshet_plan::{PullPlan, SortKey};
-use freshet_types::{Arena, Value, codec, key_codec};
+use freshet_state::TaskState;
 
-use super::groups::Groups;
-use super::sorter::Sorter;
 use crate::client::Page;
 use crate::transient::IDLE_CHECK;
-use crate::{Cause, ClientRow, Demand, End, Result, RowSink, Services, Skips};
+use crate::{Cause, ClientRow, Demand, End, Result, RowSink, Skips};
 
 const ROWS_BETWEEN_FLUSHES: u64 = 16;
+const PAUSES_BETWEEN_FLUSHES: u64 = 1024;
 
 pub(crate) struct Results<'a> {
-    groups: Option<Groups<'a>>,
-    sorter: Option<Sorter<'a>>,
-    order: &'a [SortKey],
-    sort_key: Vec<u8>,
-    skips: Skips,
-    client: PacedClient<'a>,
-}
-
-struct PacedClient<'a> {
     sink: &'a mut dyn RowSink,
     page: Page,
-    /// Columns beyond these are only for sorting.
+    /// Columns beyond these were only for sorting.
     width: usize,
-    steps: u64,
+    rows: u64,
+    pauses: u64,
+    has_waker: bool,
+    /// The client has gone, or has all the rows that it asked for.
+    is_done: bool,
+    skips: Skips,
 }
 
 impl<'a> Results<'a> {
-    pub fn new(pull: &'a PullPlan, services: &'a Services, sink: &'a mut dyn RowSink) -> Result<Results<'a>> {
-        let columns = &pull.plan.result().output.columns;
-        let wanted = pull.limit.map(|limit| limit.saturating_add(pull.offset));
-        let (page, width) = (Page::new(pull.offset, pull.limit), pull.columns.len());
-        Ok(Results {
-            groups: pull.summary.as_ref().map(|summary| Groups::new(summary, columns, services)).transpose()?,
-            sorter: (!pull.order.is_empty()).then(|| Sorter::new(services, wanted)),
-            order: &pull.order,
-            sort_key: Vec::new(),
-            skips: Skips::default(),
-            client: PacedClient { sink, page, width, steps: 0 },
-        })
+    pub fn new(page: Page, width: usize, sink: &'a mut dyn RowSink) -> Results<'a> {
+        Results { sink, page, width, rows: 0, pauses: 0, has_waker: false, is_done: false, skips: Skips::default() }
     }
 
-    pub fn check_limit(&self) -> Result<(), Stop> {
-        self.client.page.check_limit()
-    }
-
-    /// Delivers what has been held back, if every row was read.
-    pub fn finish(mut self, reading: Result<()>, mut skips: Skips) -> End {
-        let outcome = reading.and_then(|()| Ok(self.release()?));
+    pub fn finish(self, outcome: Result<()>, mut skips: Skips) -> End {
         skips.merge(self.skips);
-        skips.tell(self.client.sink);
-        self.client.page.end(outcome)
+        skips.tell(self.sink);
+        self.page.end(outcome.and_then(|()| if self.is_done { Err(Stop::Enough.into()) } else { Ok(()) }))
     }
 
-    fn release(&mut self) -> Result<(), Stop> {
-        if let Some(groups) = self.groups.take() {
-            let mut skips = Skips::default();
-            let drained = groups.drain(&mut skips, |values| self.sort_or_deliver(values));
-            self.skips.merge(skips);
-            drained?;
-        }
-        let Some(sorter) = self.sorter.take() else { return Ok(()) };
-        let mut arena = Arena::new();
-        sorter.drain(|_, row| {
-            arena.reset();
-            self.client.deliver(codec::read_row(&mut &*row, &arena)?)
-        })
+    pub fn check_is_wanted(&self) -> Result<(), Stop> {
+        if self.is_done { Err(Stop::Enough) } else { Ok(()) }
     }
 
-    fn sort_or_deliver(&mut self, values: &[Value]) -> Result<(), Stop> {
-        let Some(sorter) = &mut self.sorter else { return self.client.deliver(values) };
-        self.sort_key.clear();
-        for &SortKey { column, descending } in self.order {
-            key_codec::write_sorted(&values[column], descending, &mut self.sort_key);
+    /// Waits for a client that is behind, and notes one that has gone.
+    fn keep_pace(&mut self) {
+        if !std::mem::replace(&mut self.has_waker, true) {
+            self.sink.on_demand(unparker());
         }
-        sorter.add(&self.sort_key, |out| codec::write_row(&values[..self.client.width], out))?;
-        self.client.keep_pace()
+        while !self.is_done {
+            match self.sink.flush() {
+                Demand::More => break,
+                Demand::Later => std::thread::park_timeout(IDLE_CHECK),
+                Demand::Never => self.is_done = true,
+            }
+        }
     }
 }
 
 impl Output for Results<'_> {
     fn write(&mut self, _: usize, row: &Row) -> Result<(), Stop> {
         // A stream's record with no value is no row.
-        let Some(values) = row.values else { return Ok(()) };
-        match &mut self.groups {
-            Some(groups) => groups.add(values, &mut self.skips).and_then(|()| self.client.keep_pace()),
-            None => self.sort_or_deliver(values),
+        let Some(values) = row.values.filter(|_| !self.is_done) else { return self.check_is_wanted() };
+        self.is_done =
+            self.page.admit(|| self.sink.push(ClientRow { values: &values[..self.width], deleted: false })).is_err();
+        self.rows += 1;
+        if self.rows.is_multiple_of(ROWS_BETWEEN_FLUSHES) {
+            self.keep_pace();
         }
+        self.check_is_wanted()
     }
 
     fn notice(&mut self, notice: Notice) {
@@ -98,29 +72,13 @@ impl Output for Results<'_> {
             self.skips.add(Cause::ExpressionFailed, 1, error);
         }
     }
-}
 
-impl PacedClient<'_> {
-    fn deliver(&mut self, values: &[Value]) -> Result<(), Stop> {
-        self.page.admit(|| self.sink.push(ClientRow { values: &values[..self.width], deleted: false }))?;
-        self.keep_pace()
-    }
-
-    /// Now and then, waits for a client that is behind, and stops for one that has gone.
-    fn keep_pace(&mut self) -> Result<(), Stop> {
-        self.steps += 1;
-        if !self.steps.is_multiple_of(ROWS_BETWEEN_FLUSHES) {
-            return Ok(());
+    #[inline]
+    fn pause(&mut self, _: &mut TaskState) -> Result<(), Stop> {
+        self.pauses += 1;
+        if self.pauses.is_multiple_of(PAUSES_BETWEEN_FLUSHES) {
+            self.keep_pace();
         }
-        if self.steps == ROWS_BETWEEN_FLUSHES {
-            self.sink.on_demand(unparker());
-        }
-        loop {
-            match self.sink.flush() {
-                Demand::More => return Ok(()),
-                Demand::Later => std::thread::park_timeout(IDLE_CHECK),
-                Demand::Never => return Err(Stop::Enough),
-            }
-        }
+        self.check_is_wanted()
     }
 }

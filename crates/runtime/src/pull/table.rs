@@ -99,6 +99,7 @@ struct TableRows<'a> {
 impl Output for TableRows<'_> {
     fn write(&mut self, _: usize, row: &Row) -> Result<(), Stop> {
         self.count += 1;
+        self.output.pause(&mut self.state)?;
         self.arena.reset();
         let mut values = ArenaVec::new_in(&self.arena);
         if !self.is_source_row {

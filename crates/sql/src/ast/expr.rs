@@ -2,7 +2,7 @@
 
 use freshet_types::Millis;
 
-use super::{Callee, Ident, SortKey, TypeName};
+use super::{Callee, Ident, Query, SortKey, TypeName};
 use crate::Span;
 
 /// The parser bounds an expression's depth, so passes over it may recurse.
@@ -35,15 +35,33 @@ pub enum ExprKind {
         name: Callee,
         args: Vec<Expr>,
     },
-    /// `name(args) OVER (PARTITION BY .. ORDER BY ..)`
+    /// `name(args) OVER (PARTITION BY .. ORDER BY .. frame)`
     Over {
         name: Callee,
         args: Vec<Expr>,
         partition_by: Vec<Expr>,
         order_by: Vec<SortKey>,
+        frame: Option<Frame>,
     },
     /// The argument of `COUNT(DISTINCT x)`.
     Distinct(Box<Expr>),
+    /// The `ORDER BY` of `STRING_AGG(x, ',' ORDER BY y)`, as an argument after the call's own.
+    Ordered(Vec<SortKey>),
+    /// The condition of `FILTER (WHERE ...)`, as the call's last argument.
+    Filtered(Box<Expr>),
+    /// `INTERVAL '10' MINUTE`, which can only be added to a time or taken from it.
+    Interval(Interval),
+    /// Its query is none of its children, since that has names of its own.
+    Subquery {
+        taking: SubqueryResult,
+        query: Box<Query>,
+    },
+    /// `operand [NOT] IN (query)`
+    InSubquery {
+        operand: Box<Expr>,
+        query: Box<Query>,
+        negated: bool,
+    },
     /// `(x, y) => body`, as an argument of a call.
     Lambda {
         parameters: Vec<Ident>,
@@ -107,12 +125,51 @@ pub enum ExprKind {
         operand: Box<Expr>,
         ty: TypeName,
     },
+    /// Gives NULL where `Cast` fails.
+    TryCast {
+        operand: Box<Expr>,
+        ty: TypeName,
+    },
     /// `ARRAY[a, b]`
     Array(Vec<Expr>),
     /// `MAP(key := value)`
     Map(Vec<(Expr, Expr)>),
     /// `STRUCT(name := value)`
     Struct(Vec<(Ident, Expr)>),
+}
+
+/// What an expression takes from the rows of a subquery.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SubqueryResult {
+    /// `(query)`
+    Value,
+    /// `EXISTS (query)`
+    Exists,
+    /// `ARRAY(query)`
+    Array,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interval {
+    pub months: i32,
+    pub length: Millis,
+}
+
+/// The rows of its partition that a row's `OVER` covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// `ROWS n PRECEDING`
+    Rows(u64),
+    /// `RANGE INTERVAL .. PRECEDING`
+    Time(Millis),
+    /// `RANGE n PRECEDING`
+    Values(u64),
+    /// `ROWS UNBOUNDED PRECEDING`
+    EarlierRows,
+    /// `RANGE UNBOUNDED PRECEDING`, which takes in the rows that tie with this one.
+    EarlierValues,
+    /// `BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING`
+    Whole,
 }
 
 /// A minus sign directly before a number is part of its literal.
@@ -204,8 +261,13 @@ macro_rules! children {
         let mut children: Vec<_> = Vec::new();
         match $kind {
             ExprKind::Literal(_) | ExprKind::Column { .. } | ExprKind::LambdaParameter(_) | ExprKind::TimeUnit(_) => {}
+            ExprKind::Interval(_) | ExprKind::Subquery { .. } => {}
+            ExprKind::Ordered(keys) => children.extend(keys.$iter().map(|SortKey { expr, .. }| expr)),
             ExprKind::Field { base: only, .. }
             | ExprKind::Distinct(only)
+            | ExprKind::Filtered(only)
+            | ExprKind::InSubquery { operand: only, .. }
+            | ExprKind::TryCast { operand: only, .. }
             | ExprKind::Lambda { body: only, .. }
             | ExprKind::Unary { operand: only, .. }
             | ExprKind::IsNull { operand: only, .. }
@@ -274,6 +336,27 @@ impl Expr {
 
     pub fn literal(literal: Literal) -> Expr {
         Expr::new(ExprKind::Literal(literal))
+    }
+
+    pub fn call(name: &str, args: Vec<Expr>) -> Expr {
+        let span = args.first().map(|first| first.span).unwrap_or_default();
+        Expr { kind: ExprKind::Call { name: Callee::new(name), args }, span }
+    }
+
+    pub fn compare(op: CompareOp, left: Expr, right: Expr) -> Expr {
+        Expr { span: left.span, kind: ExprKind::Compare { op, left: Box::new(left), right: Box::new(right) } }
+    }
+
+    pub fn cast(self, ty: impl Into<TypeName>) -> Expr {
+        Expr { span: self.span, kind: ExprKind::Cast { operand: Box::new(self), ty: ty.into() } }
+    }
+
+    /// The query of a subquery, of `EXISTS` or of `IN`.
+    pub fn subquery(&self) -> Option<&Query> {
+        match &self.kind {
+            ExprKind::Subquery { query, .. } | ExprKind::InSubquery { query, .. } => Some(query),
+            _ => None,
+        }
     }
 
     /// The direct children, in the order that they are written.

@@ -2,12 +2,13 @@
 
 use freshet_types::Millis;
 
-use super::{Expr, Ident};
+use super::{Expr, ExprKind, Ident};
 use crate::Span;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
     pub with: Vec<NamedQuery>,
+    pub distinct: bool,
     pub select: Vec<SelectItem>,
     pub from: Relation,
     pub joins: Vec<Join>,
@@ -31,6 +32,7 @@ impl Query {
     pub fn new(select: Vec<SelectItem>, from: Relation, span: Span) -> Query {
         Query {
             with: Vec::new(),
+            distinct: false,
             select,
             from,
             joins: Vec::new(),
@@ -57,6 +59,30 @@ impl Query {
         })
     }
 
+    /// The expressions of all its own clauses.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let of_relations = self.relations().flat_map(Relation::expressions);
+        let conditions =
+            self.joins.iter().map(|join| &join.on).chain(&self.filter).chain(&self.having).chain(&self.qualify);
+        let keys = self.group_by.iter().chain(&self.partition_by).chain(self.deduplicate.iter().flat_map(|it| &it.by));
+        self.selected()
+            .chain(of_relations)
+            .chain(conditions)
+            .chain(keys)
+            .chain(self.order_by.iter().map(|key| &key.expr))
+    }
+
+    /// This query and all within it, parents first.
+    pub fn descendants(&self) -> Vec<&Query> {
+        let in_from = self.relations().flat_map(|relation| match &relation.kind {
+            RelationKind::Subquery(queries) => &queries[..],
+            _ => &[],
+        });
+        let in_expressions = self.expressions().flat_map(Expr::descendants).filter_map(Expr::subquery);
+        let inner = self.with.iter().map(|named| &named.query).chain(in_from).chain(in_expressions);
+        [self].into_iter().chain(inner.flat_map(Query::descendants)).collect()
+    }
+
     /// What follows `FROM` and each `JOIN`.
     pub fn relations(&self) -> impl Iterator<Item = &Relation> {
         [&self.from].into_iter().chain(self.joins.iter().map(|join| &join.right))
@@ -78,18 +104,31 @@ pub struct Deduplicate {
     pub grace: Option<Millis>,
 }
 
-/// One item of an `ORDER BY`. Nulls sort last in either direction.
+/// One item of an `ORDER BY`. Nulls sort last in either direction, but for `NULLS FIRST`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SortKey {
     pub expr: Expr,
     pub descending: bool,
+    pub nulls_first: bool,
+}
+
+impl SortKey {
+    /// The same order by keys whose nulls come last, each with whether it descends.
+    pub fn with_nulls_last(&self) -> impl Iterator<Item = (Expr, bool)> + use<> {
+        let is_null = || Expr {
+            kind: ExprKind::IsNull { operand: Box::new(self.expr.clone()), negated: false },
+            span: self.expr.span,
+        };
+        self.nulls_first.then(|| (is_null(), true)).into_iter().chain([(self.expr.clone(), self.descending)])
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum SelectItem {
-    /// `*` or `source.*`
+    /// `*` or `source.*`, and then `EXCEPT (columns)`
     AllColumns {
         source: Option<Ident>,
+        except: Vec<Ident>,
         span: Span,
     },
     /// `base->*`
@@ -108,7 +147,21 @@ pub struct Relation {
     /// A subquery goes by its alias, or else by `SUBQUERY`.
     pub name: Ident,
     pub alias: Option<Ident>,
+    /// The names in `alias (a, b)`, for its first columns.
+    pub columns: Vec<Ident>,
     pub kind: RelationKind,
+}
+
+impl Relation {
+    pub fn expressions(&self) -> Vec<&Expr> {
+        match &self.kind {
+            RelationKind::Values(rows) => rows.iter().flatten().collect(),
+            RelationKind::Unnest(array) => vec![array],
+            RelationKind::Named | RelationKind::Changes | RelationKind::Subquery(_) | RelationKind::Nothing => {
+                Vec::new()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,6 +172,12 @@ pub enum RelationKind {
     Changes,
     /// One query, or several with `UNION ALL` between. Elsewhere, `a UNION ALL b` is `SELECT * FROM (a UNION ALL b)`.
     Subquery(Vec<Query>),
+    /// `(VALUES (a, b), ...)`
+    Values(Vec<Vec<Expr>>),
+    /// `UNNEST(array)`. The array may name the columns of the relations before it.
+    Unnest(Expr),
+    /// One row of no columns, for a `SELECT` with no `FROM`.
+    Nothing,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -126,7 +185,9 @@ pub struct Join {
     pub kind: JoinKind,
     pub right: Relation,
     pub within: Option<Within>,
+    /// `TRUE` for a `CROSS JOIN`, a comma, and `USING`.
     pub on: Expr,
+    pub using: Vec<Ident>,
     pub span: Span,
 }
 

@@ -12,7 +12,8 @@ pub enum Statement {
     CreateAs(CreateAs),
     InsertSelect(InsertSelect),
     InsertBranches(InsertBranches),
-    InsertValues(RowValues),
+    /// At least one row. All have the same target and columns.
+    InsertValues(Vec<RowValues>),
     /// `DELETE FROM table WHERE condition`
     Delete {
         table: Ident,

@@ -30,6 +30,20 @@ pub(crate) const SCALAR_TYPES: [(&str, SqlType); 11] = [
     ("TIMESTAMP", SqlType::Timestamp),
 ];
 
+/// Other databases' names. ksqlDB leaves them free, so a type from `CREATE TYPE` comes first.
+fn standard_type(name: &str) -> Option<SqlType> {
+    Some(match name {
+        "BOOL" => SqlType::Boolean,
+        "TINYINT" | "SMALLINT" | "INT2" | "INT4" => SqlType::Int,
+        "INT8" => SqlType::BigInt,
+        "FLOAT" | "REAL" | "FLOAT4" | "FLOAT8" => SqlType::Double,
+        "TEXT" | "CHAR" | "CHARACTER" => SqlType::String,
+        "BYTEA" | "BINARY" | "VARBINARY" => SqlType::Bytes,
+        "TIMESTAMPTZ" => SqlType::Timestamp,
+        _ => return None,
+    })
+}
+
 impl TypeName {
     /// The type meant, where `custom` looks up the names made by `CREATE TYPE`.
     pub fn resolve(&self, custom: &dyn Fn(&str) -> Option<SqlType>) -> Result<SqlType> {
@@ -47,15 +61,17 @@ impl TypeName {
                 }
                 SqlType::Struct(resolved)
             }
-            TypeName::Custom(Ident { name, span }) => custom(name).ok_or_else(|| {
-                let error = Error::at(*span, format!("unknown type {name}"));
-                match name.as_str() {
-                    "FLOAT" | "REAL" => error.hint("use DOUBLE"),
-                    "LONG" => error.hint("use BIGINT"),
-                    "TEXT" | "CHAR" => error.hint("use STRING"),
-                    _ => error.suggest(name, SCALAR_TYPES.iter().map(|(name, _)| *name).chain(["DECIMAL"])),
-                }
-            })?,
+            TypeName::Custom(Ident { name, span }) => {
+                custom(name).or_else(|| standard_type(name)).ok_or_else(|| {
+                    let error = Error::at(*span, format!("unknown type {name}"));
+                    match name.as_str() {
+                        "NUMERIC" => error.hint("write NUMERIC(precision, scale)"),
+                        "LONG" => error.hint("use BIGINT"),
+
+                        _ => error.suggest(name, SCALAR_TYPES.iter().map(|(name, _)| *name).chain(["DECIMAL"])),
+                    }
+                })?
+            }
         })
     }
 }

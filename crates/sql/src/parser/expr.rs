@@ -3,10 +3,12 @@
 use freshet_types::limits::SQL_HEIGHT;
 
 use super::Parser;
-use super::query;
 use super::type_name;
+use super::{over, query, time};
 use crate::token::TokenKind;
-use crate::{ArithmeticOp, CompareOp, Error, Expr, ExprKind, Ident, Literal, Result, Span, TimeUnit, UnaryOp};
+use crate::{
+    ArithmeticOp, CompareOp, Error, Expr, ExprKind, Ident, Literal, Result, Span, SubqueryResult, TimeUnit, UnaryOp,
+};
 
 /// An unoptimized build needs more than a thread's 2 MB for the deepest expression that the limits allow.
 const STACK_RESERVE: usize = 256 << 10;
@@ -56,7 +58,7 @@ fn boxed_expr(parser: &mut Parser, loosest: Precedence) -> Result<Box<Expr>> {
     expr_from(parser, loosest).map(Box::new)
 }
 
-fn node(parser: &mut Parser, start: Span, kind: ExprKind) -> Result<Expr> {
+pub(super) fn node(parser: &mut Parser, start: Span, kind: ExprKind) -> Result<Expr> {
     parser.height += 1;
     if parser.height > parser.max_height {
         let message = format!("this expression is more than {} operations deep {SQL_HEIGHT}", parser.max_height);
@@ -96,10 +98,19 @@ fn next_operator(parser: &Parser) -> Option<Precedence> {
         "||" => Precedence::Concat,
         "+" | "-" => Precedence::Sum,
         "*" | "/" | "%" => Precedence::Product,
-        "[" => Precedence::Postfix,
+        "[" | "::" => Precedence::Postfix,
+        // These two are not reserved, and may be aliases.
+        "ILIKE" if starts_operand(parser, 1) => Precedence::Predicate,
+        "AT" if (parser.spelling(1), parser.spelling(2)) == ("TIME", "ZONE") => Precedence::Postfix,
         "->" if parser.spelling(1) != "*" => Precedence::Postfix,
         _ => return None,
     })
+}
+
+fn starts_operand(parser: &Parser, ahead: usize) -> bool {
+    matches!(parser.peek(ahead), TokenKind::String(_))
+        || parser.is_name(ahead)
+        || matches!(parser.spelling(ahead), "(" | "CASE" | "CAST")
 }
 
 fn chain(parser: &mut Parser, first: Expr, keyword: &str, tighter: Precedence) -> Result<Vec<Expr>> {
@@ -127,6 +138,15 @@ fn binary(parser: &mut Parser, left: Box<Expr>) -> Result<ExprKind> {
 fn postfix(parser: &mut Parser, base: Box<Expr>) -> Result<ExprKind> {
     if parser.skip("->") {
         return Ok(ExprKind::Field { base, name: parser.any_word()? });
+    }
+    if parser.skip("::") {
+        return Ok(ExprKind::Cast { operand: base, ty: type_name::type_name(parser)? });
+    }
+    if parser.skip("AT") {
+        parser.eat_phrase("TIME ZONE")?;
+        let (start, zone) = (parser.span(), parser.nested(primary)?);
+        let args = vec![*base, Expr::literal(Literal::String("UTC".to_owned())), node(parser, start, zone)?];
+        return Ok(Expr::call("CONVERT_TZ", args).kind);
     }
     parser.advance();
     let index = boxed_expr(parser, Precedence::Or)?;
@@ -157,7 +177,17 @@ fn predicate(parser: &mut Parser, operand: Box<Expr>) -> Result<ExprKind> {
         return Ok(ExprKind::Between { operand, low, high: boxed_expr(parser, Precedence::Concat)?, negated });
     }
     if parser.eat("IN") {
+        if at_subquery(parser) {
+            return Ok(ExprKind::InSubquery { operand, query: query::in_parentheses(parser)?, negated });
+        }
         return Ok(ExprKind::In { operand, list: parser.parenthesized(|parser| parser.list(expr))?, negated });
+    }
+    if parser.skip("ILIKE") {
+        let lower = |text: Expr| Box::new(Expr::call("LCASE", vec![text]));
+        let pattern = lower(expr_from(parser, Precedence::Concat)?);
+        let escape = escape(parser)?.map(|escape| escape.to_ascii_lowercase());
+        parser.height += 1;
+        return Ok(ExprKind::Like { operand: lower(*operand), pattern, escape, negated });
     }
     parser.expect("LIKE")?;
     let pattern = boxed_expr(parser, Precedence::Concat)?;
@@ -169,6 +199,10 @@ fn is_predicate(parser: &mut Parser, operand: Box<Expr>) -> Result<ExprKind> {
     if parser.eat_phrase("DISTINCT FROM")? {
         let op = if negated { CompareOp::IsNotDistinctFrom } else { CompareOp::IsDistinctFrom };
         return Ok(ExprKind::Compare { op, left: operand, right: boxed_expr(parser, Precedence::Concat)? });
+    }
+    if matches!(parser.spelling(0), "TRUE" | "FALSE") {
+        let op = if negated { CompareOp::IsDistinctFrom } else { CompareOp::IsNotDistinctFrom };
+        return Ok(Expr::compare(op, *operand, Expr::literal(literal(parser, "TRUE")?)).kind);
     }
     parser.expect("NULL")?;
     Ok(ExprKind::IsNull { operand, negated })
@@ -188,7 +222,7 @@ fn prefixed(parser: &mut Parser, loosest: Precedence) -> Result<Expr> {
         "NOT" if loosest <= Precedence::Not => (UnaryOp::Not, Precedence::Not),
         "-" if *parser.peek(1) != TokenKind::Number => (UnaryOp::Minus, Precedence::Sign),
         "+" => (UnaryOp::Plus, Precedence::Sign),
-        "(" => return group(parser),
+        "(" if !at_subquery(parser) => return group(parser),
         _ => {
             let kind = primary(parser)?;
             return node(parser, start, kind);
@@ -212,10 +246,30 @@ fn group(parser: &mut Parser) -> Result<Expr> {
     expr
 }
 
+fn at_subquery(parser: &Parser) -> bool {
+    parser.spelling(0) == "(" && matches!(parser.spelling(1), "SELECT" | "WITH")
+}
+
+fn subquery(parser: &mut Parser, taking: SubqueryResult) -> Result<ExprKind> {
+    if taking != SubqueryResult::Value {
+        parser.advance();
+    }
+    Ok(ExprKind::Subquery { taking, query: query::in_parentheses(parser)? })
+}
+
 fn primary(parser: &mut Parser) -> Result<ExprKind> {
+    if let Some(cast) = time::typed_literal(parser)? {
+        return Ok(cast);
+    }
     match (parser.spelling(0), parser.spelling(1)) {
         ("CASE", _) => case(parser),
-        ("CAST", _) => cast(parser),
+        ("CAST", _) => cast(parser, |operand, ty| ExprKind::Cast { operand, ty }),
+        ("TRY_CAST", "(") => cast(parser, |operand, ty| ExprKind::TryCast { operand, ty }),
+        ("INTERVAL", _) if time::at_interval(parser) => time::interval(parser).map(ExprKind::Interval),
+        ("EXTRACT", "(") if parser.spelling(3) == "FROM" => extract(parser),
+        ("(", "SELECT" | "WITH") => subquery(parser, SubqueryResult::Value),
+        ("EXISTS", "(") => subquery(parser, SubqueryResult::Exists),
+        ("ARRAY", "(") if matches!(parser.spelling(2), "SELECT" | "WITH") => subquery(parser, SubqueryResult::Array),
         ("ARRAY", "[") => constructor(parser, "]", expr).map(ExprKind::Array),
         ("MAP", "(") => constructor(parser, ")", |parser| entry(parser, expr)).map(ExprKind::Map),
         ("STRUCT", "(") => {
@@ -271,12 +325,23 @@ fn case(parser: &mut Parser) -> Result<ExprKind> {
     Ok(ExprKind::Case { operand, branches, otherwise })
 }
 
-fn cast(parser: &mut Parser) -> Result<ExprKind> {
+/// `EXTRACT(part FROM time)` is `DATE_PART('part', time)`.
+fn extract(parser: &mut Parser) -> Result<ExprKind> {
+    parser.advance();
+    parser.parenthesized(|parser| {
+        let Ident { name, span } = parser.any_word()?;
+        parser.advance();
+        Ok(Expr::call("DATE_PART", vec![Expr { kind: ExprKind::Literal(Literal::String(name)), span }, expr(parser)?])
+            .kind)
+    })
+}
+
+fn cast(parser: &mut Parser, kind: fn(Box<Expr>, crate::TypeName) -> ExprKind) -> Result<ExprKind> {
     parser.advance();
     parser.parenthesized(|parser| {
         let operand = boxed_expr(parser, Precedence::Or)?;
         parser.expect("AS")?;
-        Ok(ExprKind::Cast { operand, ty: type_name::type_name(parser)? })
+        Ok(kind(operand, type_name::type_name(parser)?))
     })
 }
 
@@ -287,25 +352,37 @@ fn call(parser: &mut Parser) -> Result<ExprKind> {
     if parser.spelling(0) == "DISTINCT" {
         let argument = distinct(parser, &name)?;
         parser.expect(")")?;
-        return over(parser, name, vec![argument]);
+        return over::after_call(parser, name, vec![argument]);
     }
     if parser.spelling(1) == ")" {
         parser.skip("*");
     }
-    let mut unit_allowed = takes_time_unit(&name.name);
-    let args = parser.list_until(")", |parser| {
-        let unit_fits = std::mem::take(&mut unit_allowed) && matches!(parser.spelling(1), "," | ")");
-        match TimeUnit::from_word(parser.spelling(0)) {
-            Some(unit) if unit_fits => {
-                let span = parser.span();
-                parser.advance();
-                Ok(Expr { kind: ExprKind::TimeUnit(unit), span })
+    let mut args = if parser.spelling(0) == ")" { Vec::new() } else { arguments(parser, &name.name)? };
+    let start = parser.span();
+    if !args.is_empty() && parser.spelling(0) == "ORDER" {
+        let keys = query::order_by(parser)?;
+        args.push(node(parser, start, ExprKind::Ordered(keys))?);
+    }
+    parser.expect(")")?;
+    over::after_call(parser, name, args)
+}
+
+fn arguments(parser: &mut Parser, function: &str) -> Result<Vec<Expr>> {
+    let mut is_first = true;
+    parser.list(|parser| {
+        let unit_fits = std::mem::take(&mut is_first) && matches!(parser.spelling(1), "," | ")");
+        let (word, span) = (parser.spelling(0), parser.span());
+        let kind = match TimeUnit::from_word(word) {
+            Some(unit) if unit_fits && takes_time_unit(function) => ExprKind::TimeUnit(unit),
+            _ if unit_fits && function == "TIMESTAMPDIFF" && time::is_calendar_unit(word) => {
+                ExprKind::Literal(Literal::String(word.to_owned()))
             }
-            _ if at_lambda(parser) => lambda(parser),
-            _ => expr(parser),
-        }
-    })?;
-    over(parser, name, args)
+            _ if at_lambda(parser) => return lambda(parser),
+            _ => return expr(parser),
+        };
+        parser.advance();
+        Ok(Expr { kind, span })
+    })
 }
 
 fn distinct(parser: &mut Parser, function: &Ident) -> Result<Expr> {
@@ -316,17 +393,6 @@ fn distinct(parser: &mut Parser, function: &Ident) -> Result<Expr> {
     parser.advance();
     let operand = boxed_expr(parser, Precedence::Or)?;
     node(parser, start, ExprKind::Distinct(operand))
-}
-
-/// A call, with the `OVER` clause that may follow it.
-fn over(parser: &mut Parser, name: Ident, args: Vec<Expr>) -> Result<ExprKind> {
-    if parser.spelling(1) != "(" || !parser.skip("OVER") {
-        return Ok(ExprKind::Call { name: name.into(), args });
-    }
-    parser.parenthesized(|parser| {
-        let partition_by = parser.after("PARTITION BY", query::keys)?.unwrap_or_default();
-        Ok(ExprKind::Over { name: name.into(), args, partition_by, order_by: query::order_by(parser)? })
-    })
 }
 
 fn at_lambda(parser: &Parser) -> bool {

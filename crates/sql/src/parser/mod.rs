@@ -2,13 +2,17 @@
 
 mod expr;
 mod function;
+mod over;
 mod query;
+mod relation;
 mod statement;
+mod time;
 mod type_name;
 mod window;
 
 pub(crate) use expr::{Precedence, takes_time_unit};
 use freshet_types::{Millis, nearest_name};
+pub(crate) use time::is_calendar_unit;
 
 use freshet_types::limits::{SQL_HEIGHT, SQL_NESTING};
 

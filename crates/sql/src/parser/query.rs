@@ -2,14 +2,9 @@
 
 use super::Parser;
 use super::expr;
-use super::window;
+use super::{relation, window};
 use crate::token::TokenKind;
-use crate::{
-    Deduplicate, Emit, Error, Expr, Ident, Join, JoinKind, NamedQuery, Query, Relation, RelationKind, Result,
-    SelectItem, SortKey, Span, Within,
-};
-
-const NAMELESS_SUBQUERY: &str = "SUBQUERY";
+use crate::{Deduplicate, Emit, Expr, Ident, NamedQuery, Query, Result, SelectItem, SortKey, Span};
 
 pub(super) fn at_query(parser: &Parser) -> bool {
     parser.spelling(0) == "SELECT" || (parser.spelling(0) == "WITH" && parser.spelling(1) != "(")
@@ -20,6 +15,14 @@ pub(super) fn query(parser: &mut Parser) -> Result<Box<Query>> {
     let with = with(parser)?;
     let branches = union(parser)?;
     finish_query(parser, with, branches, start)
+}
+
+pub(super) fn in_parentheses(parser: &mut Parser) -> Result<Box<Query>> {
+    // A lambda's parameters are not seen within a query.
+    let parameters = std::mem::take(&mut parser.lambda_parameters);
+    let query = nested_query(parser, query);
+    parser.lambda_parameters = parameters;
+    query
 }
 
 fn with(parser: &mut Parser) -> Result<Vec<NamedQuery>> {
@@ -34,27 +37,37 @@ fn with(parser: &mut Parser) -> Result<Vec<NamedQuery>> {
 }
 
 /// A query takes much more stack than an expression, so it counts as several levels.
-fn nested_query<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
+pub(super) fn nested_query<T>(parser: &mut Parser, parse: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
     parser.nested(|parser| parser.nested(|parser| parser.nested(|parser| parser.parenthesized(parse))))
 }
 
+/// Queries with `UNION ALL` between. All up to the last plain `UNION` are one `SELECT DISTINCT`.
 fn union(parser: &mut Parser) -> Result<Vec<Query>> {
-    let mut branches = vec![select(parser)?];
+    let (start, mut branches, mut distinct) = (parser.span(), vec![select(parser)?], 0);
     while parser.skip("UNION") {
-        parser.expect("ALL").map_err(|error| error.hint("DEDUPLICATE BY removes repeated rows"))?;
+        if !parser.eat("ALL") {
+            parser.skip("DISTINCT");
+            distinct = branches.len() + 1;
+        }
         branches.push(select(parser)?);
     }
+    if distinct > 0 {
+        let merged = all_of(branches.drain(..distinct).collect(), parser.since(start));
+        branches.insert(0, Query { distinct: true, ..merged });
+    }
     Ok(branches)
+}
+
+fn all_of(branches: Vec<Query>, span: Span) -> Query {
+    let all = SelectItem::AllColumns { source: None, except: Vec::new(), span };
+    Query::new(vec![all], relation::subquery(branches, span), span)
 }
 
 /// Parses the clauses that apply to all `branches` together.
 fn finish_query(parser: &mut Parser, with: Vec<NamedQuery>, branches: Vec<Query>, start: Span) -> Result<Box<Query>> {
     let mut query = Box::new(match <[Query; 1]>::try_from(branches) {
         Ok([only]) => only,
-        Err(branches) => {
-            let all = SelectItem::AllColumns { source: None, span: start };
-            Query::new(vec![all], subquery(branches, None, parser.since(start)), start)
-        }
+        Err(branches) => all_of(branches, parser.since(start)),
     });
     query.with = with;
     query.order_by = order_by(parser)?;
@@ -68,13 +81,16 @@ fn finish_query(parser: &mut Parser, with: Vec<NamedQuery>, branches: Vec<Query>
 fn select(parser: &mut Parser) -> Result<Query> {
     let start = parser.span();
     parser.expect("SELECT")?;
-    if parser.spelling(0) == "DISTINCT" {
-        return Err(Error::at(parser.span(), "there is no SELECT DISTINCT").hint("use GROUP BY or DEDUPLICATE BY"));
-    }
+    let distinct = parser.skip("DISTINCT");
     let select = parser.list(select_item)?;
-    parser.expect("FROM")?;
-    let mut query = Query::new(select, relation(parser)?, start);
-    query.joins = std::iter::from_fn(|| join(parser).transpose()).collect::<Result<_>>()?;
+    let mut query = Query { distinct, ..Query::new(select, relation::nothing(start), start) };
+    if parser.eat("FROM") {
+        (query.from, query.joins) = relation::from(parser)?;
+    } else if parser.spelling(0) != "WHERE" {
+        let goes_on =
+            parser.ends_statement(0) || matches!(parser.spelling(0), ")" | "UNION" | "ORDER" | "LIMIT" | "OFFSET");
+        return if goes_on { Ok(Query { span: parser.since(start), ..query }) } else { Err(parser.unexpected()) };
+    }
     query.window = parser.after("WINDOW", window::window)?;
     query.filter = parser.after("WHERE", expr::expr)?;
     query.deduplicate = parser.after("DEDUPLICATE BY", deduplicate)?;
@@ -95,7 +111,9 @@ fn deduplicate(parser: &mut Parser) -> Result<Deduplicate> {
 pub(super) fn order_by(parser: &mut Parser) -> Result<Vec<SortKey>> {
     let sort_key = |parser: &mut Parser| {
         let expr = expr::expr(parser)?;
-        Ok(SortKey { expr, descending: parser.eat_one_of(&[("ASC", false), ("DESC", true)]).unwrap_or_default() })
+        let descending = parser.eat_one_of(&[("ASC", false), ("DESC", true)]).unwrap_or_default();
+        let nulls_first = parser.skip("NULLS") && parser.one_of(&[("FIRST", true), ("LAST", false)])?;
+        Ok(SortKey { expr, descending, nulls_first })
     };
     Ok(parser.after("ORDER BY", |parser| parser.list(sort_key))?.unwrap_or_default())
 }
@@ -110,13 +128,13 @@ fn emit(parser: &mut Parser) -> Result<Emit> {
 fn select_item(parser: &mut Parser) -> Result<SelectItem> {
     let start = parser.span();
     if parser.skip("*") {
-        return Ok(SelectItem::AllColumns { source: None, span: start });
+        return Ok(SelectItem::AllColumns { source: None, except: except(parser)?, span: start });
     }
     if (parser.spelling(1), parser.spelling(2)) == (".", "*") {
         let source = Some(parser.name()?);
         parser.advance();
         parser.advance();
-        return Ok(SelectItem::AllColumns { source, span: parser.since(start) });
+        return Ok(SelectItem::AllColumns { source, span: parser.since(start), except: except(parser)? });
     }
     let expr = expr::expr(parser)?;
     if parser.skip("->") {
@@ -126,7 +144,14 @@ fn select_item(parser: &mut Parser) -> Result<SelectItem> {
     Ok(SelectItem::Expr { expr, alias: alias(parser)? })
 }
 
-fn alias(parser: &mut Parser) -> Result<Option<Ident>> {
+fn except(parser: &mut Parser) -> Result<Vec<Ident>> {
+    match parser.spelling(1) == "(" && parser.skip("EXCEPT") {
+        true => parser.parenthesized(|parser| parser.list(Parser::name)),
+        false => Ok(Vec::new()),
+    }
+}
+
+pub(super) fn alias(parser: &mut Parser) -> Result<Option<Ident>> {
     if parser.skip("AS") {
         return parser.name().map(Some);
     }
@@ -143,7 +168,9 @@ fn starts_clause(parser: &Parser, ahead: usize) -> bool {
     match parser.spelling(ahead) {
         _ if next == "BY" => true,
         "EMIT" => parser.is_name(ahead + 1),
-        "UNION" => matches!(next, "ALL" | "SELECT"),
+        "UNION" => matches!(next, "ALL" | "DISTINCT" | "SELECT"),
+        "USING" => next == "(",
+        "CROSS" => relation::at_cross_join(parser, ahead),
         "OFFSET" => *parser.peek(ahead + 1) == TokenKind::Number,
         "QUALIFY" if ahead == 0 => {
             (parser.is_name(1) && !starts_clause(parser, 1))
@@ -154,58 +181,13 @@ fn starts_clause(parser: &Parser, ahead: usize) -> bool {
     }
 }
 
-fn relation(parser: &mut Parser) -> Result<Relation> {
-    let start = parser.span();
-    if parser.spelling(0) == "(" {
-        let branches = nested_query(parser, subquery_branches)?;
-        let span = parser.since(start);
-        return Ok(subquery(branches, alias(parser)?, span));
-    }
-    let (name, kind) = match parser.spelling(1) == "(" && parser.skip("CHANGES") {
-        true => (parser.parenthesized(Parser::name)?, RelationKind::Changes),
-        false => (parser.name()?, RelationKind::Named),
-    };
-    Ok(Relation { name, alias: alias(parser)?, kind })
-}
-
-fn subquery_branches(parser: &mut Parser) -> Result<Vec<Query>> {
+pub(super) fn subquery_branches(parser: &mut Parser) -> Result<Vec<Query>> {
     let start = parser.span();
     let (with, branches) = (with(parser)?, union(parser)?);
     if with.is_empty() && parser.spelling(0) == ")" {
         return Ok(branches);
     }
     Ok(vec![*finish_query(parser, with, branches, start)?])
-}
-
-fn join(parser: &mut Parser) -> Result<Option<Join>> {
-    let start = parser.span();
-    let kinds =
-        [("INNER", JoinKind::Inner), ("LEFT", JoinKind::Left), ("RIGHT", JoinKind::Right), ("FULL", JoinKind::Full)];
-    let kind = kinds.into_iter().find(|(word, _)| parser.skip(word)).map(|(_, kind)| kind);
-    if kind.is_some_and(|kind| kind != JoinKind::Inner) {
-        parser.eat("OUTER");
-    }
-    if !parser.eat("JOIN") {
-        return if kind.is_some() { Err(parser.unexpected()) } else { Ok(None) };
-    }
-    let right = relation(parser)?;
-    let within = parser.after("WITHIN", within)?;
-    parser.expect("ON")?;
-    let on = expr::expr(parser)?;
-    Ok(Some(Join { kind: kind.unwrap_or(JoinKind::Inner), right, within, on, span: parser.since(start) }))
-}
-
-fn within(parser: &mut Parser) -> Result<Within> {
-    let start = parser.span();
-    let two_sided = parser.eat("(");
-    let before = parser.duration()?;
-    let mut after = before;
-    if two_sided {
-        parser.expect(",")?;
-        after = parser.duration()?;
-        parser.expect(")")?;
-    }
-    Ok(Within { before, after, grace: parser.after("GRACE PERIOD", Parser::duration)?, span: parser.since(start) })
 }
 
 /// The list after `GROUP BY` or `PARTITION BY`, which may be in parentheses as a whole.
@@ -230,9 +212,4 @@ fn at_parenthesized_list(parser: &Parser) -> bool {
         }
     }
     false
-}
-
-fn subquery(branches: Vec<Query>, alias: Option<Ident>, span: Span) -> Relation {
-    let name = alias.clone().unwrap_or(Ident { name: NAMELESS_SUBQUERY.to_owned(), span });
-    Relation { name, alias, kind: RelationKind::Subquery(branches) }
 }

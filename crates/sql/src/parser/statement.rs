@@ -3,8 +3,8 @@
 use super::Parser;
 use super::expr;
 use super::function;
-use super::query;
 use super::type_name;
+use super::{query, relation};
 use crate::token::TokenKind;
 use crate::{
     AssertSchema, AssertTopic, ColumnDef, ConnectorKind, CreateAs, CreateConnector, CreateSource, DropSource, Error,
@@ -168,7 +168,12 @@ fn insert(parser: &mut Parser) -> Result<Statement> {
         return Ok(Statement::InsertSelect(InsertSelect { target, properties, query: query::query(parser)? }));
     }
     parser.expected.push("SELECT");
-    row_values(parser, target, "VALUES").map(Statement::InsertValues)
+    let mut rows = vec![row_values(parser, target, "VALUES")?];
+    while parser.eat(",") {
+        let (target, columns) = (rows[0].target.clone(), rows[0].columns.clone());
+        rows.push(RowValues { target, columns, values: relation::row(parser)? });
+    }
+    Ok(Statement::InsertValues(rows))
 }
 
 fn insert_branches(parser: &mut Parser, taking: Taking) -> Result<InsertBranches> {
@@ -199,8 +204,7 @@ fn delete(parser: &mut Parser) -> Result<Statement> {
 fn row_values(parser: &mut Parser, target: Ident, keyword: &'static str) -> Result<RowValues> {
     let columns = optional_list(parser, |parser| parser.name())?;
     parser.expect(keyword)?;
-    parser.expect("(")?;
-    Ok(RowValues { target, columns, values: parser.list_until(")", expr::expr)? })
+    Ok(RowValues { target, columns, values: relation::row(parser)? })
 }
 
 fn drop(parser: &mut Parser) -> Result<Statement> {

@@ -41,9 +41,18 @@ fn base_type(parser: &mut Parser) -> Result<TypeName> {
         if ty == SqlType::String && parser.spelling(0) == "(" {
             parser.parenthesized(|parser| if parser.eat("STRING") { Ok(0) } else { parser.whole_number() })?;
         }
+        skip_standard_suffix(parser, &ty)?;
         return Ok(TypeName::Scalar(ty));
     }
-    if parser.spelling(0) == "DECIMAL" {
+    if matches!((parser.spelling(0), parser.spelling(1)), ("CHAR" | "CHARACTER", "(" | "VARYING")) {
+        parser.advance();
+        parser.skip("VARYING");
+        if parser.spelling(0) == "(" {
+            parser.parenthesized(Parser::whole_number)?;
+        }
+        return Ok(TypeName::Scalar(SqlType::String));
+    }
+    if matches!((parser.spelling(0), parser.spelling(1)), ("DECIMAL", _) | ("NUMERIC", "(")) {
         return decimal_type(parser);
     }
     if parser.skip("ARRAY") {
@@ -68,6 +77,24 @@ fn base_type(parser: &mut Parser) -> Result<TypeName> {
         return Ok(TypeName::Struct(parser.list_until(">", |parser| Ok((parser.name()?, type_name(parser)?)))?));
     }
     if parser.is_name(0) { parser.name().map(TypeName::Custom) } else { Err(parser.missing("a type")) }
+}
+
+/// Takes the rest of `DOUBLE PRECISION` and of `TIMESTAMP(3) WITHOUT TIME ZONE`.
+fn skip_standard_suffix(parser: &mut Parser, ty: &SqlType) -> Result<()> {
+    if *ty == SqlType::Double {
+        parser.skip("PRECISION");
+    }
+    if !matches!(ty, SqlType::Time | SqlType::Timestamp) {
+        return Ok(());
+    }
+    if parser.spelling(0) == "(" {
+        parser.parenthesized(Parser::whole_number)?;
+    }
+    if matches!((parser.spelling(0), parser.spelling(1)), ("WITH" | "WITHOUT", "TIME")) {
+        parser.advance();
+        parser.eat_phrase("TIME ZONE")?;
+    }
+    Ok(())
 }
 
 fn decimal_type(parser: &mut Parser) -> Result<TypeName> {

@@ -5,9 +5,11 @@ use std::fmt::{self, Display, Formatter};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::query::keys;
-use super::{List, Quoted, optional, separated, string, when};
-use crate::parser::{Precedence, parse_stored_expr, takes_time_unit};
-use crate::{ArithmeticOp, Callee, CompareOp, Expr, ExprKind, Ident, Literal, TimeUnit, UnaryOp};
+use super::{Duration, List, Quoted, optional, separated, string, when};
+use crate::parser::{Precedence, is_calendar_unit, parse_stored_expr, takes_time_unit};
+use crate::{
+    ArithmeticOp, Callee, CompareOp, Expr, ExprKind, Frame, Ident, Interval, Literal, SubqueryResult, TimeUnit, UnaryOp,
+};
 
 /// An expression where nothing looser than the given precedence may stand bare.
 pub(super) struct Operand<'a>(pub &'a Expr, pub Precedence);
@@ -27,6 +29,7 @@ fn precedence(expr: &Expr) -> Precedence {
         | ExprKind::IsNull { .. }
         | ExprKind::Between { .. }
         | ExprKind::In { .. }
+        | ExprKind::InSubquery { .. }
         | ExprKind::Like { .. } => Precedence::Predicate,
         ExprKind::Concat { .. } => Precedence::Concat,
         ExprKind::Arithmetic { op: ArithmeticOp::Add | ArithmeticOp::Subtract, .. } => Precedence::Sum,
@@ -53,16 +56,27 @@ impl Display for Expr {
             ExprKind::Field { base, name } => write!(f, "{}->{name}", Operand(base, Precedence::Postfix)),
             ExprKind::Subscript { base, index } => subscript(f, base, index),
             ExprKind::Call { name, args } => call(f, name, args),
-            ExprKind::Over { name, args, partition_by, order_by } => {
+            ExprKind::Over { name, args, partition_by, order_by, frame } => {
                 call(f, name, args)?;
                 f.write_str(" OVER (")?;
                 keys(f, "PARTITION BY ", partition_by)?;
                 if !order_by.is_empty() {
                     write!(f, "{}ORDER BY {}", when(!partition_by.is_empty(), " "), List(order_by))?;
                 }
+                optional(f, when(!partition_by.is_empty() || !order_by.is_empty(), " "), *frame)?;
                 f.write_str(")")
             }
             ExprKind::Distinct(operand) => write!(f, "DISTINCT {operand}"),
+            ExprKind::Ordered(keys) => write!(f, "ORDER BY {}", List(keys)),
+            ExprKind::Filtered(condition) => write!(f, "FILTER (WHERE {condition})"),
+            ExprKind::Interval(interval) => interval.fmt(f),
+            ExprKind::Subquery { taking: SubqueryResult::Value, query } => write!(f, "({query})"),
+            ExprKind::Subquery { taking: SubqueryResult::Exists, query } => write!(f, "EXISTS ({query})"),
+            ExprKind::Subquery { taking: SubqueryResult::Array, query } => write!(f, "ARRAY({query})"),
+            ExprKind::InSubquery { operand, query, negated } => {
+                write!(f, "{} {}IN ({query})", value(operand), when(*negated, "NOT "))
+            }
+            ExprKind::TryCast { operand, ty } => write!(f, "TRY_CAST({operand} AS {ty})"),
             ExprKind::Lambda { parameters, body } => lambda(f, parameters, body),
             ExprKind::TimeUnit(unit) => unit.fmt(f),
             ExprKind::Unary { op: UnaryOp::Not, operand } => write!(f, "NOT {}", Operand(operand, Precedence::Not)),
@@ -118,19 +132,31 @@ fn assignments(f: &mut Formatter, keyword: &str, entries: &[(impl Display, Expr)
 }
 
 fn call(f: &mut Formatter, name: &Callee, args: &[Expr]) -> fmt::Result {
+    if let [own @ .., filter @ Expr { kind: ExprKind::Filtered(_), .. }] = args {
+        return call(f, name, own).and_then(|()| write!(f, " {filter}"));
+    }
     match name.name.as_str() {
         "COUNT" if args.is_empty() => return f.write_str("COUNT(*)"),
-        "MAP" | "STRUCT" => Quoted('`', &name.name).fmt(f)?,
+        "MAP" | "STRUCT" | "TRY_CAST" => Quoted('`', &name.name).fmt(f)?,
         _ => Ident::new(&name.name).fmt(f)?,
     }
-    match args.first().map(|first| &first.kind) {
-        Some(ExprKind::Column { source: None, name: first } | ExprKind::LambdaParameter(first))
-            if takes_time_unit(&name.name) && TimeUnit::from_word(&first.name).is_some() =>
-        {
-            write!(f, "({}{}{})", Quoted('`', &first.name), when(args.len() > 1, ", "), List(&args[1..]))
-        }
-        _ => write!(f, "({})", List(args)),
+    let is_unit = |word: &str| match name.name.as_str() {
+        "TIMESTAMPDIFF" => is_calendar_unit(word),
+        function => takes_time_unit(function) && TimeUnit::from_word(word).is_some(),
+    };
+    f.write_str("(")?;
+    for (position, arg) in args.iter().enumerate() {
+        match &arg.kind {
+            ExprKind::Column { source: None, name } | ExprKind::LambdaParameter(name)
+                if position == 0 && is_unit(&name.name) =>
+            {
+                Quoted('`', &name.name).fmt(f)
+            }
+            ExprKind::Ordered(_) => write!(f, " {arg}"),
+            _ => write!(f, "{}{arg}", when(position > 0, ", ")),
+        }?;
     }
+    f.write_str(")")
 }
 
 /// When a planner has rewritten `s.x` to `x` within `x => ...`, the parameter is renamed so as not to hide it.
@@ -161,6 +187,29 @@ fn rename_parameter(expr: &mut Expr, from: &Ident, to: &Ident) {
         ExprKind::LambdaParameter(name) if name == from => *name = to.clone(),
         ExprKind::Lambda { parameters, .. } if parameters.contains(from) => {}
         _ => expr.children_mut().for_each(|child| rename_parameter(child, from, to)),
+    }
+}
+
+impl Display for Interval {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match (self.months, self.length) {
+            (0, length) => write!(f, "INTERVAL '{}'", Duration(length)),
+            (months, freshet_types::Millis(0)) => write!(f, "INTERVAL '{months} MONTHS'"),
+            (months, length) => write!(f, "INTERVAL '{months} MONTHS {}'", Duration(length)),
+        }
+    }
+}
+
+impl Display for Frame {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match *self {
+            Frame::Rows(count) => write!(f, "ROWS {count} PRECEDING"),
+            Frame::Time(length) => write!(f, "RANGE {} PRECEDING", Interval { months: 0, length }),
+            Frame::Values(distance) => write!(f, "RANGE {distance} PRECEDING"),
+            Frame::EarlierRows => f.write_str("ROWS UNBOUNDED PRECEDING"),
+            Frame::EarlierValues => f.write_str("RANGE UNBOUNDED PRECEDING"),
+            Frame::Whole => f.write_str("ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"),
+        }
     }
 }
 

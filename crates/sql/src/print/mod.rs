@@ -12,7 +12,7 @@ use crate::token::is_reserved;
 use crate::{Ident, Literal, SCALAR_TYPES, TimeUnit, TypeName};
 
 /// Words that are not reserved, but that some statement would take for a keyword where a name may stand.
-const CONTEXTUAL: [&str; 5] = ["ALL", "DELETE", "EXTENDED", "STREAMS", "TABLES"];
+const CONTEXTUAL: [&str; 6] = ["ALL", "CROSS", "DELETE", "EXTENDED", "STREAMS", "TABLES"];
 
 /// Text within a quote character.
 struct Quoted<'a>(char, &'a str);

@@ -15,7 +15,8 @@ impl Display for Query {
         if !self.with.is_empty() {
             write!(f, "WITH {} ", List(&self.with))?;
         }
-        write!(f, "SELECT {} FROM {}", List(&self.select), self.from)?;
+        write!(f, "SELECT {}{}", when(self.distinct, "DISTINCT "), List(&self.select))?;
+        optional(f, " FROM ", Some(&self.from).filter(|from| from.kind != RelationKind::Nothing))?;
         self.joins.iter().try_for_each(|join| write!(f, " {join}"))?;
         optional(f, " WINDOW ", self.window.as_ref())?;
         optional(f, " WHERE ", self.filter.as_ref())?;
@@ -53,15 +54,17 @@ impl Display for Deduplicate {
 
 impl Display for SortKey {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "{}{}", self.expr, when(self.descending, " DESC"))
+        write!(f, "{}{}{}", self.expr, when(self.descending, " DESC"), when(self.nulls_first, " NULLS FIRST"))
     }
 }
 
 impl Display for SelectItem {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
-            SelectItem::AllColumns { source: None, .. } => f.write_str("*"),
-            SelectItem::AllColumns { source: Some(source), .. } => write!(f, "{source}.*"),
+            SelectItem::AllColumns { source, except, .. } => {
+                source.iter().try_for_each(|source| write!(f, "{source}."))?;
+                if except.is_empty() { f.write_str("*") } else { write!(f, "* EXCEPT ({})", List(except)) }
+            }
             SelectItem::AllFields { base } => write!(f, "{}->*", Operand(base, Precedence::Postfix)),
             SelectItem::Expr { expr, alias } => {
                 expr.fmt(f)?;
@@ -76,13 +79,21 @@ impl Display for Relation {
         match &self.kind {
             RelationKind::Named => self.name.fmt(f),
             RelationKind::Changes => write!(f, "CHANGES({})", self.name),
+            RelationKind::Nothing => Ok(()),
+            RelationKind::Unnest(array) => write!(f, "UNNEST({array})"),
+            RelationKind::Values(rows) => {
+                f.write_str("(VALUES ")?;
+                separated(f, rows, ", ", |f, row| write!(f, "({})", List(row)))?;
+                f.write_str(")")
+            }
             RelationKind::Subquery(branches) => {
                 f.write_str("(")?;
                 separated(f, branches, " UNION ALL ", |f, branch| branch.fmt(f))?;
                 f.write_str(")")
             }
         }?;
-        optional(f, " AS ", self.alias.as_ref())
+        optional(f, " AS ", self.alias.as_ref())?;
+        if self.columns.is_empty() { Ok(()) } else { write!(f, " ({})", List(&self.columns)) }
     }
 }
 
@@ -90,7 +101,7 @@ impl Display for Join {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         write!(f, "{} JOIN {}", self.kind, self.right)?;
         optional(f, " ", self.within)?;
-        write!(f, " ON {}", self.on)
+        if self.using.is_empty() { write!(f, " ON {}", self.on) } else { write!(f, " USING ({})", List(&self.using)) }
     }
 }
 

@@ -26,7 +26,10 @@ impl Display for Statement {
                 write!(f, " {query}")
             }
             Statement::Delete { table, condition } => write!(f, "DELETE FROM {table} WHERE {condition}"),
-            Statement::InsertValues(row) => row_values(f, "INSERT INTO", row, "VALUES"),
+            Statement::InsertValues(rows) => rows.iter().enumerate().try_for_each(|(position, row)| match position {
+                0 => row_values(f, "INSERT INTO", row, "VALUES"),
+                _ => write!(f, ", ({})", List(&row.values)),
+            }),
             Statement::Drop(DropSource { kind, name, if_exists: given, delete_topic, cascade }) => {
                 write!(f, "DROP {kind} {}{name}{}", if_exists(given), when(*delete_topic, " DELETE TOPIC"))?;
                 f.write_str(when(*cascade, " CASCADE"))

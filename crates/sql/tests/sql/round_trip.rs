@@ -20,6 +20,11 @@ const STATEMENTS: &[&str] = &[
     "INSERT ALL WHEN A THEN INTO X WITH C AS (SELECT A FROM S) SELECT * FROM C;",
     "INSERT INTO S WITH C AS (SELECT A FROM T) SELECT * FROM C;",
     "DELETE FROM T WHERE A = 1 AND B = 'x';",
+    "INSERT INTO S VALUES (1, 2), (3, 4);",
+    "SELECT DISTINCT * EXCEPT (A), T.* EXCEPT (B, C) FROM S LEFT OUTER JOIN T USING (K, L) INNER JOIN UNNEST(D) AS U (E) ON TRUE;",
+    "SELECT (SELECT 1), ARRAY(SELECT A FROM (VALUES (1), (2)) AS V (A)) WHERE EXISTS (SELECT 1) AND 1 NOT IN (SELECT 2);",
+    "SELECT STRING_AGG(A, ',' ORDER BY B DESC NULLS FIRST) FILTER (WHERE C), COUNT(*) FILTER (WHERE D) OVER (ROWS 2 PRECEDING) FROM S;",
+    "SELECT SUM(A) OVER (ORDER BY T RANGE INTERVAL '10 MINUTES' PRECEDING), T - INTERVAL '1 MONTHS 2 DAYS', TRY_CAST(A AS DATE) FROM S;",
     "CREATE GLOBAL TABLE T (K INTEGER PRIMARY KEY);",
     "CREATE OR REPLACE SOURCE TABLE IF NOT EXISTS T (K INTEGER PRIMARY KEY, H BYTES HEADER('h')) WITH (A = 'b', C = -1);",
     "CREATE STREAM `s` (K STRUCT<> KEY, V MAP<STRING, ARRAY<ARRAY<DECIMAL(4, 2)>>>, H PAIRS HEADERS);",
@@ -105,6 +110,12 @@ fn other_spellings_mean_the_same() {
             "SELECT A FROM S WINDOW TUMBLING (SIZE 1 WEEKS, TIME ZONE 'UTC');",
         ),
         ("list streams", "SHOW STREAMS;"),
+        (
+            "select 1 union select 2 union all select 3",
+            "SELECT * FROM (SELECT DISTINCT * FROM (SELECT 1 UNION ALL SELECT 2) UNION ALL SELECT 3);",
+        ),
+        ("select a from s, x.t cross join u", "SELECT A FROM S INNER JOIN `X.T` AS T ON TRUE INNER JOIN U ON TRUE;"),
+        ("select a from s cross join t u on b", "SELECT A FROM S AS `CROSS` INNER JOIN T AS U ON B;"),
         ("describe extended s", "DESCRIBE S EXTENDED;"),
         ("print My-topic.v1 limit 1", "PRINT 'My-topic.v1' LIMIT 1;"),
     ] {
@@ -114,7 +125,9 @@ fn other_spellings_mean_the_same() {
 
 #[test]
 fn extensions_reserve_no_word() {
-    for word in ["QUALIFY", "UNION", "OVER", "OFFSET", "ORDER", "DEDUPLICATE", "CHANGES", "GLOBAL", "EVERY", "FIRST"] {
+    let words = "QUALIFY UNION OVER OFFSET ORDER DEDUPLICATE CHANGES GLOBAL EVERY FIRST USING UNNEST EXCEPT FILTER ILIKE AT \
+                 INTERVAL DATE EXTRACT NULLS VALUES VIEW MATCH_RECOGNIZE FOR";
+    for word in words.split_whitespace() {
         for rest in ["", " EMIT CHANGES", " PARTITION BY A", " WHERE A", " LIMIT 1"] {
             let statement = parse_statement(&format!("SELECT F({word}) {word} FROM {word} {word}{rest}")).unwrap();
             assert_eq!(statement.to_string(), format!("SELECT F({word}) AS {word} FROM {word} AS {word}{rest};"));
@@ -201,10 +214,14 @@ fn expr(rng: &mut StdRng, depth: u32) -> Expr {
         18 => ExprKind::Array(some(rng, 0)),
         19 => ExprKind::Map(vec![(one(rng), one(rng))]),
         20 => ExprKind::Over {
+            frame: None,
             name: Callee::new("SUM"),
             args: some(rng, 0),
             partition_by: some(rng, 0),
-            order_by: some(rng, 0).into_iter().map(|expr| SortKey { expr, descending: negated }).collect(),
+            order_by: some(rng, 0)
+                .into_iter()
+                .map(|expr| SortKey { nulls_first: false, expr, descending: negated })
+                .collect(),
         },
         _ => ExprKind::Struct(vec![(name(rng), one(rng))]),
     })
@@ -216,8 +233,12 @@ fn a_printed_tree_parses_back_equal() {
         let rng = &mut StdRng::seed_from_u64(seed);
         let select =
             vec![SelectItem::Expr { expr: expr(rng, 4), alias: None }, SelectItem::AllFields { base: expr(rng, 1) }];
-        let from =
-            Relation { name: name(rng), alias: rng.random::<bool>().then(|| name(rng)), kind: RelationKind::Named };
+        let from = Relation {
+            columns: Vec::new(),
+            name: name(rng),
+            alias: rng.random::<bool>().then(|| name(rng)),
+            kind: RelationKind::Named,
+        };
         let statement = Statement::Query(Box::new(Query {
             filter: rng.random::<bool>().then(|| expr(rng, 2)),
             group_by: vec![expr(rng, 2)],

@@ -35,12 +35,19 @@ impl PullRules {
     pub const ALL: PullRules =
         PullRules { run: true, read_streams: true, scan_tables: true, scan_ranges: true, limit: true };
 
-    pub(super) fn check(self, query: &Query, source: &Source, condition: Option<&Expr>) -> Result<()> {
+    pub(super) fn check(self, query: &Query) -> Result<()> {
         let (problem, setting) = if !self.run {
             ("pull queries are turned off", "ksql.pull.queries.enable")
         } else if !self.limit && query.limit.is_some() {
             ("LIMIT is turned off for pull queries", "ksql.query.pull.limit.clause.enabled")
-        } else if !self.read_streams && source.kind == Kind::Stream {
+        } else {
+            return Ok(());
+        };
+        Err(Error::at(query.span, problem).hint(format!("set {setting} to true")))
+    }
+
+    pub(super) fn check_scan(self, query: &Query, source: &Source, condition: Option<&Expr>) -> Result<()> {
+        let (problem, setting) = if !self.read_streams && source.kind == Kind::Stream {
             ("pull queries on streams are turned off", "ksql.query.pull.stream.enabled")
         } else if !self.scan_tables && source.kind == Kind::Table && self.is_scan(source, condition) {
             (

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use freshet_sql::{CompareOp, Error, Expr, ExprKind, Literal, Result};
 use freshet_types::{Field, SqlType, Timestamp, Value, key_codec};
 
-use super::row_literal;
 use crate::query_plan::{column_name, conjuncts};
+use crate::statement::row_literal;
 use crate::{Planner, WINDOWEND, WINDOWSTART};
 
 /// More keys than this are found faster by a scan.
@@ -161,12 +161,16 @@ fn encoded(planner: &Planner, value: &Expr, ty: &SqlType, zero: f64) -> Option<V
     Some(bytes)
 }
 
-/// The values of `WINDOWSTART` or `WINDOWEND` that all of `condition` allows.
-fn times(planner: &Planner, condition: &Expr, bound: &str) -> RangeInclusive<Timestamp> {
+/// The values of `ROWTIME`, `WINDOWSTART` or `WINDOWEND` that all of `condition` allows.
+pub(super) fn times(planner: &Planner, condition: &Expr, bound: &str) -> RangeInclusive<Timestamp> {
     let time = |value: Option<&Expr>| match &value?.kind {
         ExprKind::Literal(Literal::String(text)) => freshet_expr::parse_timestamp(text).ok().map(Timestamp),
-        _ => match row_literal::constant(planner, value?, &SqlType::BigInt).ok()?.get() {
-            Value::BigInt(millis) => Some(Timestamp(millis)),
+        _ => match [SqlType::BigInt, SqlType::Timestamp]
+            .iter()
+            .find_map(|ty| row_literal::constant(planner, value?, ty).ok())?
+            .get()
+        {
+            Value::BigInt(millis) | Value::Timestamp(millis) => Some(Timestamp(millis)),
             _ => None,
         },
     };
