@@ -52,6 +52,7 @@
           <java>
             <includes>
               <include>*/src/**/*.java</include>
+              <include>../../tests/clients/*.java</include>
             </includes>
             <googleJavaFormat>
               <version>1.28.0</version>
@@ -69,6 +70,7 @@
           <sourceDirectories>
             <sourceDirectory>kafka-streams/src</sourceDirectory>
             <sourceDirectory>flink/src</sourceDirectory>
+            <sourceDirectory>../../tests/clients</sourceDirectory>
           </sourceDirectories>
         </configuration>
         <dependencies>

@@ -1,5 +1,6 @@
 import java.math.BigDecimal;
 import java.sql.Connection;
+import java.sql.DatabaseMetaData;
 import java.sql.Date;
 import java.sql.DriverManager;
 import java.sql.PreparedStatement;
@@ -7,7 +8,10 @@ import java.sql.ResultSet;
 import java.sql.SQLException;
 import java.sql.Time;
 import java.sql.Timestamp;
+import java.sql.Types;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Objects;
 import java.util.TimeZone;
 
@@ -26,6 +30,7 @@ public final class JdbcDriver {
       pullsByKey(reader);
       roundTrips(writer);
       follows(reader, writer);
+      listsTablesAndColumns(writer.getMetaData());
     }
   }
 
@@ -85,6 +90,35 @@ public final class JdbcDriver {
     check(1, writer.createStatement().executeUpdate("DELETE FROM prices WHERE item = 'tea'"));
     checkNext(changes, "tea", null, true);
     reader.commit();
+  }
+
+  private static void listsTablesAndColumns(DatabaseMetaData catalog) throws SQLException {
+    check(List.of("freshet"), column(catalog.getCatalogs(), "TABLE_CAT"));
+    check(true, column(catalog.getSchemas(), "TABLE_SCHEM").contains("public"));
+    ResultSet tables = catalog.getTables(null, "public", "%", new String[] {"TABLE"});
+    check(List.of("everything", "latest", "prices"), column(tables, "TABLE_NAME"));
+    ResultSet prices = catalog.getColumns(null, null, "prices", "%");
+    check(List.of("item", "cents"), column(prices, "COLUMN_NAME"));
+    ResultSet columns = catalog.getColumns(null, "public", "everything", "_");
+    List<Integer> types = new ArrayList<>();
+    while (columns.next()) {
+      types.add(columns.getInt("DATA_TYPE"));
+      if (columns.getString("COLUMN_NAME").equals("n")) {
+        check(30, columns.getInt("COLUMN_SIZE"));
+        check(4, columns.getInt("DECIMAL_DIGITS"));
+      }
+    }
+    check(List.of(Types.BIT, Types.INTEGER, Types.BIGINT, Types.DOUBLE), types.subList(0, 4));
+    check(List.of(Types.TIME, Types.ARRAY, Types.OTHER, Types.OTHER), types.subList(7, 11));
+    check(List.of(), column(catalog.getPrimaryKeys(null, "public", "everything"), "COLUMN_NAME"));
+  }
+
+  private static List<String> column(ResultSet rows, String name) throws SQLException {
+    List<String> values = new ArrayList<>();
+    while (rows.next()) {
+      values.add(rows.getString(name));
+    }
+    return values;
   }
 
   private static void checkNext(ResultSet rows, Object... expected) throws SQLException {

@@ -38,7 +38,7 @@ async function pullsByKey(client: pg.Client): Promise<void> {
 async function roundTrips(client: pg.Client): Promise<void> {
   const nulls = Object.fromEntries(Object.keys(ROW).map((name) => [name, null]));
   const rows = [ROW, nulls, { ...nulls, s: "", y: Buffer.alloc(0), a: [], m: {} }].map((row, id) => ({ id, ...row }));
-  const places = Object.keys(rows[0]).map((_, index) => `$${index + 1}`);
+  const places = Object.keys(rows[0]).map((_, index) => `$${String(index + 1)}`);
   for (const row of rows) {
     const inserted = await client.query(`INSERT INTO everything VALUES (${places.join()})`, Object.values(row));
     assert.equal(inserted.rowCount, 1);

@@ -8,7 +8,7 @@ from typing import Any
 import psycopg
 from psycopg.types.json import Jsonb
 
-TEXT = "it's \\ ${x} -- \"é\"\n😀"
+TEXT = 'it\'s \\ ${x} -- "é"\n😀'
 ROW: list[Any] = [
     True,
     -7,

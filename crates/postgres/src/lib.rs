@@ -24,6 +24,7 @@
 //! ```
 
 mod cancel;
+mod catalog;
 mod columns;
 mod connection;
 mod copy;

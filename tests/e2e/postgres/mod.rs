@@ -1,6 +1,7 @@
 //! The Postgres protocol, with real and unmodified clients. The programs are in `tests/clients`.
 
 mod bad_clients;
+mod catalog;
 mod drivers;
 mod logins;
 mod psql;

@@ -9,15 +9,18 @@ mod query;
 mod template;
 mod text;
 
+use freshet_plan::Catalog;
+
 pub(crate) use self::command::Command;
 pub(crate) use self::context::Context;
 pub(crate) use self::control::Control;
-pub(crate) use self::names::Names;
+pub(crate) use self::names::{Names, SCHEMA};
 pub(crate) use self::parameters::Parameter;
 pub(crate) use self::query::Query;
 pub(crate) use self::template::Argument;
 use self::template::Template;
 pub(crate) use self::text::Text;
+use crate::catalog::CatalogQuery;
 use crate::copy::{self, Copy};
 use crate::error::{Error, Result};
 
@@ -122,7 +125,12 @@ impl Reader<'_> {
             return Err(text.expected("a query"));
         }
         let catalog = self.context.gate.engine().catalog();
-        self.template(text, &Names::new(text, &catalog)).map(Query::new)
+        let names = Names::new(text, &catalog);
+        let Some(query) = CatalogQuery::of(text, &names, &catalog)? else {
+            return self.template(text, &names).map(Query::own);
+        };
+        (*self.parameters, _) = parameters::find(text, &Names::new(text, &Catalog::default()), self.declared)?;
+        Ok(Query::OnCatalog(query))
     }
 
     fn template(&mut self, text: &Text, names: &Names) -> Result<Template> {
