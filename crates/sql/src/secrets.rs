@@ -28,6 +28,10 @@ impl SecretVariables {
         SecretVariables(references(written).filter_map(secret).collect())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Refuses one as a literal in a query or a function whose text and plan every reader can see.
     pub fn check_stay_private(&self, written: &str, statement: &Statement) -> Result<()> {
         use Statement::*;
@@ -36,7 +40,7 @@ impl SecretVariables {
             other => matches!(other, CreateAs(_) | InsertSelect(_) | InsertBranches(_) | CreateFunction(_)),
         };
         let body = solid_words(written).skip_while(|word| !word.is("SELECT") && !word.is("RETURN"));
-        for word in body.take_while(|_| is_listed && !self.0.is_empty()) {
+        for word in body.take_while(|_| is_listed && !self.is_empty()) {
             let is_literal = |one: &&Reference| {
                 word.span().range().contains(&one.span.start)
                     && (word.text.starts_with('\'') || (word.text == "$" && !is_name(&one.value)))

@@ -47,7 +47,9 @@ impl Engine {
             Statement::Print(print) => self.prepare_print(print),
             _ => return Err(Error::invalid("this statement is not a query: send it to /ksql")),
         };
-        prepared.map_err(|refusal| parsed.error(refusal))
+        let mut prepared = prepared.map_err(|refusal| parsed.error(refusal))?;
+        prepared.is_listed = prepared.kind == QueryKind::Push || parsed.secrets.is_empty();
+        Ok(prepared)
     }
 
     /// Never blocks. `None` unless `script` asks for one row of a table that is all here, as an earlier query did:

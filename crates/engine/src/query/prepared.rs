@@ -24,6 +24,8 @@ pub struct PreparedQuery {
     pub kind: QueryKind,
     /// The request asks for a table's deleted rows even in a form of reply that ksqlDB gives none in.
     pub insists_on_deletes: bool,
+    /// A pull on a stream shows in `SHOW QUERIES` while it runs, unless it may have a secret as a literal.
+    pub(super) is_listed: bool,
     engine: Engine,
     work: Work,
     link: Option<Box<dyn PeerLink>>,
@@ -75,7 +77,7 @@ impl PreparedQuery {
         work: Work,
     ) -> PreparedQuery {
         let (engine, is_key) = (engine.clone(), Arc::default());
-        PreparedQuery { id, columns, is_key, kind, insists_on_deletes: false, engine, work, link: None }
+        PreparedQuery { id, columns, is_key, kind, insists_on_deletes: false, is_listed: true, engine, work, link: None }
     }
 
     pub(super) fn table_pull(engine: &Engine, pull: Arc<Pull>, lookups: Vec<Lookup>, reach: Reach) -> PreparedQuery {
@@ -143,7 +145,7 @@ impl PreparedQuery {
             self.look_up(&mut *sink);
             return Ok(open);
         }
-        let PreparedQuery { id, engine, work, .. } = self;
+        let PreparedQuery { id, engine, work, is_listed, .. } = self;
         let runtime = engine.runtime();
         let (statement, running) = match work {
             Work::LookUp { .. } | Work::Compound(..) => unreachable!("these run on the caller"),
@@ -153,7 +155,7 @@ impl PreparedQuery {
             }
             Work::Print { print, partitions, window } => (None, runtime.start_print(&print, partitions, window, sink)?),
         };
-        engine.0.push_queries.add(id, statement, running);
+        engine.0.push_queries.add(id, statement.filter(|_| is_listed), running);
         Ok(open)
     }
 

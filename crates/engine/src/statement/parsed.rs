@@ -12,7 +12,7 @@ use crate::{Action, Error, Refusal, Result, functions};
 pub struct Parsed<'s> {
     script: &'s str,
     span: Span,
-    secrets: SecretVariables,
+    pub(crate) secrets: SecretVariables,
     pub text: Cow<'s, str>,
     pub statement: Statement,
 }

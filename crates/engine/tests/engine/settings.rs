@@ -1,8 +1,9 @@
 //! Settings that a request gives.
 
 use freshet_engine::Reply;
+use freshet_session::Session;
 
-use crate::harness::Server;
+use crate::harness::{Rows, Server};
 
 #[test]
 fn a_request_cannot_change_brokers_credentials_or_paths() {
@@ -42,4 +43,12 @@ fn a_secret_variable_is_never_shown_as_a_literal() {
     let done = server.engine().execute(&with("INSERT INTO s (k) VALUES ('${api_token}');"), &mut Default::default());
     assert_eq!(done.ok().unwrap()[2].statement, "INSERT INTO s (k) VALUES ('*******');");
     assert!(server.pull("SELECT k FROM s;")[0].contains("hunter2"));
+
+    let listed_with = |variable: &str| {
+        let session = Session { variables: [(variable.to_owned(), "hunter2".to_owned())].into(), ..Session::default() };
+        let pull = server.engine().prepare_query(&format!("SELECT * FROM s WHERE k = '${{{variable}}}';"), &session);
+        let _open = Rows::of(pull.unwrap());
+        server.queries().iter().any(|query| query.statement.contains("hunter2"))
+    };
+    assert_eq!([listed_with("plain"), listed_with("api_token")], [true, false]);
 }
