@@ -67,6 +67,7 @@ fn make_run_opens_a_prompt_on_a_flowing_example() {
     let output =
         run(demo.arg(executable()), "SELECT userid, task_count FROM tasks_per_minute EMIT CHANGES LIMIT 1;").success();
     assert_contains(&output, "Limit Reached");
+    assert_contains(&output, "psql postgresql://127.0.0.1:");
 }
 
 fn check(log: Log, name: &str) {

@@ -5,7 +5,8 @@ use std::io::Write;
 use super::{Front, Refused};
 use crate::harness::certificates::Authority;
 use crate::harness::issuer::{Issuer, SigningKey};
-use crate::harness::{CLICKS, Finished, Process, assert_contains, password_line, run, wait_until};
+use crate::harness::service::Service;
+use crate::harness::{CLICKS, Finished, Process, assert_contains, password_line, run, wait_for_value, wait_until};
 
 const INSERT: &str = "INSERT INTO clicks VALUES ('home');";
 
@@ -75,4 +76,29 @@ fn with_tls_a_client_needs_it_and_a_certificate_may_give_a_role() {
     psql(&front, &format!("{} password=right", holding("client")), &format!("{CLICKS} {INSERT}")).success();
     assert_eq!(psql(&front, &holding("robot"), "SELECT * FROM clicks;").success(), "home\n");
     assert_contains(&psql(&front, &holding("robot"), INSERT).refusal(), "robot has the role reader");
+}
+
+#[test]
+fn a_pull_takes_its_login_to_the_other_servers_of_a_cluster() {
+    let files = Authority::new();
+    files.write("passwords", password_line("ann", "admin", "right").as_bytes());
+    let service = Service::new("postgres_", &[&format!("freshet.auth.password.file={}", files.path("passwords"))]);
+    let flags = service.flags();
+    let settings = Vec::from_iter(flags.iter().map(|flag| flag.trim_start_matches("--set=")));
+    let [first, second] = [(); 2].map(|()| Front::start(&settings));
+    let ask = |front, script: &str| String::from_utf8(psql(front, "password=right", script).stdout).unwrap();
+    let numbers: String = (1..=40).map(|number| format!("{number}\t{number}\n")).collect();
+    let script = format!(
+        "CREATE SOURCE TABLE held (id INT PRIMARY KEY, n INT) WITH (KAFKA_TOPIC='pg_numbers', VALUE_FORMAT='JSON', PARTITIONS=4);
+         CREATE STREAM numbers (id INT KEY, n INT) WITH (KAFKA_TOPIC='pg_numbers', VALUE_FORMAT='JSON');
+         COPY numbers FROM STDIN;\n{numbers}"
+    );
+    assert_contains(&psql(&first, "password=right", &script).success(), "COPY 40");
+    wait_until("each server has a part of the table", || {
+        let queries = ask(&first, "SHOW QUERIES EXTENDED;");
+        [1, 2].iter().all(|host| queries.contains(&format!("hosts[{host}].tasks[1].role|ACTIVE")))
+    });
+    for front in [&first, &second] {
+        wait_for_value("the sum", || ask(front, "SELECT SUM(n) FROM held;"), &"820\n".to_owned());
+    }
 }
