@@ -92,6 +92,8 @@ statements! {
     Drop(_) => ADMIN "DROP STREAM other;",
     CreateType { .. } => ADMIN "CREATE TYPE place AS STRUCT<city STRING>;",
     DropType { .. } => ADMIN "DROP TYPE place;",
+    CreateView { .. } => ADMIN "CREATE VIEW one AS SELECT 1;",
+    DropView { .. } => ADMIN "DROP VIEW one;",
     CreateFunction(_) => ADMIN "CREATE FUNCTION f(x INT) RETURNS INT LANGUAGE WASM FROM 'f.wasm';",
     DropFunction { .. } => ADMIN "DROP FUNCTION f;",
     CreateConnector(_) => ADMIN "CREATE SOURCE CONNECTOR c WITH ('connector.class'='a.B');",

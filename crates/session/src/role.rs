@@ -31,6 +31,7 @@ impl Role {
             Explain(_) | ExplainGraph { .. } | RunScript { .. } | AlterSystem { .. } => Role::Admin,
             CreateSource(_) | CreateAs(_) | InsertSelect(_) | InsertBranches(_) | Alter { .. } | Drop(_) => Role::Admin,
             CreateType { .. } | DropType { .. } | CreateFunction(_) | DropFunction { .. } => Role::Admin,
+            CreateView { .. } | DropView { .. } => Role::Admin,
             CreateConnector(_) | DropConnector { .. } | DescribeConnector(_) => Role::Admin,
             Terminate(_) | Pause(_) | Resume(_) | SkipRecord(_) => Role::Admin,
             AssertTopic(_) | AssertSchema(_) | AssertValues(_) | AssertTombstone(_) | AssertSource { .. } => {

@@ -18,6 +18,8 @@ pub(crate) fn command_id(statement: &Statement) -> Option<String> {
         Statement::InsertBranches(insert) => of_source(SourceKind::Stream, &insert.branches[0].1, "create"),
         Statement::Alter { kind, name, .. } => of_source(*kind, name, "alter"),
         Statement::Drop(drop) => of_source(drop.kind, &drop.name, "drop"),
+        Statement::CreateView { name, .. } => format!("view/`{}`/create", name.name),
+        Statement::DropView { name, .. } => format!("view/`{}`/drop", name.name),
         Statement::CreateType { name, .. } => format!("type/{}/create", name.name),
         Statement::DropType { name, .. } => format!("type/{}/drop", name.name),
         Statement::CreateFunction(create) => format!("function/{}/create", create.name.name),
