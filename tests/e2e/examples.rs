@@ -24,12 +24,16 @@ macro_rules! examples {
 }
 
 examples!(
+    abandoned_carts,
     boat_overload,
     busy_users,
+    card_fraud,
     climate,
     climate_branches,
     distinct_clicks,
     late_tasks,
+    rate_limit,
+    silent_sensors,
     task_sessions,
     task_teams,
     task_times,

@@ -7,7 +7,6 @@ use freshet_types::{Field, SqlType};
 
 use crate::assumptions::property;
 use crate::corrections;
-use crate::functions::query_of;
 
 pub(crate) struct Difference {
     /// In the statement, or nowhere.
@@ -30,7 +29,7 @@ impl Differences {
     /// `settings` are the statement's own, with what its session has `SET`.
     pub fn of(&mut self, statement: &Statement, plan: Option<&QueryPlan>, settings: &Settings) -> Vec<Difference> {
         let mut found = Vec::from_iter(of_declaration(statement));
-        let (Some(plan), Some(query)) = (plan, query_of(statement)) else { return found };
+        let (Some(plan), Some(query)) = (plan, statement.query()) else { return found };
         let target = plan.targets().next();
         if target.is_some()
             && !settings.is_given("ksql.streams.processing.guarantee")

@@ -10,7 +10,7 @@ pub(crate) const ADVICE: &str = "Freshet loads no JAR: if this is a Java functio
 pub(crate) fn unknown(statement: &Statement, catalog: &Catalog, is_excused: impl Fn(&str) -> bool) -> Vec<Error> {
     let expressions = match statement {
         Statement::InsertValues(rows) => rows.iter().flat_map(|row| &row.values).collect(),
-        _ => Vec::from_iter(query_of(statement).into_iter().flat_map(Query::descendants).flat_map(Query::expressions)),
+        _ => Vec::from_iter(statement.query().into_iter().flat_map(Query::descendants).flat_map(Query::expressions)),
     };
     let mut callees: Vec<&Callee> = Vec::new();
     for expr in expressions.into_iter().flat_map(Expr::descendants) {
@@ -28,14 +28,4 @@ pub(crate) fn unknown(statement: &Statement, catalog: &Catalog, is_excused: impl
         Error::at(*span, format!("there is no function {name}")).suggest(name, known.iter().map(|one| one.name()))
     };
     callees.into_iter().map(error).collect()
-}
-
-pub(crate) fn query_of(statement: &Statement) -> Option<&Query> {
-    match statement {
-        Statement::Query(query) => Some(query),
-        Statement::CreateAs(create) => Some(&create.query),
-        Statement::InsertSelect(insert) => Some(&insert.query),
-        Statement::InsertBranches(insert) => Some(&insert.query),
-        _ => None,
-    }
 }

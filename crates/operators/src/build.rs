@@ -21,6 +21,8 @@ use crate::join::{JoinShape, foreign_key};
 use crate::materialize::Materialize;
 use crate::materialize_windows::MaterializeWindows;
 use crate::operator::{Operator, Previous, compile_all};
+use crate::order::Order;
+use crate::pattern::Match;
 use crate::project::Project;
 use crate::rekey::Rekey;
 use crate::step_state::StepState;
@@ -49,6 +51,10 @@ pub(crate) fn build(state: &mut StepState, global_tables: &mut Vec<Arc<Source>>)
         Operation::Changes => Box::new(Changes),
         Operation::Subquery => Box::new(Subquery { key_width: output.key.len(), is_windowed: output.window.is_some() }),
         Operation::Union => Box::new(Union),
+        Operation::Order { partition_by, grace, kept_for } => {
+            Box::new(Order::new(compile_all(partition_by, columns)?, *grace, *kept_for, state))
+        }
+        Operation::Match(matching) => Box::new(Match::new(matching, columns, state)?),
         Operation::Materialize { ttl } => Box::new(Materialize::new(columns.len(), *ttl, state)),
         Operation::MaterializeWindows { kept_for } => Box::new(MaterializeWindows::new(*kept_for, state)),
         Operation::Filter { condition, history } => Box::new(Filter::new(condition, history, state)?),

@@ -8,11 +8,12 @@ use freshet_sql::{Error, Expr, ExprKind, Ident, Result, TypeName};
 use freshet_types::{QueryId, SqlType};
 use serde::{Deserialize, Serialize};
 
-use crate::{BuiltInConnector, QueryPlan, Source};
+use crate::{BuiltInConnector, QueryPlan, Source, View};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
     sources: BTreeMap<String, Arc<Source>>,
+    views: BTreeMap<String, Arc<View>>,
     types: BTreeMap<String, SqlType>,
     functions: BTreeMap<String, Arc<UserFunction>>,
     connectors: BTreeMap<String, Arc<BuiltInConnector>>,
@@ -54,6 +55,8 @@ pub enum Change {
     RemoveFunction(String),
     PutConnector(Arc<BuiltInConnector>),
     RemoveConnector(String),
+    PutView(Arc<View>),
+    RemoveView(String),
 }
 
 impl Change {
@@ -82,6 +85,8 @@ impl Catalog {
             Change::Resume(id) => self.set_paused(&id, false),
             Change::PutType(name, ty) => drop(self.types.insert(name, ty)),
             Change::RemoveType(name) => drop(self.types.remove(&name)),
+            Change::PutView(view) => drop(self.views.insert(view.name.clone(), view)),
+            Change::RemoveView(name) => drop(self.views.remove(&name)),
             Change::PutFunction(mut function) => {
                 if let UserBody::Sql(body) = &mut Arc::make_mut(&mut function).body {
                     self.link(body);
@@ -120,9 +125,21 @@ impl Catalog {
 
     pub fn source(&self, name: &Ident) -> Result<&Arc<Source>> {
         self.find_source(&name.name).ok_or_else(|| {
+            if self.views.contains_key(&name.name) {
+                return Error::at(name.span, format!("{name} is a view, which can only be selected from"))
+                    .hint(format!("SHOW CREATE {name} gives its query"));
+            }
             Error::at(name.span, format!("there is no stream or table named {}", name.name))
-                .suggest_identifier(&name.name, self.sources.keys().map(String::as_str))
+                .suggest_identifier(&name.name, self.sources.keys().chain(self.views.keys()).map(String::as_str))
         })
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {
+        self.views.values()
+    }
+
+    pub fn find_view(&self, name: &str) -> Option<&Arc<View>> {
+        self.views.get(name)
     }
 
     pub fn types(&self) -> &BTreeMap<String, SqlType> {

@@ -15,6 +15,8 @@ impl Operation {
             Operation::Pull(step) => step.name(),
             Operation::Subquery => "SUBQUERY",
             Operation::Union => "UNION ALL",
+            Operation::Order { .. } => "ORDER BY TIME",
+            Operation::Match(_) => "MATCH",
             Operation::Materialize { .. } | Operation::MaterializeWindows { .. } => "MATERIALIZE",
             Operation::Filter { .. } => "FILTER",
             Operation::Project { .. } => "PROJECT",
@@ -49,6 +51,7 @@ impl fmt::Display for Operation {
             Operation::Pull(step) => step.to_string(),
             Operation::TopN(Ranking { order, .. }) => sorted_by(order),
             Operation::Running { calls, .. } => listed(calls),
+            Operation::Match(matching) => format!(" ({})", matching.pattern),
             _ => listed(self.expressions()),
         })?;
         match self {
@@ -71,7 +74,14 @@ impl fmt::Display for Operation {
                 }
                 ttl.iter().try_for_each(|&ttl| write!(f, ", for {}", interval(ttl)))
             }
+            Operation::Order { grace, .. } => write!(f, ", grace {}", interval(*grace)),
+            Operation::Match(matching) => {
+                matching.within.iter().try_for_each(|&within| write!(f, " within {}", interval(within)))?;
+                matching.partition_by.iter().try_for_each(|expr| write!(f, ", for each {expr}"))?;
+                write!(f, ", skip {}{}", matching.skip, if matching.shows_timeouts { ", with timeouts" } else { "" })
+            }
             Operation::AssignWindows { shape } => write!(f, " ({shape})"),
+            Operation::TopN(Ranking { limit, ties: Some(ties), .. }) => write!(f, " (first {limit} by {ties:?})"),
             Operation::TopN(ranking) => write!(f, " (first {})", ranking.limit),
             Operation::GlobalJoin { kind, table, .. } => write!(f, " ({kind:?}) with {}", table.name),
             Operation::Throttle { every } => write!(f, " every {}", interval(*every)),

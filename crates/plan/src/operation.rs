@@ -8,7 +8,7 @@ use freshet_sql::{Expr, ExprKind, Taking};
 use freshet_types::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::{Calendar, PullStep, Source};
+use crate::{Calendar, Matching, PullStep, Source};
 
 /// Expressions name the columns of the step's input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +81,15 @@ pub enum Operation {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         ttl: Option<Millis>,
     },
+    /// Gives the rows of each partition in order of time. A row waits until stream time is `grace` past it, and one that
+    /// is behind those that have been given is late.
+    Order {
+        partition_by: Vec<Expr>,
+        grace: Millis,
+        kept_for: Millis,
+    },
+    /// Gives a row for each match, with the partition as its key.
+    Match(Box<Matching>),
     /// Gives a row once for each of its windows, with the bounds appended.
     AssignWindows {
         shape: WindowShape,
@@ -229,6 +238,16 @@ pub struct Ranking {
     /// For a table, the key that its rows had, which tells an update from a new row.
     pub identity: Option<Vec<Expr>>,
     pub lifetime: Lifetime,
+    /// With one, rows that tie share a rank, and a row's place among the ranked ones comes before its rank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ties: Option<Ties>,
+}
+
+/// Whether the rank after a tie skips the places that the tied rows take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ties {
+    Rank,
+    DenseRank,
 }
 
 /// How long the ranks of one key last.
@@ -285,12 +304,14 @@ macro_rules! expressions {
             | Operation::GroupBy { key: list }
             | Operation::Aggregate { calls: list, .. }
             | Operation::Deduplicate { by: list, .. }
+            | Operation::Order { partition_by: list, .. }
             | Operation::ForeignKeySubscribe { foreign_key: list } => list.$iter().collect(),
             Operation::Running { partition_by, calls, frame: Some(Frame::Range { position, .. }), .. } => {
                 calls.$iter().chain(partition_by).chain([position]).collect()
             }
             Operation::Running { partition_by, calls, .. } => calls.$iter().chain(partition_by).collect(),
             Operation::Pull(step) => step.$iter(),
+            Operation::Match(matching) => matching.$iter(),
             Operation::TopN(Ranking { order, identity, .. }) => {
                 order.$iter().map(|(expr, _)| expr).chain(identity.$iter().flatten()).collect()
             }
@@ -336,7 +357,9 @@ impl Operation {
             Operation::Aggregate { window, ttl, .. } => window.is_some() || ttl.is_some(),
             Operation::Materialize { ttl } | Operation::Running { ttl, .. } => ttl.is_some(),
             Operation::TopN(ranking) => ranking.lifetime != Lifetime::Endless,
-            Operation::MaterializeWindows { .. }
+            Operation::Order { .. }
+            | Operation::Match(_)
+            | Operation::MaterializeWindows { .. }
             | Operation::Deduplicate { .. }
             | Operation::Union
             | Operation::StreamStreamJoin { .. }
@@ -351,6 +374,7 @@ impl Operation {
             Operation::Aggregate { ttl: Some(_), .. }
             | Operation::Materialize { ttl: Some(_) }
             | Operation::Running { ttl: Some(_), .. }
+            | Operation::Order { .. }
             | Operation::TopN(Ranking { lifetime: Lifetime::Ttl(_), .. }) => RowOrder::OfAllKeys,
             Operation::Aggregate { calls, .. } if calls.iter().any(keeps_arrivals) => RowOrder::OfEachKey,
             Operation::Deduplicate { .. } | Operation::Running { .. } => RowOrder::OfEachKey,
@@ -368,7 +392,8 @@ impl Operation {
         self.holds_table()
             || matches!(
                 self,
-                Operation::Deduplicate { .. }
+                Operation::Order { .. }
+                    | Operation::Deduplicate { .. }
                     | Operation::Running { .. }
                     | Operation::StreamStreamJoin { .. }
                     | Operation::StreamTableJoin { .. }

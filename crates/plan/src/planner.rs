@@ -13,7 +13,7 @@ use crate::statement::custom_type;
 use crate::statement::function;
 use crate::statement::insert_select;
 use crate::statement::lifecycle;
-use crate::statement::row_literal;
+use crate::statement::{row_literal, view};
 use crate::{
     Catalog, Change, CollectLimits, Origin, PlannedPull, PullRules, RowLiteral, Source, Start, SuppliedTables, pull,
 };
@@ -109,6 +109,10 @@ impl Planner<'_> {
             Statement::CreateType { name, ty, if_not_exists } => {
                 custom_type::create_type(self, name, ty, *if_not_exists)
             }
+            Statement::CreateView { name, or_replace, if_not_exists, query } => {
+                view::create_view(self, name, query, *or_replace, *if_not_exists)
+            }
+            Statement::DropView { name, if_exists } => view::drop_view(self, name, *if_exists),
             Statement::DropType { name, if_exists } => custom_type::drop_type(self, name, *if_exists),
             Statement::CreateFunction(create) => function::create_function(self, create),
             Statement::DropFunction { name, if_exists } => function::drop_function(self, name, *if_exists),

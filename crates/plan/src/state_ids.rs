@@ -62,7 +62,7 @@ impl QueryPlan {
                 .take_while(|step| !matches!(step, Operation::Rekey { .. } | Operation::Repartition { .. }));
             // Freshet places its own results well, but rows with no key lie anywhere, and `OVER` takes them for one.
             let needs_check = |step: &&Operation| match source.origin {
-                Origin::Derived => matches!(step, Operation::Running { .. }),
+                Origin::Derived => matches!(step, Operation::Running { .. } | Operation::Order { .. }),
                 _ => step.is_keyed(),
             };
             // Of two rows of a table with one key, the later must win, wherever they are sent afterwards.
@@ -91,6 +91,8 @@ fn of_operator(plan: &QueryPlan, id: StepId, _: &[usize], state: &mut Assigner) 
             .timers_if(window.is_some_and(|window| window.emit == Emit::Final), "closing")
         }
         Operation::Deduplicate { .. } => state.expiring("seen", true),
+        Operation::Order { .. } => state.expiring("latest", true).timers("held").register("arrivals"),
+        Operation::Match(_) => state.calls(false).keyed("attempts").stream_time("time").timers("deadlines"),
         Operation::Running { calls, frame, ttl, .. } => {
             state.calls(has_tallies(calls, frame.is_some())).expiring("partitions", ttl.is_some());
             if frame.is_some() { state.ordered("frames") } else { state }

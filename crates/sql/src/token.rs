@@ -23,9 +23,9 @@ pub(crate) enum TokenKind {
     End,
 }
 
-const SYMBOLS: [&str; 24] = [
+const SYMBOLS: [&str; 28] = [
     "(", ")", "[", "]", ",", ".", ";", "+", "-", "*", "/", "%", "=", "<>", "!=", "<", "<=", ">", ">=", "||", "->",
-    "=>", ":=", "::",
+    "=>", ":=", "::", "?", "{", "}", "|",
 ];
 
 /// Words that are a name only within quotes. ksqlDB reserves all of these, and more that no rule here needs.

@@ -101,6 +101,7 @@ impl Comparison<'_> {
             let object = match &parsed.statement {
                 Statement::CreateSource(create) => Some(Object::Source(create.name.name.clone())),
                 Statement::CreateAs(create) => Some(Object::Source(create.name.name.clone())),
+                Statement::CreateView { name, .. } => Some(Object::View(name.name.clone())),
                 Statement::CreateType { name, .. } => Some(Object::Type(name.name.clone())),
                 Statement::CreateFunction(create) => Some(Object::Function(create.name.name.clone())),
                 Statement::CreateConnector(create) => Some(Object::Connector(create.name.name.clone())),
@@ -145,6 +146,7 @@ impl Comparison<'_> {
                     None => return refuse("Kafka Connect keeps this connector, and apply manages only built-in ones"),
                 }
             }
+            (_, Some(Object::View(name))) => catalog.find_view(name).is_some(),
             (_, Some(Object::Function(name))) => catalog.find_function(name).is_some(),
             (_, Some(Object::Source(name))) => catalog.find_source(name).is_some(),
             _ => false,
@@ -240,6 +242,7 @@ impl Comparison<'_> {
     fn drop(&mut self, object: &Object) -> Result<()> {
         let (name, if_exists, catalog) = (Ident::new(object.name()), false, &self.draft.catalog);
         let statement = match object {
+            Object::View(_) => Statement::DropView { name, if_exists },
             Object::Type(_) => Statement::DropType { name, if_exists },
             Object::Function(_) => Statement::DropFunction { name, if_exists },
             Object::Connector(_) => Statement::DropConnector { name, if_exists },
@@ -266,9 +269,8 @@ const ONLY_DEFINITIONS: &str = "apply takes only CREATE, INSERT ... SELECT, SET 
 fn reworded(mut statement: Statement, replaces: bool) -> Statement {
     match &mut statement {
         Statement::CreateSource(create) => (create.or_replace, create.if_not_exists) = (replaces, false),
-        Statement::CreateAs(CreateAs { or_replace, if_not_exists, .. }) => {
-            (*or_replace, *if_not_exists) = (replaces, false)
-        }
+        Statement::CreateAs(CreateAs { or_replace, if_not_exists, .. })
+        | Statement::CreateView { or_replace, if_not_exists, .. } => (*or_replace, *if_not_exists) = (replaces, false),
         Statement::CreateFunction(create) => (create.or_replace, create.if_not_exists) = (replaces, false),
         _ => {}
     }

@@ -29,8 +29,9 @@ pub(crate) fn show_create(
     if let Some(Ident { name, span }) = name {
         let source = service.catalog.find_source(name).map(|_| Object::Source(name.clone()));
         let Some(found) = source.or_else(|| objects.iter().find(|object| object.name() == name).cloned()) else {
-            let message =
-                format!("there is no stream, table, type, function, built-in connector or INSERT query named {name}");
+            let message = format!(
+                "there is no stream, table, view, type, function, built-in connector or INSERT query named {name}"
+            );
             let error = freshet_sql::Error::at(*span, message);
             return Err(error.suggest_identifier(name, objects.iter().map(Object::name)).into());
         };
@@ -75,6 +76,7 @@ impl Dump<'_> {
                 let is_as_written = parse_statement(&source.statement).is_ok_and(|written| written == now);
                 if is_as_written { ended(&source.statement) } else { now.to_string() }
             }),
+            Object::View(name) => catalog.find_view(name).map(|view| view.statement.clone()),
             Object::Insert(_) => None,
         })
     }

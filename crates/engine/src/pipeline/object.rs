@@ -17,6 +17,7 @@ pub(super) enum Object {
     Connector(String),
     /// With the query that made it.
     Source(String),
+    View(String),
     Insert(QueryId),
 }
 
@@ -32,6 +33,7 @@ impl Object {
             .chain(catalog.functions().map(|function| Object::Function(function.name.clone())))
             .chain(connectors(true))
             .chain(catalog.sources().map(|source| Object::Source(source.name.clone())))
+            .chain(catalog.views().map(|view| Object::View(view.name.clone())))
             .chain(inserts.map(|query| Object::Insert(query.id.clone())))
             .chain(connectors(false));
         let log = &settings.processing_log;
@@ -52,9 +54,19 @@ impl Object {
         ordered
     }
 
-    /// Only among its own kind, since the kinds come in order.
+    /// Only among its own kind, since the kinds come in order. Sources and views count as one.
     fn needs(&self, catalog: &Catalog) -> Vec<Object> {
+        let named = |name: String| {
+            if catalog.find_view(&name).is_some() {
+                Some(Object::View(name))
+            } else {
+                catalog.find_source(&name).map(|_| Object::Source(name))
+            }
+        };
         match self {
+            Object::View(name) => {
+                catalog.find_view(name).into_iter().flat_map(|view| view.reads()).filter_map(named).collect()
+            }
             Object::Function(name) => {
                 let body = catalog.find_function(name).and_then(|function| function.sql_body());
                 body.into_iter()
@@ -63,7 +75,9 @@ impl Object {
                     .collect()
             }
             Object::Source(name) => match self.query(catalog) {
-                Some(query) => query.plan.sources().map(|read| Object::Source(read.name.clone())).collect(),
+                Some(query) => {
+                    query.plan.sources().map(|read| read.name.clone()).chain(query.reads()).filter_map(named).collect()
+                }
                 // A query may have created the topic that it is declared on.
                 None => {
                     let topic = catalog.find_source(name).map(|source| &source.topic);
@@ -87,7 +101,11 @@ impl Object {
 
     pub fn name(&self) -> &str {
         match self {
-            Object::Type(name) | Object::Function(name) | Object::Connector(name) | Object::Source(name) => name,
+            Object::Type(name)
+            | Object::Function(name)
+            | Object::Connector(name)
+            | Object::Source(name)
+            | Object::View(name) => name,
             Object::Insert(id) => &id.0,
         }
     }
@@ -96,6 +114,7 @@ impl Object {
     pub fn described(&self, catalog: &Catalog) -> impl fmt::Display + use<> {
         let noun = match self {
             Object::Type(_) => "type",
+            Object::View(_) => "view",
             Object::Function(_) => "function",
             Object::Connector(_) => "connector",
             Object::Source(name) => catalog.find_source(name).map_or("source", |source| source.kind.noun()),

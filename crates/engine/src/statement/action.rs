@@ -56,6 +56,7 @@ impl Action<'_> {
             S::CreateType { .. } | S::DropType { .. } | S::CreateFunction(_) | S::DropFunction { .. } => {
                 Action::Command
             }
+            S::CreateView { .. } | S::DropView { .. } => Action::Command,
             S::Terminate(target) => Action::Terminate(target),
             S::CreateConnector(create) => Action::Connector(ConnectorChange::Create(create)),
             S::DropConnector { name, if_exists } => {

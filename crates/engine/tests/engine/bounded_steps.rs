@@ -50,6 +50,8 @@ fn windows_expiry_and_table_functions_give_the_same_records() {
     let queries = [
         ("TABLE", format!("AS {sums} {HOPPING} GROUP BY k HAVING SUM(v) > 20")),
         ("TABLE", format!("AS {sums} {HOPPING} GROUP BY k EMIT FINAL")),
+("STREAM", "AS SELECT k, MIN(v) OVER (PARTITION BY k ORDER BY ROWTIME RANGE INTERVAL '40' SECOND PRECEDING) AS n FROM s".to_owned()),
+("STREAM", "WITH (STATE_TTL='50 SECONDS') AS SELECT k, COUNT(DISTINCT v) OVER (PARTITION BY k ROWS 3 PRECEDING) AS n FROM s".to_owned()),
         ("TABLE", format!("AS {sums} WINDOW SESSION (4 SECONDS, GRACE PERIOD 9 SECONDS) GROUP BY k EMIT FINAL")),
         ("TABLE", format!("AS {sums} WINDOW SLIDING (SIZE 9 SECONDS, GRACE PERIOD 9 SECONDS) GROUP BY k EMIT FINAL")),
         ("TABLE", "WITH (STATE_TTL='50 SECONDS') AS SELECT k, COUNT(DISTINCT v) AS n FROM s GROUP BY k".to_owned()),

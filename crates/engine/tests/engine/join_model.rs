@@ -1,7 +1,8 @@
 //! Joins against naive models, on random out-of-order input with nulls, deletes and restarts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use freshet_engine::Extent;
 use serde_json::{Value as Json, json};
 
 use crate::harness::*;
@@ -304,4 +305,39 @@ fn keys_of_several_columns_meet_whatever_their_names() {
     let worth = (0..20).map(|n| ((key(n).to_string(), vec![]), json!({"TOTAL": 2 * n})));
     assert_eq!(server.table("WORTH"), worth.collect());
     assert_eq!(server.stream("PAID"), sorted((0..20).map(|n| (key(n), json!({"CENTS": n})))));
+}
+
+#[test]
+fn a_foreign_key_join_keeps_nothing_of_deleted_rows() {
+    let query = "CREATE TABLE j AS SELECT a.k, a.v, b.v FROM a LEFT JOIN b ON a.g = b.k;";
+    for_each_new_trial(&(declare("TABLE", "a") + &declare("TABLE", "b") + query), |trial| {
+        let mut inputs = trial.inputs(&["a", "a", "b"], 300, 5_000);
+        let delete = |topic, key: i64| Input { topic, key: json!(key), value: Json::Null, time: 400_000 };
+        inputs.extend((0..12).flat_map(|key| [delete("a", key), delete("b", key)]));
+        trial.feed(&inputs);
+        assert_eq!(trial.server.table("J"), Table::new());
+
+        let catalog = trial.server.engine().catalog();
+        let steps = &catalog.queries().next().unwrap().plan.steps;
+        let store = steps.iter().find_map(|step| step.state.stores.get("versions")).unwrap().to_be_bytes();
+        let changelogs = trial
+            .server
+            .engine()
+            .log()
+            .list_topics()
+            .unwrap()
+            .into_iter()
+            .map(|topic| topic.name)
+            .filter(|name| name.contains("changelog"));
+        let (mut reader, mut is_kept) = (
+            trial.server.engine().records().read_topic(&changelogs.max().unwrap(), Extent::UpToNow).unwrap(),
+            BTreeMap::new(),
+        );
+        let mut note = |key: &[u8], has_value| {
+            is_kept.insert(key.to_vec(), has_value);
+        };
+        while reader.read(PATIENCE, |record| note(record.key.unwrap(), record.value.is_some())).unwrap() {}
+        is_kept.retain(|key, _| key[1..3] == store);
+        assert!(!is_kept.is_empty() && !is_kept.values().any(|&is_kept| is_kept), "{is_kept:?}");
+    });
 }

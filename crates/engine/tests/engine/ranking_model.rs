@@ -207,3 +207,42 @@ fn windowed_aggregates_are_ranked_in_their_query_and_from_their_table() {
         assert_eq!(trial.server.table("OF_FINALS"), expected);
     });
 }
+
+#[test]
+fn rows_that_tie_share_a_rank() {
+    let query = |name, function, source| {
+        format!(
+            "CREATE TABLE {name} AS SELECT g, {function}() OVER (PARTITION BY g ORDER BY v % 5 DESC) AS r, v % 5 AS v
+             FROM {source} QUALIFY r <= 3;"
+        )
+    };
+    let cases = [("S1", "RANK", "s"), ("S2", "DENSE_RANK", "s"), ("T1", "RANK", "t"), ("T2", "DENSE_RANK", "t")];
+    let script = declare("STREAM", "s")
+        + &declare("TABLE", "t")
+        + &cases.map(|(name, function, source)| query(name, function, source)).concat();
+    for_each_new_trial(&script, |trial| {
+        let inputs = trial.inputs(&["s", "t"], 200, 0);
+        trial.feed(&inputs);
+        for (name, function, source) in cases {
+            let rows = match source {
+                "s" => Vec::from_iter(inputs.iter().filter(|row| row.topic == "s").map(|row| row.value.clone())),
+                _ => final_rows(&inputs, "t").into_values().collect(),
+            };
+            let mut expected = Table::new();
+            for group in 0..6 {
+                let mut values = Vec::from_iter(
+                    rows.iter().filter(|row| row["G"] == group).map(|row| Reverse(row["V"].as_i64().map(|v| v % 5))),
+                );
+                values.sort();
+                for (position, value) in values.iter().enumerate() {
+                    let mut ahead = Vec::from_iter(values.iter().filter(|other| *other < value));
+                    ahead.dedup_by(|a, b| function == "DENSE_RANK" && a == b);
+                    let key = (json!({"G": group, "ROW_NUMBER": position + 1}).to_string(), vec![]);
+                    expected.extend((ahead.len() < 3).then(|| (key, json!({"R": ahead.len() + 1, "V": value.0}))));
+                }
+            }
+            assert_eq!(trial.server.table(name), expected, "{name}");
+            assert_eq!(trial.server.pull(&format!("SELECT * FROM {name};")).len(), expected.len());
+        }
+    });
+}

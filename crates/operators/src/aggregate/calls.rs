@@ -49,7 +49,7 @@ pub(crate) enum Usage {
 }
 
 /// What one row brings to each function, computed once however many windows it is in.
-pub(super) struct Input<'a> {
+pub(crate) struct Input<'a> {
     pub arguments: &'a [&'a [Value<'a>]],
     pub arrival: i64,
 }
@@ -141,7 +141,7 @@ impl Calls {
     }
 
     #[inline]
-    pub(super) fn input<'a>(&'a self, values: &[Value<'a>], arena: &'a Arena, task: &mut Task) -> Input<'a> {
+    pub(crate) fn input<'a>(&'a self, values: &[Value<'a>], arena: &'a Arena, task: &mut Task) -> Input<'a> {
         let arguments = self.functions.iter().map(|function| match function {
             Function::Plain(aggregate) | Function::Tallied(aggregate, _) => aggregate.arguments(),
             Function::Lag { value, .. } => std::slice::from_ref(value),
@@ -150,7 +150,7 @@ impl Calls {
         Input { arguments, arrival: task.next_number(self.arrivals) }
     }
 
-    pub(super) fn initial<'a>(&'a self, arena: &'a Arena) -> &'a mut [Value<'a>] {
+    pub(crate) fn initial<'a>(&'a self, arena: &'a Arena) -> &'a mut [Value<'a>] {
         arena.alloc_slice_fill_iter(self.functions.iter().map(|function| match function {
             Function::Plain(aggregate) => aggregate.initial(),
             Function::Tallied(_, tally) => tally.initial(),
@@ -168,17 +168,30 @@ impl Calls {
         arena: &'a Arena,
         task: &mut Task,
     ) -> Result<()> {
-        self.add_noting(group, states, input, |_| {}, arena, task)
+        self.add_noting(group, states, input, (|_| true, |_| {}), arena, task)
     }
 
-    /// Tells `passed_over` the position of each function that did not take the row.
+    /// Adds the row only to the functions at the positions that `takes` accepts. None may be tallied.
+    #[inline]
+    pub(crate) fn add_to_some<'a>(
+        &'a self,
+        states: &mut [Value<'a>],
+        input: &Input<'a>,
+        takes: impl Fn(usize) -> bool,
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Result<()> {
+        self.add_noting(b"", states, input, (takes, |_| {}), arena, task)
+    }
+
+    /// Tells `passed_over` the position of each function that failed to take the row.
     #[inline]
     fn add_noting<'a>(
         &'a self,
         group: &[u8],
         states: &mut [Value<'a>],
         input: &Input<'a>,
-        mut passed_over: impl FnMut(usize),
+        (takes, mut passed_over): (impl Fn(usize) -> bool, impl FnMut(usize)),
         arena: &'a Arena,
         task: &mut Task,
     ) -> Result<()> {
@@ -186,6 +199,7 @@ impl Calls {
             self.functions.iter().zip(states).zip(input.arguments).enumerate()
         {
             match (function, *state) {
+                _ if !takes(position) => {}
                 (Function::Plain(aggregate), before) => {
                     if !task.or_pass_over(state, aggregate.add(before, arguments, input.arrival, arena))? {
                         passed_over(position);
@@ -218,7 +232,7 @@ impl Calls {
             return self.add(group, states, input, arena, task);
         };
         let taken = arena.alloc_slice_fill_iter(input.arguments.iter().map(|arguments| Value::Struct(arguments)));
-        self.add_noting(group, states, input, |position| taken[position] = Value::Null, arena, task)?;
+        self.add_noting(group, states, input, (|_| true, |position| taken[position] = Value::Null), arena, task)?;
         ledger.push(group, row, values, taken, arena, task)
     }
 
@@ -328,7 +342,7 @@ impl Calls {
 
     /// The `leading` values, and each function's result for the group with `key`.
     #[inline]
-    pub(super) fn results_after<'a>(
+    pub(crate) fn results_after<'a>(
         &'a self,
         leading: [&[Value<'a>]; 2],
         key: &[Value],

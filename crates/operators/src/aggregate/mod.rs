@@ -13,8 +13,8 @@ mod unwindowed;
 use freshet_plan::{WindowShape, Windowing};
 use freshet_types::Millis;
 
-pub(crate) use self::calls::{Calls, Usage};
-use self::calls::{Group, Input};
+use self::calls::Group;
+pub(crate) use self::calls::{Calls, Input, Usage};
 pub(crate) use self::groups::Groups;
 pub(crate) use self::running::Running;
 use crate::operator::Operator;

@@ -7,17 +7,21 @@
 //!
 //! When a left row's foreign key changes, results for its old and new value come from different partitions, in any
 //! order. So each change of a left row has a version, and `Resolve` drops a result that is older than one it has seen.
+//!
+//! A left key's *life* lasts from its insert to its delete. Each move to another foreign key sends a last message by the
+//! old one, and the delete says how many moves there were. So `Resolve` knows when nothing of a life is on its way any
+//! more, and forgets the key.
 
 use freshet_expr::Compiled;
 use freshet_state::{KeyedId, OrderedId, RegisterId};
 use freshet_types::codec::{Corrupt, read_row, write_row};
-use freshet_types::{Arena, Value};
+use freshet_types::{Arena, ArenaVec, Value};
 
 use super::{JoinShape, Values, can_match};
 use crate::backlog::Job;
 use crate::operator::{Next, Operator, Side};
 use crate::paging::Entries;
-use crate::row::Timed;
+use crate::row::{Timed, joined};
 use crate::{Notice, Result, Row, Task};
 
 /// What `Subscribe` tells `Join` about one left row. It travels, and is stored, as a row's values.
@@ -30,21 +34,46 @@ struct Subscription<'a> {
     left: Values<'a>,
     /// The key had a row before, which may have had a result.
     replaces: bool,
+    /// The version that began the row's life. `None` if 0.1.0 stored the row, whose key is then never forgotten.
+    life: Option<i64>,
+    /// For a delete, how often the row's foreign key has changed in that life.
+    moves: Option<i64>,
 }
 
 impl<'a> Subscription<'a> {
     fn to_values(self, arena: &'a Arena) -> &'a [Value<'a>] {
-        let version = self.version.map_or(Value::Null, Value::BigInt);
-        arena.alloc([Value::Struct(self.left_key), version, nested(self.left), Value::Boolean(self.replaces)])
+        let [version, life, moves] = [self.version, self.life, self.moves].map(optional);
+        arena.alloc([
+            Value::Struct(self.left_key),
+            version,
+            nested(self.left),
+            Value::Boolean(self.replaces),
+            life,
+            moves,
+        ])
     }
 
     fn from_values(values: Values<'a>) -> Result<Subscription<'a>, Corrupt> {
-        let Some(&[Value::Struct(left_key), version, left, Value::Boolean(replaces)]) = values else {
+        let Some(&[Value::Struct(left_key), version, left, Value::Boolean(replaces), ref rest @ ..]) = values else {
             return Err(Corrupt);
         };
-        let version = if let Value::BigInt(version) = version { Some(version) } else { None };
-        Ok(Subscription { left_key, version, left: unnested(left), replaces })
+        Ok(Subscription {
+            left_key,
+            version: number(&[version], 0),
+            left: unnested(left),
+            replaces,
+            life: number(rest, 0),
+            moves: number(rest, 1),
+        })
     }
+}
+
+fn optional(number: Option<i64>) -> Value<'static> {
+    number.map_or(Value::Null, Value::BigInt)
+}
+
+fn number(values: &[Value], position: usize) -> Option<i64> {
+    if let Some(&Value::BigInt(number)) = values.get(position) { Some(number) } else { None }
 }
 
 fn nested(values: Values) -> Value {
@@ -57,7 +86,7 @@ fn unnested(value: Value) -> Values {
 
 pub(crate) struct Subscribe {
     pub foreign_key: Vec<Compiled>,
-    /// The present foreign key of each left row.
+    /// The present foreign key of each left row, and then its life and its number of moves.
     pub references: KeyedId,
     pub versions: RegisterId,
 }
@@ -68,12 +97,25 @@ impl Operator for Subscribe {
         let new = row.values.map(|values| task.eval_all(&self.foreign_key, values, arena));
         let key_bytes = task.key_bytes(left_key, arena);
         let (slot, old) = task.load(self.references, key_bytes, arena)?;
-        let old = old.map(|stored| &*stored.values);
-        if old != new {
-            task.save(self.references, slot, row.time, new);
-        }
+        let (old, history) = old
+            .map(|stored| stored.values.split_at_checked(self.foreign_key.len()).ok_or(Corrupt))
+            .transpose()?
+            .unzip();
         let version = Some(task.next_number(self.versions));
-        let subscription = Subscription { left_key, version, left: row.values, replaces: old.is_some() };
+        let (life, moves) =
+            history.map_or((version, 0), |history| (number(history, 0), number(history, 1).unwrap_or(0)));
+        if old != new {
+            let history = [optional(life), Value::BigInt(moves + i64::from(old.is_some()))];
+            task.save(self.references, slot, row.time, new.map(|new| joined(new, &history, arena)));
+        }
+        let subscription = Subscription {
+            left_key,
+            version,
+            left: row.values,
+            replaces: old.is_some(),
+            life,
+            moves: new.is_none().then_some(moves),
+        };
         let mut send = |key, subscription: Subscription<'a>| {
             next.emit(Row::new(key, row.time, Some(subscription.to_values(arena))), task)
         };
@@ -139,9 +181,12 @@ impl Join {
         next: Next<'a>,
         task: &mut Task,
     ) -> Result<()> {
-        let Some(version) = subscription.version else { return Ok(()) };
+        let Subscription { version, life, moves, .. } = subscription;
+        if version.or(life).is_none() {
+            return Ok(());
+        }
         let result = self.shape.combine(None, [subscription.left, right.values], next, task);
-        let values = next.arena.alloc([Value::BigInt(version), nested(result)]);
+        let values = next.arena.alloc([optional(version), nested(result), optional(life), optional(moves)]);
         next.emit(Row::new(Some(subscription.left_key), right.time, Some(values)), task)
     }
 }
@@ -161,20 +206,54 @@ impl Operator for Join {
 }
 
 pub(crate) struct Resolve {
-    /// The newest version seen for each left key. A deleted key stays, or a result still on its way could revive it.
+    /// For each left key, the newest version seen, and then each [`Life`] of which something may still come.
     pub versions: KeyedId,
+}
+
+#[derive(Clone, Copy)]
+struct Life {
+    began: Option<i64>,
+    /// The moves whose last message has come.
+    arrived: i64,
+    /// All its moves, once its delete has come.
+    moves: Option<i64>,
 }
 
 impl Operator for Resolve {
     fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
-        let (Some(key), Some(&[version, result])) = (row.key, row.values) else { return Err(Corrupt.into()) };
-        let key = task.key_bytes(key, next.arena);
-        let (slot, newest) = task.load(self.versions, key, next.arena)?;
-        match newest.and_then(|stored| stored.values.first().map(|newest| version.compare(newest))) {
-            Some(order) if order.is_lt() => return Ok(()),
-            Some(order) if order.is_eq() => {}
-            _ => task.save(self.versions, slot, row.time, Some(&[version])),
+        let (Some(key), Some(message @ &[_, result, ..]), arena) = (row.key, row.values, next.arena) else {
+            return Err(Corrupt.into());
+        };
+        let (key, version, began) = (task.key_bytes(key, arena), number(message, 0), number(message, 2));
+        let (slot, stored) = task.load(self.versions, key, arena)?;
+        let stored = stored.map_or(&[][..], |stored| stored.values);
+        let read = |life: &[Value]| Life {
+            began: number(life, 0),
+            arrived: number(life, 1).unwrap_or(0),
+            moves: number(life, 2),
+        };
+        // A version alone is from 0.1.0, and stands for a life that is not known to end.
+        let mut lives = ArenaVec::from_iter_in(
+            stored.get(1..).unwrap_or_default().chunks(3).chain((stored.len() == 1).then_some(&[][..])).map(read),
+            arena,
+        );
+        let position = lives.iter().position(|life| life.began == began).unwrap_or(lives.len());
+        lives.extend((position == lives.len()).then_some(Life { began, arrived: 0, moves: None }));
+        let life = &mut lives[position];
+        life.arrived += i64::from(version.is_none());
+        life.moves = life.moves.or(number(message, 3));
+        lives.retain(|life| life.began.is_none() || life.moves != Some(life.arrived));
+
+        let newest = number(stored, 0).max(version);
+        let written = lives.iter().flat_map(|life| [life.began, Some(life.arrived), life.moves]);
+        let entry = ArenaVec::from_iter_in([newest].into_iter().chain(written).map(optional), arena);
+        if entry[..] != *stored {
+            task.save(self.versions, slot, row.time, Some(&entry[..]).filter(|_| !lives.is_empty()));
         }
-        next.emit(Row { values: unnested(result), ..row }, task)
+        if version.is_some() && version == newest {
+            next.emit(Row { values: unnested(result), ..row }, task)
+        } else {
+            Ok(())
+        }
     }
 }

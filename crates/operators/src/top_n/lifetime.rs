@@ -105,11 +105,11 @@ impl TopN {
             Lifetime::Window(windows) => self.close(windows, windows.stream_time.now(task), next, task).map(drop),
             Lifetime::Ttl(_, expiry) => expiry.remove(next, task, |prefix, expired, arena, task| {
                 let board = self.read_board(prefix, arena)?;
-                for (position, stored) in self.ranked(board, arena, task)? {
-                    let tombstone = self.rank_row(board, position, Some(stored), None, arena)?;
+                for &ranked in self.ranked(board, arena, task)? {
+                    let tombstone = self.rank_row(board, Some(ranked), None, arena)?;
                     next.using(arena).emit(Row { time: expired.time, ..tombstone }, task)?;
                 }
-                self.forget(board, self.limit, arena, task).map(drop)
+                self.forget(board, usize::MAX, arena, task).map(drop)
             }),
         }
     }
@@ -146,9 +146,9 @@ impl TopN {
         let Some(closing) = &windows.closing else { return Ok(None) };
         closing.fire_due(until, next, task, |timer, arena, task| {
             let board = self.read_board(timer.id, arena)?;
-            self.ranked(board, arena, task)?.try_for_each(|(position, stored)| {
-                next.using(arena).emit(self.rank_row(board, position, None, Some(stored), arena)?, task)
-            })
+            self.ranked(board, arena, task)?
+                .iter()
+                .try_for_each(|&ranked| next.using(arena).emit(self.rank_row(board, None, Some(ranked), arena)?, task))
         })
     }
 }

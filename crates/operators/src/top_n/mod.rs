@@ -2,17 +2,19 @@
 
 mod lifetime;
 mod pull;
+mod ties;
 
 use std::ops::ControlFlow;
 
 use freshet_expr::{Compiled, compile};
-use freshet_plan::{Lookup, Ranking, Shape};
+use freshet_plan::{Lookup, Ranking, Shape, Ties};
 use freshet_state::{KeyedId, OrderedId, RegisterId};
 use freshet_types::codec::Corrupt;
 use freshet_types::key_codec::{read_i64, read_key, write_i64, write_key, write_sorted};
 use freshet_types::{Arena, ArenaVec, Timestamp, Value, Window};
 
 use self::lifetime::{Admission, Lifetime};
+use self::ties::{Ranked, Ranker};
 use crate::backlog::Job;
 use crate::operator::{Next, Operator, Side, compile_all};
 use crate::paging::Entries;
@@ -26,6 +28,7 @@ type Entry<'a> = (&'a [u8], &'a [u8]);
 pub(crate) struct TopN {
     order: Vec<(Compiled, bool)>,
     limit: usize,
+    ties: Option<Ties>,
     /// The number of columns in a board's key.
     key_width: usize,
     is_keyed_by_rank: bool,
@@ -59,6 +62,7 @@ impl TopN {
         Ok(TopN {
             order: order.collect::<freshet_sql::Result<_>>()?,
             limit: ranking.limit,
+            ties: ranking.ties,
             key_width: input.key.len(),
             is_keyed_by_rank: output.key.len() > input.key.len(),
             boards: state.ordered("boards"),
@@ -123,6 +127,9 @@ impl TopN {
     ) -> Result<()> {
         let (arena, new_key) = (next.arena, new.map(|(key, _)| key));
         let Some(first_changed) = old.into_iter().chain(new_key).min() else { return Ok(()) };
+        if self.ties.is_some() {
+            return self.replace_among_ties(board, old, new, time, next, task);
+        }
         let (unaffected, before) = self.affected(board, first_changed, arena, task)?;
         let ranks_left = self.limit - unaffected;
         if ranks_left == 0 && self.table.is_none() {
@@ -143,45 +150,59 @@ impl TopN {
         let shown = if self.lifetime.waits_for_close() { 0 } else { ranks_left.min(before.len().max(after.len())) };
         for position in 0..shown {
             let [before, after] = [before, &after].map(|entries| entries.get(position).map(|&(_, value)| value));
-            if before.map(Timed::values_of).transpose()? != after.map(Timed::values_of).transpose()? {
-                next.emit(Row { time, ..self.rank_row(board, unaffected + position, before, after, arena)? }, task)?;
-            }
+            let ranked = |row| Ranked { position: unaffected + position, rank: unaffected + position + 1, row };
+            self.emit_if_changed(board, before.map(ranked), after.map(ranked), time, next, task)?;
         }
         Ok(())
     }
 
-    /// The change of the rank at `position` from one stored row to another, with the time of the latter.
+    /// `before` and `after` are at one position.
+    fn emit_if_changed<'a>(
+        &self,
+        board: Board<'a>,
+        before: Option<Ranked>,
+        after: Option<Ranked>,
+        time: Timestamp,
+        next: Next<'a>,
+        task: &mut Task,
+    ) -> Result<()> {
+        if before.map(Ranked::content).transpose()? == after.map(Ranked::content).transpose()? {
+            return Ok(());
+        }
+        next.emit(Row { time, ..self.rank_row(board, before, after, next.arena)? }, task)
+    }
+
+    /// The change of one position from one stored row to another, with the time of the latter.
     fn rank_row<'a>(
         &self,
         board: Board<'a>,
-        position: usize,
-        before: Option<&[u8]>,
-        after: Option<&[u8]>,
+        before: Option<Ranked>,
+        after: Option<Ranked>,
         arena: &'a Arena,
     ) -> Result<Row<'a>> {
-        let rank = [Value::BigInt(position as i64 + 1)];
-        let read = |stored: Option<&[u8]>| stored.map(|stored| Timed::read(stored, arena)).transpose();
-        let (before, after) = (read(before)?, read(after)?);
+        let place = Value::BigInt(before.or(after).map_or(0, |ranked| ranked.position as i64 + 1));
+        let read = |ranked: Ranked| {
+            let (stored, numbers) = (Timed::read(ranked.row, arena)?, [place, Value::BigInt(ranked.rank as i64)]);
+            Ok::<_, Corrupt>((
+                stored.time,
+                joined(stored.values, &numbers[..1 + usize::from(self.ties.is_some())], arena),
+            ))
+        };
+        let (before, after) = (before.map(read).transpose()?, after.map(read).transpose()?);
         Ok(Row {
-            key: Some(if self.is_keyed_by_rank { joined(board.key, &rank, arena) } else { board.key }),
+            key: Some(if self.is_keyed_by_rank { joined(board.key, &[place], arena) } else { board.key }),
             window: board.window,
-            time: after.as_ref().map_or(Timestamp(0), |stored| stored.time),
-            values: after.map(|stored| joined(stored.values, &rank, arena)),
-            previous: before.map(|stored| joined(stored.values, &rank, arena)),
+            time: after.map_or(Timestamp(0), |(time, _)| time),
+            values: after.map(|(_, values)| values),
+            previous: before.map(|(_, values)| values),
         })
     }
 
-    fn ranked<'a>(
-        &self,
-        board: Board,
-        arena: &'a Arena,
-        task: &mut Task,
-    ) -> Result<impl Iterator<Item = (usize, &'a [u8])> + use<'a>> {
-        Ok(Entries::all(self.boards, board.prefix)
-            .first(self.limit, arena, task)?
-            .iter()
-            .map(|&(_, row)| row)
-            .enumerate())
+    /// The rows that have a rank.
+    fn ranked<'a>(&self, board: Board, arena: &'a Arena, task: &mut Task) -> Result<&'a [Ranked<'a>]> {
+        let mut ranker = Ranker::new(self, arena);
+        task.state.ordered(self.boards).group(board.prefix).scan(b"", b"", &mut |key, row| ranker.take(key, row))?;
+        Ok(ranker.finish())
     }
 
     /// Deletes up to `limit` of its rows, and returns their number.

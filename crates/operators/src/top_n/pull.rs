@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 
 use freshet_plan::{Keys, Lookup};
 use freshet_state::{Scan, after_prefix};
+use freshet_types::Arena;
 use freshet_types::key_codec::{read_key, write_key};
-use freshet_types::{Arena, ArenaVec};
 
-use super::TopN;
+use super::{Ranker, TopN};
 use crate::operator::Next;
 use crate::{Result, Task};
 
@@ -19,20 +19,20 @@ impl TopN {
             (self.boards_of(&lookup.keys, next.arena)?, lookup.ends_from(self.oldest_kept(task)));
         loop {
             arena.reset();
-            let (mut board, mut rows) = (None, ArenaVec::new_in(&arena));
+            let (mut board, mut ranker) = (None, Ranker::new(self, &arena));
             entries.scan(&from, &until, &mut |key, value| {
                 let board = board.get_or_insert_with(|| self.read_board(arena.alloc_slice_copy(key), &arena));
-                if rows.len() == self.limit || !board.as_ref().is_ok_and(|board| key.starts_with(board.prefix)) {
-                    return ControlFlow::Break(());
+                if board.as_ref().is_ok_and(|board| key.starts_with(board.prefix)) {
+                    ranker.take(key, value)
+                } else {
+                    ControlFlow::Break(())
                 }
-                rows.push(&*arena.alloc_slice_copy(value));
-                ControlFlow::Continue(())
             })?;
             let Some(board) = board.transpose()? else { return Ok(()) };
-            for (position, &stored) in
-                rows.iter().enumerate().filter(|_| board.window.is_none_or(|window| ends.contains(&window.end)))
+            for &ranked in
+                ranker.finish().iter().filter(|_| board.window.is_none_or(|window| ends.contains(&window.end)))
             {
-                let row = self.rank_row(board, position, None, Some(stored), &arena)?;
+                let row = self.rank_row(board, None, Some(ranked), &arena)?;
                 if lookup.keys.contains(task.key_bytes(row.key.unwrap_or_default(), &arena)) {
                     next.using(&arena).emit(row, task)?;
                 }

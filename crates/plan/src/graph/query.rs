@@ -124,6 +124,8 @@ fn stores(operation: &Operation) -> &'static [&'static str] {
         Operation::Aggregate { .. } | Operation::Running { .. } => &["aggregates"],
         Operation::Deduplicate { .. } => &["values seen"],
         Operation::TopN(_) => &["rankings"],
+        Operation::Order { .. } => &["waiting rows"],
+        Operation::Match(_) => &["partial matches"],
         Operation::StreamStreamJoin { .. } | Operation::TableTableJoin { .. } => &["left rows", "right rows"],
         Operation::ForeignKeySubscribe { .. } => &["references"],
         Operation::ForeignKeyJoin { .. } => &["right rows", "subscriptions"],

@@ -8,6 +8,7 @@ mod group;
 mod join;
 mod names;
 mod over;
+mod pattern;
 mod relation;
 mod rules;
 mod scan;
@@ -102,7 +103,7 @@ pub(crate) fn plan(
     supplied: SuppliedTables,
 ) -> Result<PlannedPull> {
     rules.check(query)?;
-    query.descendants().into_iter().try_for_each(check_clauses)?;
+    check_all_clauses(query)?;
     if scan::suffices(planner, query) && supplied(&query.from.name.name).is_none() {
         return scan::plan(planner, query, rules).map(PlannedPull::Scan);
     }
@@ -124,6 +125,10 @@ pub(crate) fn plan(
         limit: query.limit,
         columns,
     }))
+}
+
+fn check_all_clauses(query: &Query) -> Result<()> {
+    query.descendants().into_iter().try_for_each(check_clauses)
 }
 
 fn check_clauses(query: &Query) -> Result<()> {

@@ -65,6 +65,7 @@ impl Builder<'_> {
         };
         let (leaf, columns): (Leaf, Vec<(String, Field)>) = match &relation.kind {
             RelationKind::Subquery(queries) => of_query(self.union(queries, with)?),
+            RelationKind::Match(clause) => of_query(self.matches(clause, with)?),
             RelationKind::Nothing => (Leaf::Step(self.one_row()), Vec::new()),
             RelationKind::Values(rows) => self.supply(Arc::new(values(self.planner, rows, name)?), "VALUES"),
             RelationKind::Unnest(array) => {
@@ -80,9 +81,12 @@ impl Builder<'_> {
             }
             RelationKind::Named => match with.iter().rposition(|named| named.name.name == name.name) {
                 Some(position) => of_query(self.query(&with[position].query, &with[..position], None)?),
-                None => match (self.supplied)(&name.name) {
-                    Some(table) => self.supply(table, &name.name),
-                    None => self.source(relation)?,
+                None => match ((self.supplied)(&name.name), self.planner.catalog.find_view(&name.name)) {
+                    (Some(table), _) => self.supply(table, &name.name),
+                    (None, Some(view)) => of_query(view.plan(name.span, |query| {
+                        super::check_all_clauses(query).and_then(|()| self.query(query, &[], None))
+                    })?),
+                    (None, None) => self.source(relation)?,
                 },
             },
         };

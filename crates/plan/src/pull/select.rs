@@ -21,7 +21,7 @@ pub(super) struct Column {
     pub name: String,
     pub field: Field,
     /// It is a NULL with no type, which counts as a STRING unless `UNION` gives it another.
-    is_untyped: bool,
+    pub is_untyped: bool,
 }
 
 /// What is computed from the joined rows.

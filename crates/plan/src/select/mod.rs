@@ -8,6 +8,7 @@ mod join;
 mod join_condition;
 mod membership;
 mod output;
+mod pattern;
 pub(crate) mod projection;
 mod ranking;
 pub(crate) mod running;

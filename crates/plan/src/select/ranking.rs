@@ -1,9 +1,9 @@
-//! `QUALIFY`, and the Top-N that a bound on `ROW_NUMBER()` makes of it.
+//! `QUALIFY`, and the Top-N that a bound on `ROW_NUMBER()`, `RANK()` or `DENSE_RANK()` makes of it.
 
 use std::collections::BTreeSet;
 
 use freshet_sql::{CompareOp, Error, Expr, ExprKind, Literal, Result};
-use freshet_types::{Millis, SqlType};
+use freshet_types::{Field, Millis, SqlType};
 
 use super::clauses;
 use super::projection::{Item, Outputs};
@@ -17,7 +17,7 @@ use crate::*;
 const MAX_RANKS: i64 = 10_000;
 
 pub(super) fn is_rank(expr: &Expr) -> bool {
-    matches!(&expr.kind, ExprKind::Over { name, args, .. } if name.name.eq_ignore_ascii_case("ROW_NUMBER") && args.is_empty())
+    matches!(&expr.kind, ExprKind::Over { name, args, .. } if matches!(&*name.name, "ROW_NUMBER" | "RANK" | "DENSE_RANK") && args.is_empty())
 }
 
 /// What a term of `QUALIFY` says of the rank.
@@ -40,13 +40,24 @@ pub(super) fn qualify(select: &mut Select, mut rows: Rows, outputs: &mut Outputs
 fn rank(select: &mut Select, mut rows: Rows, outputs: &mut Outputs) -> Result<Rows> {
     let mut found = Vec::new();
     outputs.expressions_mut().for_each(|expr| extract(expr, &is_rank, &mut found));
-    let [over @ Expr { kind: ExprKind::Over { partition_by, order_by, .. }, .. }] = &found[..] else {
+    let [over @ Expr { kind: ExprKind::Over { name, partition_by, order_by, .. }, .. }] = &found[..] else {
         return Err(Error::at(
             found.last().map_or(select.query.span, |last| last.span),
             "a query can rank its rows in only one way",
         ));
     };
     let rank = computed_field(over, SqlType::BigInt);
+    let ties = match &*name.name {
+        "RANK" => Some(Ties::Rank),
+        "DENSE_RANK" => Some(Ties::DenseRank),
+        _ => None,
+    };
+    // Rows that share a rank need something else to tell them apart.
+    let (place, place_name) = if ties.is_some() {
+        (Field::new("ROW_NUMBER()", SqlType::BigInt), "ROW_NUMBER")
+    } else {
+        (rank.clone(), "RANK")
+    };
     let bound = take_bound(&mut outputs.qualify, &rank.name, over)?;
     let (Bound::AtMost(limit) | Bound::Exactly(limit)) = bound;
 
@@ -74,7 +85,7 @@ fn rank(select: &mut Select, mut rows: Rows, outputs: &mut Outputs) -> Result<Ro
     let stays_in_place = rows.are_spread_by_part_of(&key);
     let (fields, mut key_names) =
         (key_fields(&key, &input.columns)?, Vec::from_iter(key.iter().map(|e| vec![e.clone()])));
-    let is_keyed_by_rank = key.is_empty() || !matches!(bound, Bound::Exactly(1));
+    let is_keyed_by_rank = key.is_empty() || ties.is_some() || !matches!(bound, Bound::Exactly(1));
     let mut step = select.plan.then(rows.step, Operation::GroupBy { key }, |shape| shape.key = fields);
     step = select.plan.then(step, Operation::Project { expressions }, |shape| shape.columns = kept);
     if !stays_in_place {
@@ -82,14 +93,14 @@ fn rank(select: &mut Select, mut rows: Rows, outputs: &mut Outputs) -> Result<Ro
     }
     outputs.implied.clear();
     if is_keyed_by_rank {
-        key_names.push(vec![Expr::column(&rank.name)]);
-        outputs.implied.push(Item { name: "RANK".to_owned(), expr: Expr::column(&rank.name) });
+        key_names.push(vec![Expr::column(&place.name)]);
+        outputs.implied.push(Item { name: place_name.to_owned(), expr: Expr::column(&place.name) });
     }
-    let ranking = Ranking { order, limit: limit as usize, identity, lifetime };
+    let ranking = Ranking { order, limit: limit as usize, identity, lifetime, ties };
     step = select.plan.then(step, Operation::TopN(ranking), |shape| {
         shape.kind = Kind::Table;
-        shape.key.extend(is_keyed_by_rank.then(|| rank.clone()));
-        shape.columns.push(rank);
+        shape.key.extend(is_keyed_by_rank.then(|| place.clone()));
+        shape.columns.extend([place].into_iter().chain(ties.map(|_| rank)));
         if let Lifetime::Window { open_for, emit: Emit::Final, .. } = lifetime {
             shape.open_for = Some(open_for);
         }

@@ -12,7 +12,7 @@ use crate::query_plan::column_name;
 use crate::{Frame, Kind, Operation, Placement, ROWTIME};
 
 /// A partition's state holds this many values, and is written with each row.
-const MAX_LAG: i32 = 1000;
+pub(crate) const MAX_LAG: i32 = 1000;
 
 pub(super) fn deduplicate(select: &mut Select, rows: &mut Rows) -> Result<()> {
     let Some(clause) = &select.query.deduplicate else { return Ok(()) };
@@ -97,9 +97,8 @@ pub(super) fn bring_together_by(select: &mut Select, rows: &mut Rows, values: &[
     Ok(())
 }
 
-/// The `ROWTIME` of the relation whose time `order_by` names, by that name or by its `TIMESTAMP` column.
-pub(super) fn event_time(select: &Select, order_by: &[SortKey]) -> Option<Expr> {
-    let [SortKey { expr, descending: false, .. }] = order_by else { return None };
+/// The `ROWTIME` of the relation whose time `expr` is, by that name or as its `TIMESTAMP` column.
+pub(super) fn event_time(select: &Select, expr: &Expr) -> Option<Expr> {
     let relation = &select.scope.relations[select.scope.relation_of(column_name(expr)?)?];
     let column = relation.source.timestamp.as_ref().filter(|time| time.fields.is_empty() && !time.is_expression);
     let mut names = column.map(|time| time.name.as_str()).into_iter().chain([ROWTIME]);
@@ -114,7 +113,9 @@ fn running_call(select: &Select, rows: &Rows, over: &Expr) -> Result<(Pass, Expr
     let ExprKind::Over { name, args, partition_by, order_by, frame } = &over.kind else {
         unreachable!("only OVER is extracted")
     };
-    let (function, time) = (name.name.as_str(), event_time(select, order_by));
+    let function = name.name.as_str();
+    let time =
+        if let [SortKey { expr, descending: false, .. }] = &order_by[..] { event_time(select, expr) } else { None };
     if is_rank(over) && !order_by.is_empty() && (time.is_none() || function != "ROW_NUMBER") {
         return Err(Error::at(
             over.span,

@@ -218,7 +218,11 @@ impl Context<'_> {
         let subquery = match kind {
             RelationKind::Nothing | RelationKind::Values(_) => return Err(needs_a_source(relation)),
             RelationKind::Subquery(branches) => Some(Rc::new(self.subquery(name, branches)?)),
-            _ => self.named.iter().rfind(|named| named.source.name == name.name).cloned(),
+            RelationKind::Match(clause) => Some(Rc::new(self.matches(name, clause)?)),
+            _ => match self.named.iter().rfind(|named| named.source.name == name.name) {
+                Some(named) => Some(named.clone()),
+                None => self.view(name)?.map(Rc::new),
+            },
         };
         let source = subquery.as_ref().map_or_else(|| self.planner.catalog.source(name), |found| Ok(&found.source))?;
         if *kind != RelationKind::Changes {

@@ -58,6 +58,13 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// A view does not see what `WITH` has named around it.
+    pub(super) fn view(&self, name: &Ident) -> Result<Option<Subquery>> {
+        let plan =
+            |query: &Query| Context { named: Vec::new(), ..self.clone() }.subquery(name, std::slice::from_ref(query));
+        self.planner.catalog.find_view(&name.name).map(|view| view.plan(name.span, plan)).transpose()
+    }
+
     pub(super) fn subquery(&self, name: &Ident, queries: &[Query]) -> Result<Subquery> {
         let (context, mut branches) = (Context { is_nested: true, ..self.clone() }, Vec::new());
         for query in queries {

@@ -135,6 +135,9 @@ pub(super) fn check_name_is_free(
     or_replace: bool,
     if_not_exists: bool,
 ) -> Result<Option<Outcome>> {
+    if planner.catalog.find_view(&name.name).is_some() {
+        return Err(Error::at(name.span, format!("a view named {} exists already", name.name)).hint("DROP it first"));
+    }
     let Some(existing) = planner.catalog.find_source(&name.name).filter(|_| !or_replace) else { return Ok(None) };
     let message = format!("a {} named {} exists already", existing.kind.noun(), name.name);
     match if_not_exists {

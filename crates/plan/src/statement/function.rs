@@ -91,7 +91,9 @@ fn check_function_is_unused(planner: &Planner, Ident { name, span }: &Ident, don
         .filter(|query| query.plan.steps.iter().any(|step| step.operation.expressions().into_iter().any(calls_it)));
     let functions = planner.catalog.functions().filter(|function| function.sql_body().is_some_and(calls_it));
     let queries = queries.map(|query| format!("the query {}", query.id));
-    let users: Vec<String> = queries.chain(functions.map(|other| format!("the function {}", other.name))).collect();
+    let views = planner.catalog.views().filter(|view| view.calls(name)).map(|view| format!("the view {}", view.name));
+    let users: Vec<String> =
+        queries.chain(views).chain(functions.map(|other| format!("the function {}", other.name))).collect();
     match users.is_empty() {
         true => Ok(()),
         false => Err(Error::at(*span, format!("{name} cannot be {done} while it is used by {}", users.join(", ")))

@@ -29,6 +29,11 @@ pub(crate) fn drop_source(planner: &Planner, drop: &DropSource) -> Result<Outcom
         return Err(error.hint("TERMINATE them, DROP what they write, or add CASCADE"));
     }
     let (queries, sources) = with_dependants(planner.catalog, name);
+    let views = super::view::views_over(planner.catalog, &sources);
+    if !views.is_empty() && !drop.cascade {
+        return Err(refuse(format!("{name} cannot be dropped while views read it: {}", views.join(", ")))
+            .hint("DROP them, or add CASCADE"));
+    }
     if drop.delete_topic {
         if source.origin == Origin::ReadOnly {
             return Err(refuse(format!("{name} is a read-only SOURCE, so its topic cannot be deleted")));
@@ -39,16 +44,19 @@ pub(crate) fn drop_source(planner: &Planner, drop: &DropSource) -> Result<Outcom
         }
     }
     let mut message = format!("Source `{name}` (topic: {}) was dropped.", source.topic);
-    if sources.len() > 1 {
-        let names = Vec::from_iter(sources[1..].iter().map(|name| format!("`{name}`")));
+    if sources.len() + views.len() > 1 {
+        let names = Vec::from_iter(sources[1..].iter().chain(&views).map(|name| format!("`{name}`")));
         message += &format!(" Also dropped: {}.", names.join(", "));
     }
     if drop.cascade && !queries.is_empty() {
         message += &format!(" Terminated: {}.", Vec::from_iter(queries.iter().map(|id| id.0.as_str())).join(", "));
     }
     // The one that was named comes last, which tells whose topic is to be deleted.
-    let changes =
-        queries.into_iter().map(Change::RemoveQuery).chain(sources.into_iter().rev().map(Change::RemoveSource));
+    let changes = queries
+        .into_iter()
+        .map(Change::RemoveQuery)
+        .chain(views.into_iter().map(Change::RemoveView))
+        .chain(sources.into_iter().rev().map(Change::RemoveSource));
     Ok(Outcome { delete_topic: drop.delete_topic.then(|| source.topic.clone()), ..Outcome::new(message, changes) })
 }
 

@@ -17,8 +17,10 @@ pub(crate) mod row_literal;
 mod time_properties;
 pub(crate) mod topic;
 mod unchanged;
+pub(crate) mod view;
 
 pub use connector::{BuiltInConnector, connector_config};
 pub use replace::successor;
 pub use row_literal::RowLiteral;
 pub use unchanged::changes_nothing;
+pub use view::View;

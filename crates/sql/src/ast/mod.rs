@@ -2,6 +2,7 @@
 
 mod expr;
 mod function;
+mod pattern;
 mod query;
 mod start_at;
 mod statement;
@@ -9,6 +10,7 @@ mod type_name;
 
 pub use expr::*;
 pub use function::*;
+pub use pattern::*;
 pub use query::*;
 pub use start_at::*;
 pub use statement::*;

@@ -2,7 +2,7 @@
 
 use freshet_types::Millis;
 
-use super::{Expr, ExprKind, Ident};
+use super::{Expr, ExprKind, Ident, MatchRecognize};
 use crate::Span;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,13 +74,34 @@ impl Query {
 
     /// This query and all within it, parents first.
     pub fn descendants(&self) -> Vec<&Query> {
-        let in_from = self.relations().flat_map(|relation| match &relation.kind {
+        let inner = self.with.iter().map(|named| &named.query).chain(self.subqueries());
+        [self].into_iter().chain(inner.flat_map(Query::descendants)).collect()
+    }
+
+    /// The names in its `FROM`s, at any depth, that no `WITH` of its own gives a meaning. Each comes once.
+    pub fn free_names(&self) -> Vec<String> {
+        let named = self
+            .relations()
+            .map(Relation::innermost)
+            .filter(|relation| matches!(relation.kind, RelationKind::Named | RelationKind::Changes));
+        let mut names = Vec::from_iter(
+            named.map(|relation| relation.name.name.clone()).chain(self.subqueries().flat_map(Query::free_names)),
+        );
+        for NamedQuery { name, query } in self.with.iter().rev() {
+            names.retain(|used| *used != name.name);
+            names.extend(query.free_names());
+        }
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    fn subqueries(&self) -> impl Iterator<Item = &Query> {
+        let in_from = self.relations().flat_map(|relation| match &relation.innermost().kind {
             RelationKind::Subquery(queries) => &queries[..],
             _ => &[],
         });
-        let in_expressions = self.expressions().flat_map(Expr::descendants).filter_map(Expr::subquery);
-        let inner = self.with.iter().map(|named| &named.query).chain(in_from).chain(in_expressions);
-        [self].into_iter().chain(inner.flat_map(Query::descendants)).collect()
+        in_from.chain(self.expressions().flat_map(Expr::descendants).filter_map(Expr::subquery))
     }
 
     /// What follows `FROM` and each `JOIN`.
@@ -153,10 +174,27 @@ pub struct Relation {
 }
 
 impl Relation {
+    /// The input of its `MATCH_RECOGNIZE`, or else itself.
+    fn innermost(&self) -> &Relation {
+        if let RelationKind::Match(clause) = &self.kind { &clause.input } else { self }
+    }
+
     pub fn expressions(&self) -> Vec<&Expr> {
         match &self.kind {
             RelationKind::Values(rows) => rows.iter().flatten().collect(),
             RelationKind::Unnest(array) => vec![array],
+            RelationKind::Match(clause) => {
+                let computed =
+                    clause.measures.iter().map(|(expr, _)| expr).chain(clause.definitions.iter().map(|(_, expr)| expr));
+                clause
+                    .input
+                    .expressions()
+                    .into_iter()
+                    .chain(&clause.partition_by)
+                    .chain([&clause.order_by])
+                    .chain(computed)
+                    .collect()
+            }
             RelationKind::Named | RelationKind::Changes | RelationKind::Subquery(_) | RelationKind::Nothing => {
                 Vec::new()
             }
@@ -176,6 +214,7 @@ pub enum RelationKind {
     Values(Vec<Vec<Expr>>),
     /// `UNNEST(array)`. The array may name the columns of the relations before it.
     Unnest(Expr),
+    Match(Box<MatchRecognize>),
     /// One row of no columns, for a `SELECT` with no `FROM`.
     Nothing,
 }

@@ -26,6 +26,16 @@ pub enum Statement {
         name: Ident,
         add_columns: Vec<ColumnDef>,
     },
+    CreateView {
+        name: Ident,
+        or_replace: bool,
+        if_not_exists: bool,
+        query: Box<Query>,
+    },
+    DropView {
+        name: Ident,
+        if_exists: bool,
+    },
     CreateType {
         name: Ident,
         ty: TypeName,
@@ -110,6 +120,19 @@ pub enum Statement {
         columns: Vec<ColumnDef>,
         properties: Vec<Property>,
     },
+}
+
+impl Statement {
+    /// The `SELECT` that it runs or defines.
+    pub fn query(&self) -> Option<&Query> {
+        match self {
+            Statement::Query(query) | Statement::CreateView { query, .. } => Some(query),
+            Statement::CreateAs(create) => Some(&create.query),
+            Statement::InsertSelect(insert) => Some(&insert.query),
+            Statement::InsertBranches(insert) => Some(&insert.query),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -299,6 +299,15 @@ fn entry<K>(parser: &mut Parser, key: impl FnOnce(&mut Parser) -> Result<K>) -> 
 
 fn column(parser: &mut Parser) -> Result<ExprKind> {
     let name = parser.name()?;
+    if parser.in_pattern && (parser.spelling(0), parser.spelling(1), parser.spelling(2)) == (".", "*", ")") {
+        parser.advance();
+        parser.advance();
+        // No row lacks a time.
+        return Ok(ExprKind::Column {
+            name: Ident { name: "ROWTIME".to_owned(), span: name.span },
+            source: Some(name),
+        });
+    }
     Ok(if parser.skip(".") {
         ExprKind::Column { source: Some(name), name: parser.any_word()? }
     } else if parser.lambda_parameters.contains(&name.name) {

@@ -3,6 +3,7 @@
 mod expr;
 mod function;
 mod over;
+mod pattern;
 mod query;
 mod relation;
 mod statement;
@@ -65,6 +66,8 @@ struct Parser<'a> {
     /// The position of the last alias that had no `AS`: it may be a misspelt keyword.
     bare_alias: Option<usize>,
     lambda_parameters: Vec<String>,
+    /// Within `MATCH_RECOGNIZE`, where `COUNT(variable.*)` counts the rows of a variable.
+    in_pattern: bool,
     nesting: usize,
     max_nesting: usize,
     /// The parentheses that are open in the expression being parsed.
@@ -83,6 +86,7 @@ impl<'a> Parser<'a> {
             expected: Vec::new(),
             bare_alias: None,
             lambda_parameters: Vec::new(),
+            in_pattern: false,
             nesting: 0,
             max_nesting: SQL_NESTING.get(),
             groups: 0,

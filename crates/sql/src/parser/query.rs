@@ -169,7 +169,7 @@ fn starts_clause(parser: &Parser, ahead: usize) -> bool {
         _ if next == "BY" => true,
         "EMIT" => parser.is_name(ahead + 1),
         "UNION" => matches!(next, "ALL" | "DISTINCT" | "SELECT"),
-        "USING" => next == "(",
+        "USING" | "MATCH_RECOGNIZE" => next == "(",
         "CROSS" => relation::at_cross_join(parser, ahead),
         "OFFSET" => *parser.peek(ahead + 1) == TokenKind::Number,
         "QUALIFY" if ahead == 0 => {

@@ -1,6 +1,6 @@
 //! What follows `FROM`: relations, and the joins between them.
 
-use super::{Parser, expr, query};
+use super::{Parser, expr, pattern, query};
 use crate::{Error, Expr, Ident, Join, JoinKind, Literal, Query, Relation, RelationKind, Result, Span, Within};
 
 pub(super) fn from(parser: &mut Parser) -> Result<(Relation, Vec<Join>)> {
@@ -31,7 +31,16 @@ pub(super) fn subquery(branches: Vec<Query>, span: Span) -> Relation {
 }
 
 fn relation(parser: &mut Parser) -> Result<Relation> {
-    let mut relation = unaliased(parser)?;
+    let input = unaliased(parser).and_then(|relation| aliased(parser, relation))?;
+    if parser.spelling(1) != "(" || !parser.skip("MATCH_RECOGNIZE") {
+        return Ok(input);
+    }
+    let start = input.name.span;
+    let clause = parser.parenthesized(|parser| pattern::match_recognize(parser, input))?;
+    aliased(parser, nameless("MATCHES", RelationKind::Match(Box::new(clause)), parser.since(start)))
+}
+
+fn aliased(parser: &mut Parser, mut relation: Relation) -> Result<Relation> {
     if let Some(alias) = query::alias(parser)? {
         if parser.spelling(0) == "(" {
             relation.columns = parser.parenthesized(|parser| parser.list(Parser::name))?;

@@ -63,6 +63,11 @@ fn create(parser: &mut Parser) -> Result<Statement> {
         return function::create_function(parser, kind, or_replace)
             .map(|create| Statement::CreateFunction(Box::new(create)));
     }
+    if parser.eat("VIEW") {
+        let (if_not_exists, name) = (if_not_exists(parser)?, parser.name()?);
+        parser.expect("AS")?;
+        return Ok(Statement::CreateView { name, or_replace, if_not_exists, query: query::query(parser)? });
+    }
     let source_span = parser.span();
     let read_only = parser.eat("SOURCE");
     let global = parser.skip("GLOBAL");
@@ -214,6 +219,9 @@ fn drop(parser: &mut Parser) -> Result<Statement> {
         let delete_topic = parser.eat_phrase("DELETE TOPIC")?;
         let cascade = cascade_first || parser.eat("CASCADE");
         return Ok(Statement::Drop(DropSource { kind, name, if_exists, delete_topic, cascade }));
+    }
+    if parser.eat("VIEW") {
+        return Ok(Statement::DropView { if_exists: if_exists(parser)?, name: parser.name()? });
     }
     if parser.eat("TYPE") {
         return Ok(Statement::DropType { if_exists: if_exists(parser)?, name: parser.name()? });

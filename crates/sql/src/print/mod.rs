@@ -1,6 +1,7 @@
 //! Syntax trees as SQL that parses back to an equal tree. This file prints names, literals and types.
 
 mod expr;
+mod pattern;
 mod query;
 mod statement;
 

@@ -80,6 +80,7 @@ impl Display for Relation {
             RelationKind::Named => self.name.fmt(f),
             RelationKind::Changes => write!(f, "CHANGES({})", self.name),
             RelationKind::Nothing => Ok(()),
+            RelationKind::Match(clause) => clause.fmt(f),
             RelationKind::Unnest(array) => write!(f, "UNNEST({array})"),
             RelationKind::Values(rows) => {
                 f.write_str("(VALUES ")?;

@@ -41,6 +41,10 @@ impl Display for Statement {
             Statement::CreateType { name, ty, if_not_exists: given } => {
                 write!(f, "CREATE TYPE {}{name} AS {ty}", if_not_exists(*given))
             }
+            Statement::CreateView { name, or_replace, if_not_exists: given, query } => {
+                write!(f, "CREATE {}VIEW {}{name} AS {query}", when(*or_replace, "OR REPLACE "), if_not_exists(*given))
+            }
+            Statement::DropView { name, if_exists: given } => write!(f, "DROP VIEW {}{name}", if_exists(given)),
             Statement::DropType { name, if_exists: given } => write!(f, "DROP TYPE {}{name}", if_exists(given)),
             Statement::CreateFunction(create) => create.fmt(f),
             Statement::DropFunction { name, if_exists: given } => write!(f, "DROP FUNCTION {}{name}", if_exists(given)),
