@@ -87,6 +87,7 @@ fn damaged_messages_never_harm_the_server() {
     let (front, mut random) = (Front::with_shop(&[]), Random::new(1));
     let statements = [
         "SELECT \"cents\", $2::int4[] AS a FROM public.latest WHERE item IN ($1) AND cents BETWEEN 1 AND 999",
+        "SELECT c.oid::regclass, (current_schemas(true))[1] FROM pg_class c, unnest($2::int4[]) n WHERE relname ~ $1",
         "INSERT INTO everything (s, a) VALUES ($1, $2)",
         "COPY (SELECT $1 AS a, $2 AS b FROM latest) TO STDOUT (FORMAT csv, NULL E'\\t')",
         "DECLARE c NO SCROLL CURSOR WITH HOLD FOR SELECT $1 AS a, $2 AS b FROM latest",

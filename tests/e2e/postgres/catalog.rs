@@ -24,6 +24,16 @@ fn psql_lists_and_describes() {
 }
 
 #[test]
+fn a_view_is_listed_described_and_found_by_its_shown_names() {
+    let front = Front::with_shop(&[]);
+    front.psql(r#"CREATE VIEW dear AS SELECT item, cents * 2 AS "twice" FROM "latest" WHERE cents > 1;"#).success();
+    assert_eq!(front.psql(r"\dv").success(), "public|dear|view|freshet\n");
+    assert_eq!(front.psql(r"\d dear").success(), "item|text|||\ntwice|integer|||\n");
+    assert_contains(&front.psql("SELECT pg_get_viewdef('dear'::regclass)").success(), "FROM LATEST WHERE");
+    assert_eq!(front.psql(r#"SELECT "item", "twice", twice + 1 FROM public."dear""#).success(), "tea|500|501\n");
+}
+
+#[test]
 fn sqlalchemy_inspects_and_pandas_reads() {
     let front = Front::with_shop(&[]);
     script("python.sh", &["postgres-requirements.txt", "postgres_sqlalchemy.py", &front.url()]);

@@ -77,7 +77,17 @@ impl PreparedQuery {
         work: Work,
     ) -> PreparedQuery {
         let (engine, is_key) = (engine.clone(), Arc::default());
-        PreparedQuery { id, columns, is_key, kind, insists_on_deletes: false, is_listed: true, engine, work, link: None }
+        PreparedQuery {
+            id,
+            columns,
+            is_key,
+            kind,
+            insists_on_deletes: false,
+            is_listed: true,
+            engine,
+            work,
+            link: None,
+        }
     }
 
     pub(super) fn table_pull(engine: &Engine, pull: Arc<Pull>, lookups: Vec<Lookup>, reach: Reach) -> PreparedQuery {

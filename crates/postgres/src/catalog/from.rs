@@ -11,6 +11,8 @@ use crate::error::{Error, Result, code};
 
 const MAX_SERIES: i64 = 1000;
 
+type Columns = Vec<(String, Term)>;
+
 enum Factor {
     Empty,
     /// A function's one row, whose columns need no relation.
@@ -111,7 +113,7 @@ impl Rewriter<'_> {
         Ok((factor, relation))
     }
 
-    fn named(&mut self, schema: Option<&str>, name: &str) -> Result<(Factor, Option<Vec<(String, Term)>>)> {
+    fn named(&mut self, schema: Option<&str>, name: &str) -> Result<(Factor, Option<Columns>)> {
         if let Some((_, query)) = self.named_queries.iter().rfind(|(known, _)| schema.is_none() && known == name) {
             let query = query.clone();
             return self.bounded(
@@ -135,7 +137,7 @@ impl Rewriter<'_> {
         Ok((Factor::Sql(format!("`{own_name}` AS {alias}")), Some(columns.collect())))
     }
 
-    fn derived(&mut self, query: Rewritten) -> (Factor, Option<Vec<(String, Term)>>) {
+    fn derived(&mut self, query: Rewritten) -> (Factor, Option<Columns>) {
         let alias = self.new_alias();
         let columns = query.columns.iter().enumerate().map(|(position, (name, term))| {
             let stored = || Term { sql: format!("{alias}.C{position}"), constant: None, ..term.clone() };

@@ -90,7 +90,7 @@ impl Rewriter<'_> {
     }
 
     pub fn function(&mut self, name: &str, arguments: Vec<Term>) -> Result<Term> {
-        let settings = self.snapshot.settings;
+        let settings = &self.snapshot.context.settings;
         let texts = |items: Vec<String>| Term::of(Constant::List(items.into_iter().map(Constant::Text).collect()));
         let constant = |term: &Term| {
             term.as_text().map(str::to_owned).ok_or_else(|| unsupported(format_args!("{name} of a column")))
@@ -119,6 +119,9 @@ impl Rewriter<'_> {
                 settings.get(&constant(name)?).map_or(Term::null(SqlType::String), Term::text)
             }
             ("pg_table_is_visible" | "pg_type_is_visible", [_]) => Term::flag(true),
+            ("pg_get_viewdef", [oid, ..]) => {
+                look_up(oid, self.snapshot.views().map(|(view, query)| (view.oid.into(), Term::text(query))))
+            }
             ("pg_get_userbyid", [_]) => Term::text(OWNER),
             ("pg_encoding_to_char", [_]) => Term::text("UTF8"),
             // There are no comments or defaults, and a topic's size is not known here.
@@ -176,7 +179,6 @@ impl Rewriter<'_> {
         match term.registry {
             Some(Registry::Type) => format_type(&term, &Term::null(None)),
             Some(Registry::Namespace) => look_up(&term, namespaces),
-            Some(Registry::Class) if self.snapshot.relations.is_empty() => Term::null(SqlType::String),
             Some(Registry::Class) => look_up(
                 &term,
                 self.snapshot.relations.iter().map(|one| (one.oid.into(), Term::text(quoted(&one.name)))),

@@ -6,6 +6,7 @@ mod from;
 mod functions;
 mod rewriter;
 mod select;
+mod snapshot;
 mod tables;
 mod term;
 
@@ -19,7 +20,8 @@ use sqlparser::parser::Parser;
 
 use self::functions::ABOUT_THE_SERVER;
 use self::rewriter::Rewriter;
-use self::tables::{Snapshot, pg_catalog_oid};
+use self::snapshot::Snapshot;
+use self::tables::pg_catalog_oid;
 use crate::error::{Error, Result, code};
 use crate::statement::{Argument, Context, Names, Text};
 
@@ -39,12 +41,14 @@ impl CatalogQuery {
                 "pg_catalog" | "information_schema" => text.is(at + 1, "."),
                 _ if catalog.find_function(&name.to_uppercase()).is_some() => false,
                 "version" | "format_type" | "quote_ident" => text.is(at + 1, "("),
+                name if name.starts_with("pg_") && text.is(at + 1, "(") => true,
+                "regclass" | "regtype" | "regnamespace" => text.is_any(at.wrapping_sub(1), &[":", "AS"]),
                 name => ABOUT_THE_SERVER.contains(&name) || pg_catalog_oid(name).is_some(),
             }
         };
         let reads_source = |at: usize| {
             let name = at + if text.is(at + 1, "CHANGES") && text.is(at + 2, "(") { 3 } else { 1 };
-            text.is_any(at, &["FROM", "JOIN"]) && names.source_at(name).is_some()
+            text.is_any(at, &["FROM", "JOIN"]) && names.relation_at(name).is_some()
         };
         let mut positions = 0..text.words.len();
         if text.is(0, "PRINT") || positions.clone().any(reads_source) || !positions.any(is_about_server) {
@@ -63,7 +67,7 @@ impl CatalogQuery {
     /// Blocks. Also gives the columns' names, which the engine is not told.
     pub fn plan(&self, arguments: &[Argument], context: &Context) -> Result<(PreparedQuery, Vec<String>)> {
         let (engine, catalog) = (context.gate.engine(), context.gate.engine().catalog());
-        let snapshot = Snapshot::new(&catalog, &context.settings);
+        let snapshot = Snapshot::new(&catalog, context);
         let mut rewriter = Rewriter::new(&snapshot, arguments, engine.settings().limits.statement_bytes);
         let rewritten = rewriter.query(&*self.parse()?)?;
         let supplied = |name: &str| rewriter.tables.get(name).map(|table| Arc::<SuppliedTable>::new(table.into()));

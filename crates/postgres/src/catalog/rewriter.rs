@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use sqlparser::ast::{Ident, ObjectName};
 
 use super::select::Rewritten;
-use super::tables::{Snapshot, Table};
+use super::snapshot::Snapshot;
+use super::tables::Table;
 use super::term::Term;
 use crate::error::{Error, Result, code};
 use crate::statement::Argument;

@@ -35,6 +35,8 @@ impl Rewriter<'_> {
         if query.fetch.is_some() || query.with.as_ref().is_some_and(|with| with.recursive) {
             return Err(unsupported("FETCH or RECURSIVE"));
         }
+        // So that none of these is taken for the outermost query.
+        self.scopes.push(Scope::default());
         for named in query.with.iter().flat_map(|with| &with.cte_tables) {
             let mut rewritten = self.query(&named.query)?;
             rewritten
@@ -44,6 +46,7 @@ impl Rewriter<'_> {
                 .for_each(|((name, _), new)| *name = name_of(&new.name));
             self.named_queries.push((name_of(&named.alias.name), rewritten));
         }
+        self.scopes.pop();
         let order = match query.order_by.as_ref().map(|order| &order.kind) {
             Some(OrderByKind::Expressions(keys)) => &keys[..],
             Some(OrderByKind::All(_)) => return Err(unsupported("ORDER BY ALL")),

@@ -1,14 +1,10 @@
 //! The tables of `pg_catalog` and `information_schema`, made from Freshet's catalog.
 
-use std::collections::BTreeSet;
-
 use freshet_engine::SuppliedTable;
-use freshet_plan::{Catalog, Kind, Role, Source, WINDOWEND, WINDOWSTART};
 use freshet_types::{Field, OwnedValue, SqlType, Value};
 
+use super::snapshot::{Attribute, Snapshot};
 use super::term::Constant;
-use crate::columns::{shown_fields, shown_name};
-use crate::settings::PgSettings;
 use crate::statement::SCHEMA;
 use crate::types::{self, Base, DEFINITIONS, Definition, PgType};
 
@@ -16,8 +12,6 @@ pub(super) const OWNER: &str = "freshet";
 const OWNER_OID: i32 = 10;
 const SYSTEM_OID: i32 = 11;
 const PUBLIC_OID: i32 = 2200;
-/// Postgres keeps the numbers below for its own objects.
-const FIRST_USER_OID: u32 = 16_384;
 pub(super) const NAMESPACES: [(i32, &str); 3] =
     [(SYSTEM_OID, "pg_catalog"), (PUBLIC_OID, SCHEMA), (13_000, "information_schema")];
 
@@ -62,26 +56,6 @@ const INFORMATION_SCHEMA: [&str; 7] =
 
 pub(super) fn pg_catalog_oid(table: &str) -> Option<i32> {
     PG_CATALOG.iter().find(|(name, _)| *name == table).map(|&(_, oid)| oid)
-}
-
-/// The service as one query sees it.
-pub(super) struct Snapshot<'s> {
-    pub relations: Vec<Relation<'s>>,
-    pub settings: &'s PgSettings,
-}
-
-/// A stream or a table.
-pub(super) struct Relation<'s> {
-    pub oid: i32,
-    pub name: String,
-    source: &'s Source,
-}
-
-struct Attribute<'s> {
-    relation: &'s Relation<'s>,
-    field: Field,
-    number: i32,
-    is_primary_key: bool,
 }
 
 #[derive(Default)]
@@ -138,26 +112,7 @@ impl<T> Rows<T> {
     }
 }
 
-impl<'s> Snapshot<'s> {
-    pub fn new(catalog: &'s Catalog, settings: &'s PgSettings) -> Snapshot<'s> {
-        let mut taken = BTreeSet::new();
-        let relation = |source: &'s Source| {
-            // A client asks by number in its next query, so that comes from the name and not from a position.
-            let hash = source.name.bytes().fold(0u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619));
-            let oid =
-                (FIRST_USER_OID + hash % (1 << 30)..).find(|&oid| taken.insert(oid)).expect("some number is free");
-            let name = Some(shown_name(&source.name)).filter(|shown| catalog.find_source(shown).is_none());
-            Relation { oid: oid as i32, name: name.unwrap_or_else(|| source.name.clone()), source }
-        };
-        Snapshot { relations: catalog.sources().map(|source| &**source).map(relation).collect(), settings }
-    }
-
-    /// Those of relations and of their columns, as they are shown.
-    pub fn names(&self) -> impl Iterator<Item = String> {
-        let columns = self.attributes().map(|attribute| attribute.field.name);
-        self.relations.iter().map(|relation| relation.name.clone()).chain(columns)
-    }
-
+impl Snapshot<'_> {
     /// `None` if there is no such table. It has no columns if it can never have a row.
     pub fn table(&self, schema: Option<&str>, name: &str) -> Option<Table> {
         match schema {
@@ -167,24 +122,6 @@ impl<'s> Snapshot<'s> {
         }
     }
 
-    fn attributes(&self) -> impl Iterator<Item = Attribute<'_>> {
-        self.relations.iter().flat_map(|relation| {
-            let source = relation.source;
-            let keys = source.columns.iter().filter(|column| column.role == Role::Key).count();
-            let mut fields: Vec<_> = source.listed_columns().map(|column| column.field.clone()).collect();
-            let bounds = source.window.iter().flat_map(|_| [WINDOWSTART, WINDOWEND]);
-            fields.splice(keys..keys, bounds.map(|name| Field::new(name, SqlType::BigInt)));
-            let key_width = if source.kind == Kind::Table { keys + usize::from(source.window.is_some()) } else { 0 };
-            let attribute = move |(position, field)| Attribute {
-                relation,
-                field,
-                number: position as i32 + 1,
-                is_primary_key: position < key_width,
-            };
-            shown_fields(&fields).into_iter().enumerate().map(attribute)
-        })
-    }
-
     fn pg_catalog(&self, name: &str) -> Table {
         match name {
             "pg_namespace" => {
@@ -192,7 +129,7 @@ impl<'s> Snapshot<'s> {
                 namespaces.number("nspowner", |_| OWNER_OID).null("nspacl").1
             }
             "pg_database" => {
-                rows([&self.settings.database])
+                rows([&self.context.settings.database])
                     .number("oid", |_| 1)
                     .text("datname", |name| *name)
                     .number("datdba", |_| OWNER_OID)
@@ -212,7 +149,7 @@ impl<'s> Snapshot<'s> {
                     .number("relowner", |_| OWNER_OID)
                     .number("reltype reloftype relam reltablespace reltoastrelid relchecks relpages", |_| 0)
                     .number("reltuples", |_| -1)
-                    .text("relkind", |_| "r")
+                    .text("relkind", |one| if one.view().is_some() { "v" } else { "r" })
                     .text("relpersistence", |_| "p")
                     .text("relreplident", |_| "d")
                     .flag("relhasindex relhasrules relhastriggers relhassubclass relispartition", |_| false)
@@ -220,8 +157,16 @@ impl<'s> Snapshot<'s> {
                     .null("relacl reloptions relpartbound")
                     .1
             }
+            "pg_views" => {
+                rows(self.views())
+                    .text("schemaname", |_| SCHEMA)
+                    .text("viewname", |(one, _)| one.name.clone())
+                    .text("viewowner", |_| OWNER)
+                    .text("definition", |(_, query)| query.clone())
+                    .1
+            }
             "pg_tables" => {
-                rows(&self.relations)
+                rows(self.relations.iter().filter(|one| one.view().is_none()))
                     .text("schemaname", |_| SCHEMA)
                     .text("tablename", |one| one.name.clone())
                     .text("tableowner", |_| OWNER)
@@ -271,7 +216,7 @@ impl<'s> Snapshot<'s> {
     }
 
     fn information_schema(&self, name: &str) -> Table {
-        let database = self.settings.database.as_str();
+        let database = self.context.settings.database.as_str();
         let keys = || self.attributes().filter(|attribute| attribute.is_primary_key);
         let of_table = |attributes: Vec<_>| {
             rows::<Attribute>(attributes)
@@ -295,7 +240,15 @@ impl<'s> Snapshot<'s> {
                     .text("table_catalog", |_| database)
                     .text("table_schema", |_| SCHEMA)
                     .text("table_name", |one| one.name.clone())
-                    .text("table_type", |_| "BASE TABLE")
+                    .text("table_type", |one| if one.view().is_some() { "VIEW" } else { "BASE TABLE" })
+                    .1
+            }
+            "views" => {
+                rows(self.views())
+                    .text("table_catalog", |_| database)
+                    .text("table_schema", |_| SCHEMA)
+                    .text("table_name", |(one, _)| one.name.clone())
+                    .text("view_definition", |(_, query)| query.clone())
                     .1
             }
             "columns" => {
@@ -330,16 +283,6 @@ impl<'s> Snapshot<'s> {
             }
             _ => Table::default(),
         }
-    }
-}
-
-impl Attribute<'_> {
-    fn ty(&self) -> PgType {
-        PgType::of(&self.field.ty)
-    }
-
-    fn base(&self) -> &'static Definition {
-        self.ty().base.definition()
     }
 }
 

@@ -156,5 +156,8 @@ pub(super) fn look_up(operand: &Term, entries: impl Iterator<Item = (i64, Term)>
         return found.next().map_or(Term::null(SqlType::String), |(_, value)| value);
     }
     let branches: String = entries.map(|(key, value)| format!(" WHEN {key} THEN {}", value.sql)).collect();
+    if branches.is_empty() {
+        return Term::null(SqlType::String);
+    }
     Term::new(format!("(CASE {}{branches} END)", operand.sql), SqlType::String)
 }

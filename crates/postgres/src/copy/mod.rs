@@ -66,7 +66,7 @@ impl Target {
             text.at += 1;
             name
         };
-        text.at = names.source_at(text.at).map_or(text.at, |(_, next)| next - 1);
+        text.at = names.relation_at(text.at).map_or(text.at, |(_, name)| name);
         let mut target = Target { source: name(text)?, columns: Vec::new() };
         if text.eat("(") {
             while target.columns.is_empty() || text.eat(",") {

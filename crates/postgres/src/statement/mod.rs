@@ -14,7 +14,7 @@ use freshet_plan::Catalog;
 pub(crate) use self::command::Command;
 pub(crate) use self::context::Context;
 pub(crate) use self::control::Control;
-pub(crate) use self::names::{Names, SCHEMA};
+pub(crate) use self::names::{Names, SCHEMA, is_relation};
 pub(crate) use self::parameters::Parameter;
 pub(crate) use self::query::Query;
 pub(crate) use self::template::Argument;

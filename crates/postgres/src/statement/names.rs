@@ -10,7 +10,7 @@ use super::template::{Edit, Replacement};
 use super::text::Text;
 use crate::columns::shown_name;
 
-/// The one schema, which holds every stream and table.
+/// The one schema, which holds every stream, table and view.
 pub(crate) const SCHEMA: &str = "public";
 
 const SYSTEM_COLUMNS: [&str; 5] = [ROWTIME, ROWPARTITION, ROWOFFSET, WINDOWSTART, WINDOWEND];
@@ -38,14 +38,24 @@ pub(crate) struct Names<'s> {
     catalog: &'s Catalog,
     /// The columns of the sources that it mentions, and their fields at any depth.
     fields: HashMap<&'s str, &'s SqlType>,
+    /// The columns that the views it mentions give names of their own.
+    of_views: HashSet<String>,
     /// What follows an `AS`.
     aliases: HashSet<String>,
 }
 
 impl<'s> Names<'s> {
     pub fn new(text: &'s Text<'s>, catalog: &'s Catalog) -> Names<'s> {
-        let mentioned = text.words.iter().filter_map(|word| source(word, catalog));
-        let sources: BTreeMap<_, _> = mentioned.map(|source| (&source.name, source)).collect();
+        let (mut sources, mut of_views) = (BTreeMap::new(), HashSet::new());
+        let (mut mentioned, mut seen) = (relations(&text.words, catalog), HashSet::new());
+        while let Some(name) = mentioned.pop() {
+            sources.extend(catalog.find_source(&name).map(|source| (&source.name, source)));
+            if let Some(view) = catalog.find_view(&name).filter(|_| seen.insert(name)) {
+                let words = Text::new(&view.statement, None).words;
+                of_views.extend(aliases(&words));
+                mentioned.extend(relations(&words, catalog));
+            }
+        }
         let mut pending: Vec<&Field> = sources.values().flat_map(|one| &one.columns).map(|one| &one.field).collect();
         let (mut fields, mut next) = (HashMap::new(), 0);
         while let Some(&field) = pending.get(next) {
@@ -53,19 +63,24 @@ impl<'s> Names<'s> {
             pending.extend(fields_within(&field.ty));
             next += 1;
         }
-        let aliases = text.words.windows(2).filter(|pair| pair[0].is("AS")).filter_map(|pair| pair[1].name());
-        Names { text, catalog, fields, aliases: aliases.collect() }
+        Names { text, catalog, fields, of_views, aliases: aliases(&text.words).collect() }
     }
 
-    /// The stream or table that the word at `at` names, perhaps after its schema, and the position of the next word.
-    pub fn source_at(&self, at: usize) -> Option<(&'s Source, usize)> {
+    /// The stream, table or view that the word at `at` names, perhaps after its schema, and the position of that name.
+    pub fn relation_at(&self, at: usize) -> Option<(String, usize)> {
         let at = if self.is_schema(at) { at + 2 } else { at };
-        Some((source(self.text.words.get(at)?, self.catalog)?, at + 1))
+        Some((relation(self.text.words.get(at)?, self.catalog)?, at))
+    }
+
+    /// As [`Names::relation_at`], for a stream or a table, with the position of the next word.
+    pub fn source_at(&self, at: usize) -> Option<(&'s Source, usize)> {
+        let (name, at) = self.relation_at(at)?;
+        Some((self.catalog.find_source(&name)?, at + 1))
     }
 
     /// The type of the column or field that the word at `at` names.
     pub fn type_at(&self, at: usize) -> Option<SqlType> {
-        let name = self.name_at(at)?;
+        let name = self.name_at(at).filter(|name| !self.of_views.contains(name))?;
         let system = || SYSTEM_COLUMNS.contains(&name.as_str()).then_some(SqlType::BigInt);
         self.fields.get(name.as_str()).copied().cloned().or_else(system)
     }
@@ -102,11 +117,14 @@ impl<'s> Names<'s> {
     }
 
     fn is_known(&self, name: &str) -> bool {
-        self.fields.contains_key(name) || self.catalog.find_source(name).is_some() || SYSTEM_COLUMNS.contains(&name)
+        self.fields.contains_key(name)
+            || self.of_views.contains(name)
+            || is_relation(name, self.catalog)
+            || SYSTEM_COLUMNS.contains(&name)
     }
 
     fn is_schema(&self, at: usize) -> bool {
-        let is_alias = || self.aliases.contains("PUBLIC") || self.catalog.find_source("PUBLIC").is_some();
+        let is_alias = || self.aliases.contains("PUBLIC") || is_relation("PUBLIC", self.catalog);
         self.text.is(at + 1, ".")
             && at + 2 < self.text.words.len()
             && self.text.name_at(at).is_some_and(|name| name == "pg_catalog" || (name == SCHEMA && !is_alias()))
@@ -127,9 +145,20 @@ impl<'s> Names<'s> {
     }
 }
 
-fn source<'c>(word: &Word, catalog: &'c Catalog) -> Option<&'c Source> {
-    let found = catalog.find_source(&word.name()?).or_else(|| catalog.find_source(&other_case(word)?));
-    found.map(|source| &**source)
+fn relation(word: &Word, catalog: &Catalog) -> Option<String> {
+    word.name().into_iter().chain(other_case(word)).find(|name| is_relation(name, catalog))
+}
+
+fn relations(words: &[Word], catalog: &Catalog) -> Vec<String> {
+    words.iter().filter_map(|word| relation(word, catalog)).collect()
+}
+
+pub(crate) fn is_relation(name: &str, catalog: &Catalog) -> bool {
+    catalog.find_source(name).is_some() || catalog.find_view(name).is_some()
+}
+
+fn aliases(words: &[Word]) -> impl Iterator<Item = String> {
+    words.windows(2).filter(|pair| pair[0].is("AS")).filter_map(|pair| pair[1].name())
 }
 
 /// The other name that is shown as Postgres would read `word`. Backticks always mean what they hold.
