@@ -153,15 +153,19 @@ for job in "$@"; do
     clients)
       need_python_and_node
       need curl curl has curl
+      need psql postgresql-client has psql
+      need "Java 17 or later" default-jdk-headless has_java
+      need Maven maven has mvn
       [ -n "${CHROMIUM:-}" ] || need Chromium chromium has chromium
       ;;
     lint)
       need ShellCheck shellcheck has shellcheck
       need_python_and_node
       ;;
+    postgres) need PostgreSQL postgresql has_postgres ;;
     dist) need "Python 3" python3 has python3 ;;
     wasm) ;;
-    *) fail "usage: scripts/setup.sh [build] [wasm] [kafka] [kerberos] [connect] [clients] [interop] [lint] [dist]" ;;
+    *) fail "usage: scripts/setup.sh [build] [wasm] [kafka] [kerberos] [connect] [postgres] [clients] [interop] [lint] [dist]" ;;
   esac
 done
 install_packages
@@ -179,6 +183,8 @@ for job in "$@"; do
       check_node
       "$scripts/node.sh" true
       install_python_packages clients/requirements.txt
+      install_python_packages clients/postgres-requirements.txt
+      "$scripts/jdbc.sh" --download
       install_python_packages clients/schemathesis-requirements.txt
       ;;
     interop)

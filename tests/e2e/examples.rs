@@ -24,12 +24,16 @@ macro_rules! examples {
 }
 
 examples!(
+    abandoned_carts,
     boat_overload,
     busy_users,
+    card_fraud,
     climate,
     climate_branches,
     distinct_clicks,
     late_tasks,
+    rate_limit,
+    silent_sensors,
     task_sessions,
     task_teams,
     task_times,
@@ -67,6 +71,7 @@ fn make_run_opens_a_prompt_on_a_flowing_example() {
     let output =
         run(demo.arg(executable()), "SELECT userid, task_count FROM tasks_per_minute EMIT CHANGES LIMIT 1;").success();
     assert_contains(&output, "Limit Reached");
+    assert_contains(&output, "psql postgresql://127.0.0.1:");
 }
 
 fn check(log: Log, name: &str) {

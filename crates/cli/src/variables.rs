@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use freshet_sql::Statement;
+use freshet_sql::{SecretVariables, Statement};
+use freshet_types::secret::is_secret;
 use serde::Serialize;
 
 /// Names match in any letter case.
@@ -24,10 +25,14 @@ impl Variables {
         freshet_sql::substitute(text, &self.0)
     }
 
+    pub fn secrets_of(&self, written: &str) -> SecretVariables {
+        SecretVariables::of(written, &self.0)
+    }
+
     /// For text that is shown, where a secret variable's value could be anywhere.
     pub fn without_secrets(&self) -> Variables {
         let shown = |(name, value): (&String, &String)| {
-            (name.clone(), if freshet_sql::is_secret_name(name) { "hidden".to_owned() } else { value.clone() })
+            (name.clone(), if is_secret(name, value) { "hidden".to_owned() } else { value.clone() })
         };
         Variables(self.0.iter().map(shown).collect())
     }

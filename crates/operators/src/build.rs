@@ -21,6 +21,8 @@ use crate::join::{JoinShape, foreign_key};
 use crate::materialize::Materialize;
 use crate::materialize_windows::MaterializeWindows;
 use crate::operator::{Operator, Previous, compile_all};
+use crate::order::Order;
+use crate::pattern::Match;
 use crate::project::Project;
 use crate::rekey::Rekey;
 use crate::step_state::StepState;
@@ -45,9 +47,14 @@ pub(crate) fn build(state: &mut StepState, global_tables: &mut Vec<Arc<Source>>)
         | Operation::Repartition { .. }
         | Operation::Write { .. }
         | Operation::Deliver { .. } => return Ok(None),
+        Operation::Pull(step) => crate::pull::build(step, columns, state)?,
         Operation::Changes => Box::new(Changes),
         Operation::Subquery => Box::new(Subquery { key_width: output.key.len(), is_windowed: output.window.is_some() }),
         Operation::Union => Box::new(Union),
+        Operation::Order { partition_by, grace, kept_for } => {
+            Box::new(Order::new(compile_all(partition_by, columns)?, *grace, *kept_for, state))
+        }
+        Operation::Match(matching) => Box::new(Match::new(matching, columns, state)?),
         Operation::Materialize { ttl } => Box::new(Materialize::new(columns.len(), *ttl, state)),
         Operation::MaterializeWindows { kept_for } => Box::new(MaterializeWindows::new(*kept_for, state)),
         Operation::Filter { condition, history } => Box::new(Filter::new(condition, history, state)?),
@@ -81,11 +88,9 @@ pub(crate) fn build(state: &mut StepState, global_tables: &mut Vec<Arc<Source>>)
         Operation::Deduplicate { by, within, grace } => {
             Box::new(Deduplicate::new(compile_all(by, columns)?, *within, *grace, state))
         }
-        Operation::Running { partition_by, calls, limits } => Box::new(Running {
-            partition_by: compile_all(partition_by, columns)?,
-            calls: Calls::new(calls, *limits, Usage::Adds, Previous::Unused, state)?,
-            partitions: state.keyed("partitions"),
-        }),
+        Operation::Running { partition_by, calls, limits, frame, ttl } => {
+            Box::new(Running::new(partition_by, calls, *limits, frame.as_ref(), *ttl, state)?)
+        }
         Operation::AssignWindows { shape } => Box::new(Tiling::of(*shape)?),
         Operation::TopN(ranking) => Box::new(TopN::new(ranking, input, output, state)?),
         Operation::StreamStreamJoin { kind, before, after, grace, equal, condition } => {

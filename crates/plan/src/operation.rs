@@ -8,7 +8,7 @@ use freshet_sql::{Expr, ExprKind, Taking};
 use freshet_types::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::{Calendar, Source};
+use crate::{Calendar, Matching, PullStep, Source};
 
 /// Expressions name the columns of the step's input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,7 +74,22 @@ pub enum Operation {
         partition_by: Vec<Expr>,
         calls: Vec<Expr>,
         limits: CollectLimits,
+        /// With one, only the last of those rows count.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        frame: Option<Frame>,
+        /// A partition is forgotten this long after its last row.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ttl: Option<Millis>,
     },
+    /// Gives the rows of each partition in order of time. A row waits until stream time is `grace` past it, and one that
+    /// is behind those that have been given is late.
+    Order {
+        partition_by: Vec<Expr>,
+        grace: Millis,
+        kept_for: Millis,
+    },
+    /// Gives a row for each match, with the partition as its key.
+    Match(Box<Matching>),
     /// Gives a row once for each of its windows, with the bounds appended.
     AssignWindows {
         shape: WindowShape,
@@ -131,6 +146,19 @@ pub enum Operation {
     /// Sends rows to a client. A deleted row shows only the columns that `from_key` fills.
     Deliver {
         from_key: Vec<Option<KeyPart>>,
+    },
+    #[serde(skip)]
+    Pull(PullStep),
+}
+
+/// The rows before a row that its rolling values cover.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Frame {
+    Rows(u64),
+    /// Those whose `position`, a `BIGINT`, is at most `length` below its own.
+    Range {
+        position: Expr,
+        length: i64,
     },
 }
 
@@ -210,6 +238,16 @@ pub struct Ranking {
     /// For a table, the key that its rows had, which tells an update from a new row.
     pub identity: Option<Vec<Expr>>,
     pub lifetime: Lifetime,
+    /// With one, rows that tie share a rank, and a row's place among the ranked ones comes before its rank.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ties: Option<Ties>,
+}
+
+/// Whether the rank after a tie skips the places that the tied rows take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ties {
+    Rank,
+    DenseRank,
 }
 
 /// How long the ranks of one key last.
@@ -244,7 +282,16 @@ pub enum RowOrder {
 }
 
 /// The aggregates whose value depends on which row came first.
-const BY_ARRIVAL: [&str; 4] = ["EARLIEST_BY_OFFSET", "LATEST_BY_OFFSET", "COLLECT_LIST", "COLLECT_SET"];
+const BY_ARRIVAL: [&str; 8] = [
+    "EARLIEST_BY_OFFSET",
+    "LATEST_BY_OFFSET",
+    "COLLECT_LIST",
+    "COLLECT_SET",
+    "ARRAY_AGG",
+    "STRING_AGG",
+    "MAX_BY",
+    "MIN_BY",
+];
 
 /// Lists an operation's expressions once, for both shared and mutable borrows.
 macro_rules! expressions {
@@ -257,8 +304,14 @@ macro_rules! expressions {
             | Operation::GroupBy { key: list }
             | Operation::Aggregate { calls: list, .. }
             | Operation::Deduplicate { by: list, .. }
+            | Operation::Order { partition_by: list, .. }
             | Operation::ForeignKeySubscribe { foreign_key: list } => list.$iter().collect(),
+            Operation::Running { partition_by, calls, frame: Some(Frame::Range { position, .. }), .. } => {
+                calls.$iter().chain(partition_by).chain([position]).collect()
+            }
             Operation::Running { partition_by, calls, .. } => calls.$iter().chain(partition_by).collect(),
+            Operation::Pull(step) => step.$iter(),
+            Operation::Match(matching) => matching.$iter(),
             Operation::TopN(Ranking { order, identity, .. }) => {
                 order.$iter().map(|(expr, _)| expr).chain(identity.$iter().flatten()).collect()
             }
@@ -302,9 +355,11 @@ impl Operation {
     pub fn follows_time(&self) -> bool {
         match self {
             Operation::Aggregate { window, ttl, .. } => window.is_some() || ttl.is_some(),
-            Operation::Materialize { ttl } => ttl.is_some(),
+            Operation::Materialize { ttl } | Operation::Running { ttl, .. } => ttl.is_some(),
             Operation::TopN(ranking) => ranking.lifetime != Lifetime::Endless,
-            Operation::MaterializeWindows { .. }
+            Operation::Order { .. }
+            | Operation::Match(_)
+            | Operation::MaterializeWindows { .. }
             | Operation::Deduplicate { .. }
             | Operation::Union
             | Operation::StreamStreamJoin { .. }
@@ -318,6 +373,8 @@ impl Operation {
         match self {
             Operation::Aggregate { ttl: Some(_), .. }
             | Operation::Materialize { ttl: Some(_) }
+            | Operation::Running { ttl: Some(_), .. }
+            | Operation::Order { .. }
             | Operation::TopN(Ranking { lifetime: Lifetime::Ttl(_), .. }) => RowOrder::OfAllKeys,
             Operation::Aggregate { calls, .. } if calls.iter().any(keeps_arrivals) => RowOrder::OfEachKey,
             Operation::Deduplicate { .. } | Operation::Running { .. } => RowOrder::OfEachKey,
@@ -335,7 +392,8 @@ impl Operation {
         self.holds_table()
             || matches!(
                 self,
-                Operation::Deduplicate { .. }
+                Operation::Order { .. }
+                    | Operation::Deduplicate { .. }
                     | Operation::Running { .. }
                     | Operation::StreamStreamJoin { .. }
                     | Operation::StreamTableJoin { .. }
@@ -343,6 +401,17 @@ impl Operation {
                     | Operation::ForeignKeySubscribe { .. }
                     | Operation::ForeignKeyJoin { .. }
             )
+    }
+}
+
+impl From<freshet_sql::JoinKind> for JoinKind {
+    fn from(kind: freshet_sql::JoinKind) -> JoinKind {
+        match kind {
+            freshet_sql::JoinKind::Inner => JoinKind::Inner,
+            freshet_sql::JoinKind::Left => JoinKind::Left,
+            freshet_sql::JoinKind::Right => JoinKind::Right,
+            freshet_sql::JoinKind::Full => JoinKind::Full,
+        }
     }
 }
 

@@ -13,8 +13,10 @@ use crate::statement::custom_type;
 use crate::statement::function;
 use crate::statement::insert_select;
 use crate::statement::lifecycle;
-use crate::statement::{pull, row_literal};
-use crate::{Catalog, Change, CollectLimits, Origin, PullPlan, PullRules, RowLiteral, Source, Start};
+use crate::statement::{row_literal, view};
+use crate::{
+    Catalog, Change, CollectLimits, Origin, PlannedPull, PullRules, RowLiteral, Source, Start, SuppliedTables, pull,
+};
 
 pub struct Planner<'a> {
     pub catalog: &'a Catalog,
@@ -107,6 +109,10 @@ impl Planner<'_> {
             Statement::CreateType { name, ty, if_not_exists } => {
                 custom_type::create_type(self, name, ty, *if_not_exists)
             }
+            Statement::CreateView { name, or_replace, if_not_exists, query } => {
+                view::create_view(self, name, query, *or_replace, *if_not_exists)
+            }
+            Statement::DropView { name, if_exists } => view::drop_view(self, name, *if_exists),
             Statement::DropType { name, if_exists } => custom_type::drop_type(self, name, *if_exists),
             Statement::CreateFunction(create) => function::create_function(self, create),
             Statement::DropFunction { name, if_exists } => function::drop_function(self, name, *if_exists),
@@ -121,8 +127,13 @@ impl Planner<'_> {
         }
     }
 
-    pub fn pull(&self, query: &Query, rules: PullRules) -> Result<PullPlan> {
-        pull::plan(self, query, rules)
+    pub fn pull(&self, query: &Query, rules: PullRules) -> Result<PlannedPull> {
+        self.pull_over(query, rules, &|_| None)
+    }
+
+    /// A table that is `supplied` hides a stream or table of its name.
+    pub fn pull_over(&self, query: &Query, rules: PullRules, supplied: SuppliedTables) -> Result<PlannedPull> {
+        pull::plan(self, query, rules, supplied)
     }
 
     pub fn row_literal(&self, row: &RowValues) -> Result<RowLiteral> {

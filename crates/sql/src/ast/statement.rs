@@ -12,7 +12,8 @@ pub enum Statement {
     CreateAs(CreateAs),
     InsertSelect(InsertSelect),
     InsertBranches(InsertBranches),
-    InsertValues(RowValues),
+    /// At least one row. All have the same target and columns.
+    InsertValues(Vec<RowValues>),
     /// `DELETE FROM table WHERE condition`
     Delete {
         table: Ident,
@@ -24,6 +25,16 @@ pub enum Statement {
         kind: SourceKind,
         name: Ident,
         add_columns: Vec<ColumnDef>,
+    },
+    CreateView {
+        name: Ident,
+        or_replace: bool,
+        if_not_exists: bool,
+        query: Box<Query>,
+    },
+    DropView {
+        name: Ident,
+        if_exists: bool,
     },
     CreateType {
         name: Ident,
@@ -109,6 +120,19 @@ pub enum Statement {
         columns: Vec<ColumnDef>,
         properties: Vec<Property>,
     },
+}
+
+impl Statement {
+    /// The `SELECT` that it runs or defines.
+    pub fn query(&self) -> Option<&Query> {
+        match self {
+            Statement::Query(query) | Statement::CreateView { query, .. } => Some(query),
+            Statement::CreateAs(create) => Some(&create.query),
+            Statement::InsertSelect(insert) => Some(&insert.query),
+            Statement::InsertBranches(insert) => Some(&insert.query),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use super::Parser;
 use super::expr;
 use super::function;
-use super::query;
 use super::type_name;
+use super::{query, relation};
 use crate::token::TokenKind;
 use crate::{
     AssertSchema, AssertTopic, ColumnDef, ConnectorKind, CreateAs, CreateConnector, CreateSource, DropSource, Error,
@@ -62,6 +62,11 @@ fn create(parser: &mut Parser) -> Result<Statement> {
     if let Some(kind) = function::function_kind(parser)? {
         return function::create_function(parser, kind, or_replace)
             .map(|create| Statement::CreateFunction(Box::new(create)));
+    }
+    if parser.eat("VIEW") {
+        let (if_not_exists, name) = (if_not_exists(parser)?, parser.name()?);
+        parser.expect("AS")?;
+        return Ok(Statement::CreateView { name, or_replace, if_not_exists, query: query::query(parser)? });
     }
     let source_span = parser.span();
     let read_only = parser.eat("SOURCE");
@@ -168,7 +173,12 @@ fn insert(parser: &mut Parser) -> Result<Statement> {
         return Ok(Statement::InsertSelect(InsertSelect { target, properties, query: query::query(parser)? }));
     }
     parser.expected.push("SELECT");
-    row_values(parser, target, "VALUES").map(Statement::InsertValues)
+    let mut rows = vec![row_values(parser, target, "VALUES")?];
+    while parser.eat(",") {
+        let (target, columns) = (rows[0].target.clone(), rows[0].columns.clone());
+        rows.push(RowValues { target, columns, values: relation::row(parser)? });
+    }
+    Ok(Statement::InsertValues(rows))
 }
 
 fn insert_branches(parser: &mut Parser, taking: Taking) -> Result<InsertBranches> {
@@ -199,8 +209,7 @@ fn delete(parser: &mut Parser) -> Result<Statement> {
 fn row_values(parser: &mut Parser, target: Ident, keyword: &'static str) -> Result<RowValues> {
     let columns = optional_list(parser, |parser| parser.name())?;
     parser.expect(keyword)?;
-    parser.expect("(")?;
-    Ok(RowValues { target, columns, values: parser.list_until(")", expr::expr)? })
+    Ok(RowValues { target, columns, values: relation::row(parser)? })
 }
 
 fn drop(parser: &mut Parser) -> Result<Statement> {
@@ -210,6 +219,9 @@ fn drop(parser: &mut Parser) -> Result<Statement> {
         let delete_topic = parser.eat_phrase("DELETE TOPIC")?;
         let cascade = cascade_first || parser.eat("CASCADE");
         return Ok(Statement::Drop(DropSource { kind, name, if_exists, delete_topic, cascade }));
+    }
+    if parser.eat("VIEW") {
+        return Ok(Statement::DropView { if_exists: if_exists(parser)?, name: parser.name()? });
     }
     if parser.eat("TYPE") {
         return Ok(Statement::DropType { if_exists: if_exists(parser)?, name: parser.name()? });

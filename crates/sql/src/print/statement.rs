@@ -26,7 +26,10 @@ impl Display for Statement {
                 write!(f, " {query}")
             }
             Statement::Delete { table, condition } => write!(f, "DELETE FROM {table} WHERE {condition}"),
-            Statement::InsertValues(row) => row_values(f, "INSERT INTO", row, "VALUES"),
+            Statement::InsertValues(rows) => rows.iter().enumerate().try_for_each(|(position, row)| match position {
+                0 => row_values(f, "INSERT INTO", row, "VALUES"),
+                _ => write!(f, ", ({})", List(&row.values)),
+            }),
             Statement::Drop(DropSource { kind, name, if_exists: given, delete_topic, cascade }) => {
                 write!(f, "DROP {kind} {}{name}{}", if_exists(given), when(*delete_topic, " DELETE TOPIC"))?;
                 f.write_str(when(*cascade, " CASCADE"))
@@ -38,6 +41,10 @@ impl Display for Statement {
             Statement::CreateType { name, ty, if_not_exists: given } => {
                 write!(f, "CREATE TYPE {}{name} AS {ty}", if_not_exists(*given))
             }
+            Statement::CreateView { name, or_replace, if_not_exists: given, query } => {
+                write!(f, "CREATE {}VIEW {}{name} AS {query}", when(*or_replace, "OR REPLACE "), if_not_exists(*given))
+            }
+            Statement::DropView { name, if_exists: given } => write!(f, "DROP VIEW {}{name}", if_exists(given)),
             Statement::DropType { name, if_exists: given } => write!(f, "DROP TYPE {}{name}", if_exists(given)),
             Statement::CreateFunction(create) => create.fmt(f),
             Statement::DropFunction { name, if_exists: given } => write!(f, "DROP FUNCTION {}{name}", if_exists(given)),
