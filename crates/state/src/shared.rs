@@ -1,9 +1,10 @@
 //! A store that one writer fills and the tasks of many queries read.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::{KeyedId, KeyedStore, Keyspace, Result, StoredEntries};
+use crate::{KeyedId, KeyedStore, Keyspace, Result, Scan, StoredEntries};
 
 /// What each reader may cache before it starts anew.
 const MAX_CACHED_BYTES: usize = 4 << 20;
@@ -30,11 +31,29 @@ pub struct SharedView {
     store: SharedStore,
     cache: KeyedStore,
     cached_version: u64,
+    /// With the version that they are of.
+    all: Option<(u64, SharedEntries)>,
 }
+
+/// Keys and values, in order of key.
+type SharedEntries = Arc<[(Vec<u8>, Vec<u8>)]>;
 
 impl SharedView {
     pub(crate) fn new(store: SharedStore) -> SharedView {
-        SharedView { cache: KeyedStore::new(store.stored.clone()), store, cached_version: 0 }
+        SharedView { cache: KeyedStore::new(store.stored.clone()), store, cached_version: 0, all: None }
+    }
+
+    /// The first `limit` entries, which are kept in memory until the store changes.
+    pub fn entries(&mut self, limit: usize) -> Result<SharedEntries> {
+        let (version, mut entries) = (self.store.version.load(Ordering::Acquire), Vec::new());
+        if let Some((_, all)) = self.all.as_ref().filter(|(cached, _)| *cached == version) {
+            return Ok(all.clone());
+        }
+        self.store.stored.scan(b"", b"", &mut |key, value| {
+            entries.push((key.to_vec(), value.to_vec()));
+            if entries.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        Ok(self.all.insert((version, entries.into())).1.clone())
     }
 
     #[inline]

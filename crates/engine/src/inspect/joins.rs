@@ -75,7 +75,7 @@ fn tallies(hosts: &[QueryHost], plan: &QueryPlan, id: StepId) -> [Tally; 2] {
 /// `None` if `step` is no join. A side has none if a subquery computes its key, or several sources do.
 fn key_origins<'p>(plan: &'p QueryPlan, step: &'p Step) -> Option<[Option<KeyOrigin<'p>>; 2]> {
     let equal = match &step.operation {
-        Operation::GlobalJoin { table, key, .. } => {
+        Operation::GlobalJoin { table, key, .. } if !key.is_empty() => {
             let of_table = KeyOrigin::new(table, &table.row_fields(), &columns(&table.key_fields()));
             return Some([KeyOrigin::find(plan, step.inputs[0], key), of_table]);
         }
