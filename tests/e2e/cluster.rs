@@ -53,6 +53,8 @@ fn kafka_partitions_spread_and_move_and_any_server_answers_for_all() {
         let some = server.pull("SELECT total FROM totals WHERE shop IN ('3', '7', 'none', '21') ORDER BY total DESC;");
         assert_eq!(some, json!([[21], [7], [3]]));
         assert_eq!(server.pull("SELECT COUNT(*), MAX(total) FROM totals WHERE total < 30;"), json!([[30, 29]]));
+        let doubles = "SELECT COUNT(*) FROM totals a JOIN totals b ON b.shop = CAST(2 * a.total AS STRING);";
+        assert_eq!(server.pull(doubles), json!([[20]]));
         assert_eq!(server.pull("SELECT * FROM totals LIMIT 25;").as_array().unwrap().len(), 25);
     }
     assert_eq!(second.ksql("SHOW QUERIES;")[0]["queries"][0]["statusCount"], json!({"RUNNING": 3}));

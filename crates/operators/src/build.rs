@@ -8,15 +8,17 @@ use freshet_sql::{Expr, Result};
 
 use crate::aggregate::{self, Calls, Running, Usage};
 use crate::branch::Branch;
-use crate::compose::{Changes, Subquery, Union};
+use crate::compose::{AllChanges, Changes, Subquery, Union};
 use crate::deduplicate::Deduplicate;
 use crate::explode::Explode;
 use crate::filter::Filter;
 use crate::group_by::GroupBy;
+use crate::join::as_of::AsOfJoin;
 use crate::join::global::GlobalJoin;
 use crate::join::stream_stream::StreamStreamJoin;
 use crate::join::stream_table::StreamTableJoin;
 use crate::join::table_table::TableTableJoin;
+use crate::join::windows::WindowJoin;
 use crate::join::{JoinShape, foreign_key};
 use crate::materialize::Materialize;
 use crate::materialize_windows::MaterializeWindows;
@@ -49,6 +51,7 @@ pub(crate) fn build(state: &mut StepState, global_tables: &mut Vec<Arc<Source>>)
         | Operation::Deliver { .. } => return Ok(None),
         Operation::Pull(step) => crate::pull::build(step, columns, state)?,
         Operation::Changes => Box::new(Changes),
+        Operation::AllChanges => Box::new(AllChanges { width: columns.len() }),
         Operation::Subquery => Box::new(Subquery { key_width: output.key.len(), is_windowed: output.window.is_some() }),
         Operation::Union => Box::new(Union),
         Operation::Order { partition_by, grace, kept_for } => {
@@ -100,11 +103,18 @@ pub(crate) fn build(state: &mut StepState, global_tables: &mut Vec<Arc<Source>>)
             let shape = join_shape(kind, right_columns().len(), condition)?;
             Box::new(StreamStreamJoin::new(shape, equal, *before, *after, *grace, state))
         }
-        Operation::StreamTableJoin { kind, condition } => Box::new(StreamTableJoin {
+        Operation::StreamTableJoin { kind, condition, as_of: Some(as_of) } => {
+            let shape = join_shape(kind, right_columns().len(), condition)?;
+            Box::new(AsOfJoin::new(shape, compile(&as_of.time, columns)?, as_of.kept_for, state))
+        }
+        Operation::TableTableJoin { kind, condition, kept_for: Some(kept_for) } => {
+            Box::new(WindowJoin::new(join_shape(kind, right_columns().len(), condition)?, *kept_for, state))
+        }
+        Operation::StreamTableJoin { kind, condition, as_of: None } => Box::new(StreamTableJoin {
             shape: join_shape(kind, right_columns().len(), condition)?,
             table: state.keyed("right"),
         }),
-        Operation::TableTableJoin { kind, condition } => Box::new(TableTableJoin {
+        Operation::TableTableJoin { kind, condition, kept_for: None } => Box::new(TableTableJoin {
             shape: join_shape(kind, right_columns().len(), condition)?,
             tables: [state.keyed("left"), state.keyed("right")],
         }),

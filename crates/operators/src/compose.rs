@@ -14,6 +14,27 @@ impl Operator for Changes {
     }
 }
 
+/// `ALL_CHANGES(table)`
+pub(crate) struct AllChanges {
+    pub width: usize,
+}
+
+impl Operator for AllChanges {
+    fn process<'a>(&'a self, row: Row<'a>, _: Side, next: Next<'a>, task: &mut Task) -> Result<()> {
+        let change = match (row.previous, row.values) {
+            (None, None) => return Ok(()),
+            (None, Some(_)) => "INSERT",
+            (Some(_), Some(_)) => "UPDATE",
+            (Some(_), None) => "DELETE",
+        };
+        let (values, after) =
+            (next.arena.alloc_slice_fill_copy(self.width + 2, Value::Null), row.values.unwrap_or_default());
+        values[..after.len()].copy_from_slice(after);
+        values[self.width..].copy_from_slice(&[Value::String(change), row.previous.map_or(Value::Null, Value::Struct)]);
+        next.emit(Row { values: Some(values), previous: None, ..row }, task)
+    }
+}
+
 /// `UNION ALL`
 pub(crate) struct Union;
 

@@ -12,6 +12,7 @@ impl Operation {
         match self {
             Operation::Read { .. } => "READ",
             Operation::Changes => "CHANGES",
+            Operation::AllChanges => "ALL CHANGES",
             Operation::Pull(step) => step.name(),
             Operation::Subquery => "SUBQUERY",
             Operation::Union => "UNION ALL",
@@ -33,6 +34,7 @@ impl Operation {
             Operation::Throttle { .. } => "THROTTLE",
             Operation::Branch { .. } => "BRANCH",
             Operation::StreamStreamJoin { .. } => "STREAM-STREAM JOIN",
+            Operation::StreamTableJoin { as_of: Some(_), .. } => "AS-OF JOIN",
             Operation::StreamTableJoin { .. } => "STREAM-TABLE JOIN",
             Operation::TableTableJoin { .. } => "TABLE-TABLE JOIN",
             Operation::ForeignKeySubscribe { .. } => "FOREIGN-KEY SUBSCRIBE",

@@ -20,6 +20,8 @@ pub enum Operation {
     },
     /// Makes a stream of a table's inserts and updates.
     Changes,
+    /// Makes a stream of a table's deletes too, and appends the kind of change and the row before.
+    AllChanges,
     /// Puts the system columns and the key before a subquery's values, as if they had been read from a topic.
     Subquery,
     /// Takes the rows of any number of inputs.
@@ -110,12 +112,17 @@ pub enum Operation {
     StreamTableJoin {
         kind: JoinKind,
         condition: Option<Expr>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        as_of: Option<AsOf>,
     },
     TableTableJoin {
         kind: JoinKind,
         condition: Option<Expr>,
+        /// Rows of windowed tables are forgotten this long after their window's end.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        kept_for: Option<Millis>,
     },
-    /// Has only a left input: each server holds the whole of `table`.
+    /// Has only a left input: each server holds the whole of `table`. With no `key`, every row of it is tried.
     GlobalJoin {
         kind: JoinKind,
         table: Arc<Source>,
@@ -149,6 +156,15 @@ pub enum Operation {
     },
     #[serde(skip)]
     Pull(PullStep),
+}
+
+/// Which version of a table's row a stream's row meets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AsOf {
+    /// A `BIGINT` or `TIMESTAMP` of the stream's row.
+    pub time: Expr,
+    /// How long a version is kept after another has replaced it.
+    pub kept_for: Millis,
 }
 
 /// The rows before a row that its rolling values cover.
@@ -317,6 +333,9 @@ macro_rules! expressions {
             }
             Operation::StreamStreamJoin { equal, condition, .. } => equal.$iter().flatten().chain(condition).collect(),
             Operation::GlobalJoin { key, condition, .. } => key.$iter().chain(condition).collect(),
+            Operation::StreamTableJoin { condition, as_of: Some(AsOf { time, .. }), .. } => {
+                condition.$iter().chain([time]).collect()
+            }
             Operation::StreamTableJoin { condition, .. }
             | Operation::TableTableJoin { condition, .. }
             | Operation::ForeignKeyJoin { condition, .. } => condition.$iter().collect(),
@@ -357,6 +376,7 @@ impl Operation {
             Operation::Aggregate { window, ttl, .. } => window.is_some() || ttl.is_some(),
             Operation::Materialize { ttl } | Operation::Running { ttl, .. } => ttl.is_some(),
             Operation::TopN(ranking) => ranking.lifetime != Lifetime::Endless,
+            Operation::TableTableJoin { kept_for, .. } => kept_for.is_some(),
             Operation::Order { .. }
             | Operation::Match(_)
             | Operation::MaterializeWindows { .. }

@@ -125,6 +125,12 @@ fn of_operator(plan: &QueryPlan, id: StepId, _: &[usize], state: &mut Assigner) 
             state.ordered("left").stream_time("left").ordered("right").stream_time("right");
             state.timers_if(*kind != JoinKind::Inner && grace.is_some(), "unmatched").register("arrivals")
         }
+        Operation::StreamTableJoin { as_of: Some(_), .. } => {
+            state.ordered("versions").timers("replaced").stream_time("time")
+        }
+        Operation::TableTableJoin { kept_for: Some(_), .. } => {
+            state.timelines("left").timelines("right").stream_time("time")
+        }
         Operation::StreamTableJoin { .. } => state.keyed("right"),
         Operation::TableTableJoin { .. } => state.keyed("left").keyed("right"),
         Operation::ForeignKeySubscribe { .. } => state.keyed("references").register("version"),

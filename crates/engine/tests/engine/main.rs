@@ -9,6 +9,7 @@ mod frame_model;
 mod harness;
 mod idle;
 mod join_model;
+mod joins_in_time;
 mod messages;
 mod pattern_model;
 mod pulls;

@@ -1,10 +1,12 @@
 //! Joins: one operator for each pair of input kinds.
 
+pub(crate) mod as_of;
 pub(crate) mod foreign_key;
 pub(crate) mod global;
 pub(crate) mod stream_stream;
 pub(crate) mod stream_table;
 pub(crate) mod table_table;
+pub(crate) mod windows;
 
 use freshet_expr::Compiled;
 use freshet_plan::{JoinKind, WindowType};

@@ -114,14 +114,14 @@ impl Builder<'_> {
                 if let Some(left) = left.filter(|_| !kind.keeps_right())
                     && let Some(keys) = self.take_table_key(&read, &left_fields, &mut terms)
                 {
-                    let look_up = Some(self.add_input(Input::Source(*read), ""));
+                    let look_up = Some(self.add_input(Input::Source(read), ""));
                     return Ok(self.push(
                         &[left],
                         Operation::Pull(PullStep::Join { kind, keys, condition: all_of(terms), look_up }),
                         columns,
                     ));
                 }
-                self.read(*read)?
+                self.read(read)?
             }
         };
         let Some(left) = left else { return Ok(right) };

@@ -138,6 +138,7 @@ fn check_clauses(query: &Query) -> Result<()> {
         ("DEDUPLICATE BY", query.deduplicate.is_some()),
         ("EMIT", query.emit.is_some()),
         ("WITHIN", query.joins.iter().any(|join| join.within.is_some())),
+        ("FOR SYSTEM_TIME AS OF", query.joins.iter().any(|join| join.as_of.is_some())),
     ];
     if let Some((clause, _)) = clauses.into_iter().find(|&(_, present)| present) {
         return Err(Error::at(query.span, format!("a pull query cannot have {clause}")).hint(as_push));

@@ -21,7 +21,7 @@ const MAX_KEYS_TO_REBUILD: usize = 64;
 /// What becomes a [`Scan`], once the whole plan shows which columns are used.
 pub(super) enum Input {
     Supplied(Arc<SuppliedTable>),
-    Source(Read),
+    Source(Box<Read>),
 }
 
 pub(super) struct Read {
@@ -75,7 +75,7 @@ impl Builder<'_> {
                 let field = self.new_column(&alias.name, compile_table_function(&call, earlier)?.ty().clone());
                 (Leaf::Unnest(call, field.clone()), vec![(alias.name.clone(), field)])
             }
-            RelationKind::Changes => {
+            RelationKind::Changes | RelationKind::AllChanges => {
                 return Err(Error::at(name.span, "a pull query cannot read CHANGES")
                     .hint("add EMIT CHANGES to make it a push query"));
             }
@@ -135,7 +135,7 @@ impl Builder<'_> {
     }
 
     /// The rows of a source that pass its filters.
-    pub(super) fn read(&mut self, mut read: Read) -> Result<StepId> {
+    pub(super) fn read(&mut self, mut read: Box<Read>) -> Result<StepId> {
         let fields = read.fields.clone();
         if !scan::must_be_rebuilt(self.planner, &read.source) {
             return Ok(self.scan_step(Input::Source(read), "", fields));

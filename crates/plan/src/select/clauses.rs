@@ -55,8 +55,13 @@ pub(super) fn check_clauses(select: &Select) -> Result<()> {
         "a subquery cannot have a LIMIT".to_owned()
     } else if purpose == Purpose::Persistent && query.limit.is_some() {
         "a persistent query cannot have a LIMIT".to_owned()
-    } else if let Some(table) = sources().find(|s| is_persistent_join && s.kind == Kind::Table && s.window.is_some()) {
-        format!("{} is a windowed table, which a persistent query cannot join", table.name)
+    } else if let Some(table) = sources().find(|s| is_persistent_join && s.kind == Kind::Table && s.window.is_some())
+        && sources().any(|other| other.kind == Kind::Stream || other.window != table.window)
+    {
+        format!(
+            "{0} is a windowed table, which a persistent query can join only with tables of the same windows; CHANGES({0}) is a stream",
+            table.name
+        )
     } else if let Some(source) = sources().find(|s| s.value_encoding.format == Format::Kafka)
         && (!query.group_by.is_empty() || select.scope.is_join())
     {

@@ -1,15 +1,15 @@
 //! Joins: which operator, what the result's key is, and which sides must be repartitioned to meet.
 
 use freshet_formats::Format;
-use freshet_sql::{Error, Expr, Join, Result};
-use freshet_types::Field;
+use freshet_sql::{Error, Expr, Join, RelationKind, Result};
+use freshet_types::{Field, Millis, SqlType};
 
 use super::join_condition::{Equality, JoinCondition};
 use super::projection::GeneratedNames;
-use super::scope::Feed;
-use super::{Rows, Select, Spread};
+use super::scope::{Bounds, Feed};
+use super::{Purpose, Rows, Select, Spread, type_of};
 use crate::query_plan::column_name;
-use crate::{JoinKind, Kind, Operation, Origin, Placement, Source, StepId, WindowType};
+use crate::{AsOf, JoinKind, Kind, Operation, Origin, Placement, Source, StepId, WindowType};
 
 /// Beyond this a plan is unreadable, and its operators nest too deeply.
 pub(crate) const MAX_JOINS: usize = 64;
@@ -62,6 +62,7 @@ pub(super) fn join_all(select: &mut Select) -> Result<Rows> {
 fn unnest(select: &mut Select, input: StepId, call: Expr, position: usize, join: &Join) -> Result<StepId> {
     if join.kind != freshet_sql::JoinKind::Inner
         || join.within.is_some()
+        || join.as_of.is_some()
         || select.plan.shape(input).kind == Kind::Table
     {
         return Err(Error::at(join.span, "UNNEST takes only a CROSS JOIN or an INNER JOIN with a stream"));
@@ -83,7 +84,12 @@ pub(super) fn look_up(select: &mut Select, rows: &mut Rows, values: Vec<Expr>, t
     let stays = left.is_keyed_by(&values);
     let right = side(table, table_key.iter().map(|column| vec![column.clone()]).collect());
     let ([left, right], _) = bring_together(select, [(left, values), (right, table_key)])?;
-    rows.step = push_join(select, left, right, Operation::StreamTableJoin { kind: JoinKind::Left, condition: None });
+    rows.step = push_join(
+        select,
+        left,
+        right,
+        Operation::StreamTableJoin { kind: JoinKind::Left, condition: None, as_of: None },
+    );
     rows.spread = Spread::Unknown;
     if !stays {
         let key = Vec::from_iter(rows.key_names.iter().map(|names| names[0].clone()));
@@ -126,18 +132,44 @@ fn join(select: &mut Select, left: Side, position: usize, join: &Join) -> Result
     let mut condition = JoinCondition::new(&select.scope, join, position, &columns)?;
     let key = join_key(select, &left, position, join, &mut condition)?;
     let [left_key, right_key] = [0, 1].map(|side| Vec::from_iter(key.iter().map(|pair| pair[side].clone())));
-    let operation = join_operation(join, left_shape.kind, source.kind, condition)?;
+    let mut operation = join_operation(join, left_shape.kind, source.kind, condition)?;
+    if let Some(time) = &join.as_of {
+        match &mut operation {
+            Operation::StreamTableJoin { as_of, .. } if source.origin != Origin::Global && source.window.is_none() => {
+                *as_of = Some(version_at(select, time, position, &columns)?)
+            }
+            _ => {
+                return Err(Error::at(
+                    time.span,
+                    "FOR SYSTEM_TIME AS OF joins a stream with a table that is neither global nor windowed",
+                ));
+            }
+        }
+    }
 
-    if let (Origin::Global, Operation::StreamTableJoin { kind, condition }) = (source.origin, &operation) {
+    if let (Origin::Global, Operation::StreamTableJoin { kind, condition, .. }) = (source.origin, &operation) {
         let join = Operation::GlobalJoin { kind: *kind, table: source, key: left_key, condition: condition.clone() };
         return Ok(Side { step: select.plan.then(left.step, join, |shape| shape.columns = columns), ..left });
     }
-    let right = read_side(select, position)?;
-    check_windows(join, left_shape.window, source.window)?;
+    let mut right = read_side(select, position)?;
+    let is_changes = matches!(join.right.kind, RelationKind::Changes | RelationKind::AllChanges);
+    if is_changes && source.window.is_some() && left_shape.window.is_none() {
+        // The window leaves the key, so that plain rows can meet it. Its bounds stay as columns.
+        right =
+            Side { step: select.rekey(right.step, Vec::new())?, key: Vec::new(), placement: None, is_together: false };
+    }
+    let right_shape = select.plan.shape(right.step).clone();
+    check_windows(join, left_shape.window, right_shape.window)?;
+    if let Operation::TableTableJoin { kept_for, .. } = &mut operation
+        && left_shape.window.is_some()
+        && select.context.purpose == Purpose::Persistent
+    {
+        *kept_for = Some(left_shape.windows_kept_for().max(right_shape.windows_kept_for()));
+    }
     if left_shape.window.is_some() && !(left.is_keyed_by(&left_key) && right.is_keyed_by(&right_key)) {
         return Err(Error::at(join.on.span, "windowed sources can be joined only on their keys"));
     }
-    if let Operation::TableTableJoin { kind, condition } = &operation
+    if let Operation::TableTableJoin { kind, condition, .. } = &operation
         && !left.is_keyed_by(&left_key)
     {
         check_foreign_key_join(join, position)?;
@@ -158,6 +190,17 @@ fn join(select: &mut Select, left: Side, position: usize, join: &Join) -> Result
     Ok(Side { step: push_join(select, left, right, operation), key, placement: Some(placement), is_together })
 }
 
+fn version_at(select: &Select, time: &Expr, position: usize, columns: &[Field]) -> Result<AsOf> {
+    let time = select.scope.resolve(time, Bounds::OfSource)?;
+    let is_of_stream =
+        time.descendants().filter_map(column_name).all(|name| select.scope.relation_of(name) < Some(position));
+    if !is_of_stream || !matches!(type_of(&time, columns)?, SqlType::BigInt | SqlType::Timestamp) {
+        return Err(Error::at(time.span, "FOR SYSTEM_TIME AS OF needs a BIGINT or TIMESTAMP of the stream's row")
+            .hint("such as its ROWTIME"));
+    }
+    Ok(AsOf { time, kept_for: Millis::DAY })
+}
+
 /// The equalities that rows meet by: those of a table's key, or else those that leave a stream where it is.
 fn join_key(
     select: &Select,
@@ -170,7 +213,9 @@ fn join_key(
     if relation.source.kind == Kind::Stream {
         return Ok(on.take_for_key(0, &left.key).unwrap_or_else(|| vec![on.equalities.remove(0)]));
     }
-    on.take_for_key(1, &right_key).ok_or_else(|| {
+    let can_try_every_row =
+        relation.source.origin == Origin::Global && select.plan.shape(left.step).kind == Kind::Stream;
+    on.take_for_key(1, &right_key).or(can_try_every_row.then(Vec::new)).ok_or_else(|| {
         let names = relation.source.key_fields().into_iter().map(|field| format!("{}.{}", relation.alias, field.name));
         Error::at(join.on.span, format!("a join must use the whole primary key of the table {}", relation.source.name))
             .hint(format!("join on {}", Vec::from_iter(names).join(" and ")))
@@ -206,6 +251,9 @@ fn repartition(select: &mut Select, input: StepId, placement: Placement, partiti
 
 fn push_join(select: &mut Select, left: StepId, right: StepId, operation: Operation) -> StepId {
     let mut output = select.plan.shape(left).clone();
+    if let Operation::TableTableJoin { kept_for: Some(_), .. } = operation {
+        output.open_for = output.open_for.max(select.plan.shape(right).open_for);
+    }
     output.columns.extend_from_slice(&select.plan.shape(right).columns);
     select.plan.push(&[left, right], operation, output)
 }
@@ -251,13 +299,13 @@ fn join_operation(join: &Join, left: Kind, right: Kind, mut on: JoinCondition) -
         (Kind::Stream, Kind::Table, None) if kind.keeps_right() => {
             Err(refuse("a stream can be joined with a table only by INNER or LEFT JOIN"))
         }
-        (Kind::Stream, Kind::Table, None) => Ok(Operation::StreamTableJoin { kind, condition: on.rest() }),
+        (Kind::Stream, Kind::Table, None) => Ok(Operation::StreamTableJoin { kind, condition: on.rest(), as_of: None }),
         (Kind::Table, Kind::Table, None) => match on.rest() {
             // Two rows that fail it would give two results, and a key has one.
             Some(rest) if kind == JoinKind::Full => {
                 Err(Error::at(rest.span, "a FULL JOIN of two tables can compare only their keys"))
             }
-            condition => Ok(Operation::TableTableJoin { kind, condition }),
+            condition => Ok(Operation::TableTableJoin { kind, condition, kept_for: None }),
         },
     }
 }

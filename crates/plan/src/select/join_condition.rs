@@ -5,6 +5,7 @@ use freshet_types::Field;
 
 use super::scope::Scope;
 use super::{all_of, check_condition, check_key_type, type_of};
+use crate::Origin;
 use crate::query_plan::{column_name, conjuncts};
 
 /// An expression of the sources joined so far, and one of the source being joined.
@@ -43,7 +44,8 @@ impl JoinCondition {
                 }
             }
         }
-        if equalities.is_empty() {
+
+        if equalities.is_empty() && scope.relations[joined].source.origin != Origin::Global {
             let alias = &scope.relations[joined].alias;
             let message =
                 format!("a join needs an equality between {alias} and one source before it, such as a.id = b.id");

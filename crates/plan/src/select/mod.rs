@@ -3,6 +3,7 @@
 
 mod aggregate;
 pub(crate) mod aliases;
+mod changes;
 mod clauses;
 mod join;
 mod join_condition;

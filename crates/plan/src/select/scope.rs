@@ -218,6 +218,7 @@ impl Context<'_> {
         let subquery = match kind {
             RelationKind::Nothing | RelationKind::Values(_) => return Err(needs_a_source(relation)),
             RelationKind::Subquery(branches) => Some(Rc::new(self.subquery(name, branches)?)),
+            RelationKind::AllChanges => Some(Rc::new(self.all_changes(name)?)),
             RelationKind::Match(clause) => Some(Rc::new(self.matches(name, clause)?)),
             _ => match self.named.iter().rfind(|named| named.source.name == name.name) {
                 Some(named) => Some(named.clone()),

@@ -62,8 +62,13 @@ impl Query {
     /// The expressions of all its own clauses.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let of_relations = self.relations().flat_map(Relation::expressions);
-        let conditions =
-            self.joins.iter().map(|join| &join.on).chain(&self.filter).chain(&self.having).chain(&self.qualify);
+        let conditions = self
+            .joins
+            .iter()
+            .flat_map(|join| join.as_of.iter().chain([&join.on]))
+            .chain(&self.filter)
+            .chain(&self.having)
+            .chain(&self.qualify);
         let keys = self.group_by.iter().chain(&self.partition_by).chain(self.deduplicate.iter().flat_map(|it| &it.by));
         self.selected()
             .chain(of_relations)
@@ -80,10 +85,9 @@ impl Query {
 
     /// The names in its `FROM`s, at any depth, that no `WITH` of its own gives a meaning. Each comes once.
     pub fn free_names(&self) -> Vec<String> {
-        let named = self
-            .relations()
-            .map(Relation::innermost)
-            .filter(|relation| matches!(relation.kind, RelationKind::Named | RelationKind::Changes));
+        let named = self.relations().map(Relation::innermost).filter(|relation| {
+            matches!(relation.kind, RelationKind::Named | RelationKind::Changes | RelationKind::AllChanges)
+        });
         let mut names = Vec::from_iter(
             named.map(|relation| relation.name.name.clone()).chain(self.subqueries().flat_map(Query::free_names)),
         );
@@ -195,9 +199,11 @@ impl Relation {
                     .chain(computed)
                     .collect()
             }
-            RelationKind::Named | RelationKind::Changes | RelationKind::Subquery(_) | RelationKind::Nothing => {
-                Vec::new()
-            }
+            RelationKind::Named
+            | RelationKind::Changes
+            | RelationKind::AllChanges
+            | RelationKind::Subquery(_)
+            | RelationKind::Nothing => Vec::new(),
         }
     }
 }
@@ -208,6 +214,8 @@ pub enum RelationKind {
     Named,
     /// `CHANGES(table)`
     Changes,
+    /// `ALL_CHANGES(table)`
+    AllChanges,
     /// One query, or several with `UNION ALL` between. Elsewhere, `a UNION ALL b` is `SELECT * FROM (a UNION ALL b)`.
     Subquery(Vec<Query>),
     /// `(VALUES (a, b), ...)`
@@ -223,6 +231,8 @@ pub enum RelationKind {
 pub struct Join {
     pub kind: JoinKind,
     pub right: Relation,
+    /// `FOR SYSTEM_TIME AS OF`
+    pub as_of: Option<Expr>,
     pub within: Option<Within>,
     /// `TRUE` for a `CROSS JOIN`, a comma, and `USING`.
     pub on: Expr,

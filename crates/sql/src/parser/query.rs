@@ -171,6 +171,7 @@ fn starts_clause(parser: &Parser, ahead: usize) -> bool {
         "UNION" => matches!(next, "ALL" | "DISTINCT" | "SELECT"),
         "USING" | "MATCH_RECOGNIZE" => next == "(",
         "CROSS" => relation::at_cross_join(parser, ahead),
+        "FOR" => next == "SYSTEM_TIME" && parser.spelling(ahead + 2) == "AS",
         "OFFSET" => *parser.peek(ahead + 1) == TokenKind::Number,
         "QUALIFY" if ahead == 0 => {
             (parser.is_name(1) && !starts_clause(parser, 1))

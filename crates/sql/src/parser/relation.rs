@@ -45,7 +45,7 @@ fn aliased(parser: &mut Parser, mut relation: Relation) -> Result<Relation> {
         if parser.spelling(0) == "(" {
             relation.columns = parser.parenthesized(|parser| parser.list(Parser::name))?;
         }
-        if !matches!(relation.kind, RelationKind::Named | RelationKind::Changes) {
+        if !matches!(relation.kind, RelationKind::Named | RelationKind::Changes | RelationKind::AllChanges) {
             relation.name = alias.clone();
         }
         relation.alias = Some(alias);
@@ -67,10 +67,11 @@ fn unaliased(parser: &mut Parser) -> Result<Relation> {
             parser.advance();
             ("UNNEST", RelationKind::Unnest(parser.parenthesized(expr::expr)?))
         }
-        ("CHANGES", "(") => {
+        (word @ ("CHANGES" | "ALL_CHANGES"), "(") => {
+            let kind = if word == "CHANGES" { RelationKind::Changes } else { RelationKind::AllChanges };
             parser.advance();
             let name = parser.parenthesized(Parser::name)?;
-            return Ok(nameless(&name.name, RelationKind::Changes, name.span));
+            return Ok(nameless(&name.name, kind, name.span));
         }
         // A function that gives an array, such as GENERATE_SERIES.
         (_, "(") if parser.is_name(0) => ("UNNEST", RelationKind::Unnest(expr::expr(parser)?)),
@@ -103,9 +104,15 @@ fn join(parser: &mut Parser) -> Result<Option<Join>> {
     let start = parser.span();
     let is_cross = parser.skip(",") || (at_cross_join(parser, 0) && parser.eat_phrase("CROSS JOIN")?);
     let Some(kind) = (if is_cross { Some(JoinKind::Inner) } else { join_kind(parser)? }) else { return Ok(None) };
-    let right = relation(parser)?;
+    let (mut right, mut as_of) = (relation(parser)?, None);
+    if parser.spelling(0) == "FOR" {
+        as_of = parser.after("FOR SYSTEM_TIME AS OF", expr::expr)?;
+        if right.alias.is_none() {
+            right = aliased(parser, right)?;
+        }
+    }
     let on = Expr { span: parser.since(start), ..Expr::literal(Literal::Boolean(true)) };
-    let mut join = Join { kind, right, within: None, on, using: Vec::new(), span: start };
+    let mut join = Join { kind, right, as_of, within: None, on, using: Vec::new(), span: start };
     if !is_cross {
         join.within = parser.after("WITHIN", within)?;
         if parser.skip("USING") {

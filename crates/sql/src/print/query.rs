@@ -79,6 +79,7 @@ impl Display for Relation {
         match &self.kind {
             RelationKind::Named => self.name.fmt(f),
             RelationKind::Changes => write!(f, "CHANGES({})", self.name),
+            RelationKind::AllChanges => write!(f, "ALL_CHANGES({})", self.name),
             RelationKind::Nothing => Ok(()),
             RelationKind::Match(clause) => clause.fmt(f),
             RelationKind::Unnest(array) => write!(f, "UNNEST({array})"),
@@ -101,6 +102,7 @@ impl Display for Relation {
 impl Display for Join {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         write!(f, "{} JOIN {}", self.kind, self.right)?;
+        optional(f, " FOR SYSTEM_TIME AS OF ", self.as_of.as_ref())?;
         optional(f, " ", self.within)?;
         if self.using.is_empty() { write!(f, " ON {}", self.on) } else { write!(f, " USING ({})", List(&self.using)) }
     }
