@@ -48,7 +48,7 @@ impl Operator for Ask {
         while !written.is_empty() {
             answers.extend_from_slice_copy(read_row(&mut written, arena)?);
         }
-        let answer = match (self.taking, &*answers.into_bump_slice()) {
+        let answer = match (self.taking, answers.into_bump_slice()) {
             (SubqueryResult::Exists, answers) => Value::Boolean(!answers.is_empty()),
             (SubqueryResult::Array, answers) => Value::Array(answers),
             (SubqueryResult::Value, []) => Value::Null,

@@ -24,7 +24,7 @@ pub struct Compound {
 
 enum Input {
     Supplied(Arc<SuppliedTable>),
-    Source { pull: Pull, text: String, columns: Vec<Option<usize>> },
+    Source { pull: Box<Pull>, text: String, columns: Vec<Option<usize>> },
 }
 
 /// Reaches the streams and tables of a compound pull, wherever they are.
@@ -48,7 +48,9 @@ impl Compound {
         let input = |scan| {
             Ok(match scan {
                 Scan::Supplied(table) => Input::Supplied(table),
-                Scan::Source { pull, text, columns } => Input::Source { pull: Pull::compile(pull)?, text, columns },
+                Scan::Source { pull, text, columns } => {
+                    Input::Source { pull: Box::new(Pull::compile(pull)?), text, columns }
+                }
             })
         };
         let (inputs, stage) = (
@@ -61,7 +63,7 @@ impl Compound {
     /// For each scan of a stream or table, its plan and its text.
     pub fn scans(&self) -> impl Iterator<Item = Option<(&Pull, &str)>> {
         self.inputs.iter().map(|input| match input {
-            Input::Source { pull, text, .. } => Some((pull, &**text)),
+            Input::Source { pull, text, .. } => Some((&**pull, &**text)),
             Input::Supplied(_) => None,
         })
     }
