@@ -1,5 +1,6 @@
 //! A server whose Schema Registry is another process, which comes and goes.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ const OUTAGE: Duration = Duration::from_secs(30);
 pub struct Registry {
     pub url: String,
     process: Option<Process>,
-    dir: TempDir,
+    pub dir: TempDir,
 }
 
 pub fn server_with_registry(log: Log, url: &str) -> Server {
@@ -28,7 +29,13 @@ pub fn server_with_registry(log: Log, url: &str) -> Server {
 
 impl Registry {
     pub fn start() -> Registry {
+        Registry::start_with(|_| {})
+    }
+
+    /// `prepare` may fill its data directory.
+    pub fn start_with(prepare: impl FnOnce(&Path)) -> Registry {
         let mut registry = Registry { url: "127.0.0.1:0".into(), process: None, dir: tempfile::tempdir().unwrap() };
+        prepare(registry.dir.path());
         registry.resume();
         registry
     }

@@ -1,6 +1,7 @@
 //! A service that release 0.1.0 ran on Kafka, with a consumer group for each query, goes on to the same results.
 //!
-//! `tests/upgrades/0.1.0-kafka` holds the server's data directory, with the broker's in `kafka/`.
+//! `tests/upgrades/0.1.0-kafka` holds the server's data directory, with the broker's in `kafka/` and the registry's in
+//! `registry/`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use super::scenario::{run_all_but_the_last_round, start};
 use super::upgrade::carry_on;
 use crate::harness::brokers::Brokers;
 use crate::harness::{ROOT, run};
+use crate::registry::Registry;
 
 /// The fixture gets older, and nothing in it may expire.
 const TIMELESS: &str = "offsets.retention.minutes=2000000000
@@ -21,8 +23,11 @@ fn folder() -> PathBuf {
     Path::new(ROOT).join("tests/upgrades/0.1.0-kafka")
 }
 
-fn flags(brokers: &Brokers) -> [String; 1] {
-    [format!("--set=bootstrap.servers={}", brokers.bootstrap())]
+fn flags(brokers: &Brokers, registry: &Registry) -> [String; 2] {
+    [
+        format!("--set=bootstrap.servers={}", brokers.bootstrap()),
+        format!("--set=ksql.schema.registry.url={}", registry.url),
+    ]
 }
 
 #[test]
@@ -30,7 +35,8 @@ fn kafka_queries_of_the_first_release_go_on_with_their_state_and_offsets() {
     let data = unpack(&folder());
     let place_data = |broker: &Path| fs::rename(data.path().join("kafka"), broker.join("data")).unwrap();
     let brokers = Brokers::start_with(&[Vec::new()], TIMELESS, &["--ignore-formatted"], place_data);
-    carry_on(&Fixture::of("0.1.0"), &serve_with(data, &flags(&brokers)));
+    let registry = Registry::start_with(|dir| fs::rename(data.path().join("registry"), dir).unwrap());
+    carry_on(&Fixture::of("0.1.0"), &serve_with(data, &flags(&brokers, &registry)));
 }
 
 #[test]
@@ -38,9 +44,10 @@ fn kafka_queries_of_the_first_release_go_on_with_their_state_and_offsets() {
 fn write_the_fixture() {
     let mut git = Command::new("git");
     let script = run(git.args(["show", "20d351e:tests/fixtures/scenario/queries.sql"]).current_dir(ROOT), "").success();
-    let brokers = Brokers::start(&[Vec::new()], TIMELESS, &[]);
-    let server = run_all_but_the_last_round(start(&script, &flags(&brokers)));
+    let (brokers, registry) = (Brokers::start(&[Vec::new()], TIMELESS, &[]), Registry::start());
+    let server = run_all_but_the_last_round(start(&script, &flags(&brokers, &registry)));
     fs::rename(brokers.stop(0).join("data"), server.data_dir().join("kafka")).unwrap();
+    fs::rename(&registry.dir, server.data_dir().join("registry")).unwrap();
     fs::create_dir_all(folder()).unwrap();
     pack(server.data_dir(), &folder());
 }

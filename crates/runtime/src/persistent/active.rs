@@ -105,7 +105,9 @@ impl ActiveTask {
     pub fn report(&mut self, query: &Shared, outputs: &mut StageOutputs, latest: Timestamp) {
         let stage = &query.wiring.stages[self.stage].operators;
         self.task.store_waiting_rows(stage);
-        self.mixes_keys |= outputs.exits.iter().any(Exit::mixes_keys);
+        // Forwarded rows may come after later ones that it had written before it knew.
+        self.mixes_keys |=
+            outputs.exits.iter().any(Exit::mixes_keys) || self.task.inputs.iter().any(Input::is_forwarded);
         let unfinished_before = std::mem::replace(&mut self.unfinished_from, self.task.unfinished_from(stage));
         let (forwarded, watermark) =
             (Vec::from_iter(self.unreported_sources(latest)), self.new_watermark(outputs, latest));

@@ -184,7 +184,7 @@ impl Attempt {
         align(&mut self.tasks, &self.query.wiring);
         // Those that get no turn too: a task that still seemed to have nothing to read would hold nobody back.
         self.tasks.iter_mut().try_for_each(ActiveTask::refill)?;
-        if !self.sample.is_done(&self.query, &mut self.tasks, &tools.flow.jobs, &self.waker)
+        if !self.sample.is_done(&self.query, &mut self.tasks, &tools.flow.jobs, &self.waker)?
             || !self.follower.knows_order(&mut self.tasks)?
         {
             return Ok(());

@@ -18,7 +18,7 @@ use crate::input::Input;
 use crate::key_placement::KeyPlacement;
 use crate::pool::{Jobs, Kind};
 
-/// A partition that has not answered by then is left to its own task.
+/// If a partition has not answered by then, the sample is taken again, and its thread is free for others meanwhile.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A stage, and a position among its inputs.
@@ -27,7 +27,7 @@ type SourceId = (usize, usize);
 #[derive(Default)]
 pub(super) struct Sample {
     is_taken: bool,
-    taking: Option<Errand<Vec<SourceId>>>,
+    taking: Option<Errand<Option<Vec<SourceId>>>>,
     misplaced: Vec<SourceId>,
 }
 
@@ -38,34 +38,42 @@ struct Reading {
 
 impl Sample {
     /// Marks the sources that it has found misplaced records in. False while the tasks must wait for it.
-    pub fn is_done(&mut self, query: &Arc<Shared>, tasks: &mut [ActiveTask], jobs: &Jobs, waker: &Waker) -> bool {
+    pub fn is_done(
+        &mut self,
+        query: &Arc<Shared>,
+        tasks: &mut [ActiveTask],
+        jobs: &Jobs,
+        waker: &Waker,
+    ) -> Result<bool> {
         let inputs = || tasks.iter().flat_map(|active| &active.task.inputs);
         if !self.is_taken && inputs().any(Input::has_record) && inputs().any(|input| input.check.is_some()) {
             let query = query.clone();
             (self.is_taken, self.taking) = (true, Some(jobs.errand(Kind::Start, waker, move || take(&query))));
         }
         if let Some(outcome) = self.taking.as_ref().and_then(Errand::poll) {
-            let warn = |error: &_| tracing::warn!("cannot sample the placement of a source's keys: {error}");
-            (self.misplaced, self.taking) = (outcome.inspect_err(warn).unwrap_or_default(), None);
+            let Some(misplaced) = outcome? else {
+                *self = Sample::default();
+                return self.is_done(query, tasks, jobs, waker);
+            };
+            (self.misplaced, self.taking) = (misplaced, None);
         }
         for &(stage, source) in &self.misplaced {
             let inputs = tasks.iter_mut().filter(|active| active.stage == stage).map(|it| &mut it.task.inputs[source]);
             inputs.filter_map(|input| input.check.as_mut()).for_each(|check| check.has_failed = true);
         }
-        self.taking.is_none()
+        Ok(self.taking.is_none())
     }
 }
 
-/// The sources that have misplaced records.
-fn take(query: &Shared) -> Result<Vec<SourceId>> {
+/// The sources that have misplaced records. `None` if it has run out of patience.
+fn take(query: &Shared) -> Result<Option<Vec<SourceId>>> {
     let (mut misplaced, deadline) = (Vec::new(), Instant::now() + PATIENCE);
-    let Some(mut reading) = Reading::begin(query, &mut misplaced)? else { return Ok(misplaced) };
-    while !reading.step(&mut misplaced)?
-        && let Some(left) = deadline.checked_duration_since(Instant::now())
-    {
+    let Some(mut reading) = Reading::begin(query, &mut misplaced)? else { return Ok(Some(misplaced)) };
+    while !reading.step(&mut misplaced)? {
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(None) };
         std::thread::park_timeout(left);
     }
-    Ok(misplaced)
+    Ok(Some(misplaced))
 }
 
 impl Reading {
