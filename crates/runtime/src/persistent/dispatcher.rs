@@ -272,7 +272,9 @@ impl Dispatcher {
         let (owners, running) =
             (assignment.as_deref().map_or(&[][..], Vec::as_slice), query.as_ref().filter(|_| !*is_closed));
         (0..owners.len() as u32).for_each(|number| _ = slots.entry(PartitionId(number)).or_default());
-        let (mut new_progress, mut own) = (Progress::default(), Vec::new());
+        // Before any order, since a worker may report on its partition at once.
+        running.inspect(|query| self.post(owners, node, query));
+        let mut new_progress = Progress::default();
         let mut shares = homes.shares_of(slots.values().filter_map(|slot| slot.home.as_ref()));
         for (&partition, slot) in slots.iter_mut() {
             let owner = owners.get(partition.0 as usize).and_then(Option::as_ref);
@@ -285,7 +287,6 @@ impl Dispatcher {
             }
             let wanted = running.zip(owner).and_then(|(query, owner)| match is_to_run {
                 true => {
-                    own.push(partition);
                     let home =
                         slot.home.get_or_insert_with(|| homes.choose(&query.source_topics, partition, &mut shares));
                     Some((query, Duty::Run { worker: slot.spare_worker.unwrap_or(home.worker), epoch: owner.epoch }))
@@ -302,19 +303,21 @@ impl Dispatcher {
             }
         }
         slots.retain(|partition, slot| slot.lease.is_some() || (partition.0 as usize) < owners.len());
-        let is_settled = |owner: &Option<Owner>| {
-            owner
-                .as_ref()
-                .is_some_and(|it| it.phase != Phase::Revoked && (it.node != *node || it.member == self.member))
-        };
-        let is_heir = owners.iter().flatten().any(|owner| owner.heir.as_ref() == Some(node));
-        running.inspect(|query| query.board.assign(&own, !owners.is_empty() && owners.iter().all(is_settled), is_heir));
         if std::mem::replace(progress, new_progress) != *progress {
             self.progress_bell.ring();
         }
         if query.is_none() && assignment.is_none() && slots.is_empty() {
             queries.remove(name);
         }
+    }
+
+    fn post(&self, owners: &[Option<Owner>], node: &String, query: &Shared) {
+        let assigned = (0..).map(PartitionId).zip(owners).filter_map(|(number, owner)| Some((number, owner.as_ref()?)));
+        let own = assigned.clone().filter(|(_, it)| it.member == self.member && it.phase == Phase::Running);
+        let is_settled = |it: &Owner| it.phase != Phase::Revoked && (it.node != *node || it.member == self.member);
+        let has_each_an_owner = !owners.is_empty() && owners.iter().all(|it| it.as_ref().is_some_and(is_settled));
+        let is_heir = assigned.clone().any(|(_, owner)| owner.heir.as_ref() == Some(node));
+        query.board.assign(&Vec::from_iter(own.map(|(number, _)| number)), has_each_an_owner, is_heir);
     }
 
     fn follow(
