@@ -295,6 +295,10 @@ impl Attempt {
     /// Saves the state that the log now has.
     pub fn settle(&mut self, sealed: Sealed, receipt: &Receipt, deletions: usize) -> Result<()> {
         self.has_committed = true;
+        // Or else, where a commit takes longer than the interval, a backlog would get one batch between two commits.
+        if !self.has_read_all() {
+            self.last_commit = self.clock.now();
+        }
         self.query.unmirrored.note(sealed.tasks.into_iter());
         let Some(Outputs { stages, .. }) = &self.outputs else { return Ok(()) };
         for active in &mut self.tasks {
