@@ -160,7 +160,10 @@ impl ActiveTask {
     pub fn settle(&mut self, query: &Shared, changelog_end: Option<Offset>, deletions: usize) -> Result<()> {
         self.committed.clone_from(&self.sealed);
         self.record = if self.record == Recorded::No { Recorded::No } else { Recorded::Yes };
-        let Some(end) = changelog_end else { return Ok(self.task.state.trim_caches()) };
+        let Some(end) = changelog_end else {
+            self.task.state.trim_caches();
+            return Ok(());
+        };
         self.changelog_end = Some(end);
         self.task.state.save(end)?;
         if deletions > 0 {

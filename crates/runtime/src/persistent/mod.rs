@@ -204,7 +204,7 @@ impl Shared {
     fn written_topics(&self) -> BTreeSet<&str> {
         let inputs = self.wiring.stages.iter().flat_map(|stage| &stage.inputs);
         let dead_letters = inputs.filter_map(|input| self.spec.plan.dead_letter_topic(&input.topic));
-        self.spec.plan.targets().map(|target| &target.topic[..]).chain(dead_letters.map(|topic| &topic[..])).collect()
+        self.spec.plan.targets().map(|target| &target.topic[..]).chain(dead_letters).collect()
     }
 
     /// Fails if the source `topic` has partitions that the query cannot read.

@@ -30,10 +30,11 @@ pub struct World {
     pub slots: Vec<Mutex<Slot>>,
     created: Mutex<usize>,
     random: Mutex<StdRng>,
-    /// The second part of a key counts the events.
-    agenda: Mutex<(BTreeMap<(Instant, usize), Event>, usize)>,
+    /// With the number of events so far, which is the second part of each key.
+    agenda: Mutex<(Agenda, usize)>,
 }
 
+type Agenda = BTreeMap<(Instant, usize), Event>;
 type Event = Box<dyn FnOnce(&Arc<World>) + Send>;
 
 /// A machine.
