@@ -125,17 +125,17 @@ fn spread(family: &mut [Unit], load: &mut [usize]) {
     }
 }
 
-/// Evens the load out with the units that some servers have one more of than others. Returns how many have moved.
+/// Evens the load out with one of the units that some servers have one more of than others. Returns how many have moved.
 fn move_odd_units(family: &mut [Unit], load: &mut [usize]) -> usize {
-    let (mut counts, mut moved) = (counts_of(family, load.len()), 0);
-    for unit in family.iter_mut().rev() {
-        let to = (0..load.len()).filter(|&node| counts[node] < counts[unit.home]).min_by_key(|&node| load[node]);
-        if let Some(to) = to.filter(|&to| load[to] + unit.tasks < load[unit.home]) {
-            unit.move_to(to, &mut counts, load);
-            moved += 1;
-        }
-    }
-    moved
+    let mut counts = counts_of(family, load.len());
+    let with_target = |(at, unit): (usize, &Unit)| {
+        let to = (0..load.len()).filter(|&node| counts[node] < counts[unit.home]).min_by_key(|&node| load[node])?;
+        (load[to] + unit.tasks < load[unit.home]).then_some((load[unit.home], at, to))
+    };
+    // From the busiest server, or else a second unit would have to fill the gap that this one leaves.
+    let Some((_, at, to)) = family.iter().enumerate().filter_map(with_target).max() else { return 0 };
+    family[at].move_to(to, &mut counts, load);
+    1
 }
 
 /// Spreads the standbys of each server's units over the others, so that losing one leaves the rest even.
