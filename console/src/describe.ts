@@ -42,6 +42,17 @@ export interface Task {
   heldBackBy: string | null;
 }
 
+/** A new version of a query that is catching up. */
+export interface Backfill {
+  statement: string;
+  state: "BUILDING" | "SWAPPING";
+  recordsRead: number | null;
+  recordsLeft: number | null;
+  secondsLeft: number | null;
+  error: string | null;
+  stoppedAt: string | null;
+}
+
 export interface Query {
   id: string;
   state: string;
@@ -52,6 +63,7 @@ export interface Query {
   sinks: string[];
   queryErrors: { timestamp: number; errorMessage: string }[];
   hosts: { host: string; state: string; error: string | null; stoppedAt: string | null; tasks: Task[] }[];
+  backfill?: Backfill;
 }
 
 export async function describeSources(): Promise<Source[]> {

@@ -2,6 +2,7 @@
 
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
+import { BackfillProgress } from "./backfill";
 import { type Query, describeQueries, lagOf } from "./describe";
 import { EditorLink, Empty, Problem, State } from "./parts";
 import { usePoll } from "./poll";
@@ -52,6 +53,7 @@ export function QueriesPage(): VNode {
           </div>
           <pre>{query.statementText}</pre>
           <Watermark query={query} />
+          <BackfillProgress backfill={query.backfill} />
           <QueryErrors query={query} />
         </article>
       ))}

@@ -13,24 +13,29 @@ interface Action {
   question?: string;
 }
 
-function actionsOf({ id, queryType, isPaused, hosts }: Query): Action[] {
+function actionsOf({ id, queryType, isPaused, hosts, backfill }: Query): Action[] {
   const terminate = {
     name: "Terminate",
     sql: `TERMINATE ${quoted(id)};`,
     question: `Terminate ${id}? It cannot be resumed.`,
   };
   if (queryType === "PUSH") return [terminate];
-  const places = hosts.flatMap((host) => host.stoppedAt ?? []);
+  const places = [...hosts, backfill].flatMap((part) => part?.stoppedAt ?? []);
   const skip = {
     name: "Skip the record",
     sql: `ALTER QUERY ${quoted(id)} SKIP;`,
     question: `Let ${id} go on without the record at ${places.join("; and at ")}? It will not be read again.`,
   };
+  const cancel = {
+    name: "Cancel the backfill",
+    sql: `ALTER QUERY ${quoted(id)} CANCEL BACKFILL;`,
+    question: `Discard the new version of ${id}? The running one goes on.`,
+  };
   const verb = isPaused ? "Resume" : "Pause";
-  return [...(places.length > 0 ? [skip] : []), { name: verb, sql: `${verb} ${quoted(id)};` }, terminate];
+  return [...(places.length > 0 ? [skip] : []), ...(backfill?.state === "BUILDING" ? [cancel] : []), { name: verb, sql: `${verb} ${quoted(id)};` }, terminate];
 }
 
-/** Skip a record, pause, resume and terminate. */
+/** Skip a record, cancel a backfill, pause, resume and terminate. */
 export function QueryControls({ query, onChange }: { query: Query; onChange: () => void }): VNode {
   const { role } = useContext(CallerContext);
   const [problem, setProblem] = useProblem();

@@ -95,6 +95,11 @@ fn a_watermark_names_who_holds_it_back_and_a_stopping_record_is_skipped() {
 }
 
 #[test]
+fn a_backfill_shows_its_progress_and_can_be_cancelled() {
+    browse("backfill", &Server::start(Log::Embedded), &[]);
+}
+
+#[test]
 fn a_token_expires_and_the_next_person_sees_nothing_of_the_last() {
     /// How long the server takes a token after its `exp`.
     const LEEWAY: u64 = 30;

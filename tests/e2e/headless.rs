@@ -58,10 +58,18 @@ fn queries_keep_their_own_state_and_offsets_as_the_file_changes(log: Log) {
     expect(&server, "sums", 1110);
     assert_eq!(server.open_queries(), 1);
 
-    // It has missed a record, and catches up.
+    // A new aggregate needs its state built anew, and the old version answers meanwhile.
+    let backfilled = SUMS.replace("') AS", "', BACKFILL='ALL') AS").replace("SUM(v)", "MAX(v)");
+    restart_with(&mut server, &[&backfilled], 7);
+    expect(&server, "sums", 1000);
+    wait_until("the swap has written its row", || server.consume("headless-sums").ends_with("a|{\"N\":1000}\n"));
+    wait_until("the old version has ended", || !server.ksql("SHOW QUERIES;").to_string().contains("\"backfill\""));
+    let filtered = filtered.replace("') AS", "', BACKFILL='ALL') AS");
+
+    // It has missed two records, and catches up.
     restart_with(&mut server, &[COUNTS, &filtered], -5);
-    expect(&server, "counts", 4);
-    expect(&server, "sums", 1110);
+    expect(&server, "counts", 5);
+    expect(&server, "sums", 1117);
 }
 
 fn a_connector_goes_on_as_the_file_changes(log: Log) {

@@ -26,6 +26,7 @@ macro_rules! on_both_logs {
 
 mod apply;
 mod authentication;
+mod backfill;
 mod backup;
 mod bad_input;
 mod changes;

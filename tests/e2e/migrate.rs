@@ -124,11 +124,19 @@ fn a_new_project_takes_new_files() {
 }
 
 #[test]
-fn a_dry_run_shows_no_secret() {
+fn a_dry_run_is_checked_against_the_service_and_shows_no_secret() {
     let script = "DEFINE api_token = 's3cret-1'; INSERT INTO notes VALUES ('${api_token}', '${db_password}', '${n}');
                   CREATE SINK CONNECTOR c WITH ('connector.class'='Jdbc', 'connection.password'='s3cret-2');";
     let server = Server::start(Log::Embedded);
     let project = Project::new(&server.url, "", &[script]);
+    let refusal = project.run(&["apply", "--dry-run", "-d", "db_password=s3cret-3", "-d", "n=plain"]).failure();
+    assert!(
+        refusal.contains("Step_1.sql: there is no stream or table named NOTES") && !refusal.contains("s3cret"),
+        "{refusal}"
+    );
+    server.ksql(
+        "CREATE STREAM notes (a STRING, b STRING, c STRING) WITH (KAFKA_TOPIC='n', VALUE_FORMAT='JSON', PARTITIONS=1);",
+    );
     let plan = project.run(&["apply", "--dry-run", "-d", "db_password=s3cret-3", "-d", "n=plain"]).success();
     assert!(plan.contains("VALUES ('hidden', 'hidden', 'plain')") && !plan.contains("s3cret"), "{plan}");
 }

@@ -32,7 +32,7 @@ fn least_user(route: &Route) -> Option<usize> {
         ("GET", "/ws/query" | "/is_valid_property/{name}" | "/freshet/v1/topics/{topic}/records") => Some(READER),
         ("GET", "/freshet/v1/graph" | "/freshet/v1/caller") => Some(READER),
         ("POST", "/inserts-stream" | "/freshet/v1/topics/{topic}/records") => Some(WRITER),
-        ("POST", "/ksql/terminate" | "/freshet/v1/apply") => Some(ADMIN),
+        ("POST", "/ksql/terminate" | "/freshet/v1/apply" | "/freshet/v1/check") => Some(ADMIN),
         (method, path) => panic!("say here who may {method} {path}"),
     }
 }
@@ -87,7 +87,7 @@ statements! {
     Alter { .. } => ADMIN "ALTER STREAM other ADD COLUMN n INT;",
     Pause(_) => ADMIN "PAUSE ALL;",
     Resume(_) => ADMIN "RESUME ALL;",
-    SkipRecord(_) => ADMIN "ALTER QUERY missing SKIP;",
+    AlterQuery(..) => ADMIN "ALTER QUERY missing SKIP;",
     Terminate(_) => ADMIN "TERMINATE ALL;",
     Drop(_) => ADMIN "DROP STREAM other;",
     CreateType { .. } => ADMIN "CREATE TYPE place AS STRUCT<city STRING>;",

@@ -78,7 +78,7 @@ impl<'s> Checker<'s> {
             Statement::Terminate(QueryTarget::Id(id))
             | Statement::Pause(QueryTarget::Id(id))
             | Statement::Resume(QueryTarget::Id(id))
-            | Statement::SkipRecord(id)
+            | Statement::AlterQuery(id, _)
             | Statement::ExplainQuery(id)
                 if self.draft.catalog.query(id).is_err() =>
             {

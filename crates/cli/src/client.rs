@@ -139,6 +139,10 @@ impl Client {
         self.json(post.query(&[("dryRun", dry_run), ("prune", prune)]).json(request)).await
     }
 
+    pub(crate) async fn check(&self, request: &Value) -> Result<Value> {
+        self.json(self.http.post(self.route(&["freshet", "v1", "check"])).json(request)).await
+    }
+
     pub(crate) async fn query(&self, request: &Value) -> Result<Lines<'_>> {
         self.lines(self.http.post(self.route(&["query"])).json(request)).await
     }

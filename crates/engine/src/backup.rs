@@ -53,7 +53,10 @@ pub fn restore(mut settings: Settings, backup: impl BufRead) -> Result<usize> {
     let (log, state, formats) = (open_log(&settings)?, Database::in_memory()?, Formats::without_registry());
     if header.cluster != log.cluster_id() {
         // Another cluster's offsets mean nothing here, so the queries read from the beginning.
-        commands.iter_mut().flat_map(|command| &mut command.launch).for_each(|launch| launch.start_offsets.clear());
+        for command in &mut commands {
+            command.launch.iter_mut().for_each(|launch| (launch.start_offsets, launch.beginnings) = Default::default());
+            command.seek = None;
+        }
     }
     settings.connect.worker_config = None;
     let services = Services { log, state, formats, node: Node::new("restore"), partitions: Partitions::All };

@@ -80,6 +80,7 @@ impl Engine {
         let threads = Arc::<Threads>::default();
         threads.spawn("commands", &engine, arrivals, threads::follow_commands(engine.snapshot().has_ended))?;
         threads.spawn("sweep", &engine, Arc::default(), topics::sweep())?;
+        threads.spawn("backfills", &engine, Arc::default(), crate::backfill::see_through())?;
         if engine.settings().bootstrap_servers.is_some() {
             threads.spawn("cluster", &engine, news, threads::take_part())?;
         }

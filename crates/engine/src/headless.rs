@@ -8,7 +8,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use freshet_formats::Formats;
-use freshet_plan::{Catalog, Change, PersistentQuery, QueryKind, TopicRequest, successor};
+use freshet_plan::{
+    Catalog, Change, PersistentQuery, QueryKind, TopicRequest, asks_for_backfill, check_backfill, successor,
+};
 use freshet_session::Session;
 use freshet_settings::Settings;
 use freshet_sql::{FunctionBody, ModuleSource, Statement, parse_statement};
@@ -22,8 +24,14 @@ use crate::{Draft, DraftRegistry, Error, Parsed, Result};
 struct Definition {
     commands: Vec<Command>,
     topics: Vec<TopicRequest>,
-    /// Each query, and the launch of the earlier one that it carries on from.
-    queries: BTreeMap<QueryId, (Arc<PersistentQuery>, Option<Launch>)>,
+    queries: BTreeMap<QueryId, (Arc<PersistentQuery>, Descent)>,
+}
+
+/// What a query of the file has to do with an earlier one.
+enum Descent {
+    New,
+    CarriesOn(Launch),
+    Backfills(Arc<PersistentQuery>, Launch),
 }
 
 struct QueriesFile<'a> {
@@ -84,10 +92,14 @@ impl QueriesFile<'_> {
                     None => internal_topics.extend(reconciler.journal(change)),
                 }
             }
-            for (id, (query, earlier)) in queries {
-                let launch = earlier.clone().map_or_else(|| reconciler.launch(&query), Ok)?;
-                if earlier.is_none() {
-                    internal_topics.extend(reconciler.runtime.internal_topics(&launch.name, &query.plan)?);
+            for (id, (query, descent)) in queries {
+                let launch = match &descent {
+                    Descent::New => reconciler.launch(&query)?,
+                    Descent::CarriesOn(launch) => launch.clone(),
+                    Descent::Backfills(old, launch) => crate::backfill::launch(&query, (old, launch), reconciler)?,
+                };
+                if !matches!(descent, Descent::CarriesOn(_)) {
+                    internal_topics.extend(reconciler.topics_of(&launch.name, &query, launch.replaces.is_some())?);
                 }
                 for Command { changes, launch: stored, .. } in &mut file {
                     if put_query(changes).is_some_and(|put| put.id == id) {
@@ -159,7 +171,30 @@ impl QueriesFile<'_> {
             let successor = match running.iter().position(|(earlier, _)| is_same_query(earlier, query)) {
                 Some(position) => {
                     let (earlier, launch) = running.remove(position);
-                    (succeed(earlier, query)?, Some(launch.clone()))
+                    let is_building = launch.replaces.as_ref().is_some_and(|name| before.outgoing.contains_key(name));
+                    match succeed(earlier, query) {
+                        Ok(same)
+                            if syntax(earlier) == syntax(query)
+                                || (!is_building && asks_for_backfill(&query.statement).is_none()) =>
+                        {
+                            (same, Descent::CarriesOn(launch.clone()))
+                        }
+                        _ if is_building => {
+                            let problem = "its backfill is not over. Start with the earlier file until it is";
+                            return Err(Error::invalid(format!(
+                                "the query that writes {} cannot be changed: {problem}",
+                                query.target
+                            )));
+                        }
+                        Err(error) if asks_for_backfill(&query.statement).is_none() => return Err(error),
+                        _ => {
+                            let mut targets = earlier.plan.targets().zip(query.plan.targets());
+                            targets
+                                .try_for_each(|(old, new)| check_backfill(old, new))
+                                .map_err(|error| Error::invalid(error.message))?;
+                            (query.clone(), Descent::Backfills(earlier.clone(), launch.clone()))
+                        }
+                    }
                 }
                 None => self.revive(&mut retired, query)?,
             };
@@ -173,7 +208,7 @@ impl QueriesFile<'_> {
         &self,
         retired: &mut Vec<(&Arc<PersistentQuery>, &Launch)>,
         query: &Arc<PersistentQuery>,
-    ) -> Result<(Arc<PersistentQuery>, Option<Launch>)> {
+    ) -> Result<(Arc<PersistentQuery>, Descent)> {
         let position = retired.iter().position(|(earlier, _)| is_same_query(earlier, query));
         if let Some((earlier, launch)) = position.map(|position| retired.remove(position))
             && let Ok(successor) = succeed(earlier, query)
@@ -182,10 +217,10 @@ impl QueriesFile<'_> {
             let topics = reconciler.runtime.internal_topics(&launch.name, &successor.plan)?;
             let found = topics.iter().map(|topic| reconciler.topics.log.describe_topic(&topic.name));
             if found.collect::<Result<Vec<_>, _>>()?.iter().all(Option::is_some) {
-                return Ok((successor, Some(launch.clone())));
+                return Ok((successor, Descent::CarriesOn(launch.clone())));
             }
         }
-        Ok((query.clone(), None))
+        Ok((query.clone(), Descent::New))
     }
 }
 
@@ -233,8 +268,8 @@ fn succeed(earlier: &PersistentQuery, query: &Arc<PersistentQuery>) -> Result<Ar
         return Ok(Arc::new(PersistentQuery { plan: earlier.plan.clone(), ..PersistentQuery::clone(query) }));
     }
     Err(Error::invalid(format!(
-        "the query that writes {} cannot go on with its state: {}. To begin anew, give {0} another name, or start once \
-         without it",
+        "the query that writes {} cannot go on with its state: {}. To build its state anew, give it WITH (BACKFILL='ALL'). \
+         To begin anew, give {0} another name, or start once without it",
         query.target, cause.message
     )))
 }

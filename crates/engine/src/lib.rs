@@ -22,6 +22,7 @@
 //! # Ok::<(), freshet_engine::Error>(())
 //! ```
 
+mod backfill;
 mod backup;
 mod commands;
 mod connectors;
@@ -53,8 +54,8 @@ pub use freshet_connect::{Connector, Plugin};
 pub use freshet_log::Waker;
 pub use freshet_plan::{SuppliedTable, SuppliedTables};
 pub use freshet_runtime::{
-    Cause, ClientRow, Demand, End, Extent, Failure, Node, Partitions, ReadPosition, Role as TaskRole, RowSink,
-    STACK_SIZE, Services, Skipped, Skips, TaskStatus,
+    BackfillProgress, Cause, ClientRow, Demand, End, Extent, Failure, Node, Partitions, ReadPosition, Role as TaskRole,
+    RowSink, STACK_SIZE, Services, Skipped, Skips, TaskStatus,
 };
 pub use functions::Function;
 pub use headless::check_fits_file;

@@ -10,9 +10,9 @@ use freshet_log::{NewTopic, TopicPartition, offsets_at};
 use freshet_plan::{Change, Operation, PersistentQuery, Source, Start};
 use freshet_runtime::{QuerySpec, RunningQuery, Runtime};
 use freshet_settings::Settings;
-use freshet_types::{PartitionId, QueryId};
+use freshet_types::{Offset, PartitionId, QueryId};
 
-use crate::commands::{Deployment, Launch, Service, stored_topic_id};
+use crate::commands::{Deployment, Launch, Service, Version, stored_topic_id};
 use crate::connectors::Connectors;
 use crate::topics::Topics;
 use crate::{Error, ErrorKind, Result, schemas};
@@ -28,8 +28,8 @@ pub(crate) struct Reconciler {
 #[derive(Default)]
 pub(crate) struct Snapshot {
     pub service: Service,
-    /// An error for one whose stored plan cannot run.
-    started: BTreeMap<QueryId, Result<Arc<RunningQuery>, String>>,
+    /// By the names of their launches. An error for one whose stored plan cannot run.
+    started: BTreeMap<String, Result<Arc<RunningQuery>, String>>,
 }
 
 impl Reconciler {
@@ -40,12 +40,12 @@ impl Reconciler {
 
     /// Stops what `service` has replaced or ended, and starts what it has added. Every server does this.
     pub fn converge(&self, now: &Snapshot, service: Service) -> Snapshot {
-        let deployed = service.deployed();
-        self.runtime
-            .set_pipeline(deployed.map(|(query, deployment)| (&query.id, &*deployment.launch.name, &query.plan)));
-        let is_kept = |id: &QueryId| service.queries.get(id) == now.queries.get(id);
+        let listed = service.versions().map(|it| (&it.query.id, &*it.deployment.launch.name, &it.query.plan));
+        self.runtime.set_pipeline(listed, service.replacements());
+        let wanted = BTreeMap::from_iter(service.versions().map(|it| (&it.deployment.launch.name, it.deployment)));
+        let earlier = BTreeMap::from_iter(now.versions().map(|it| (&it.deployment.launch.name, it.deployment)));
         let (mut started, gone): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            now.started.clone().into_iter().partition(|(id, _)| is_kept(id));
+            now.started.clone().into_iter().partition(|(name, _)| wanted.get(name) == earlier.get(name));
         gone.values().flatten().for_each(|running| running.begin_to_stop());
         for running in gone.values().flatten() {
             running.stop();
@@ -54,19 +54,20 @@ impl Reconciler {
             }
         }
         if !service.has_ended {
-            for (query, deployment) in service.deployed() {
+            for version in service.versions() {
                 started
-                    .entry(query.id.clone())
-                    .and_modify(|kept| kept.iter().for_each(|running| running.set_paused(query.paused)))
-                    .or_insert_with(|| self.start(query, deployment));
+                    .entry(version.deployment.launch.name.clone())
+                    .and_modify(|kept| kept.iter().for_each(|running| running.set_paused(version.is_paused)))
+                    .or_insert_with(|| self.start(&version));
             }
             self.connectors.follow(&service.catalog);
         }
         Snapshot { service, started }
     }
 
-    fn start(&self, query: &PersistentQuery, deployment: &Deployment) -> Result<Arc<RunningQuery>, String> {
-        let Launch { name, start_offsets } = deployment.launch.clone();
+    fn start(&self, version: &Version) -> Result<Arc<RunningQuery>, String> {
+        let &Version { query, deployment, is_paused, is_silent } = version;
+        let Launch { name, start_offsets, .. } = deployment.launch.clone();
         let started =
             self.settings.for_request(&deployment.properties).map_err(|error| error.message).and_then(|settings| {
                 let spec = QuerySpec {
@@ -76,8 +77,10 @@ impl Reconciler {
                     start_offsets,
                     tuning: settings.tuning,
                     skipped: deployment.skipped.clone(),
+                    seeks: deployment.seeks.clone(),
+                    is_silent,
                 };
-                self.runtime.start(spec, query.paused).map_err(|error| error.to_string())
+                self.runtime.start(spec, is_paused).map_err(|error| error.to_string())
             });
         started.map(Arc::new).inspect_err(|error| tracing::error!(query = ?query.id.0, "cannot start: {error}"))
     }
@@ -87,6 +90,11 @@ impl Reconciler {
     pub fn delete_unused(&self, before: &Service, after: &Service, dropped_topic: Option<&String>) -> Result<()> {
         for (query, name) in &after.ended.queries[before.ended.queries.len()..] {
             self.delete_query(name, query);
+        }
+        for (query, deployment) in
+            after.deployed().filter(|(_, it)| before.predecessor(it).is_some() && after.predecessor(it).is_none())
+        {
+            self.topics.delete_internal(self.runtime.staging_topic(&deployment.launch.name, &query.plan).as_slice());
         }
         for gone in &after.ended.connectors[before.ended.connectors.len()..] {
             self.connectors.instance(gone).forget(&*self.topics.log);
@@ -107,7 +115,7 @@ impl Reconciler {
             tracing::warn!("the checkpoints of an ended query are left behind: {error}");
         }
         // Last, since they show a sweep that something is left.
-        self.topics.delete_internal(&self.runtime.internal_topics(name, &query.plan).unwrap_or_default());
+        self.topics.delete_internal(&self.topics_of(name, query, true).unwrap_or_default());
     }
 
     /// Deletes `topic` if it is still the very one that a `DROP` meant.
@@ -140,11 +148,18 @@ impl Reconciler {
 
     /// A query whose plan cannot run has none, and says why when it is started.
     fn internal_topics(&self, service: &Service) -> Vec<NewTopic> {
-        let deployed = service.deployed().map(|(query, deployment)| (query, &deployment.launch));
-        let queries = deployed.chain(service.retired.iter().map(|(query, launch)| (query, launch)));
-        let of_queries = queries.flat_map(|(query, launch)| self.runtime.internal_topics(&launch.name, &query.plan));
+        let running = service.versions().map(|it| (it.query, &it.deployment.launch, it.is_silent));
+        let queries = running.chain(service.retired.iter().map(|(query, launch)| (query, launch, false)));
+        let of_queries = queries.flat_map(|(query, launch, is_silent)| self.topics_of(&launch.name, query, is_silent));
         let journals = service.catalog.connectors().map(|one| self.connectors.instance(one).journal_topic());
         of_queries.flatten().chain(journals).collect()
+    }
+
+    /// The internal topics of one version.
+    pub fn topics_of(&self, name: &str, query: &PersistentQuery, is_silent: bool) -> Result<Vec<NewTopic>> {
+        let mut topics = self.runtime.internal_topics(name, &query.plan)?;
+        topics.extend(self.runtime.staging_topic(name, &query.plan).filter(|_| is_silent));
+        Ok(topics)
     }
 
     /// Deletes state left by push queries, and by queries that ended while this server was down.
@@ -162,7 +177,7 @@ impl Reconciler {
 
     /// Fixes where a new query starts, and the name of its group and topics.
     pub fn launch(&self, query: &PersistentQuery) -> Result<Launch> {
-        let (mut start_offsets, mut from_beginning) = (BTreeMap::new(), Vec::new());
+        let (mut start_offsets, mut beginnings) = (BTreeMap::new(), BTreeMap::new());
         for step in &query.plan.steps {
             match &step.operation {
                 Operation::Read { source, start: Start::Latest } => {
@@ -174,15 +189,24 @@ impl Reconciler {
                     };
                     start_offsets.insert(source.topic.clone(), offsets?);
                 }
-                Operation::Read { source, .. } => from_beginning.push(&source.topic),
+                Operation::Read { source, .. } => {
+                    let kept = self.topics.log.kept_offsets(&partitions_of(&source.topic, step.output.partitions))?;
+                    beginnings.insert(source.topic.clone(), Vec::from_iter(kept.into_iter().map(|kept| kept.start)));
+                }
                 _ => {}
             }
         }
-        start_offsets.retain(|topic, _| !from_beginning.contains(&topic));
+        start_offsets.retain(|topic, _| !beginnings.contains_key(topic));
+        beginnings.retain(|_, offsets| offsets.iter().any(|&offset| offset > Offset(0)));
         // The tag keeps a query clear of whatever an earlier one with its id has left behind.
         let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
         let id: String = query.id.0.chars().map(|c| if is_legal(c) { c } else { '_' }).take(100).collect();
-        Ok(Launch { name: format!("{}-{id}-{}", self.settings.internal_prefix(), random_tag()), start_offsets })
+        Ok(Launch {
+            name: format!("{}-{id}-{}", self.settings.internal_prefix(), random_tag()),
+            start_offsets,
+            beginnings,
+            replaces: None,
+        })
     }
 
     /// The internal topic of the connector that `change` creates, if it creates one.
@@ -190,6 +214,10 @@ impl Reconciler {
         let Change::PutConnector(connector) = change else { return None };
         Some(self.connectors.instance(connector).journal_topic())
     }
+}
+
+pub(crate) fn partitions_of(topic: &str, count: u32) -> Vec<TopicPartition> {
+    (0..count).map(|number| TopicPartition::new(topic, PartitionId(number))).collect()
 }
 
 fn random_tag() -> String {
@@ -203,20 +231,26 @@ impl Snapshot {
     }
 
     pub fn running(&self, id: &QueryId) -> Option<&Arc<RunningQuery>> {
-        self.started.get(id)?.as_ref().ok()
+        self.started.get(&self.queries.get(id)?.launch.name)?.as_ref().ok()
     }
 
+    /// Those of the catalog.
     pub fn all_running(&self) -> impl Iterator<Item = &Arc<RunningQuery>> {
-        self.started.values().flatten()
+        self.queries.keys().filter_map(|id| self.running(id))
     }
 
     pub fn local<'s>(&'s self, query: &'s PersistentQuery) -> Option<LocalQuery<'s>> {
-        let group = &self.queries.get(&query.id)?.launch.name;
-        Some(LocalQuery { query, group, started: self.started.get(&query.id) })
+        Some(self.local_version(query, self.queries.get(&query.id)?))
     }
 
+    pub fn local_version<'s>(&'s self, query: &'s PersistentQuery, deployment: &'s Deployment) -> LocalQuery<'s> {
+        let group = &deployment.launch.name;
+        LocalQuery { query, group, started: self.started.get(group) }
+    }
+
+    /// Every version of each query.
     pub fn all_local(&self) -> Vec<LocalQuery<'_>> {
-        self.catalog.queries().filter_map(|query| self.local(query)).collect()
+        self.versions().map(|version| self.local_version(version.query, version.deployment)).collect()
     }
 }
 

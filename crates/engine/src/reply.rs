@@ -125,6 +125,20 @@ pub struct QueryDescription {
     pub activity: Activity,
     /// What each server that is alive does for a persistent query, this one first.
     pub hosts: Vec<QueryHost>,
+    pub backfill: Option<Backfill>,
+}
+
+/// A new version of a query that is catching up.
+pub struct Backfill {
+    pub statement: String,
+    /// `None` before it has been measured.
+    pub progress: Option<freshet_runtime::BackfillProgress>,
+    /// It has caught up, and can no longer be cancelled.
+    pub is_swapping: bool,
+    /// Why a version that has yet to get to the swap does not run.
+    pub failure: Option<String>,
+    /// As [`QueryHost::stopped_at`], for that version.
+    pub stopped_at: Option<String>,
 }
 
 /// What a query has done on this server since it started.

@@ -30,7 +30,7 @@ pub(crate) fn open_registry(settings: &Settings) -> Result<Formats, FormatError>
 /// The subject of a declared source may belong to whoever fills its topic, so one that exists is left as it is.
 pub(crate) fn register(formats: &Formats, changes: &[Change]) -> Result<(), FormatError> {
     for change in changes {
-        let Change::PutSource(source) = change else { continue };
+        let Some(source) = change.defined_source() else { continue };
         for (side, columns) in [(Side::Key, source.key_fields()), (Side::Value, source.value_fields())] {
             let layout = source.layout(side, &columns);
             if layout.encoding.format.uses_registry()

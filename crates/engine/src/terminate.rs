@@ -3,7 +3,7 @@
 use freshet_plan::Origin;
 use regex::Regex;
 
-use crate::commands::{Command, Effect, Proposal};
+use crate::commands::{Command, Effect, Proposal, Version};
 use crate::headless::check_is_interactive;
 use crate::{Engine, Error, Result};
 
@@ -23,9 +23,9 @@ pub fn terminate_service(engine: &Engine, delete_topics: &[String]) -> Result<()
     let service = engine.snapshot();
     // First, since it waits for the other servers to stop their queries.
     engine.log().delete_group(engine.runtime().group())?;
-    for (query, deployment) in service.deployed() {
+    for Version { query, deployment, is_silent, .. } in service.versions() {
         engine.log().delete_group(&deployment.launch.name)?;
-        for topic in engine.runtime().internal_topics(&deployment.launch.name, &query.plan)? {
+        for topic in engine.0.replica.reconciler.topics_of(&deployment.launch.name, query, is_silent)? {
             engine.log().delete_topic(&topic.name)?;
         }
     }

@@ -223,12 +223,11 @@ pub(crate) fn parse<'a>(text: &str, arena: &'a Arena) -> Option<Decimal<'a>> {
     Some(Decimal::from_big(&BigDecimal::new(unscaled, fraction.len() as i64 - i64::from(exponent)), arena))
 }
 
-/// The shortest decimal that reads back as this double.
+/// The shortest decimal that reads back as this double. Of two as near, it is the even one.
 pub(crate) fn from_double(number: f64, arena: &Arena) -> Eval<Decimal<'_>> {
-    let mut text = crate::output::Text::new(arena);
-    text.display(number);
-    let text = text.finish()?;
-    parse(text, arena).ok_or_else(|| EvalError::invalid(text, "a finite number"))
+    let mut buffer = ryu::Buffer::new();
+    let text = buffer.format(number);
+    parse(text.strip_suffix(".0").unwrap_or(text), arena).ok_or_else(|| EvalError::invalid(text, "a finite number"))
 }
 
 pub(crate) fn to_double(number: Decimal) -> f64 {

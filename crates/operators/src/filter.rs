@@ -1,7 +1,7 @@
 //! `WHERE`, `HAVING` and `QUALIFY`.
 
 use freshet_expr::{Compiled, Replay, compile};
-use freshet_plan::FilterHistory;
+use freshet_plan::{FilterHistory, Kind};
 use freshet_sql::Expr;
 use freshet_types::Value;
 
@@ -19,6 +19,7 @@ pub(crate) struct Filter {
     ledger: Option<Ledger>,
     /// The condition that the rows with no note have met.
     replay: Replay,
+    is_screen: bool,
 }
 
 impl Filter {
@@ -28,7 +29,8 @@ impl Filter {
         let first = if let FilterHistory::ChangedFrom(first) = history { first } else { condition };
         let replay = Replay::of(std::slice::from_ref(first), columns, plan.rules)?;
         let ledger = Ledger::unless(replay.is_exact() && *history == FilterHistory::Unchanged, state);
-        Ok(Filter { condition: compile(condition, columns)?, ledger, replay })
+        let is_screen = plan.shape(id).kind == Kind::Stream && !freshet_expr::is_volatile(condition, columns);
+        Ok(Filter { condition: compile(condition, columns)?, ledger, replay, is_screen })
     }
 }
 
@@ -56,6 +58,10 @@ impl Operator for Filter {
             return Ok(());
         }
         next.emit(Row { values, previous, ..row }, task)
+    }
+
+    fn screen(&self) -> Option<&Compiled> {
+        self.is_screen.then_some(&self.condition)
     }
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {

@@ -27,6 +27,11 @@ pub(crate) trait Operator: Send + Sync {
         Err(Corrupt.into())
     }
 
+    /// The condition of a filter of streams that may be tried twice on a row.
+    fn screen(&self) -> Option<&freshet_expr::Compiled> {
+        None
+    }
+
     /// Emits what is due now that the task's horizon has moved.
     fn advance(&self, _next: Next, _task: &mut Task) -> Result<()> {
         Ok(())

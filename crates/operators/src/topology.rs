@@ -101,6 +101,12 @@ impl Stage {
         self.next(target, step as u32, arena).emit(row, task)
     }
 
+    /// The condition that a row of `entry` must meet first of all. One that does not has no effect, but to be counted.
+    pub fn screen(&self, entry: usize) -> Option<&freshet_expr::Compiled> {
+        let Target::Node(position, _) = self.entries[entry].target else { return None };
+        self.nodes[position].operator.screen()
+    }
+
     /// A pull query has no more rows for this entry.
     pub fn finish(&self, entry: usize, arena: &Arena, task: &mut Task) -> Result<()> {
         let Entry { step, target } = self.entries[entry];

@@ -18,6 +18,8 @@ pub struct Catalog {
     functions: BTreeMap<String, Arc<UserFunction>>,
     connectors: BTreeMap<String, Arc<BuiltInConnector>>,
     queries: BTreeMap<QueryId, Arc<PersistentQuery>>,
+    /// Each is being built by a backfill, beside the query with its id.
+    next_versions: BTreeMap<QueryId, Arc<PersistentQuery>>,
     queries_ever_created: u64,
 }
 
@@ -57,9 +59,23 @@ pub enum Change {
     RemoveConnector(String),
     PutView(Arc<View>),
     RemoveView(String),
+    /// Has the id of the query that it is to replace.
+    PutNextVersion(Arc<PersistentQuery>),
+    RemoveNextVersion(QueryId),
+    /// The next version becomes the query.
+    SwapVersions(QueryId),
 }
 
 impl Change {
+    /// The stream or table that it defines, now or after a backfill.
+    pub fn defined_source(&self) -> Option<&Arc<Source>> {
+        match self {
+            Change::PutSource(source) => Some(source),
+            Change::PutNextVersion(query) => query.plan.targets().next(),
+            _ => None,
+        }
+    }
+
     pub(crate) fn put_query(mut query: PersistentQuery) -> Change {
         query.plan.assign_state_ids(crate::Cut::AtRepartitions);
         Change::PutQuery(Arc::new(query))
@@ -71,16 +87,14 @@ impl Catalog {
         match change {
             Change::PutSource(source) => drop(self.sources.insert(source.name.clone(), source)),
             Change::RemoveSource(name) => drop(self.sources.remove(&name)),
-            Change::PutQuery(mut query) => {
-                let plan = &mut Arc::make_mut(&mut query).plan;
-                plan.assign_state_ids(crate::Cut::AtRepartitions);
-                for step in &mut plan.steps {
-                    step.operation.expressions_mut().into_iter().for_each(|expr| self.link(expr));
-                }
-                let replaced = self.queries.insert(query.id.clone(), query);
+            Change::PutQuery(query) => {
+                let replaced = self.queries.insert(query.id.clone(), self.linked(query));
                 self.queries_ever_created += u64::from(replaced.is_none());
             }
-            Change::RemoveQuery(id) => drop(self.queries.remove(&id)),
+            Change::RemoveQuery(id) => drop((self.queries.remove(&id), self.next_versions.remove(&id))),
+            Change::PutNextVersion(query) => drop(self.next_versions.insert(query.id.clone(), self.linked(query))),
+            Change::RemoveNextVersion(id) => drop(self.next_versions.remove(&id)),
+            Change::SwapVersions(id) => self.queries.extend(self.next_versions.remove_entry(&id)),
             Change::Pause(id) => self.set_paused(&id, true),
             Change::Resume(id) => self.set_paused(&id, false),
             Change::PutType(name, ty) => drop(self.types.insert(name, ty)),
@@ -99,6 +113,15 @@ impl Catalog {
         }
     }
 
+    fn linked(&self, mut query: Arc<PersistentQuery>) -> Arc<PersistentQuery> {
+        let plan = &mut Arc::make_mut(&mut query).plan;
+        plan.assign_state_ids(crate::Cut::AtRepartitions);
+        for step in &mut plan.steps {
+            step.operation.expressions_mut().into_iter().for_each(|expr| self.link(expr));
+        }
+        query
+    }
+
     /// Gives each call of a user's function its definition. Stored expressions hold only the name.
     pub(crate) fn link(&self, expr: &mut Expr) {
         if let ExprKind::Call { name, .. } | ExprKind::Over { name, .. } = &mut expr.kind
@@ -110,7 +133,7 @@ impl Catalog {
     }
 
     fn set_paused(&mut self, id: &QueryId, paused: bool) {
-        if let Some(query) = self.queries.get_mut(id) {
+        for query in self.queries.get_mut(id).into_iter().chain(self.next_versions.get_mut(id)) {
             Arc::make_mut(query).paused = paused;
         }
     }
@@ -172,6 +195,19 @@ impl Catalog {
 
     pub fn find_query(&self, id: &QueryId) -> Option<&Arc<PersistentQuery>> {
         self.queries.get(id)
+    }
+
+    pub fn next_version(&self, id: &QueryId) -> Option<&Arc<PersistentQuery>> {
+        self.next_versions.get(id)
+    }
+
+    pub fn next_versions(&self) -> impl Iterator<Item = &Arc<PersistentQuery>> {
+        self.next_versions.values()
+    }
+
+    /// The queries, and then their next versions.
+    pub(crate) fn all_versions(&self) -> impl Iterator<Item = &Arc<PersistentQuery>> {
+        self.queries().chain(self.next_versions())
     }
 
     pub fn query(&self, id: &Ident) -> Result<&Arc<PersistentQuery>> {

@@ -50,4 +50,7 @@ pub use query_plan::*;
 pub use source::*;
 pub use stages::{Cut, stage_of_each_step};
 pub use state_ids::{StateIds, TallyOf};
-pub use statement::{BuiltInConnector, RowLiteral, View, changes_nothing, connector_config, successor};
+pub use statement::{
+    BuiltInConnector, RowLiteral, View, asks_for_backfill, changes_nothing, check_backfill, connector_config,
+    successor, swap_versions, with_backfill,
+};

@@ -97,6 +97,11 @@ impl Outcome {
 impl Planner<'_> {
     /// Plans a statement that changes the catalog. `text` is kept with what it creates.
     pub fn change(&self, statement: &Statement, text: &str) -> Result<Outcome> {
+        let outcome = self.outcome_of(statement, text)?;
+        crate::statement::backfill::check_outlasts_swaps(self.catalog, &outcome.changes).map(|()| outcome)
+    }
+
+    fn outcome_of(&self, statement: &Statement, text: &str) -> Result<Outcome> {
         match statement {
             Statement::CreateSource(create) => create_source::create_source(self, create, text),
             Statement::CreateAs(create) => create_as::create_as(self, create, text),
@@ -106,8 +111,8 @@ impl Planner<'_> {
                 create_source::alter(self, (*kind).into(), name, add_columns)
             }
             Statement::Drop(drop) => lifecycle::drop_source(self, drop),
-            Statement::CreateType { name, ty, if_not_exists } => {
-                custom_type::create_type(self, name, ty, *if_not_exists)
+            Statement::CreateType { name, or_replace, ty, if_not_exists } => {
+                custom_type::create_type(self, name, ty, *or_replace, *if_not_exists)
             }
             Statement::CreateView { name, or_replace, if_not_exists, query } => {
                 view::create_view(self, name, query, *or_replace, *if_not_exists)
@@ -121,8 +126,7 @@ impl Planner<'_> {
             Statement::Terminate(target) => lifecycle::change_queries(self, target, "terminated", Change::RemoveQuery),
             Statement::Pause(target) => lifecycle::change_queries(self, target, "paused", Change::Pause),
             Statement::Resume(target) => lifecycle::change_queries(self, target, "resumed", Change::Resume),
-            // Which record that is, only the servers know.
-            Statement::SkipRecord(id) => self.catalog.query(id).map(|_| Outcome::default()),
+            Statement::AlterQuery(id, action) => lifecycle::alter_query(self, id, action),
             _ => Err(Error::new("this statement creates no stream, table or query")),
         }
     }

@@ -13,6 +13,7 @@ use crate::assignment::{Announcer, Assignor, KeepAnnounced, Membership, View};
 use crate::followed_topic::FollowedTopic;
 use crate::persistent::{Checkpoints, Dispatcher, Mirror, Standbys};
 use crate::pool::{Job, JobHandle, Jobs, Kind, NextTurn};
+use crate::swap::{Backfills, Swapper};
 use crate::topic_watch::{TopicWatch, Watching};
 use crate::upstream::CurrentPipeline;
 use crate::wakers::Bell;
@@ -37,6 +38,7 @@ pub(crate) struct Dataflow {
     pub is_assignor: AtomicBool,
     pub assignor: Bell,
     pub dispatcher: Arc<Dispatcher>,
+    pub backfills: Backfills,
     pub registry_answers: Arc<RecentAnswers>,
     reported: Mutex<Vec<(String, Instant)>>,
 }
@@ -63,6 +65,7 @@ impl Dataflow {
             announcer: Announcer::default(),
             is_assignor: false.into(),
             assignor: Bell::default(),
+            backfills: Backfills::default(),
             registry_answers: Arc::default(),
             reported: Mutex::default(),
         }
@@ -77,6 +80,7 @@ impl Dataflow {
         jobs.spawn(Kind::Waiting, |waker| Standbys::new(self, waker));
         jobs.spawn(Kind::Waiting, |waker| Following::new(self.clone(), waker));
         jobs.spawn(Kind::Waiting, |_| Watching::new(self.clone()));
+        jobs.spawn(Kind::Waiting, |waker| Swapper::new(self.clone(), waker));
         jobs.spawn(Kind::Waiting, |waker| {
             self.assignor.attach(waker.clone());
             Assignor::new(self.clone(), waker)
@@ -159,7 +163,14 @@ impl Following {
         let mut has_more = true;
         for _ in 0..BATCHES_IN_A_TURN {
             let position = reader.fetch(checkpoints, batch)?.position;
-            flow.checkpoints.apply(batch, position);
+            let directed = flow.checkpoints.apply(batch)?;
+            if !directed.is_empty() {
+                flow.pipeline.follow_directives(&flow.checkpoints);
+                directed.iter().filter_map(|name| flow.dispatcher.query(name)).for_each(|it| flow.dispatcher.stir(&it));
+                flow.dispatcher.stir_workers();
+                flow.backfills.bell.ring();
+            }
+            flow.checkpoints.topic.advance(position);
             has_more = !batch.is_empty();
 
             let position = reader.fetch(assignments, batch)?.position;

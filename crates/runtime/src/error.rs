@@ -56,6 +56,12 @@ pub enum Error {
     Panic(String),
 }
 
+impl From<freshet_types::codec::Corrupt> for Error {
+    fn from(corrupt: freshet_types::codec::Corrupt) -> Error {
+        Error::State(corrupt.into())
+    }
+}
+
 impl Error {
     /// With what to do about it, where a query has failed with it.
     pub(crate) fn explained(self) -> Error {

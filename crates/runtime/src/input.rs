@@ -41,7 +41,7 @@ pub(crate) struct Input {
     /// For each of [`Dropped::CAUSES`].
     pub last_dropped: [Option<Dropped>; Dropped::CAUSES.len()],
     /// Records from this offset on are not read.
-    stop_at: Option<Offset>,
+    pub stop_at: Option<Offset>,
     fetched_until: Offset,
     caught_up: bool,
     next_time: Option<Timestamp>,

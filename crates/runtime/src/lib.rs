@@ -41,6 +41,7 @@ mod skips;
 mod stats;
 mod stopping_record;
 mod stored_record;
+mod swap;
 mod tail;
 mod task;
 mod topic_watch;
@@ -67,7 +68,7 @@ use freshet_state::{Database, Keyspace, Layout};
 use freshet_types::{Millis, QueryId, Timestamp};
 pub use node::Node;
 pub use origin::date_time;
-pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, TaskStatus, WholeTable};
+pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Seek, TaskStatus, WholeTable};
 pub use pool::STACK_SIZE;
 pub use processing_log::{Event, ProcessingLog};
 pub use pull::{Compound, PartitionRead, Pull, PullFrom, Scans};
@@ -75,6 +76,8 @@ pub use record_decoder::{RecordDecoder, Rejected};
 pub use record_encoder::{EncodedRecord, RecordEncoder};
 pub use skips::{Skipped, Skips};
 pub use stats::{Cause, Failure, QueryStats, StoppingRecord};
+use swap::staging_topic;
+pub use swap::{BackfillProgress, Replacement};
 pub use transient::{Extent, TransientPlan, TransientQuery};
 
 pub struct Runtime {
@@ -194,11 +197,16 @@ impl Runtime {
 
     /// Says which persistent queries the service has, each with its [`QuerySpec::name`], whether they run or not. Call
     /// it before any of them starts, so that a reader knows whose watermarks to wait for.
-    pub fn set_pipeline<'q>(&self, queries: impl Iterator<Item = (&'q QueryId, &'q str, &'q QueryPlan)>) {
-        self.flow.pipeline.set(queries, &self.services);
+    pub fn set_pipeline<'q>(
+        &self,
+        queries: impl Iterator<Item = (&'q QueryId, &'q str, &'q QueryPlan)>,
+        replacements: Vec<Replacement>,
+    ) {
+        self.flow.pipeline.set(queries, replacements, &self.flow);
         self.standing.get_or_init(|| self.flow.start());
         self.flow.dispatcher.stir_workers();
         self.flow.assignor.ring();
+        self.flow.backfills.bell.ring();
     }
 
     /// Lets every persistent query commit and stop, and hands their partitions to the other servers.

@@ -33,7 +33,7 @@ impl Role {
             CreateType { .. } | DropType { .. } | CreateFunction(_) | DropFunction { .. } => Role::Admin,
             CreateView { .. } | DropView { .. } => Role::Admin,
             CreateConnector(_) | DropConnector { .. } | DescribeConnector(_) => Role::Admin,
-            Terminate(_) | Pause(_) | Resume(_) | SkipRecord(_) => Role::Admin,
+            Terminate(_) | Pause(_) | Resume(_) | AlterQuery(..) => Role::Admin,
             AssertTopic(_) | AssertSchema(_) | AssertValues(_) | AssertTombstone(_) | AssertSource { .. } => {
                 Role::Admin
             }

@@ -98,6 +98,9 @@ impl TopicRules {
             match change {
                 Change::PutSource(source) => topics.extend(&source.dead_letter_topic),
                 Change::PutQuery(query) => topics.extend(query.plan.targets().map(|target| &target.topic)),
+                Change::PutNextVersion(query) => {
+                    topics.extend(query.plan.targets().flat_map(|it| it.dead_letter_topic.iter().chain([&it.topic])))
+                }
                 Change::PutConnector(connector) => topics.extend(connector.config.get("topic")),
                 _ => {}
             }

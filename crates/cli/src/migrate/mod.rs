@@ -58,13 +58,19 @@ impl Migrations {
         })
     }
 
-    /// Prints what [`Migrations::apply`] would send, and changes nothing.
+    /// Prints what [`Migrations::apply`] would send, has the server check it, and changes nothing.
     pub fn dry_run(&mut self, selection: Selection, variables: &BTreeMap<String, String>) -> Result<()> {
+        let (client, mut so_far) = (self.store.client().clone(), String::new());
         for migration in self.choose(selection)?.1 {
             let mut page = Page::default();
             page.styled(Style::Title, &format!("-- Would apply {migration}"));
-            statements::of(&migration, variables)?.iter().for_each(|text| page.paragraph(Style::Plain, text));
+            for text in statements::of(&migration, variables)? {
+                page.paragraph(Style::Plain, &text);
+                so_far += &format!("{}\n", freshet_sql::escape_references(&text));
+            }
             self.output.show(&page)?;
+            let checked = self.store.wait(client.check(&serde_json::json!({"ksql": so_far})));
+            checked.map_err(|error| Error::Input(format!("{}: {error}", migration.path.display())))?;
         }
         self.say("-- This was a dry run: nothing was applied")
     }

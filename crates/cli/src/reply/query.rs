@@ -47,11 +47,34 @@ pub(super) fn print_list(page: &mut Page, queries: &[Value]) {
         for line in wrap(&text(&query["queryString"]), room) {
             page.styled(Style::Faint, &format!("{INDENT}{line}"));
         }
+        for line in backfill(query).iter().flat_map(|line| wrap(line, room)) {
+            page.line(&format!("{INDENT}{line}"));
+        }
     }
+}
+
+fn backfill(query: &Value) -> Option<String> {
+    let backfill = query.get("backfill")?;
+    let [read, left, seconds] = ["recordsRead", "recordsLeft", "secondsLeft"].map(|name| backfill[name].as_u64());
+    let progress = match read.zip(left) {
+        _ if backfill["error"].is_string() => format!("it has failed: {}", text(&backfill["error"])),
+        _ if backfill["state"] == "SWAPPING" => "swapping".to_owned(),
+        Some((read, left)) => {
+            let time = seconds.map(|seconds| format!(", about {seconds} s left")).unwrap_or_default();
+            format!(
+                "{read} of {} records ({}%){time}",
+                read + left,
+                (read * 100).checked_div(read + left).unwrap_or(100)
+            )
+        }
+        None => "starting".to_owned(),
+    };
+    Some(format!("Backfill: {progress}"))
 }
 
 pub(super) fn print(page: &mut Page, query: &Value) {
     details(page, query, DETAILS);
+    backfill(query).iter().for_each(|line| page.line(line));
     fields(page, &query["fields"], "key");
     section(page, "Execution plan", &query["executionPlan"]);
     section(page, "Topology", &query["topology"]);

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use freshet_log::Log;
 use freshet_plan::{Change, PersistentQuery, QueryKind};
-use freshet_types::{Offset, QueryId};
+use freshet_types::{Offset, PartitionId, QueryId};
 use serde::{Deserialize, Serialize};
 
 /// Version 2 has the fields of version 1. It tells release 0.1.0 to keep out, since that does not honour the assignments.
@@ -36,6 +36,12 @@ pub(crate) struct Command {
     /// For `ALTER QUERY ... SKIP`: the query, and the ids of the records that it had stopped at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip: Option<(QueryId, Vec<String>)>,
+    /// For `ALTER QUERY ... SEEK`: the query, and topics, partitions and offsets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seek: Option<(QueryId, Vec<(String, PartitionId, Offset)>)>,
+    /// The launch of an old version that has written its last result, and can be deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +64,12 @@ pub(crate) struct Launch {
     pub name: String,
     /// For the topics that it reads from the latest record or from a time: where that was when the statement came.
     pub start_offsets: BTreeMap<String, Vec<Offset>>,
+    /// For the other topics, where they began then. One that began at 0 is left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub beginnings: BTreeMap<String, Vec<Offset>>,
+    /// For a backfill, the launch of the version that it replaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
 }
 
 impl Command {
@@ -81,6 +93,8 @@ impl Command {
             effect,
             deleted_topic_id,
             skip,
+            seek: None,
+            replaced: None,
         }
     }
 
@@ -151,6 +165,9 @@ pub(crate) fn stored_topic_id(log: &dyn Log, topic: &str) -> freshet_log::Result
 
 /// The query that a statement starts or replaces. Any other that it puts only follows a replaced source's properties.
 pub fn put_query(changes: &[Change]) -> Option<&PersistentQuery> {
+    if let Some(Change::PutNextVersion(next)) = changes.first() {
+        return Some(next);
+    }
     let query =
         changes.iter().find_map(|change| if let Change::PutQuery(query) = change { Some(query) } else { None })?;
     let is_followed = |change: &Change| match change {

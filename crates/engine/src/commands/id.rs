@@ -1,7 +1,7 @@
 //! The ids by which clients know commands.
 
 use freshet_plan::Kind;
-use freshet_sql::{Ident, QueryTarget, SourceKind, Statement};
+use freshet_sql::{Ident, QueryAction, QueryTarget, SourceKind, Statement};
 
 /// As ksqlDB forms them: ``stream/`CLICKS`/create``. `None` for a statement that is no command.
 pub(crate) fn command_id(statement: &Statement) -> Option<String> {
@@ -28,7 +28,8 @@ pub(crate) fn command_id(statement: &Statement) -> Option<String> {
         Statement::DropConnector { name, .. } => format!("connector/{}/drop", name.name),
         Statement::Pause(target) => of_query("pause", target),
         Statement::Resume(target) => of_query("resume", target),
-        Statement::SkipRecord(id) => of_query("skip", &QueryTarget::Id(id.clone())),
+        Statement::AlterQuery(id, QueryAction::Skip) => of_query("skip", &QueryTarget::Id(id.clone())),
+        Statement::AlterQuery(id, _) => of_query("alter", &QueryTarget::Id(id.clone())),
         Statement::Terminate(target) => of_query("terminate", target),
         _ => return None,
     })

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use freshet_log::TopicPartition;
 use freshet_plan::{BuiltInConnector, Catalog, Change, PersistentQuery, Source};
+use freshet_runtime::{Replacement, Seek};
 use freshet_settings::Settings;
 use freshet_types::{Offset, QueryId};
 
@@ -13,6 +15,10 @@ use super::{Command, Effect, Launch, command_id, put_query};
 pub(crate) struct Service {
     pub catalog: Catalog,
     pub queries: BTreeMap<QueryId, Deployment>,
+    /// For each of the catalog's next versions.
+    pub next_versions: BTreeMap<QueryId, Deployment>,
+    /// The versions that the catalog no longer has, and that run until their swap, by the names of their launches.
+    pub outgoing: BTreeMap<String, (Arc<PersistentQuery>, Deployment)>,
     /// By command id.
     pub outcomes: BTreeMap<String, Arc<CommandOutcome>>,
     /// The offset of the last command applied.
@@ -48,6 +54,15 @@ pub(crate) struct CommandOutcome {
     pub query: Option<QueryId>,
 }
 
+/// One version of a query, which runs under the name of its launch.
+pub(crate) struct Version<'s> {
+    pub query: &'s Arc<PersistentQuery>,
+    pub deployment: &'s Deployment,
+    pub is_paused: bool,
+    /// Its swap is still to come, as far as the commands say.
+    pub is_silent: bool,
+}
+
 /// How a query of the catalog is to be run.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Deployment {
@@ -55,8 +70,16 @@ pub(crate) struct Deployment {
     pub properties: BTreeMap<String, String>,
     /// The ids of the records that it goes on without.
     pub skipped: Vec<String>,
+    pub seeks: Vec<Seek>,
     /// The command that last put the query. A later one restarts it.
     revision: Offset,
+}
+
+impl Deployment {
+    fn new(launch: Launch) -> Deployment {
+        let (properties, skipped, seeks, revision) = Default::default();
+        Deployment { launch, properties, skipped, seeks, revision }
+    }
 }
 
 impl Service {
@@ -85,18 +108,29 @@ impl Service {
                 (self.has_ended, self.degraded) = (true, Some(why.to_owned()));
             }
         }
+        self.end_orphaned_versions();
         Service { sequence: Some(offset), ..self }
     }
 
     fn apply_statement(&mut self, revision: Offset, command: Command) {
-        let Command { statement, changes, properties, mut launch, message, deleted_topic_id, skip, .. } = command;
+        let Command {
+            statement, changes, properties, mut launch, message, deleted_topic_id, skip, seek, replaced, ..
+        } = command;
         let own_query = put_query(&changes).map(|query| query.id.clone());
         if let Some(id) = freshet_sql::parse_statement(&statement).ok().as_ref().and_then(command_id) {
             self.outcomes.insert(id, Arc::new(CommandOutcome { message, query: own_query.clone() }));
         }
         if let Some((id, records)) = skip {
-            self.queries.entry(id).and_modify(|deployment| deployment.skipped.extend(records));
+            let outgoing =
+                self.outgoing.values_mut().filter(|(query, _)| query.id == id).map(|(_, deployment)| deployment);
+            let all = self.queries.get_mut(&id).into_iter().chain(self.next_versions.get_mut(&id)).chain(outgoing);
+            all.for_each(|deployment| deployment.skipped.extend(records.clone()));
         }
+        if let Some((id, offsets)) = seek {
+            let seek = offsets.into_iter().map(|(topic, number, offset)| (TopicPartition::new(topic, number), offset));
+            self.queries.entry(id).and_modify(|deployment| deployment.seeks.push(seek.collect()));
+        }
+        self.ended.queries.extend(replaced.and_then(|name| Some((self.outgoing.remove(&name)?.0, name))));
         let last = changes.len().saturating_sub(1);
         for (position, change) in changes.into_iter().enumerate() {
             match &change {
@@ -105,13 +139,30 @@ impl Service {
                     self.queries.entry(query.id.clone()).and_modify(|deployment| deployment.revision = revision);
                 }
                 Change::PutQuery(query) => {
-                    let (kept, skipped) = self.queries.remove(&query.id).map(|it| (it.launch, it.skipped)).unzip();
-                    if let Some(launch) = kept.or(launch.take()) {
-                        let (properties, skipped) = (properties.clone(), skipped.unwrap_or_default());
-                        self.queries.insert(query.id.clone(), Deployment { launch, properties, skipped, revision });
-                    }
+                    let deployment = self.queries.remove(&query.id).or_else(|| launch.take().map(Deployment::new));
+                    let put = deployment.map(|it| Deployment { properties: properties.clone(), revision, ..it });
+                    self.queries.extend(put.map(|deployment| (query.id.clone(), deployment)));
+                }
+                Change::PutNextVersion(query) if position > 0 => {
+                    self.next_versions.entry(query.id.clone()).and_modify(|deployment| deployment.revision = revision);
+                }
+                Change::PutNextVersion(query) => {
+                    self.end_next_version(&query.id);
+                    // It would stop at the same records.
+                    let skipped = self.queries.get(&query.id).map(|it| it.skipped.clone()).unwrap_or_default();
+                    let properties = properties.clone();
+                    let put =
+                        launch.take().map(|it| Deployment { properties, skipped, revision, ..Deployment::new(it) });
+                    self.next_versions.extend(put.map(|deployment| (query.id.clone(), deployment)));
+                }
+                Change::RemoveNextVersion(id) => self.end_next_version(id),
+                Change::SwapVersions(id) => {
+                    let old = self.next_versions.remove(id).and_then(|next| self.queries.insert(id.clone(), next));
+                    let outgoing = self.catalog.find_query(id).cloned().zip(old);
+                    self.outgoing.extend(outgoing.map(|old| (old.1.launch.name.clone(), old)));
                 }
                 Change::RemoveQuery(id) => {
+                    self.end_next_version(id);
                     let ended = self.catalog.find_query(id).cloned().zip(self.queries.remove(id));
                     self.ended.queries.extend(ended.map(|(query, deployment)| (query, deployment.launch.name)));
                 }
@@ -120,7 +171,7 @@ impl Service {
                     let deleted = deleted_topic_id.clone().zip(self.catalog.find_source(name).cloned());
                     self.ended.topics.extend(deleted.map(|(id, source)| (source.topic.clone(), (id, source))));
                 }
-                Change::PutSource(source) => {
+                _ if let Some(source) = change.defined_source() => {
                     let used = source.dead_letter_topic.iter().chain([&source.topic]);
                     used.for_each(|topic| drop(self.ended.topics.remove(topic)));
                 }
@@ -139,6 +190,18 @@ impl Service {
         }
     }
 
+    fn end_next_version(&mut self, id: &QueryId) {
+        let ended = self.catalog.next_version(id).cloned().zip(self.next_versions.remove(id));
+        self.ended.queries.extend(ended.map(|(query, deployment)| (query, deployment.launch.name)));
+    }
+
+    /// An old version ends with the query that was to replace it.
+    fn end_orphaned_versions(&mut self) {
+        let is_awaited = |name: &String| self.queries.values().any(|it| it.launch.replaces.as_ref() == Some(name));
+        let orphaned = self.outgoing.extract_if(.., |name, _| !is_awaited(name));
+        self.ended.queries.extend(orphaned.map(|(name, (query, _))| (query, name)));
+    }
+
     /// A query is known by its launch, since its id follows its place in the file.
     fn apply_file(&mut self, offset: Offset) {
         let (catalog, queries) = (std::mem::take(&mut self.catalog), std::mem::take(&mut self.queries));
@@ -149,11 +212,15 @@ impl Service {
         self.retired.retain(|(_, launch)| self.queries.values().all(|new| new.launch.name != launch.name));
         for (query, old) in catalog.queries().filter_map(|query| Some((query, queries.get(&query.id)?))) {
             let is_same = self.catalog.find_query(&query.id).is_some_and(|new| new.plan == query.plan);
+            let is_replaced = self.queries.values().any(|new| new.launch.replaces.as_ref() == Some(&old.launch.name));
             match self.queries.iter_mut().find(|(_, new)| new.launch.name == old.launch.name) {
                 Some((id, new)) if is_same && *id == query.id && new.properties == old.properties => {
                     new.revision = old.revision
                 }
                 Some(_) => {}
+                None if is_replaced => {
+                    drop(self.outgoing.insert(old.launch.name.clone(), (query.clone(), old.clone())))
+                }
                 None => self.retired.push((query.clone(), old.launch.clone())),
             }
         }
@@ -164,13 +231,47 @@ impl Service {
         self.catalog.queries().filter_map(|query| Some((query, self.queries.get(&query.id)?)))
     }
 
+    /// All that is to run: the queries, their next versions, and those on their way out.
+    pub fn versions(&self) -> impl Iterator<Item = Version<'_>> {
+        fn version<'s>((query, deployment): (&'s Arc<PersistentQuery>, &'s Deployment)) -> Version<'s> {
+            Version { query, deployment, is_paused: query.paused, is_silent: false }
+        }
+        let current = self
+            .deployed()
+            .map(version)
+            .map(|it| Version { is_silent: self.predecessor(it.deployment).is_some(), ..it });
+        let next = self.catalog.next_versions().filter_map(|query| Some((query, self.next_versions.get(&query.id)?)));
+        let outgoing = self.deployed().filter_map(move |(query, deployment)| {
+            let (old, deployment) = self.predecessor(deployment)?;
+            Some(Version { is_paused: query.paused, ..version((old, deployment)) })
+        });
+        current.chain(next.map(version).map(|it| Version { is_silent: true, ..it })).chain(outgoing)
+    }
+
+    pub fn replacements(&self) -> Vec<Replacement> {
+        let replacement = |Version { query, deployment: Deployment { launch, .. }, is_paused, .. }: Version| {
+            let is_final = !is_paused && !self.next_versions.contains_key(&query.id);
+            Some(Replacement { old: launch.replaces.clone()?, new: launch.name.clone(), is_final })
+        };
+        self.versions().filter(|version| version.is_silent).filter_map(replacement).collect()
+    }
+
+    /// The version that still runs in the place of a query of the catalog.
+    pub fn predecessor(&self, deployment: &Deployment) -> Option<&(Arc<PersistentQuery>, Deployment)> {
+        self.outgoing.get(deployment.launch.replaces.as_ref()?)
+    }
+
     /// Whether the query runs as it would if a request with these settings had put it.
     pub fn is_tuned_by(&self, id: &QueryId, properties: &BTreeMap<String, String>, server: &Settings) -> bool {
-        self.queries.get(id).is_some_and(|deployment| server.tune_alike(&deployment.properties, properties))
+        self.next_versions
+            .get(id)
+            .or(self.queries.get(id))
+            .is_some_and(|deployment| server.tune_alike(&deployment.properties, properties))
     }
 
     pub fn has_launch(&self, name: &str) -> bool {
-        self.queries.values().any(|deployment| deployment.launch.name == name)
+        self.outgoing.contains_key(name)
+            || self.queries.values().chain(self.next_versions.values()).any(|it| it.launch.name == name)
     }
 
     /// As clients know it: -1 before the first command.

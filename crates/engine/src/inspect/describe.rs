@@ -13,6 +13,8 @@ use freshet_types::{PartitionId, QueryId, Timestamp};
 
 use super::diagnosis::{diagnose, diagnose_records};
 use super::sample::Samples;
+use crate::Backfill;
+use crate::commands::Deployment;
 use crate::commands::Service;
 use crate::{Activity, Function, GroupOffsets, Inspector, QueryDescription, Refusal, Reply, Result, SourceDescription};
 
@@ -124,6 +126,7 @@ impl Inspector<'_> {
             description.consumer_group = Some(deployment.launch.name.clone());
             description.properties = without_secrets(&deployment.properties);
             description.hosts = self.hosts(query);
+            description.backfill = self.backfill(query, deployment);
             match self.service.local(query).and_then(|local| local.started) {
                 Some(Ok(running)) => description.activity = activity(running),
                 Some(Err(cause)) => description.activity.failures.push(Failure {
@@ -136,6 +139,19 @@ impl Inspector<'_> {
         }
         let worst = description.hosts.iter().map(|host| host.status).max();
         QueryDescription { status: Some(worst.unwrap_or(QueryStatus::Error)), ..description }
+    }
+
+    fn backfill(&self, query: &PersistentQuery, deployment: &Deployment) -> Option<Backfill> {
+        let service = &self.service;
+        let next = service.catalog.next_version(&query.id).map(|it| &**it).zip(service.next_versions.get(&query.id));
+        let outgoing = service.predecessor(deployment).map(|(old, deployment)| (&**old, deployment));
+        let ((new, deployment), other) = (next.unwrap_or((query, deployment)), next.or(outgoing)?);
+        let hosts = self.cluster.hosts_of(service.local_version(other.0, other.1));
+        let failed = hosts.into_iter().find(|host| host.failure.is_some());
+        let (failure, stopped_at) =
+            failed.map_or((None, None), |host| (host.failure, host.stopped_at.map(|it| it.place)));
+        let (statement, progress) = (new.statement.clone(), self.runtime.backfill_progress(&deployment.launch.name));
+        Some(Backfill { statement, progress, is_swapping: next.is_none(), failure, stopped_at })
     }
 
     pub(crate) fn explain_query(&self, id: &Ident) -> Result<Reply, Refusal> {
@@ -192,6 +208,7 @@ pub(crate) fn describe_plan(id: QueryId, statement: &str, plan: &QueryPlan) -> Q
         properties: BTreeMap::new(),
         activity: Activity::default(),
         hosts: Vec::new(),
+        backfill: None,
     }
 }
 

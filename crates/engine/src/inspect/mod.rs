@@ -56,7 +56,7 @@ impl Inspector<'_> {
 
     /// See [`Cluster::servers`].
     pub fn servers(&self) -> Vec<ServerStatus> {
-        self.cluster.servers(&self.service.all_local())
+        self.cluster.servers(&Vec::from_iter(self.service.catalog.queries().filter_map(|it| self.service.local(it))))
     }
 
     /// The queries that are waiting for their partitions, restoring state or loading a global table here.

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use freshet_plan::swap_versions;
 use freshet_plan::{Catalog, Change, PersistentQuery, Planner, QueryKind, changes_nothing, connector_config};
 use freshet_session::Session;
 use freshet_settings::Settings;
-use freshet_sql::{CreateAs, DropSource, Ident, QueryTarget, Span, Statement, parse_statement};
+use freshet_sql::{CreateAs, DropSource, Ident, QueryAction, QueryTarget, Span, Statement, parse_statement};
+use freshet_types::QueryId;
 
 use super::declaration::{declaration, source_kind};
 use super::object::Object;
@@ -25,7 +27,7 @@ pub struct ApplyOptions {
 /// One step, as it is reported.
 #[derive(serde::Serialize)]
 pub struct Applied {
-    /// `create`, `replace` or `drop`
+    /// `create`, `replace`, `backfill` or `drop`
     pub action: &'static str,
     pub object: String,
 }
@@ -41,6 +43,8 @@ pub(crate) struct Step {
     pub statement: Statement,
     pub text: String,
     pub session: Session,
+    /// The backfills that must be over before it.
+    pub awaits: Vec<QueryId>,
 }
 
 /// A statement of the file.
@@ -57,6 +61,8 @@ struct Comparison<'a> {
     service: &'a Service,
     settings: &'a Settings,
     steps: Vec<Step>,
+    /// The draft has them as swapped, each with the stream or table that it fills.
+    backfills: Vec<(QueryId, String)>,
 }
 
 pub(crate) fn steps<'a>(
@@ -66,7 +72,7 @@ pub(crate) fn steps<'a>(
     settings: &'a Settings,
     options: ApplyOptions,
 ) -> Result<Vec<Step>> {
-    let mut comparison = Comparison { draft, service, settings, steps: Vec::new() };
+    let mut comparison = Comparison { draft, service, settings, steps: Vec::new(), backfills: Vec::new() };
     let file = comparison.read(script)?;
     let named = BTreeSet::from_iter(file.iter().filter_map(|wanted| wanted.object.clone()));
     let others =
@@ -151,7 +157,17 @@ impl Comparison<'_> {
             (_, Some(Object::Source(name))) => catalog.find_source(name).is_some(),
             _ => false,
         };
+        let next = wanted.object.as_ref().and_then(|object| catalog.next_version(&object.query(&catalog)?.id));
         if exists && self.is_as_written(wanted, &text)? {
+            if let Some(next) = next {
+                let cancel = Statement::AlterQuery(Ident::new(&next.id.0), QueryAction::CancelBackfill);
+                self.draft.take(&cancel, "")?;
+                self.add(
+                    Applied { action: "drop", object: format!("the backfill of {}", next.target) },
+                    cancel.clone(),
+                    cancel.to_string(),
+                );
+            }
             return Ok(());
         }
         let statement = reworded(statement.clone(), exists);
@@ -160,6 +176,7 @@ impl Comparison<'_> {
         if changes_nothing(&outcome, &catalog) && query.is_none_or(|query| self.is_tuned(query)) {
             // The statements after it must see the catalog that the service will have.
             self.draft.catalog = catalog;
+            query.into_iter().for_each(|query| self.assume_swap(query));
             return Ok(());
         }
         let object = match (&wanted.object, query) {
@@ -170,10 +187,33 @@ impl Comparison<'_> {
             }
             (None, None) => return Ok(()),
         };
-        let (action, object) = (if exists { "replace" } else { "create" }, object.described(&self.draft.catalog));
-        let applied = Applied { action, object: object.to_string() };
-        self.steps.push(Step { applied, statement, text, session: wanted.session.clone() });
+        let action = match outcome.changes[0] {
+            Change::PutNextVersion(_) => "backfill",
+            _ if exists => "replace",
+            _ => "create",
+        };
+        self.add(Applied { action, object: object.described(&self.draft.catalog).to_string() }, statement, text);
+        query.into_iter().for_each(|query| self.assume_swap(query));
         Ok(())
+    }
+
+    /// A step may count on a backfill before it, if it reads that one's result or takes away what the old version reads.
+    fn add(&mut self, applied: Applied, statement: Statement, text: String) {
+        let reads = statement.query().map(|query| query.free_names());
+        let may_count_on = |target: &String| match &reads {
+            Some(names) => names.iter().any(|name| name == target || self.draft.catalog.find_view(name).is_some()),
+            None => applied.action != "create",
+        };
+        let awaits =
+            self.backfills.iter().filter(|(_, target)| may_count_on(target)).map(|(id, _)| id.clone()).collect();
+        self.steps.push(Step { applied, statement, text, session: self.draft.session.clone(), awaits });
+    }
+
+    /// If `query` is a next version, the statements after it see it as the query.
+    fn assume_swap(&mut self, query: &PersistentQuery) {
+        let changes = swap_versions(&self.draft.catalog, &query.id);
+        self.backfills.extend((!changes.is_empty()).then(|| (query.id.clone(), query.target.clone())));
+        changes.into_iter().for_each(|change| self.draft.catalog.apply(change));
     }
 
     /// Whether a source that exists needs no planning: a stored plan goes on running, whatever a new one would be.
@@ -258,7 +298,7 @@ impl Comparison<'_> {
             let Error { kind, message } = Error::from_refusal(refusal);
             return Err(Error { kind, message: format!("cannot {applied}, which is not in the file: {message}") });
         }
-        self.steps.push(Step { applied, statement, text, session: self.draft.session.clone() });
+        self.add(applied, statement, text);
         Ok(())
     }
 }

@@ -67,7 +67,8 @@ impl Dump<'_> {
         }
         Ok(match object {
             Object::Type(name) => catalog.types().get(name).map(|ty| {
-                Statement::CreateType { name: Ident::new(name), ty: ty.into(), if_not_exists: false }.to_string()
+                Statement::CreateType { name: Ident::new(name), or_replace: false, ty: ty.into(), if_not_exists: false }
+                    .to_string()
             }),
             Object::Function(name) => catalog.find_function(name).map(|found| self.function(found)).transpose()?,
             Object::Connector(name) => catalog.find_connector(name).map(|found| connector(found).to_string()),

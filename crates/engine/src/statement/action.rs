@@ -50,7 +50,7 @@ impl Action<'_> {
         Ok(match statement {
             S::Set { .. } | S::Unset { .. } | S::Define { .. } | S::Undefine { .. } => Action::Define,
             S::CreateSource(_) | S::CreateAs(_) | S::Alter { .. } | S::Drop(_) => Action::Command,
-            S::InsertSelect(_) | S::InsertBranches(_) | S::Pause(_) | S::Resume(_) | S::SkipRecord(_) => {
+            S::InsertSelect(_) | S::InsertBranches(_) | S::Pause(_) | S::Resume(_) | S::AlterQuery(..) => {
                 Action::Command
             }
             S::CreateType { .. } | S::DropType { .. } | S::CreateFunction(_) | S::DropFunction { .. } => {

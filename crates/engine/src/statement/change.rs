@@ -5,14 +5,16 @@ use freshet_log::{Log, TopicPartition};
 use freshet_plan::{Catalog, Change, Kind, Origin, Outcome, PersistentQuery, changes_nothing};
 use freshet_session::Session;
 use freshet_settings::Settings;
-use freshet_sql::{CreateAs, CreateSource, Statement};
+use freshet_sql::{CreateAs, CreateSource, QueryAction, Statement};
 use freshet_types::PartitionId;
 
 use super::Planning;
 use crate::commands::{Command, Proposal, Replica, command_id, put_query};
 use crate::headless::check_is_interactive;
-use crate::reconciler::Snapshot;
-use crate::{CommandStatus, Error, Refusal, Reply, Result, schemas};
+
+use super::alter_query;
+use crate::backfill;
+use crate::{CommandStatus, Refusal, Reply, Result, schemas};
 
 pub(super) fn commit(
     replica: &Replica,
@@ -28,8 +30,16 @@ pub(super) fn commit(
     replica.write(|turn| {
         let before = turn.before.clone();
         let outcome = Planning::new(&*services.log, &before.catalog, &settings).command(statement, text)?;
-        if let Statement::SkipRecord(id) = statement {
-            let command = skip_command(before.catalog.query(id)?, &before, cluster, text)?;
+        let altering = match statement {
+            Statement::AlterQuery(id, QueryAction::Skip) => {
+                Some(alter_query::skip(before.catalog.query(id)?, &before, cluster, text)?)
+            }
+            Statement::AlterQuery(id, QueryAction::Seek { source, to }) => {
+                Some(alter_query::seek(before.catalog.query(id)?, (source.as_ref(), *to), services, text)?)
+            }
+            _ => None,
+        };
+        if let Some(command) = altering {
             let Some(sequence) = turn.append(&Proposal::of(std::slice::from_ref(&command))?, &[])? else {
                 return Ok(None);
             };
@@ -40,8 +50,18 @@ pub(super) fn commit(
         if outcome.changes.is_empty() {
             return Ok(Some(unchanged(statement, outcome, before.sequence_number())));
         }
-        let new_query = put_query(&outcome.changes).filter(|query| before.catalog.find_query(&query.id).is_none());
-        let launch = new_query.map(|query| reconciler.launch(query)).transpose()?;
+        backfill::check_leaves_swaps_alone(&outcome.changes, &before)?;
+        let is_tuned = |query: &PersistentQuery| before.is_tuned_by(&query.id, &session.properties, server);
+        let is_needless =
+            changes_nothing(&outcome, &before.catalog) && put_query(&outcome.changes).is_none_or(is_tuned);
+        let is_backfill = matches!(outcome.changes[0], Change::PutNextVersion(_));
+        let new_query = put_query(&outcome.changes)
+            .filter(|query| !is_needless && (is_backfill || before.catalog.find_query(&query.id).is_none()));
+        let launch = new_query.map(|query| match before.catalog.find_query(&query.id) {
+            Some(old) => backfill::launch(query, (old, &before.queries[&old.id].launch), reconciler),
+            None => reconciler.launch(query),
+        });
+        let launch = launch.transpose()?;
         let command = Command::new(text, &session.properties, outcome.changes.clone(), launch, outcome.message.clone());
         let command = command.deleting(outcome.delete_topic.as_ref(), &*services.log)?;
         let proposal = Proposal::of(std::slice::from_ref(&command))?;
@@ -51,15 +71,14 @@ pub(super) fn commit(
         if !reconciler.topics.create_planned(&outcome.create_topic, &outcome.changes)? {
             return Ok(None);
         }
-        let is_tuned = |query: &PersistentQuery| before.is_tuned_by(&query.id, &session.properties, server);
-        if changes_nothing(&outcome, &before.catalog) && put_query(&outcome.changes).is_none_or(is_tuned) {
+        if is_needless {
             let message = already_so(statement);
             let status = status(statement, outcome, before.sequence_number());
             return Ok(Some(Reply::Command(CommandStatus { message, changed: false, ..status })));
         }
         let warning = old_rows_warning(&outcome, &before.catalog, &*services.log)?;
         let internal_topics = match new_query.zip(command.launch.as_ref()) {
-            Some((query, launch)) => reconciler.runtime.internal_topics(&launch.name, &query.plan)?,
+            Some((query, launch)) => reconciler.topics_of(&launch.name, query, is_backfill)?,
             None => outcome.changes.iter().filter_map(|change| reconciler.journal(change)).collect(),
         };
         let Some(sequence) = turn.append(&proposal, &internal_topics)? else { return Ok(None) };
@@ -73,6 +92,7 @@ fn already_so(statement: &Statement) -> String {
         Statement::CreateSource(CreateSource { kind, name, .. }) | Statement::CreateAs(CreateAs { kind, name, .. }) => {
             format!("Nothing to do: the {} {} is unchanged", Kind::from(*kind).noun(), name.name)
         }
+        Statement::CreateType { name, .. } => format!("Nothing to do: the type {} is unchanged", name.name),
         Statement::Pause(_) => "Nothing to do: paused already".to_owned(),
         _ => "Nothing to do: not paused".to_owned(),
     }
@@ -96,20 +116,6 @@ fn old_rows_warning(outcome: &Outcome, before: &Catalog, log: &dyn Log) -> Resul
         }
     }
     Ok(None)
-}
-
-/// Names the record that the query has stopped at on each server.
-fn skip_command(query: &PersistentQuery, now: &Snapshot, cluster: &Cluster, text: &str) -> Result<Command> {
-    let hosts = now.local(query).map(|local| cluster.hosts_of(local)).unwrap_or_default();
-    let (ids, places): (Vec<_>, Vec<_>) =
-        hosts.into_iter().filter_map(|host| host.stopped_at).map(|it| (it.id, it.place)).unzip();
-    if ids.is_empty() {
-        return Err(Error::invalid(format!("{} has not stopped at a record, so there is nothing to skip", query.id)));
-    }
-    let message = format!("Query goes on without the record at {}.", places.join("; and at "));
-    let mut command = Command::new(text, &Default::default(), Vec::new(), None, message);
-    command.skip = Some((query.id.clone(), ids));
-    Ok(command)
 }
 
 /// ksqlDB's Java client takes a warning only for a stream or table that exists, and only if it begins so.

@@ -1,6 +1,7 @@
 //! From a script's text to its effects: `parsed`, `action`, `planning`, and then `change`, or `draft` for no effects.
 
 mod action;
+mod alter_query;
 mod assert;
 mod change;
 mod draft;

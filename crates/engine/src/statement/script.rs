@@ -51,6 +51,13 @@ impl Engine {
         Ok(completed)
     }
 
+    /// Fails where [`Engine::execute`] would refuse `script` before it runs. It changes nothing.
+    pub fn check(&self, script: &str, session: &Session) -> Result<()> {
+        self.0.replica.catch_up()?;
+        let mut draft = self.draft(session.clone());
+        freshet_sql::split(script).into_iter().try_for_each(|span| draft.take_at(script, span).map(drop))
+    }
+
     /// Makes the service match `script`, once all of it has been checked. Returns the steps, in order.
     pub fn apply(&self, script: &str, session: &Session, options: ApplyOptions) -> Result<Vec<Applied>> {
         check_is_interactive(self.settings())?;
@@ -59,6 +66,7 @@ impl Engine {
         draft.catalog = service.catalog.clone();
         let steps = pipeline::steps(script, draft, &service, self.settings(), options)?;
         for (done, step) in steps.iter().enumerate().filter(|_| !options.dry_run) {
+            step.awaits.iter().try_for_each(|query| self.wait_for_swap(query))?;
             if let Err(refusal) = self.carry_out(&step.statement, &step.text, &mut step.session.clone()) {
                 let (Error { kind, message }, all) = (Error::from_refusal(refusal), steps.len());
                 let message = format!("cannot {}: {message}. {done} of {all} steps were done before it", step.applied);
@@ -82,7 +90,7 @@ impl Engine {
         Ok(Executed { statement, reply })
     }
 
-    fn carry_out(&self, statement: &Statement, text: &str, session: &mut Session) -> Result<Reply, Refusal> {
+    pub(crate) fn carry_out(&self, statement: &Statement, text: &str, session: &mut Session) -> Result<Reply, Refusal> {
         let (settings, replica) = (self.settings(), &self.0.replica);
         let commit = |session: &Session| change::commit(replica, self.cluster(), settings, statement, text, session);
         match Action::of(statement)? {

@@ -173,10 +173,7 @@ impl Topics {
 pub(crate) fn dead_letter_topics<'a>(
     changes: impl IntoIterator<Item = &'a Change>,
 ) -> impl Iterator<Item = &'a String> {
-    changes.into_iter().filter_map(|change| match change {
-        Change::PutSource(source) => source.dead_letter_topic.as_ref(),
-        _ => None,
-    })
+    changes.into_iter().filter_map(|change| change.defined_source()?.dead_letter_topic.as_ref())
 }
 
 /// It asks first, since we may be allowed to use a topic and not to create it. Another server may be creating it too.

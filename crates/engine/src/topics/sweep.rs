@@ -84,6 +84,15 @@ impl Sweeper {
             }
         }
         self.ended = ended.queries.len();
+        for (query, deployment) in
+            service.deployed().filter(|(_, it)| it.launch.replaces.is_some() && service.predecessor(it).is_none())
+        {
+            let staging = engine.runtime().staging_topic(&deployment.launch.name, &query.plan);
+            replica
+                .reconciler
+                .topics
+                .delete_internal(staging.filter(|it| topics.iter().any(|left| left.name == it.name)).as_slice());
+        }
         let journals = ended.connectors.iter().map(|connector| replica.reconciler.connectors.instance(connector));
         journals.filter(|gone| with_topics.contains(gone.journal.as_str())).for_each(|gone| gone.forget(engine.log()));
         for TopicInfo { name, .. } in topics.iter().filter(|topic| ended.topics.contains_key(&topic.name)) {
@@ -100,7 +109,7 @@ fn owner_of(topic: &str) -> Option<&str> {
 }
 
 fn owners_in_use(engine: &Engine, service: &Service) -> BTreeSet<String> {
-    let launches = service.queries.values().map(|deployment| &deployment.launch);
+    let launches = service.versions().map(|version| &version.deployment.launch);
     let launches = launches.chain(service.retired.iter().map(|(_, launch)| launch)).map(|launch| launch.name.clone());
     let connectors = &engine.0.replica.reconciler.connectors;
     launches.chain(service.catalog.connectors().map(|connector| connectors.instance(connector).journal)).collect()

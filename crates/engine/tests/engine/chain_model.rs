@@ -35,8 +35,9 @@ const ENDS: [&str; 5] = [
     "SELECT g, COLLECT_LIST(v) AS v FROM {IN} GROUP BY g",
     "SELECT k, EARLIEST_BY_OFFSET(v) AS a, LATEST_BY_OFFSET(v) AS z FROM {IN} GROUP BY k",
 ];
-/// Seeds whose chains restart with rows in a repartition, after a copy that has mixed its source's partitions.
-const RESTARTS_BEHIND_MIXED_COPY: [u64; 2] = [696_385_432, 1_509_472_820];
+/// Seeds whose chains restart with rows in a repartition, after a copy that has mixed its source's partitions,
+/// or with misplaced records on their way.
+const RESTARTS: [u64; 3] = [696_385_432, 1_509_472_820, 574_224_446];
 const TOPICS: [&str; 3] = ["s", "t", "u"];
 
 #[derive(Clone, Copy, Debug)]
@@ -145,7 +146,7 @@ impl Chain {
 #[test]
 fn a_replay_gives_what_the_live_run_gave() {
     let (first, chains) = (new_seed(), std::env::var("FRESHET_TEST_CHAINS").map_or(12, |count| count.parse().unwrap()));
-    for seed in (first..first + chains).chain(RESTARTS_BEHIND_MIXED_COPY) {
+    for seed in (first..first + chains).chain(RESTARTS) {
         let random = &mut StdRng::seed_from_u64(seed);
         let chain = Chain::draw(random);
         let about = format!("seed {seed}: {:?}\n{}\n{}", chain.partitioners, chain.sources, chain.queries.join("\n"));

@@ -1,6 +1,7 @@
 //! The engine on the embedded log, through its public interface.
 
 mod aggregate_model;
+mod backfill;
 mod bounded_steps;
 mod chain_model;
 mod composition_model;
@@ -18,6 +19,7 @@ mod ranking_model;
 mod replay;
 mod retraction_model;
 mod schema_headers;
+mod seek;
 mod settings;
 mod standard_sql;
 mod statements;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use freshet_formats::{Encoding, Format, Side};
 use freshet_sql::{CreateAs, Error, Ident, Result};
 
+use super::backfill::{History, check_readers, with_backfill};
 use super::create_source;
 use super::followers::followers;
 use super::properties::Properties;
-use super::replace::{check_source_replacement, replacement};
+use super::replace::{Replacing, check_source_replacement, replacement};
 use super::topic;
+use super::unchanged::unworded;
 use crate::select::{Persistent, Storage};
 use crate::*;
 
@@ -23,7 +25,11 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
     }
     let ttl = properties.duration("STATE_TTL")?;
     let mut result = planner.persistent_select(&create.query, Storage { conditions: &[], ttl })?;
-    properties.parse("START_AT", str::parse)?.into_iter().for_each(|at| result.plan.start_at(at));
+    let (history, replaced) = (History::of(&properties)?, planner.catalog.creator_of(&name.name));
+    match (properties.parse("START_AT", str::parse)?, history) {
+        (Some(at), _) if history.is_none() || replaced.is_none() => result.plan.start_at(at),
+        _ => history.into_iter().for_each(|history| history.begin(&mut result.plan)),
+    }
     let shape = &result.plan.result().output;
     let has_over = result.plan.steps.iter().any(|step| matches!(step.operation, Operation::Running { .. }));
     if ttl.is_some()
@@ -40,9 +46,12 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
         return Err(Error::at(name.span, format!("{} cannot be defined by a query that reads it", name.name)));
     }
     let target = Arc::new(derived_source(planner, name, &result, &properties, text)?);
-    let replaced = planner.catalog.creator_of(&name.name);
-    if let Some(existing) = planner.catalog.find_source(&name.name) {
-        check_source_replacement(existing, &target).map_err(|error| error.or_at(name.span))?;
+    let existing = planner.catalog.find_source(&name.name);
+    if let Some(existing) = existing {
+        let how = if replaced.is_some() { Replacing::ByBackfill } else { Replacing::InPlace };
+        check_source_replacement(existing, &target, how)
+            .and_then(|()| check_readers(planner.catalog, existing, &target))
+            .map_err(|error| error.or_at(name.span))?;
     }
 
     let first_source = result.plan.sources().next().expect("a query reads at least one source");
@@ -55,8 +64,31 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
     let last = result.plan.steps.len() - 1;
     add_write(&mut result.plan, last, &target, partitions);
     let mut plan = result.plan;
-    if let Some(replaced) = replaced {
-        plan = replacement(&replaced.plan, plan).map_err(|error| error.or_at(name.span))?;
+    let mut message = None;
+    if let Some((replaced, existing)) = replaced.zip(existing) {
+        let (id, is_changing) = (&replaced.id, planner.catalog.next_version(&replaced.id).is_some());
+        let in_place = check_source_replacement(existing, &target, Replacing::InPlace);
+        match (in_place.and_then(|()| replacement(&replaced.plan, plan.clone())), history) {
+            (Ok(same), Some(_)) if !is_changing && unworded(&same) == unworded(&replaced.plan) => plan = same,
+            (_, Some(_)) => {
+                message = Some(format!(
+                    "Building a new version of {id}, which replaces the running one once it has caught up"
+                ))
+            }
+            (_, None) if is_changing => {
+                return Err(Error::at(name.span, format!("a backfill is replacing {id}"))
+                    .hint(format!("give this statement a BACKFILL too, or first ALTER QUERY {id} CANCEL BACKFILL")));
+            }
+            (in_place, None) => {
+                let hint = || {
+                    format!(
+                        "this builds its state anew: {}",
+                        freshet_sql::mask_secrets(&with_backfill(create).to_string())
+                    )
+                };
+                plan = in_place.map_err(|error| error.or_at(name.span).hint(hint()))?;
+            }
+        }
     }
     let prefix = format!("C{}AS_{}", if kind == Kind::Stream { 'S' } else { 'T' }, name.name);
     let query = PersistentQuery {
@@ -67,6 +99,11 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
         plan,
         paused: replaced.is_some_and(|replaced| replaced.paused),
     };
+    if let Some(message) = message {
+        let mut next = query;
+        next.plan.assign_state_ids(crate::Cut::AtRepartitions);
+        return Ok(Outcome { create_topic, ..Outcome::new(message, [Change::PutNextVersion(Arc::new(next))]) });
+    }
     let mut outcome = Outcome { create_topic, ..started(Some(target.clone()), query) };
     outcome.changes.extend(followers(planner.catalog, &target));
     Ok(outcome)

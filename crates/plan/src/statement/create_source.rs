@@ -6,11 +6,12 @@ use freshet_formats::{Encoding, Format, Side, default_avro_key_name};
 use freshet_sql::{ColumnDef, ColumnRole, CreateSource, Error, Ident, Result};
 use freshet_types::{Field, SqlType};
 
+use super::columns::Losses;
 use super::followers::followers;
 use super::inference;
 use super::lifecycle;
 use super::properties::Properties;
-use super::replace::check_source_replacement;
+use super::replace::{Replacing, check_source_replacement};
 use super::topic;
 use crate::select::check_key_type;
 use crate::*;
@@ -31,7 +32,9 @@ pub(crate) fn create_source(planner: &Planner, create: &CreateSource, text: &str
     }
     let source = Arc::new(declared_source(planner, create, &properties, text)?);
     if let Some(existing) = planner.catalog.find_source(&name.name) {
-        check_source_replacement(existing, &source).map_err(|error| error.or_at(name.span))?;
+        check_source_replacement(existing, &source, Replacing::InPlace)
+            .and_then(|()| Losses::between(existing, &source).check_are_unused(existing, planner.catalog))
+            .map_err(|error| error.or_at(name.span))?;
     }
     let (partitions, create_topic) = topic::topic_of(planner, &source, &properties, None)?;
 
@@ -168,7 +171,7 @@ pub(crate) fn alter(planner: &Planner, kind: Kind, name: &Ident, added: &[Column
     }
     let altered =
         Source { columns: add_columns(planner, existing.columns.clone(), added, kind)?, ..Source::clone(existing) };
-    check_source_replacement(existing, &altered).map_err(|error| error.or_at(name.span))?;
+    check_source_replacement(existing, &altered, Replacing::InPlace).map_err(|error| error.or_at(name.span))?;
     freshet_formats::check(&altered.value_encoding, Side::Value, &altered.value_fields())
         .map_err(|error| refuse(&error.to_string()))?;
     inference::check_schemas(planner, &altered).map_err(|error| error.or_at(name.span))?;

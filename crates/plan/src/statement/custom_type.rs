@@ -4,9 +4,15 @@ use freshet_sql::{Error, Ident, Result, TypeName};
 
 use crate::{Change, Outcome, Planner};
 
-pub(crate) fn create_type(planner: &Planner, name: &Ident, ty: &TypeName, if_not_exists: bool) -> Result<Outcome> {
+pub(crate) fn create_type(
+    planner: &Planner,
+    name: &Ident,
+    ty: &TypeName,
+    or_replace: bool,
+    if_not_exists: bool,
+) -> Result<Outcome> {
     let (ty, Ident { name, span }) = (planner.catalog.resolve_type(ty)?, name);
-    match planner.catalog.types().get(name) {
+    match planner.catalog.types().get(name).filter(|_| !or_replace || if_not_exists) {
         None => {
             let message = format!("Registered custom type with name '{name}' and SQL type {ty}");
             Ok(Outcome::new(message, [Change::PutType(name.clone(), ty)]))

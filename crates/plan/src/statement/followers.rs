@@ -7,7 +7,10 @@ use crate::{Catalog, Change, Operation, PersistentQuery, QueryKind, Source};
 /// A new plan for each query that would behave otherwise with `new`. It keeps the columns that it was planned with.
 pub(super) fn followers(catalog: &Catalog, new: &Source) -> Vec<Change> {
     let others = catalog.queries().filter(|query| query.kind == QueryKind::InsertInto || query.target != new.name);
-    others.filter_map(|query| following(catalog, query, new)).map(Change::put_query).collect()
+    let next_versions = catalog.next_versions().filter(|query| query.target != new.name);
+    let next_versions = next_versions.filter_map(|query| following(catalog, query, new).map(Arc::new));
+    let queries = others.filter_map(|query| following(catalog, query, new)).map(Change::put_query);
+    queries.chain(next_versions.map(Change::PutNextVersion)).collect()
 }
 
 fn following(catalog: &Catalog, query: &PersistentQuery, new: &Source) -> Option<PersistentQuery> {
@@ -18,6 +21,9 @@ fn following(catalog: &Catalog, query: &PersistentQuery, new: &Source) -> Option
         let (Operation::Read { source: copy, .. } | Operation::Write { target: copy }) = &mut step.operation else {
             continue;
         };
+        if !is_read && catalog.next_version(&query.id).is_some_and(|own| std::ptr::eq(&**own, query)) {
+            continue;
+        }
         // The others too, since an earlier change to one of them may only matter now.
         let now = if copy.name == new.name { new } else { catalog.find_source(&copy.name)? };
         decodes_otherwise |= is_read

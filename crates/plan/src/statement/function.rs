@@ -87,7 +87,7 @@ fn check_function_is_unused(planner: &Planner, Ident { name, span }: &Ident, don
     let calls_it = |expr| UserFunction::called_by(expr).any(|called| called.name == *name);
     let queries = planner
         .catalog
-        .queries()
+        .all_versions()
         .filter(|query| query.plan.steps.iter().any(|step| step.operation.expressions().into_iter().any(calls_it)));
     let functions = planner.catalog.functions().filter(|function| function.sql_body().is_some_and(calls_it));
     let queries = queries.map(|query| format!("the query {}", query.id));

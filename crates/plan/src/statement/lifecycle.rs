@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_sql::{DropSource, Error, Ident, QueryTarget, Result};
+use freshet_sql::{DropSource, Error, Ident, QueryAction, QueryTarget, Result};
 use freshet_types::QueryId;
 
 use crate::{Catalog, Change, Kind, Origin, Outcome, PersistentQuery, Planner, QueryKind, Source};
@@ -29,6 +29,11 @@ pub(crate) fn drop_source(planner: &Planner, drop: &DropSource) -> Result<Outcom
         return Err(error.hint("TERMINATE them, DROP what they write, or add CASCADE"));
     }
     let (queries, sources) = with_dependants(planner.catalog, name);
+    let reads_one = |next: &&Arc<PersistentQuery>| next.plan.sources().any(|read| sources.contains(&read.name));
+    if let Some(next) = planner.catalog.next_versions().filter(reads_one).find(|next| !queries.contains(&next.id)) {
+        return Err(refuse(format!("{name} cannot be dropped while the next version of {} needs it", next.id))
+            .hint(format!("ALTER QUERY {} CANCEL BACKFILL", next.id)));
+    }
     let views = super::view::views_over(planner.catalog, &sources);
     if !views.is_empty() && !drop.cascade {
         return Err(refuse(format!("{name} cannot be dropped while views read it: {}", views.join(", ")))
@@ -80,6 +85,24 @@ fn with_dependants(catalog: &Catalog, name: &str) -> (Vec<QueryId>, Vec<String>)
         visited += 1;
     }
     (queries, sources)
+}
+
+/// Which record to skip, and which offsets to seek, only the servers can tell.
+pub(crate) fn alter_query(planner: &Planner, id: &Ident, action: &QueryAction) -> Result<Outcome> {
+    let query = planner.catalog.query(id)?;
+    let (refuse, is_changing) = (
+        |problem| Error::at(id.span, format!("{} {problem}", query.id)),
+        planner.catalog.next_version(&query.id).is_some(),
+    );
+    match action {
+        QueryAction::CancelBackfill if is_changing => {
+            Ok(Outcome::new("Backfill cancelled.", [Change::RemoveNextVersion(query.id.clone())]))
+        }
+        QueryAction::CancelBackfill => Err(refuse("has no backfill, or is already being swapped")),
+        QueryAction::Seek { .. } if is_changing => Err(refuse("cannot be moved during a backfill")),
+        QueryAction::Seek { .. } if !query.paused => Err(refuse("is not paused").hint(format!("PAUSE {}", query.id))),
+        QueryAction::Seek { .. } | QueryAction::Skip => Ok(Outcome::default()),
+    }
 }
 
 /// `done` is the verb for the reply.

@@ -1,5 +1,7 @@
 //! One file for each kind of statement.
 
+pub(crate) mod backfill;
+mod columns;
 pub(crate) mod connector;
 pub(crate) mod create_as;
 pub(crate) mod create_source;
@@ -19,6 +21,7 @@ pub(crate) mod topic;
 mod unchanged;
 pub(crate) mod view;
 
+pub use backfill::{asks_for_backfill, check_backfill, swap_versions, with_backfill};
 pub use connector::{BuiltInConnector, connector_config};
 pub use replace::successor;
 pub use row_literal::RowLiteral;

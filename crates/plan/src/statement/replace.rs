@@ -3,6 +3,7 @@
 use freshet_expr::calls_user_function;
 use freshet_sql::{Error, Expr, Literal, Result};
 
+use super::columns::{Losses, names_its_columns, shown};
 use crate::{Column, Cut, FilterHistory, Operation, Origin, Placement, QueryPlan, Role, Source, Step, StepId};
 
 /// `new`, made to go on with the state and offsets that a query with the plan `old` has left, if it can.
@@ -11,12 +12,20 @@ pub fn successor(old: &QueryPlan, new: &QueryPlan) -> Result<QueryPlan> {
     let mut pairs = old.sources().zip(new.sources()).chain(old.targets().zip(new.targets()));
     pairs.try_for_each(|(old, new)| match old.is_alike(new) {
         true => Ok(()),
-        false => check_source_replacement(old, new),
+        false => check_source_replacement(old, new, Replacing::InPlace),
     })?;
     Ok(plan)
 }
 
-pub(super) fn check_source_replacement(old: &Source, new: &Source) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Replacing {
+    InPlace,
+    /// Every row of a table is written again, so only its key must stay.
+    ByBackfill,
+}
+
+/// It does not ask who reads the source.
+pub(super) fn check_source_replacement(old: &Source, new: &Source, how: Replacing) -> Result<()> {
     let refuse = |cause: String| Err(Error::new(format!("{} cannot be replaced: {cause}", old.name)));
     if old.origin == Origin::ReadOnly {
         return refuse("it is a read-only SOURCE".to_owned());
@@ -29,7 +38,10 @@ pub(super) fn check_source_replacement(old: &Source, new: &Source) -> Result<()>
         ("topic", old.topic == new.topic),
         ("key columns", old.key_fields() == new.key_fields()),
         ("key format", old.key_encoding.has_same_bytes(&new.key_encoding)),
-        ("window", old.window == new.window),
+        (
+            "window",
+            old.window == new.window || (how == Replacing::ByBackfill && old.window.is_some() && new.window.is_some()),
+        ),
         ("value format", old.value_encoding.has_same_bytes(&new.value_encoding)),
         ("TIMESTAMP column", old.timestamp == new.timestamp),
     ];
@@ -41,13 +53,19 @@ pub(super) fn check_source_replacement(old: &Source, new: &Source) -> Result<()>
     let old_values = old.columns.iter().filter(is_value);
     let changed: Vec<String> =
         old_values.filter(|&old| new_values.next() != Some(old)).map(Column::to_string).collect();
-    if !changed.is_empty() {
+    if !changed.is_empty() && !names_its_columns(old) {
+        let (format, changed) = (old.value_encoding.format, changed.join(", "));
         return refuse(format!(
-            "columns can only be added at the end, and these are changed, missing or moved: {}",
-            changed.join(", ")
+            "in {format}, columns can only be added at the end, and these are changed, missing or moved: {changed}"
         ));
     }
-    Ok(())
+    // The rows that a query has written would keep a column that it drops.
+    let Losses { dropped, changed, moved } = Losses::between(old, new);
+    let lost = Vec::from_iter(dropped.iter().filter(|_| new.origin == Origin::Derived).chain(&changed).chain(&moved));
+    match how == Replacing::InPlace && !lost.is_empty() {
+        true => refuse(format!("these columns are changed, missing or moved: {}", shown(&lost))),
+        false => Ok(()),
+    }
 }
 
 /// `new`, with what it must know to take back the rows that `old` has let through.
@@ -94,9 +112,9 @@ fn filter_after(plan: &QueryPlan, holder: StepId) -> (Expr, FilterHistory) {
 
 /// Only filters and projections may change.
 fn check_plan_replacement(old: &QueryPlan, new: &QueryPlan) -> Result<()> {
-    let refuse = |cause: String| {
-        Err(Error::new(format!("the running query cannot be replaced: {cause}")).hint("DROP it and create it anew"))
-    };
+    let refuse = |cause: String| Err(Error::new(format!("the running query cannot be replaced: {cause}")));
+    let stores_no_row =
+        old.lasting_steps().all(|(_, step)| matches!(step.operation, Operation::Read { .. } | Operation::Write { .. }));
     let (mut old_steps, mut new_steps) = (old.lasting_steps(), new.lasting_steps());
     loop {
         let (before, after) = match (old_steps.next(), new_steps.next()) {
@@ -108,7 +126,7 @@ fn check_plan_replacement(old: &QueryPlan, new: &QueryPlan) -> Result<()> {
         };
         let same = match (&before.operation, &after.operation) {
             (Operation::Read { source: a, .. }, Operation::Read { source: b, .. }) => {
-                a.name == b.name && after.output.columns.starts_with(&before.output.columns)
+                a.name == b.name && (stores_no_row || after.output.columns.starts_with(&before.output.columns))
             }
             (Operation::Write { .. }, Operation::Write { .. }) => true,
             (a, b) => a == b && before.output.partitions == after.output.partitions,

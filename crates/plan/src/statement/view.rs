@@ -36,6 +36,10 @@ impl View {
     }
 
     pub(crate) fn calls(&self, function: &str) -> bool {
+        self.has_part(|part| matches!(&part.kind, ExprKind::Call { name, .. } | ExprKind::Over { name, .. } if name.name == function))
+    }
+
+    pub(crate) fn has_part(&self, holds: impl FnMut(&Expr) -> bool) -> bool {
         let Ok(statement) = parse_statement(&self.statement) else { return false };
         let mut parts = statement
             .query()
@@ -43,7 +47,7 @@ impl View {
             .flat_map(Query::descendants)
             .flat_map(Query::expressions)
             .flat_map(Expr::descendants);
-        parts.any(|part| matches!(&part.kind, ExprKind::Call { name, .. } | ExprKind::Over { name, .. } if name.name == function))
+        parts.any(holds)
     }
 
     fn depth(&self, catalog: &Catalog) -> usize {
@@ -137,8 +141,10 @@ pub(crate) fn drop_view(planner: &Planner, view: &Ident, if_exists: bool) -> Res
 
 /// The statements of queries and of other views must go on meaning what they did.
 fn check_is_unused(catalog: &Catalog, Ident { name, span }: &Ident, done: &str) -> Result<()> {
-    let queries =
-        catalog.queries().filter(|query| query.reads().contains(name)).map(|query| format!("the query {}", query.id));
+    let queries = catalog
+        .all_versions()
+        .filter(|query| query.reads().contains(name))
+        .map(|query| format!("the query {}", query.id));
     let views =
         catalog.views().filter(|view| view.reads().contains(name)).map(|view| format!("the view {}", view.name));
     match &Vec::from_iter(queries.chain(views))[..] {

@@ -88,7 +88,7 @@ impl Assignor {
             sources: &query.sources,
             stages: query.stages.len(),
             has_state: query.has_state,
-            standbys: self.flow.dispatcher.standbys_of(&query.name).unwrap_or_else(kept_standbys),
+            standbys: self.flow.dispatcher.query(&query.name).map_or_else(kept_standbys, |it| it.spec.tuning.standbys),
             current,
         }
     }

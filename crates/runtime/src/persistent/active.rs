@@ -2,7 +2,7 @@
 
 use freshet_log::{Record, TopicId};
 use freshet_state::Keyspace;
-use freshet_types::{Offset, PartitionId, Timestamp};
+use freshet_types::{Millis, Offset, PartitionId, Timestamp};
 
 use super::Shared;
 use super::alignment::Trail;
@@ -12,6 +12,7 @@ use super::exits::{Exit, StageOutputs};
 use crate::Result;
 use crate::input::Input;
 use crate::shared_reads::Cursor;
+use crate::swap::Limit;
 use crate::task::StageTask;
 use crate::topic_watch::TopicWatch;
 use crate::worker::Outbox;
@@ -35,6 +36,8 @@ pub(super) struct ActiveTask {
     /// As its checkpoint has them.
     unfinished_from: Timestamp,
     mixes_keys: bool,
+    directive: Offset,
+    seeks: usize,
     changelog_end: Option<Offset>,
 }
 
@@ -76,12 +79,38 @@ impl ActiveTask {
             reported: Timestamp::MIN,
             unfinished_from: checkpoint.unfinished_from,
             mixes_keys: checkpoint.mixes_keys,
+            directive: checkpoint.directive,
+            seeks: checkpoint.seeks.max(query.spec.seeks.len()),
             changelog_end,
         };
-        if active.positions().eq(checkpoint.inputs.iter().map(|&(position, _)| position)) {
+        if active.seeks == checkpoint.seeks
+            && active.positions().eq(checkpoint.inputs.iter().map(|&(position, _)| position))
+        {
             active.record = Recorded::Yes;
         }
         active
+    }
+
+    /// Stops at the directive's cut, if it has one, and says in its next checkpoint that it has seen it.
+    pub fn obey(&mut self, limit: &Limit, directive: Offset) {
+        for input in self.task.inputs.iter_mut().filter(|input| input.is_source()) {
+            let Limit::UpTo(cut) = limit else {
+                input.stop_at = None;
+                continue;
+            };
+            let end = cut.get(&input.partition.topic).and_then(|ends| ends.get(self.partition.0 as usize));
+            input.stop_at = Some(end.copied().unwrap_or_default());
+        }
+        if std::mem::replace(&mut self.directive, directive) != directive {
+            self.record = Recorded::No;
+        }
+    }
+
+    /// At a cut the queries before it have stopped too, so it has every row up to `latest`. True if that is news.
+    pub fn close_at_cut(&mut self, latest: Timestamp) -> bool {
+        let ended = self.task.inputs.iter_mut().filter(|input| input.points.is_some() && input.has_ended());
+        let behind = ended.filter(|input| latest > Timestamp::MIN && input.watermark <= latest);
+        behind.map(|input| input.watermark = latest + Millis(1)).count() > 0
     }
 
     pub fn refill(&mut self) -> Result<()> {
@@ -152,6 +181,9 @@ impl ActiveTask {
             inputs: inputs.collect(),
             unfinished_from: self.unfinished_from,
             mixes_keys: self.mixes_keys,
+            latest_seen: self.task.latest_seen,
+            directive: self.directive,
+            seeks: self.seeks,
             ..Checkpoint::default()
         }
     }

@@ -12,12 +12,14 @@ use super::active::ActiveTask;
 use super::alignment::align;
 use super::board::TaskId;
 use super::exits::{StageOutputs, TaskExits};
-use super::outputs::Outputs;
+use super::outputs::{Outputs, Silence};
 use super::sample::Sample;
 use super::share::Turn;
 use super::startup::Startup;
 use crate::dataflow::Dataflow;
 use crate::input::Input;
+use crate::swap::{Directive, Limit};
+use crate::task::Context;
 use crate::upstream::Follower;
 use crate::worker::{Budget, Parcel, Receipt, Route, Size, Tools};
 use crate::{Clock, QueryStats, Result};
@@ -39,6 +41,8 @@ pub(super) struct Attempt {
     tasks: Vec<ActiveTask>,
     sample: Sample,
     follower: Follower,
+    /// The last of a swap's for its query, with the version of all directives when it was looked up.
+    directive: (Option<(Directive, Offset)>, u64),
     /// After a failure, its tasks hold their state for pull queries and process nothing until then.
     halted_until: Option<Instant>,
     uncommitted: QueryStats,
@@ -86,6 +90,7 @@ impl Attempt {
             is_gate_open: false,
             tasks: Vec::new(),
             sample: Sample::default(),
+            directive: (None, 0),
             halted_until: None,
             budget: Budget::default(),
             has_committed: false,
@@ -120,7 +125,7 @@ impl Attempt {
     pub fn has_proved_itself(&self) -> bool {
         let has_got_on =
             self.has_committed || (self.has_read_all() && !self.has_uncommitted_work() && self.is_settled());
-        self.query.paused.load(Ordering::Relaxed) || (has_got_on && self.halted_until.is_none())
+        self.is_stopped() || (has_got_on && self.halted_until.is_none())
     }
 
     pub fn has_read_all(&self) -> bool {
@@ -130,6 +135,11 @@ impl Attempt {
     /// Whether a successor could open its tasks, and would not meet the same failure just by that.
     pub fn may_wait_halted(&self) -> bool {
         self.halted_until.is_none() && self.startup.is_done()
+    }
+
+    /// A swap waits for its next commit.
+    pub fn is_in_a_swap(&self) -> bool {
+        self.directive.0.as_ref().is_some_and(|(directive, _)| directive.is_for_a_while())
     }
 
     pub fn used(&self) -> Size {
@@ -158,20 +168,42 @@ impl Attempt {
         turn.alarm = self.halted_until;
         self.is_gate_open = self.outputs.as_ref().map_or(Ok(false), |outputs| outputs.gate.is_open())?;
         self.introduce_writers();
-        if query.paused.load(Ordering::Relaxed) {
-            // A backlog builds up meanwhile.
-            self.sample = Sample::default();
-            self.follower.expect_backlog();
-            self.tasks.iter().for_each(ActiveTask::rest);
+        self.obey_directive(&tools.flow);
+        if self.is_stopped() {
+            // A backlog builds up meanwhile. A swap is too short for that.
+            if !self.is_in_a_swap() || query.paused.load(Ordering::Relaxed) {
+                self.sample = Sample::default();
+                self.follower.expect_backlog();
+                self.tasks.iter().for_each(ActiveTask::rest);
+            }
         } else if self.is_gate_open && self.halted_until.is_none() {
             self.process(tools, room, &mut turn)?;
             let latest = self.latest_seen();
+            self.tasks.iter_mut().for_each(|active| turn.worked |= active.close_at_cut(latest));
             let followed = self.follower.follow(&mut self.tasks, latest)?;
             turn.worked |= followed.worked;
             turn.alarm = turn.alarm.into_iter().chain(followed.call_again).min();
         }
         turn.alarm = turn.alarm.into_iter().chain(self.publish_status(&tools.flow, now)?).min();
         Ok(turn)
+    }
+
+    fn obey_directive(&mut self, flow: &Dataflow) {
+        let (known, version) = (&mut self.directive, flow.checkpoints.directives_version());
+        if known.1 != version {
+            *known = (flow.checkpoints.directive(&self.query.spec.name), version);
+        }
+        let Some((directive, offset)) = &known.0 else { return };
+        self.tasks.iter_mut().for_each(|active| active.obey(&directive.limit, *offset));
+        self.outputs.iter_mut().filter(|_| !directive.is_silent).for_each(Outputs::end_silence);
+    }
+
+    fn is_held(&self) -> bool {
+        self.directive.0.as_ref().is_some_and(|(directive, _)| matches!(directive.limit, Limit::Held | Limit::Ended))
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.query.paused.load(Ordering::Relaxed) || self.is_held()
     }
 
     /// Gives each task one batch of each input, while the budget lasts.
@@ -190,14 +222,16 @@ impl Attempt {
             return Ok(());
         }
         self.introduce_writers();
-        let Some(Outputs { outbox, stages, dead_letters, .. }) = &mut self.outputs else { return Ok(()) };
+        let Some(Outputs { outbox, stages, dead_letters, silence, .. }) = &mut self.outputs else { return Ok(()) };
         outbox.borrow_room(&mut tools.spare_batches);
         let mut served = 0;
         for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
             self.budget.begin_task(&task.state);
-            let context = self.query.context(*stage, &self.uncommitted, &self.clock);
+            let context =
+                Context { is_silent: silence.is_some(), ..self.query.context(*stage, &self.uncommitted, &self.clock) };
             let (outputs, budget) = (&mut stages[*stage], &mut self.budget);
-            let mut exits = TaskExits { outputs, dead_letters, outbox, budget, partition: *partition };
+            let is_muted = matches!(silence, Some(Silence::Muted));
+            let mut exits = TaskExits { outputs, dead_letters, outbox, budget, is_muted, partition: *partition };
             turn.worked |= task.drain(&context, &mut exits)?;
             turn.alarm = turn.alarm.into_iter().chain(task.tick(&context, &mut exits)?).min();
             exits.finish()?;
@@ -219,8 +253,7 @@ impl Attempt {
         if now < self.last_status + STATUS_INTERVAL {
             return Ok(Some(self.last_status + STATUS_INTERVAL));
         }
-        let (is_reading, holder) =
-            (self.halted_until.is_none() && !self.query.paused.load(Ordering::Relaxed), self.follower.held_back_by());
+        let (is_reading, holder) = (self.halted_until.is_none() && !self.is_stopped(), self.follower.held_back_by());
         let statuses = self.tasks.iter_mut().map(|active| active.status(&self.query, &flow.topics, is_reading));
         let mut statuses = statuses.collect::<Result<Vec<_>>>()?;
         statuses.iter_mut().for_each(|(_, status)| status.held_back_by = holder.clone().map(|id| id.0));

@@ -5,11 +5,12 @@
 //!
 //! ```text
 //! key:    <query's name>/<stage>/<partition>
-//! value:  version (1 byte) | cluster's id | mixes keys (1 byte) | unfinished from | input...
+//! value:  version (1 byte) | cluster's id | mixes keys (1 byte) | unfinished from | latest seen | directive | seeks | input...
 //! input:  topic's id (16 bytes) | offset | watermark
 //! ```
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
 use freshet_log::{Batch, Record, TopicId};
@@ -19,6 +20,7 @@ use parking_lot::RwLock;
 
 use super::board::TaskId;
 use crate::followed_topic::FollowedTopic;
+use crate::swap::Directive;
 use crate::{Error, Result};
 
 const VERSION: u8 = 1;
@@ -31,13 +33,26 @@ pub(crate) struct Checkpoint {
     /// It has read a key where no common partitioner puts it. So the rows of one key may come from several partitions,
     /// and be written in any order.
     pub mixes_keys: bool,
+    pub latest_seen: Timestamp,
+    /// The offset of the last [`Directive`] that it has seen.
+    pub directive: Offset,
+    /// How many of [`QuerySpec::seeks`](crate::QuerySpec::seeks) it has made.
+    pub seeks: usize,
     /// The offset of its record.
     pub written_at: Offset,
 }
 
 impl Default for Checkpoint {
     fn default() -> Checkpoint {
-        Checkpoint { inputs: Vec::new(), unfinished_from: Timestamp::MAX, mixes_keys: false, written_at: Offset(0) }
+        Checkpoint {
+            inputs: Vec::new(),
+            unfinished_from: Timestamp::MAX,
+            mixes_keys: false,
+            latest_seen: Timestamp::MIN,
+            directive: Offset(-1),
+            seeks: 0,
+            written_at: Offset(0),
+        }
     }
 }
 
@@ -53,6 +68,10 @@ pub(crate) struct Checkpoints {
     pub topic: FollowedTopic,
     /// By key, each with its record's offset.
     values: RwLock<HashMap<Box<[u8]>, Stored>>,
+    /// By query, each with its record's offset.
+    directives: RwLock<BTreeMap<String, (Directive, Offset)>>,
+    /// Grows when they change.
+    directives_version: AtomicU64,
 }
 
 type Stored = (Vec<u8>, Offset);
@@ -63,14 +82,24 @@ pub(crate) fn key(query: &str, (stage, partition): TaskId) -> String {
 
 impl Checkpoints {
     pub fn new(topic: FollowedTopic) -> Checkpoints {
-        Checkpoints { topic, values: RwLock::default() }
+        Checkpoints { topic, values: RwLock::default(), directives: RwLock::default(), directives_version: 1.into() }
     }
 
-    /// Takes the topic's next records, which end at `position`.
-    pub fn apply(&self, batch: &Batch, position: Offset) {
+    /// Takes the topic's next records. Returns the queries whose directives they have changed.
+    pub fn apply(&self, batch: &Batch) -> Result<Vec<String>> {
+        let mut directed = Vec::new();
         for (offset, key, value) in
             batch.iter().filter_map(|(offset, record)| Some((offset, record.key?, record.value)))
         {
+            if let Some(query) = Directive::query_of(key) {
+                let unreadable = |cause| Error::Checkpoint { key: Directive::key(query), cause };
+                match value.map(Directive::from_bytes).transpose().map_err(unreadable)? {
+                    Some(directive) => self.directives.write().insert(query.to_owned(), (directive, offset)),
+                    None => self.directives.write().remove(query),
+                };
+                self.directives_version.fetch_add(1, Ordering::Release);
+                directed.push(query.to_owned());
+            }
             let mut values = self.values.write();
             match (values.get_mut(key), value) {
                 (Some(known), Some(value)) => {
@@ -81,7 +110,24 @@ impl Checkpoints {
                 (_, None) => drop(values.remove(key)),
             }
         }
-        self.topic.advance(position);
+        Ok(directed)
+    }
+
+    pub fn directive(&self, query: &str) -> Option<(Directive, Offset)> {
+        self.directives.read().get(query).cloned()
+    }
+
+    pub fn directives_version(&self) -> u64 {
+        self.directives_version.load(Ordering::Acquire)
+    }
+
+    /// The queries that a swap is holding.
+    pub fn held_for_a_while(&self) -> Vec<(String, Directive)> {
+        let all = self.directives.read();
+        all.iter()
+            .filter(|(_, (it, _))| it.is_for_a_while())
+            .map(|(name, (it, _))| (name.clone(), it.clone()))
+            .collect()
     }
 
     /// The last checkpoint that has been read for `key`, or nothing. One that was copied from another cluster is nothing
@@ -99,6 +145,9 @@ impl Checkpoints {
                 }
                 found.mixes_keys = read_byte(&mut value)? != 0;
                 found.unfinished_from = Timestamp(read_signed(&mut value)?);
+                found.latest_seen = Timestamp(read_signed(&mut value)?);
+                found.directive = Offset(read_signed(&mut value)?);
+                found.seeks = read_signed(&mut value)? as usize;
                 while !value.is_empty() {
                     let topic = TopicId(u128::from_be_bytes(read_array(&mut value)?));
                     let position = Position { topic, offset: Offset(read_signed(&mut value)?) };
@@ -127,7 +176,8 @@ impl Checkpoints {
         out.push(VERSION);
         write_bytes(self.topic.log.cluster_id().as_bytes(), out);
         out.push(checkpoint.mixes_keys.into());
-        write_signed(checkpoint.unfinished_from.0, out);
+        let Checkpoint { unfinished_from, latest_seen, directive, seeks, .. } = *checkpoint;
+        [unfinished_from.0, latest_seen.0, directive.0, seeks as i64].into_iter().for_each(|it| write_signed(it, out));
         for (Position { topic, offset }, watermark) in &checkpoint.inputs {
             out.extend(topic.0.to_be_bytes());
             write_signed(offset.0, out);

@@ -206,8 +206,8 @@ impl Dispatcher {
         self.workers().for_each(|(number, _)| self.inboxes[number].bell.ring());
     }
 
-    pub fn standbys_of(&self, name: &str) -> Option<usize> {
-        Some(self.state.lock().queries.get(name)?.query.as_ref()?.spec.tuning.standbys)
+    pub fn query(&self, name: &str) -> Option<Arc<Shared>> {
+        self.state.lock().queries.get(name)?.query.clone()
     }
 
     pub fn progress(&self) -> BTreeMap<String, Progress> {

@@ -125,7 +125,7 @@ impl Exit {
 impl Target {
     fn open(target: &Source, input: StepId, opening: &mut Opening) -> Result<Target> {
         let (query, limit) = (opening.query, opening.query.spec.tuning.coalesce_bytes);
-        let (output, partitions) = opening.users_topic(&target.topic);
+        let (output, partitions) = opening.target(target);
         Ok(Target {
             output,
             partitions,
@@ -196,6 +196,8 @@ pub(super) struct TaskExits<'a> {
     pub dead_letters: &'a mut DeadLetters,
     pub outbox: &'a mut Outbox,
     pub budget: &'a mut Budget,
+    /// See [`Silence::Muted`](super::outputs::Silence::Muted).
+    pub is_muted: bool,
     pub partition: PartitionId,
 }
 
@@ -208,7 +210,9 @@ impl TaskExits<'_> {
 
 impl Destination for TaskExits<'_> {
     fn skip(&mut self, origin: &Origin, cause: Cause, problem: &str) -> Result<(), Stop> {
-        self.budget.sent_bytes += self.dead_letters.send(origin, cause, problem, self.outbox).map_err(stop)?;
+        if !self.is_muted {
+            self.budget.sent_bytes += self.dead_letters.send(origin, cause, problem, self.outbox).map_err(stop)?;
+        }
         Ok(())
     }
 
@@ -226,6 +230,7 @@ impl Destination for TaskExits<'_> {
     fn write(&mut self, exit: usize, row: &Row, origin: &Origin) -> Result<(), Stop> {
         self.budget.sent_bytes += match &mut self.outputs.exits[exit] {
             Exit::Repartition(sender) => sender.send(self.partition, row, origin, self.outbox)?,
+            Exit::Target(_) if self.is_muted => 0,
             Exit::Target(target) => target.write(self.partition, (row, origin), self.dead_letters, self.outbox)?,
         };
         Ok(())

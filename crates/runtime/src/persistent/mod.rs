@@ -28,14 +28,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use freshet_log::{NewTopic, TopicIdentity, TopicPartition, unparker};
-use freshet_plan::{Cut, QueryPlan, Stages, stage_of_each_step};
+use freshet_plan::{Cut, Kind, QueryPlan, Stages, stage_of_each_step};
 use freshet_state::Keyspace;
 use freshet_types::{Offset, PartitionId, QueryId};
 use parking_lot::Mutex;
 
 use self::board::{Board, TaskId};
 pub use self::board::{ReadPosition, Role, TaskStatus};
-pub(crate) use self::checkpoints::{Checkpoints, key as checkpoint_key};
+pub(crate) use self::checkpoints::{Checkpoint, Checkpoints, key as checkpoint_key};
 pub(crate) use self::dispatcher::{Dispatcher, Duty, Ending, Inbox, Lease, Order};
 pub(crate) use self::mirror::Mirror;
 use self::mirror::Unmirrored;
@@ -64,7 +64,14 @@ pub struct QuerySpec {
     pub tuning: Tuning,
     /// The ids of the records that it is to go on without, though it would stop at them.
     pub skipped: Vec<String>,
+    /// Each is made once, and wins over the checkpoints so far.
+    pub seeks: Vec<Seek>,
+    /// It is the new version in a [`Replacement`](crate::Replacement), and nobody sees its results before the swap.
+    pub is_silent: bool,
 }
+
+/// Where a query is to go on in some partitions of its sources.
+pub type Seek = Vec<(TopicPartition, Offset)>;
 
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -119,6 +126,12 @@ impl Runtime {
     /// The repartition and changelog topics that must exist before the query starts.
     pub fn internal_topics(&self, name: &str, plan: &QueryPlan) -> Result<Vec<NewTopic>> {
         Ok(Wiring::new(name, plan, &self.services)?.internal_topics())
+    }
+
+    /// The further topic that a silent version of a table needs.
+    pub fn staging_topic(&self, name: &str, plan: &QueryPlan) -> Option<NewTopic> {
+        staging_of(name, plan)
+            .map(|topic| NewTopic { partitions: self.services.partitions.of(topic.partitions), ..topic })
     }
 
     /// They must exist before [`Runtime::set_pipeline`] is called.
@@ -186,6 +199,13 @@ impl Runtime {
         self.flow.assignor.ring();
         Ok(RunningQuery { shared, dispatcher: self.flow.dispatcher.clone() })
     }
+}
+
+fn staging_of(name: &str, plan: &QueryPlan) -> Option<NewTopic> {
+    let topic = NewTopic::new(crate::staging_topic(name), plan.result().output.partitions);
+    plan.targets()
+        .any(|target| target.kind == Kind::Table)
+        .then(|| topic.with_settings(&[("cleanup.policy", "compact")]))
 }
 
 impl Shared {

@@ -22,6 +22,8 @@ pub(super) struct Topics {
     /// For the users' topics that it writes.
     pub rules: BTreeMap<String, OutputRules>,
     pub gate: Gate,
+    /// See [`QuerySpec::is_silent`](crate::QuerySpec::is_silent).
+    pub is_silent: bool,
 }
 
 pub(super) struct StartingPoint {
@@ -96,7 +98,11 @@ impl Question<'_> {
             .stages
             .iter()
             .flat_map(|stage| stage.inputs.iter().map(|input| &input.topic).chain(&stage.changelog));
-        let names = Vec::from_iter(BTreeSet::from_iter(inputs.map(String::as_str).chain(written.iter().copied())));
+        let spec = &self.query.spec;
+        let is_silent = self.flow.checkpoints.directive(&spec.name).map_or(spec.is_silent, |(it, _)| it.is_silent);
+        let staging = super::staging_of(&spec.name, &spec.plan).filter(|_| is_silent).map(|topic| topic.name);
+        let names = inputs.chain(&staging).map(String::as_str).chain(written.iter().copied());
+        let names = Vec::from_iter(BTreeSet::from_iter(names));
         let known = |(&name, identity): (&&str, Option<_>)| {
             identity.map(|it| (name.to_owned(), it)).ok_or_else(|| freshet_log::Error::UnknownTopic(name.to_owned()))
         };
@@ -113,7 +119,7 @@ impl Question<'_> {
             .try_for_each(|(topic, it)| self.query.check_partitions(topic, it))?;
         let rules = written.into_iter().map(|topic| Ok((topic.to_owned(), services.log.output_rules(topic)?)));
         let gate = Gate::new(self.query.global_tables.iter().flatten(), services, waker)?;
-        Ok(Topics { identities, answered, rules: rules.collect::<Result<_>>()?, gate })
+        Ok(Topics { identities, answered, rules: rules.collect::<Result<_>>()?, gate, is_silent })
     }
 
     /// A transaction with a record for a partition that has no leader would hold up every query in it.
@@ -164,7 +170,9 @@ impl Question<'_> {
         in_group: Option<&(Offset, Meaning)>,
     ) -> Result<Option<Offset>> {
         let (spec, known) = (&self.query.spec, checkpoint.inputs.get(number).map(|&(position, _)| position));
+        let sought = spec.seeks.iter().skip(checkpoint.seeks).flatten().rfind(|(partition, _)| partition == at);
         Ok(match (in_group, known) {
+            _ if sought.is_some() => sought.map(|&(_, offset)| offset),
             (Some(&(offset, Meaning::SetBefore(end))), _) if known.is_none() || checkpoint.written_at < end => {
                 Some(offset)
             }

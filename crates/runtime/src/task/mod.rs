@@ -2,6 +2,7 @@
 
 mod hold;
 mod process;
+mod screen;
 
 use std::time::{Duration, Instant};
 
@@ -58,13 +59,15 @@ pub(crate) struct Context<'a> {
     /// See [`QuerySpec::skipped`](crate::QuerySpec::skipped).
     pub skipped: &'a [String],
     pub clock: &'a Clock,
+    /// Nobody sees its results yet, so none waits for the wall clock.
+    pub is_silent: bool,
 }
 
 impl<'a> Context<'a> {
     /// For a stage that sends its rows to no other.
     pub fn alone(stage: &'a Stage, stats: &'a QueryStats, tuning: &'a Tuning) -> Context<'a> {
         let (needs_watermarks, clock) = (stage.follows_time, &crate::clock::SYSTEM);
-        Context { stage, stats, tuning, needs_watermarks, source_topics: &[], skipped: &[], clock }
+        Context { stage, stats, tuning, needs_watermarks, source_topics: &[], skipped: &[], clock, is_silent: false }
     }
 }
 
@@ -85,6 +88,7 @@ pub(crate) struct StageTask {
     quiet_since: Option<Instant>,
     /// While its stage's backlog has work, it reads no record.
     interrupted: Option<Interrupted>,
+    screen_credit: i32,
     buffers: Buffers,
     arena: Arena,
     /// For a record on its way to or from `waiting_rows`, and for its sequence.
@@ -121,6 +125,7 @@ impl StageTask {
             waiting_rows: waiting_rows.unwrap_or_default(),
             quiet_since: None,
             interrupted,
+            screen_credit: 0,
             buffers: Buffers::default(),
             arena: Arena::new(),
             scratch: Default::default(),
@@ -183,6 +188,9 @@ impl StageTask {
 
     /// The event time that every input is complete up to: see [`Input::watermark_beside`].
     pub fn watermark(&self, latest_elsewhere: Timestamp) -> Timestamp {
+        if self.may_have_forwarded_rows() {
+            return Timestamp::MIN;
+        }
         let of_input = |input: &Input| {
             if self.is_suspended() { input.watermark } else { input.watermark_beside(latest_elsewhere) }
         };
@@ -235,7 +243,10 @@ impl StageTask {
             }
             next_look = Some(idle_at.max(now + IDLE_STEP));
         }
-        let due = context.stage.tick(wall_clock, arena, task)?;
+        let mut due = context.stage.tick(wall_clock, arena, task)?;
+        while let Some(time) = due.filter(|_| context.is_silent && !task.buffers.is_suspended()) {
+            due = context.stage.tick(time, arena, task)?;
+        }
         output.settle()?;
         context.stats.take_rows(&mut buffers.rows);
         if buffers.is_suspended() {
@@ -287,6 +298,9 @@ impl StageTask {
                 Step::Process(chosen) => {
                     self.process(chosen, None, self.first_waiting(), context, destination)?;
                     self.inputs[chosen].step_forward();
+                    if self.inputs[chosen].rows.is_some() && !self.is_suspended() {
+                        *from_sources += self.screen(chosen, context);
+                    }
                 }
                 Step::Hold(chosen) => self.hold(chosen, context, destination)?,
                 Step::Release => self.release(context, destination)?,
@@ -332,6 +346,17 @@ impl StageTask {
     #[inline]
     fn first_waiting(&self) -> Timestamp {
         self.first_waiting_row().unwrap_or(Timestamp::MAX)
+    }
+
+    /// Whether a source that it takes for well placed may have been forwarded, as before a restart. That source's own
+    /// watermark then says nothing of the rows that are on their way back.
+    fn may_have_forwarded_rows(&self) -> bool {
+        self.inputs.iter().any(|input| match input.feed {
+            Feed::Misplaced { source, .. } if input.stands_aside => {
+                !input.is_drained() || self.inputs[source].check.as_ref().is_some_and(|check| check.has_failed)
+            }
+            _ => false,
+        })
     }
 
     /// Starts to forward each source on which this task or another has found a misplaced record. True if there is one.

@@ -24,7 +24,7 @@ use freshet_operators::Stage;
 use freshet_types::{Offset, QueryId, Timestamp};
 use parking_lot::Mutex;
 
-pub(crate) use self::pipeline::{CurrentPipeline, Pipeline, Query};
+pub(crate) use self::pipeline::{CurrentPipeline, Pipeline, Query, Versions};
 pub(crate) use self::points::Points;
 pub(crate) use self::probes::Probes;
 use crate::errand::Errand;

@@ -7,8 +7,10 @@ use freshet_plan::{Kind, Operation, QueryPlan};
 use freshet_types::QueryId;
 use parking_lot::Mutex;
 
-use crate::Services;
-use crate::persistent::{StageTopics, Wiring, topics_of_stages};
+use crate::dataflow::Dataflow;
+use crate::persistent::{Checkpoints, StageTopics, Wiring, topics_of_stages};
+use crate::swap::Limit;
+use crate::{Replacement, Services};
 
 #[derive(Default)]
 pub(crate) struct CurrentPipeline(Mutex<Arc<Pipeline>>);
@@ -20,6 +22,10 @@ pub(crate) struct Pipeline {
     by_name: BTreeMap<String, Arc<Query>>,
     /// For each of the users' topics.
     writers: HashMap<String, Vec<Arc<Query>>>,
+    replacements: Vec<Replacement>,
+    pub unswapped: Vec<Versions>,
+    /// The versions that are still silent, or have ended.
+    unheard: BTreeSet<String>,
 }
 
 pub(crate) struct Query {
@@ -30,26 +36,49 @@ pub(crate) struct Query {
     /// See [`Wiring::grows`].
     pub grows: bool,
     pub sources: Vec<String>,
-    targets: Vec<String>,
+    pub targets: Vec<String>,
+    /// It needs the watermarks of its sources.
+    pub follows_time: bool,
     pub writes_table: bool,
     /// Each row that it writes has the key of the row that it read, and none overtakes another.
     pub keeps_keys: bool,
 }
 
+/// A [`Replacement`] whose swap is still to come.
+#[derive(Clone)]
+pub(crate) struct Versions {
+    pub old: Arc<Query>,
+    pub new: Arc<Query>,
+    pub is_final: bool,
+}
+
 impl CurrentPipeline {
-    pub fn set<'q>(&self, queries: impl Iterator<Item = (&'q QueryId, &'q str, &'q QueryPlan)>, services: &Services) {
-        let (before, mut after) = (self.get(), Pipeline::default());
-        for (id, name, plan) in queries {
-            // A query that is replaced keeps its name and its topics. One whose plan cannot run writes nothing.
+    pub fn set<'q>(
+        &self,
+        queries: impl Iterator<Item = (&'q QueryId, &'q str, &'q QueryPlan)>,
+        replacements: Vec<Replacement>,
+        flow: &Dataflow,
+    ) {
+        let before = self.get();
+        // A query that is replaced in place keeps its name and its topics. One whose plan cannot run writes nothing.
+        let listed = |(id, name, plan): (&QueryId, &str, &QueryPlan)| {
             let known = before.by_name.get(name).cloned();
-            let Some(query) = known.or_else(|| Query::new(id, name, plan, services).map(Arc::new)) else { continue };
-            query.targets.iter().for_each(|topic| after.writers.entry(topic.clone()).or_default().push(query.clone()));
-            after.by_name.insert(name.to_owned(), query);
+            Some((name.to_owned(), known.or_else(|| Query::new(id, name, plan, &flow.services).map(Arc::new))?))
+        };
+        let by_name = BTreeMap::from_iter(queries.filter_map(listed));
+        if !by_name.keys().eq(before.by_name.keys()) || replacements != before.replacements {
+            let current = &mut *self.0.lock();
+            *current = Arc::new(Pipeline::new(current.version + 1, by_name, replacements, &flow.checkpoints));
         }
-        let is_same = after.by_name.len() == before.by_name.len()
-            && after.by_name.keys().all(|name| before.by_name.contains_key(name));
-        if !is_same {
-            *self.0.lock() = Arc::new(Pipeline { version: before.version + 1, ..after });
+    }
+
+    /// A swap changes who writes its topic.
+    pub fn follow_directives(&self, checkpoints: &Checkpoints) {
+        let current = &mut *self.0.lock();
+        let next =
+            Pipeline::new(current.version + 1, current.by_name.clone(), current.replacements.clone(), checkpoints);
+        if next.unheard != current.unheard {
+            *current = Arc::new(next);
         }
     }
 
@@ -59,6 +88,12 @@ impl CurrentPipeline {
 }
 
 impl Query {
+    /// How many tasks one of its stages has now.
+    pub fn tasks_of(&self, stage: &StageTopics, flow: &Dataflow) -> u32 {
+        let assigned = self.grows.then(|| flow.view.lock().queries.get(&self.name).map(|owners| owners.len() as u32));
+        stage.partitions.max(assigned.flatten().unwrap_or(0))
+    }
+
     fn new(id: &QueryId, name: &str, plan: &QueryPlan, services: &Services) -> Option<Query> {
         use Operation::{Rekey, Repartition, StreamStreamJoin, Union};
         let mut operations = plan.steps.iter().map(|step| &step.operation);
@@ -72,6 +107,7 @@ impl Query {
             name: name.to_owned(),
             has_state: wiring.has_state(),
             grows: wiring.grows(),
+            follows_time: !wiring.timed_sources().is_empty(),
             stages: topics_of_stages(wiring, plan),
             sources: operations.clone().filter_map(read).collect(),
             targets: BTreeSet::from_iter(plan.targets().map(|target| target.topic.clone())).into_iter().collect(),
@@ -83,6 +119,38 @@ impl Query {
 }
 
 impl Pipeline {
+    fn new(
+        version: u64,
+        by_name: BTreeMap<String, Arc<Query>>,
+        replacements: Vec<Replacement>,
+        checkpoints: &Checkpoints,
+    ) -> Pipeline {
+        let (mut writers, mut unswapped, mut unheard) = (HashMap::<_, Vec<_>>::new(), Vec::new(), BTreeSet::new());
+        for name in by_name.keys() {
+            let is_unheard = match checkpoints.directive(name) {
+                Some((directive, _)) => directive.is_silent || directive.limit == Limit::Ended,
+                None => replacements.iter().any(|replacement| replacement.new == *name),
+            };
+            unheard.extend(is_unheard.then(|| name.clone()));
+        }
+        for query in by_name.values().filter(|query| !unheard.contains(&query.name)) {
+            query.targets.iter().for_each(|topic| writers.entry(topic.clone()).or_default().push(query.clone()));
+        }
+        for Replacement { old, new, is_final } in &replacements {
+            if let (Some(old), Some(new)) = (by_name.get(old), by_name.get(new))
+                && unheard.contains(&new.name)
+                && !unheard.contains(&old.name)
+            {
+                unswapped.push(Versions { old: old.clone(), new: new.clone(), is_final: *is_final });
+            }
+        }
+        Pipeline { version, by_name, writers, replacements, unswapped, unheard }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
     pub fn queries(&self) -> impl Iterator<Item = &Query> {
         self.by_name.values().map(|query| &**query)
     }
@@ -94,6 +162,8 @@ impl Pipeline {
     /// The queries that `reader` waits for when it reads `topic`. Queries that feed one another in a circle do not wait
     /// for one another, which would be for ever.
     pub fn writers_for<'p>(&'p self, reader: &'p str, topic: &str) -> impl Iterator<Item = &'p Arc<Query>> + use<'p> {
+        // A silent version lies on the same circles as the one that it replaces.
+        let reader = self.unswapped.iter().find(|it| it.new.name == reader).map_or(reader, |it| &it.old.name);
         self.writers_of(topic).iter().filter(move |writer| !self.is_fed_by(writer, reader))
     }
 

@@ -70,6 +70,11 @@ impl Outbox {
         OutputId(self.rules.len() - 1)
     }
 
+    /// Returns the route that `output` had. The rules stay those of its first topic.
+    pub fn redirect(&mut self, output: OutputId, route: Route) -> Route {
+        std::mem::replace(&mut Arc::make_mut(&mut self.routes)[output.0], route)
+    }
+
     pub fn routes(&self) -> &[Route] {
         &self.routes
     }

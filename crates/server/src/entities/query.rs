@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use freshet_cluster::{QueryHost, QueryStatus};
-use freshet_engine::{Activity, QueryDescription, ReadPosition, TaskStatus};
+use freshet_engine::{Activity, Backfill, QueryDescription, ReadPosition, TaskStatus};
 use freshet_plan::WindowType;
 use serde_json::{Map, Value, json};
 
@@ -19,15 +19,31 @@ pub(super) fn summary(query: &QueryDescription) -> Value {
     for status in query.hosts.iter().map(|host| host.status).chain(only) {
         *status_count.entry(status.name()).or_default() += 1;
     }
-    json!({
-        "queryString": query.statement,
+    let summary = json!({ "queryString": query.statement,
         "sinks": list(&query.targets, |target| json!(target.name)),
         "sinkKafkaTopics": list(&query.targets, |target| json!(target.topic)),
         "id": query.id.0,
         "statusCount": status_count,
         "queryType": query_type(query),
         "state": query.status.map(QueryStatus::name),
-    })
+    });
+    with_backfill(summary, query)
+}
+
+/// Freshet's addition, while a new version of the query is being built.
+fn with_backfill(mut entity: Value, query: &QueryDescription) -> Value {
+    if let Some(Backfill { statement, progress, is_swapping, failure, stopped_at }) = &query.backfill {
+        entity["backfill"] = json!({
+            "statement": statement,
+            "state": if *is_swapping { "SWAPPING" } else { "BUILDING" },
+            "recordsRead": progress.map(|it| it.read),
+            "recordsLeft": progress.map(|it| it.left),
+            "secondsLeft": progress.and_then(|it| it.time_left).map(|time| time.as_secs_f64().ceil() as u64),
+            "error": failure,
+            "stoppedAt": stopped_at,
+        });
+    }
+    entity
 }
 
 pub(super) fn description(query: &QueryDescription) -> Value {
@@ -36,7 +52,7 @@ pub(super) fn description(query: &QueryDescription) -> Value {
         None => list(&query.columns, schema::field),
     };
     let failures = &query.activity.failures;
-    json!({
+    let description = json!({
         "id": query.id.0,
         "statementText": query.statement,
         "windowType": query.targets.first().and_then(|target| target.window).map(WindowType::name),
@@ -55,7 +71,8 @@ pub(super) fn description(query: &QueryDescription) -> Value {
         "consumerGroupId": query.consumer_group.as_deref().unwrap_or_default(),
         "tasksMetadata": [],
         "counters": counters(&query.activity),
-    })
+    });
+    with_backfill(description, query)
 }
 
 /// Freshet's addition: who owns each partition, how far it has come, and what has stopped it.

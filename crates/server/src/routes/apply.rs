@@ -1,4 +1,4 @@
-//! `POST /freshet/v1/apply`: makes the service match a script.
+//! `POST /freshet/v1/apply`: makes the service match a script. `POST /freshet/v1/check` only plans one.
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -21,4 +21,13 @@ pub(super) async fn post(
         Ok(engine.apply(screened, &request.session, options)?)
     });
     steps.await.map(Json)
+}
+
+pub(super) async fn check(State(app): State<App>, request: KsqlRequest) -> Result<Json<[(); 0]>, ApiError> {
+    let checked = app.blocking(move |engine| {
+        let screened = request.session.screen_script(&request.sql, engine.settings())?;
+        request.wait_for_turn(engine)?;
+        Ok(engine.check(screened, &request.session)?)
+    });
+    checked.await.map(|()| Json([]))
 }

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use freshet_cluster::QueryStatus;
-use freshet_engine::{QueryDescription, TaskRole, TaskStatus};
+use freshet_engine::{BackfillProgress, QueryDescription, TaskRole, TaskStatus};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
@@ -18,7 +18,7 @@ type Labels = Vec<(&'static str, String)>;
 /// Its name after `freshet_query_`, its type, its help, and one query's samples.
 type Metric = (&'static str, MetricType, &'static str, fn(&QueryDescription) -> Vec<(Labels, f64)>);
 
-const METRICS: [Metric; 12] = [
+const METRICS: [Metric; 15] = [
     ("state", Gauge, "1 for the state that the query is in on this server.", |query| {
         let is_in = |state| query.hosts.first().is_some_and(|host| host.status == state);
         let states = [QueryStatus::Running, QueryStatus::Paused, QueryStatus::Error];
@@ -59,6 +59,15 @@ const METRICS: [Metric; 12] = [
     ("restarts", Counter, "Failures, after each of which a part of the query starts again.", |query| {
         one(query.activity.restarts)
     }),
+    ("backfill_read_records", Gauge, "Offsets of its sources that a new version has read.", |query| {
+        backfill(query).map_or(Vec::new(), |progress| one(progress.read))
+    }),
+    ("backfill_left_records", Gauge, "Offsets of its sources that a new version has yet to read.", |query| {
+        backfill(query).map_or(Vec::new(), |progress| one(progress.left))
+    }),
+    ("backfill_left_seconds", Gauge, "How long a new version will take to catch up, at its recent rate.", |query| {
+        backfill(query).and_then(|progress| progress.time_left).map_or(Vec::new(), |time| one(time.as_secs()))
+    }),
     ("event_time_seconds", Gauge, "The latest event time read.", |query| {
         query.activity.latest_time.iter().map(|time| (Vec::new(), time.0 as f64 / 1000.0)).collect()
     }),
@@ -97,6 +106,10 @@ impl std::fmt::Debug for Queries {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{} queries", self.0.len())
     }
+}
+
+fn backfill(query: &QueryDescription) -> Option<BackfillProgress> {
+    query.backfill.as_ref()?.progress
 }
 
 fn one(value: u64) -> Vec<(Labels, f64)> {

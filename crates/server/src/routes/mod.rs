@@ -78,6 +78,7 @@ pub const ROUTES: &[Route] = &[
     route!(POST "/freshet/v1/topics/{topic}/records", WRITER => produce::post),
     route!(POST "/freshet/v1/table-rows", READER => table_rows::post),
     route!(POST "/freshet/v1/apply", ADMIN => apply::post),
+    route!(POST "/freshet/v1/check", ADMIN => apply::check),
     route!(GET "/freshet/v1/graph", READER => graph::get),
     route!(GET "/freshet/v1/caller", READER => caller::get),
     route!(GET "/ui", ANYONE => console::page),

@@ -100,8 +100,32 @@ impl Chain {
         Chain { sources, queries, inputs }
     }
 
+    /// The position of a query, and the statement that it first runs with. A stream's is the same, so that each of its rows
+    /// must come once and right, whichever version answers.
+    pub fn draw_change(&self, random: &mut StdRng) -> (usize, String) {
+        let last = self.queries.len() - 1;
+        let (statement, _, expected) = &self.queries[last];
+        if !matches!(expected, Expected::Table(_)) || random.random_bool(0.5) {
+            let position = *[0, random.random_range(2..last), last - 1].choose(random).unwrap();
+            return (position, self.queries[position].0.clone());
+        }
+        let changes = [
+            (" GROUP BY", " WHERE v % 3 = 0 AND k <> 1 GROUP BY"),
+            ("SIZE 5 SECONDS", "SIZE 7 SECONDS"),
+            ("6100 MILLISECONDS", "900 MILLISECONDS"),
+            (" AS v FROM", " AS v, MAX(v) AS highest FROM"),
+        ];
+        let fitting = Vec::from_iter(changes.into_iter().filter(|(new, _)| statement.contains(new)));
+        let (new, old) = fitting.choose(random).unwrap();
+        (last, statement.replace(new, old))
+    }
+
     pub fn script(&self) -> String {
-        self.queries.iter().fold(self.sources.clone(), |script, (query, ..)| script + query + "\n")
+        self.script_until(self.queries.len())
+    }
+
+    pub fn script_until(&self, position: usize) -> String {
+        self.queries[..position].iter().fold(self.sources.clone(), |script, (query, ..)| script + query + "\n")
     }
 }
 

@@ -8,6 +8,7 @@ mod results;
 mod run;
 mod scaling;
 mod server;
+mod statements;
 mod world;
 
 use std::time::Instant;

@@ -11,12 +11,14 @@ use freshet_settings::Settings;
 use freshet_types::Timestamp;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
+use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
 use crate::chain::{Chain, DEAD_LETTERS, Form, Input, SMALL_LIMIT, WIDE};
 use crate::faults::Tally;
 use crate::results::Expected;
 use crate::server::PREFIX;
+use crate::statements::Progress;
 use crate::world::World;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -30,6 +32,8 @@ enum Feed {
     Replay,
     /// Each query is created when the one before has finished.
     OneAfterAnother,
+    /// Backlogs build up while all are paused, and they are resumed in any order.
+    AfterDowntime,
 }
 
 #[derive(Debug, PartialEq)]
@@ -49,19 +53,42 @@ struct Run<'c> {
 pub fn run(seed: u64) -> Result<Outcome, String> {
     let mut random = StdRng::seed_from_u64(seed);
     let chain = Chain::draw(&mut random);
-    let feed = *[Feed::Live, Feed::Live, Feed::Replay, Feed::OneAfterAnother].choose(&mut random).unwrap();
+    let feed = *[Feed::Live, Feed::Live, Feed::Replay, Feed::OneAfterAnother, Feed::AfterDowntime]
+        .choose(&mut random)
+        .unwrap();
     let storm = *[0.1, 0.3, 0.6].choose(&mut random).unwrap();
     let servers = random.random_range(1..=4);
+    let change = random.random_bool(0.5).then(|| chain.draw_change(&mut random));
     let world = World::new(random, servers, |log, random| plan(&chain.script(), log, random));
-    let (run, about) = (Run { world, chain: &chain, storm }, format!("SEED={seed}, {feed:?}\n{}", chain.script()));
+    if let Some((position, statement)) = &change {
+        let old = earlier_version(&world.queries[*position], &(chain.script_until(*position) + statement));
+        world.state(|statements| statements.change = Some((*position, old, Progress::NotBegun)));
+        let delay = SECOND * world.random().random_range(0..150);
+        world.after(delay, |world| world.see_change_through());
+    }
+    let (run, about) =
+        (Run { world, chain: &chain, storm }, format!("SEED={seed}, {feed:?}, first {change:?}\n{}", chain.script()));
     run.go(feed).map_err(|problem| format!("{about}{problem}\n{}", run.failures()))?;
     let faults = run.world.weather.lock().tally.clone();
     Ok(Outcome { faults, offsets_used: run.world.kafka.size() })
 }
 
+fn settings() -> Settings {
+    Settings::load([("ksql.streams.auto.offset.reset".into(), "earliest".into())]).unwrap().0
+}
+
+/// The last query of `script`, which `query` is to replace.
+fn earlier_version(query: &QuerySpec, script: &str) -> QuerySpec {
+    let settings = settings();
+    let mut draft = Draft::offline(&settings, Formats::without_registry());
+    freshet_sql::split(script).into_iter().for_each(|span| drop(draft.take_at(script, span).unwrap()));
+    let plan = draft.catalog.find_query(&query.id).unwrap().plan.clone();
+    QuerySpec { name: format!("{}-old", query.name), plan, ..query.clone() }
+}
+
 /// Also creates the users' topics.
 pub fn plan(script: &str, log: &dyn Log, random: &mut StdRng) -> Vec<QuerySpec> {
-    let (settings, _) = Settings::load([("ksql.streams.auto.offset.reset".into(), "earliest".into())]).unwrap();
+    let settings = settings();
     let (mut draft, mut queries) = (Draft::offline(&settings, Formats::without_registry()), Vec::<QuerySpec>::new());
     let tuning = Tuning {
         commit_interval: Duration::from_millis(*[0, 10, 100].choose(random).unwrap()),
@@ -75,8 +102,18 @@ pub fn plan(script: &str, log: &dyn Log, random: &mut StdRng) -> Vec<QuerySpec> 
         log.create_topic(&NewTopic { settings: topic.settings, ..NewTopic::new(topic.name, topic.partitions) })
             .unwrap();
         if let Some(query) = draft.catalog.queries().find(|query| queries.iter().all(|known| known.id != query.id)) {
-            let (id, plan, (start_offsets, skipped)) = (query.id.clone(), query.plan.clone(), Default::default());
-            queries.push(QuerySpec { name: format!("{PREFIX}{id}"), id, plan, start_offsets, tuning, skipped });
+            let (id, plan, (start_offsets, skipped, seeks, is_silent)) =
+                (query.id.clone(), query.plan.clone(), Default::default());
+            queries.push(QuerySpec {
+                name: format!("{PREFIX}{id}"),
+                id,
+                plan,
+                start_offsets,
+                tuning,
+                skipped,
+                seeks,
+                is_silent,
+            });
         }
     }
     log.create_topic(&NewTopic::new(DEAD_LETTERS, 1)).unwrap();
@@ -88,10 +125,21 @@ impl Run<'_> {
     fn go(&self, feed: Feed) -> Result<(), String> {
         let (world, count) = (&self.world, self.chain.queries.len());
         world.start(world.slots.len());
-        if feed == Feed::Live {
+        if matches!(feed, Feed::Live | Feed::AfterDowntime) {
             world.create_queries(count);
         }
-        for input in &self.chain.inputs {
+        for inputs in self.chain.inputs.chunks(80).filter(|_| feed == Feed::AfterDowntime) {
+            world.state(|statements| statements.paused = (0..count).collect());
+            self.pass(SECOND * 5);
+            inputs.iter().for_each(|input| self.write(input));
+            let mut order = Vec::from_iter(0..count);
+            order.shuffle(&mut *world.random());
+            for position in order {
+                world.state(|statements| _ = statements.paused.remove(&position));
+                self.pass(world.some_time(SECOND * 20));
+            }
+        }
+        for input in self.chain.inputs.iter().filter(|_| feed != Feed::AfterDowntime) {
             self.write(input);
             if feed == Feed::Live && world.random().random_ratio(2, 3) {
                 self.pass(world.some_time(SECOND * 4));
@@ -104,7 +152,10 @@ impl Run<'_> {
         // What was held up must not arrive on top of them.
         world.weather.lock().chance = 0.0;
         world.run_for(SECOND * 30);
-        self.check(count)
+        match world.statements().change {
+            Some((.., progress)) if progress != Progress::Over => Err(format!("the change is still {progress:?}")),
+            _ => self.check(count),
+        }
     }
 
     /// Tries until its partition has a leader.
@@ -136,7 +187,7 @@ impl Run<'_> {
             if checked.0 != self.world.kafka.size() {
                 checked = (self.world.kafka.size(), self.check(queries));
             }
-            if checked.1.is_ok() || self.world.clock.now() > deadline {
+            if (checked.1.is_ok() && !self.world.statements().is_changing()) || self.world.clock.now() > deadline {
                 return self.check(queries);
             }
         }

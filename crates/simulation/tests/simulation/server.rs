@@ -65,13 +65,19 @@ impl Server {
         *self.connection.health.lock()
     }
 
-    /// Starts the queries that have been created since the last call.
+    /// Starts and stops what the statements since the last call have.
     pub fn follow_statements(&self, world: &World) {
-        let (created, queries) = (world.created_queries(), &mut *self.queries.lock());
-        if created.len() > queries.len() && !self.health().is_shutting_down {
-            self.runtime.set_pipeline(created.iter().map(|spec| (&spec.id, &spec.name[..], &spec.plan)));
-            let new = &created[queries.len()..];
-            queries.extend(new.iter().map(|spec| self.runtime.start(spec.clone(), false).unwrap()));
+        let ((wanted, replacements), queries) = (world.statements().to_run(&world.queries), &mut *self.queries.lock());
+        if wanted.is_empty() || self.health().is_shutting_down {
+            return;
+        }
+        self.runtime.set_pipeline(wanted.iter().map(|(spec, _)| (&spec.id, &spec.name[..], &spec.plan)), replacements);
+        queries.retain(|query| wanted.iter().any(|(spec, _)| spec.name == query.name()));
+        for (spec, paused) in wanted {
+            match queries.iter().find(|query| query.name() == spec.name) {
+                Some(query) => query.set_paused(paused),
+                None => queries.push(self.runtime.start(spec, paused).unwrap()),
+            }
         }
     }
 }

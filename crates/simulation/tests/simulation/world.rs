@@ -17,6 +17,7 @@ use rand::rngs::StdRng;
 
 use crate::faults::Weather;
 use crate::server::{Disk, Server};
+use crate::statements::Statements;
 
 const TURN: Duration = Duration::from_micros(200);
 
@@ -28,7 +29,7 @@ pub struct World {
     pub queries: Vec<QuerySpec>,
     pub weather: Mutex<Weather>,
     pub slots: Vec<Mutex<Slot>>,
-    created: Mutex<usize>,
+    statements: Mutex<Statements>,
     random: Mutex<StdRng>,
     /// With the number of events so far, which is the second part of each key.
     agenda: Mutex<(Agenda, usize)>,
@@ -62,16 +63,21 @@ impl World {
             Mutex::new(Slot { disk, server: None, wipe: None })
         };
         let (queries, slots) = (plan(&*log, &mut random), (0..machines).map(slot).collect());
-        let (weather, created, agenda) = Default::default();
-        Arc::new(World { clock, kafka, log, queries, weather, slots, created, random: random.into(), agenda })
+        let (weather, statements, agenda) = Default::default();
+        Arc::new(World { clock, kafka, log, queries, weather, slots, statements, random: random.into(), agenda })
     }
 
     /// Starts so many servers, and creates the internal topics.
     pub fn start(self: &Arc<Self>, servers: usize) {
         (0..servers).for_each(|slot| self.start_server(slot));
         let runtime = &self.servers()[0].runtime;
-        let of_queries = self.queries.iter().flat_map(|it| runtime.internal_topics(&it.name, &it.plan).unwrap());
-        of_queries.chain(runtime.service_topics()).for_each(|topic| self.log.create_topic(&topic).unwrap());
+        let (changed, old) = self.statements().change.map(|(position, old, _)| (&self.queries[position], old)).unzip();
+        let of_queries =
+            self.queries.iter().chain(&old).flat_map(|it| runtime.internal_topics(&it.name, &it.plan).unwrap());
+        of_queries
+            .chain(changed.and_then(|it| runtime.staging_topic(&it.name, &it.plan)))
+            .chain(runtime.service_topics())
+            .for_each(|topic| self.log.create_topic(&topic).unwrap());
     }
 
     pub fn random(&self) -> MutexGuard<'_, StdRng> {
@@ -89,13 +95,17 @@ impl World {
         events.insert((self.clock.now() + delay, *count), Box::new(event));
     }
 
-    pub fn created_queries(&self) -> &[QuerySpec] {
-        &self.queries[..*self.created.lock()]
+    pub fn statements(&self) -> Statements {
+        self.statements.lock().clone()
     }
 
-    /// Each server hears of them in its own time.
     pub fn create_queries(&self, count: usize) {
-        *self.created.lock() = count;
+        self.state(|statements| statements.created = count);
+    }
+
+    /// Each server hears of it in its own time.
+    pub fn state(&self, statement: impl FnOnce(&mut Statements)) {
+        statement(&mut self.statements.lock());
         for slot in 0..self.slots.len() {
             self.after(self.some_time(Duration::from_secs(1)), move |world| world.tell_of_statements(slot));
         }

@@ -38,6 +38,7 @@ pub enum Statement {
     },
     CreateType {
         name: Ident,
+        or_replace: bool,
         ty: TypeName,
         if_not_exists: bool,
     },
@@ -53,8 +54,7 @@ pub enum Statement {
     Terminate(QueryTarget),
     Pause(QueryTarget),
     Resume(QueryTarget),
-    /// `ALTER QUERY id SKIP`
-    SkipRecord(Ident),
+    AlterQuery(Ident, QueryAction),
     /// `SHOW` or `LIST`
     Show(Show),
     /// `SHOW CREATE name`, or with `None`, `SHOW CREATE ALL`
@@ -192,6 +192,24 @@ pub struct Property {
     pub name: Ident,
     pub value: Literal,
     pub value_span: Span,
+}
+
+/// What follows `ALTER QUERY id`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum QueryAction {
+    Skip,
+    CancelBackfill,
+    /// With no `source`, it moves what `START_AT` would.
+    Seek {
+        source: Option<Ident>,
+        to: SeekTo,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SeekTo {
+    Time(crate::StartAt),
+    Offset { offset: u64, partition: u64 },
 }
 
 #[derive(Clone, Debug, PartialEq)]

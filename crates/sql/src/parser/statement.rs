@@ -8,8 +8,8 @@ use super::{query, relation};
 use crate::token::TokenKind;
 use crate::{
     AssertSchema, AssertTopic, ColumnDef, ConnectorKind, CreateAs, CreateConnector, CreateSource, DropSource, Error,
-    GraphFormat, GraphSubject, Ident, InsertBranches, InsertSelect, Print, PrintFrom, Property, QueryTarget, Result,
-    RowValues, Show, SourceKind, StartAt, Statement, Taking,
+    GraphFormat, GraphSubject, Ident, InsertBranches, InsertSelect, Print, PrintFrom, Property, QueryAction,
+    QueryTarget, Result, RowValues, SeekTo, Show, SourceKind, StartAt, Statement, Taking,
 };
 
 const SOURCE_KINDS: &[(&str, SourceKind)] = &[("STREAM", SourceKind::Stream), ("TABLE", SourceKind::Table)];
@@ -49,16 +49,15 @@ pub(super) fn statement(parser: &mut Parser) -> Result<Statement> {
 }
 
 fn create(parser: &mut Parser) -> Result<Statement> {
-    if parser.eat("TYPE") {
-        let if_not_exists = if_not_exists(parser)?;
-        let name = parser.name()?;
-        parser.expect("AS")?;
-        return Ok(Statement::CreateType { name, ty: type_name::type_name(parser)?, if_not_exists });
-    }
     if parser.spelling(0) == "SINK" || parser.spelling(1) == "CONNECTOR" {
         return create_connector(parser);
     }
     let or_replace = parser.eat_phrase("OR REPLACE")?;
+    if parser.eat("TYPE") {
+        let (if_not_exists, name) = (if_not_exists(parser)?, parser.name()?);
+        parser.expect("AS")?;
+        return Ok(Statement::CreateType { name, or_replace, ty: type_name::type_name(parser)?, if_not_exists });
+    }
     if let Some(kind) = function::function_kind(parser)? {
         return function::create_function(parser, kind, or_replace)
             .map(|create| Statement::CreateFunction(Box::new(create)));
@@ -238,9 +237,7 @@ fn alter(parser: &mut Parser) -> Result<Statement> {
         return Ok(Statement::AlterSystem { name: parser.string()?, value: assigned(parser)? });
     }
     if parser.eat("QUERY") {
-        let id = parser.name()?;
-        parser.expect("SKIP")?;
-        return Ok(Statement::SkipRecord(id));
+        return Ok(Statement::AlterQuery(parser.name()?, query_action(parser)?));
     }
     let (kind, name) = (parser.one_of(SOURCE_KINDS)?, parser.name()?);
     let add_columns = parser.list(|parser| {
@@ -249,6 +246,27 @@ fn alter(parser: &mut Parser) -> Result<Statement> {
         type_name::column_def(parser)
     })?;
     Ok(Statement::Alter { kind, name, add_columns })
+}
+
+fn query_action(parser: &mut Parser) -> Result<QueryAction> {
+    if parser.eat("SKIP") {
+        return Ok(QueryAction::Skip);
+    } else if parser.eat_phrase("CANCEL BACKFILL")? {
+        return Ok(QueryAction::CancelBackfill);
+    }
+    parser.expect("SEEK")?;
+    let source = if parser.eat("TO") { None } else { Some(parser.name()?) };
+    if source.is_some() {
+        parser.expect("TO")?;
+    }
+    let to = match parser.after("OFFSET", Parser::whole_number)? {
+        Some(offset) => {
+            parser.expect("PARTITION")?;
+            SeekTo::Offset { offset, partition: parser.whole_number()? }
+        }
+        None => SeekTo::Time(start_at(parser)?),
+    };
+    Ok(QueryAction::Seek { source, to })
 }
 
 fn show(parser: &mut Parser) -> Result<Statement> {
@@ -388,9 +406,12 @@ fn print_from(parser: &mut Parser) -> Result<PrintFrom> {
     if let Some(offset) = parser.after("OFFSET", Parser::whole_number)? {
         return Ok(PrintFrom::Offset { offset, partition: parser.after("PARTITION", Parser::whole_number)? });
     }
+    start_at(parser).map(PrintFrom::Start)
+}
+
+fn start_at(parser: &mut Parser) -> Result<StartAt> {
     let span = parser.span();
-    let start = parser.string()?.parse().map_err(|hint: String| Error::at(span, "this is not a time").hint(hint))?;
-    Ok(PrintFrom::Start(start))
+    parser.string()?.parse().map_err(|hint: String| Error::at(span, "this is not a time").hint(hint))
 }
 
 fn assert(parser: &mut Parser) -> Result<Statement> {

@@ -6,7 +6,7 @@ use super::{Duration, List, optional, separated, string, when};
 use crate::{
     AssertSchema, AssertTopic, ColumnDef, ColumnRole, ConnectorKind, CreateAs, CreateConnector, CreateFunction,
     CreateSource, DropSource, FunctionBody, FunctionKind, InsertBranches, InsertSelect, ModuleSource, Print, PrintFrom,
-    Property, QueryTarget, RowValues, Show, SourceKind, StartAt, Statement, Taking,
+    Property, QueryAction, QueryTarget, RowValues, SeekTo, Show, SourceKind, StartAt, Statement, Taking,
 };
 
 impl Display for Statement {
@@ -38,8 +38,8 @@ impl Display for Statement {
                 write!(f, "ALTER {kind} {name} ")?;
                 separated(f, add_columns, ", ", |f, column| write!(f, "ADD COLUMN {column}"))
             }
-            Statement::CreateType { name, ty, if_not_exists: given } => {
-                write!(f, "CREATE TYPE {}{name} AS {ty}", if_not_exists(*given))
+            Statement::CreateType { name, or_replace, ty, if_not_exists: given } => {
+                write!(f, "CREATE {}TYPE {}{name} AS {ty}", when(*or_replace, "OR REPLACE "), if_not_exists(*given))
             }
             Statement::CreateView { name, or_replace, if_not_exists: given, query } => {
                 write!(f, "CREATE {}VIEW {}{name} AS {query}", when(*or_replace, "OR REPLACE "), if_not_exists(*given))
@@ -51,7 +51,16 @@ impl Display for Statement {
             Statement::Terminate(target) => write!(f, "TERMINATE {target}"),
             Statement::Pause(target) => write!(f, "PAUSE {target}"),
             Statement::Resume(target) => write!(f, "RESUME {target}"),
-            Statement::SkipRecord(id) => write!(f, "ALTER QUERY {id} SKIP"),
+            Statement::AlterQuery(id, QueryAction::Skip) => write!(f, "ALTER QUERY {id} SKIP"),
+            Statement::AlterQuery(id, QueryAction::CancelBackfill) => write!(f, "ALTER QUERY {id} CANCEL BACKFILL"),
+            Statement::AlterQuery(id, QueryAction::Seek { source, to }) => {
+                write!(f, "ALTER QUERY {id} SEEK")?;
+                source.iter().try_for_each(|source| write!(f, " {source}"))?;
+                match to {
+                    SeekTo::Time(start) => write!(f, " TO '{start}'"),
+                    SeekTo::Offset { offset, partition } => write!(f, " TO OFFSET {offset} PARTITION {partition}"),
+                }
+            }
             Statement::Show(show) => write!(f, "SHOW {show}"),
             Statement::ShowCreate(Some(name)) => write!(f, "SHOW CREATE {name}"),
             Statement::ShowCreate(None) => f.write_str("SHOW CREATE ALL"),
