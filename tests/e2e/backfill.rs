@@ -46,6 +46,15 @@ const CHANGES: [(&str, &str, &str); 5] = [
     ),
 ];
 
+/// A table, and two queries after it.
+fn chain(name: &str, select: &str) -> String {
+    format!(
+        "{EARLIEST} CREATE TABLE {name} AS {select};
+         CREATE TABLE {name}_1 AS SELECT k, SUM(n * n) AS n FROM {name} GROUP BY k;
+         CREATE TABLE {name}_2 AS SELECT k, n FROM {name}_1 WHERE n > 0;"
+    )
+}
+
 fn backfills(server: &Server) -> Vec<Value> {
     let queries = server.ksql("SHOW QUERIES;")[0]["queries"].take();
     queries.as_array().unwrap().iter().filter_map(|query| query.get("backfill").cloned()).collect()
@@ -103,16 +112,13 @@ fn append(log: &dyn freshet_log::Log, topic: &str, key: &str, value: Value) {
 }
 
 #[test]
-#[ignore = "make test-crash runs it: three unoptimized servers are too slow for its 20 queries"]
+#[ignore = "make test-crash runs it: three unoptimized servers are too slow for its 30 queries"]
 fn each_kind_of_change_ends_as_a_fresh_run_through_kills_on_kafka() {
     let service = Service::new("swaps", &[]);
     let mut servers = [(); 3].map(|()| service.start_server());
     servers[0].ksql(SOURCES);
     for (name, old, _) in CHANGES {
-        servers[0].ksql(&format!(
-            "{EARLIEST} CREATE TABLE {name} AS {old}; CREATE TABLE {name}_1 AS SELECT k, n FROM {name} WHERE n % 5 <> 0;
-             CREATE TABLE {name}_2 AS SELECT k, n * 2 AS n FROM {name}_1;"
-        ));
+        servers[0].ksql(&chain(name, old));
     }
     let (log, mut random) = (connect(&kafka_tools::broker()), Random::new(1));
     let write = || {
@@ -137,21 +143,17 @@ fn each_kind_of_change_ends_as_a_fresh_run_through_kills_on_kafka() {
             servers[victim].kill();
             servers[victim].start_again();
         }
-        wait_until("every backfill is over", || {
-            backfills(&servers[0]).is_empty()
-                && servers[0].ksql("EXPLAIN CTAS_SWAP_WINDOW_2_8;").to_string().contains("10 SECONDS")
-        });
+        wait_until("every backfill is over", || backfills(&servers[0]).is_empty());
     });
     for (name, _, new) in CHANGES {
-        servers[0].ksql(&format!("{EARLIEST} CREATE TABLE {name}_fresh AS {new};"));
+        servers[0].ksql(&chain(&format!("{name}_fresh"), new));
     }
     for (name, ..) in CHANGES {
         wait_until(&format!("{name} is as a fresh run, and so is what reads it"), || {
-            let fresh = table(&format!("{name}_fresh"));
-            let kept =
-                fresh.iter().map(|(key, row)| (key.clone(), row["N"].as_i64().unwrap())).filter(|(_, n)| n % 5 != 0);
-            let downstream = BTreeMap::from_iter(kept.map(|(key, n)| (key, json!({"N": n * 2}))));
-            !fresh.is_empty() && table(name) == fresh && table(&format!("{name}_2")) == downstream
+            ["", "_2"].into_iter().all(|later| {
+                let fresh = table(&format!("{name}_fresh{later}"));
+                !fresh.is_empty() && table(&format!("{name}{later}")) == fresh
+            })
         });
     }
 }

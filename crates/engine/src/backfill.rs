@@ -3,14 +3,14 @@
 
 use std::time::Duration;
 
-use freshet_log::Edge;
+use freshet_log::{Edge, TopicPartition};
 use freshet_plan::{Change, Kind, Operation, PersistentQuery, Start, swap_versions, with_backfill};
 use freshet_session::Session;
 use freshet_sql::{Statement, parse_statement};
-use freshet_types::{Offset, QueryId};
+use freshet_types::{Offset, PartitionId, QueryId};
 
 use crate::commands::{Command, Effect, Launch, Proposal, Service};
-use crate::reconciler::{Reconciler, partitions_of};
+use crate::reconciler::Reconciler;
 use crate::{Engine, Error, Result};
 
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
@@ -55,8 +55,9 @@ fn check_history_is_kept(
         }
         let began = running.start_offsets.get(topic).or(running.beginnings.get(topic));
         let count = reconciler.runtime.services().partitions.of(step.output.partitions);
-        for (at, first_kept) in partitions_of(topic, count).into_iter().zip(log.edges(topic, count, Edge::Start)?) {
-            let first_read = began.and_then(|all| all.get(at.partition.0 as usize)).copied().unwrap_or(Offset(0));
+        for (number, first_kept) in (0..).zip(log.edges(topic, count, Edge::Start)?) {
+            let at = TopicPartition::new(topic, PartitionId(number));
+            let first_read = began.and_then(|all| all.get(number as usize)).copied().unwrap_or(Offset(0));
             missing.extend(
                 (first_kept > first_read).then(|| format!("offsets {first_read} to {} of {at}", first_kept.0 - 1)),
             );

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use freshet_cluster::LocalQuery;
-use freshet_log::{NewTopic, TopicPartition, offsets_at};
+use freshet_log::{Edge, NewTopic, TopicPartition, offsets_at};
 use freshet_plan::{Change, Operation, PersistentQuery, Source, Start};
 use freshet_runtime::{QuerySpec, RunningQuery, Runtime};
 use freshet_settings::Settings;
@@ -190,8 +190,9 @@ impl Reconciler {
                     start_offsets.insert(source.topic.clone(), offsets?);
                 }
                 Operation::Read { source, .. } => {
-                    let kept = self.topics.log.kept_offsets(&partitions_of(&source.topic, step.output.partitions))?;
-                    beginnings.insert(source.topic.clone(), Vec::from_iter(kept.into_iter().map(|kept| kept.start)));
+                    // The statement may be about to create the topic. Without these, a backfill only asks for more.
+                    let starts = self.topics.log.edges(&source.topic, step.output.partitions, Edge::Start);
+                    beginnings.insert(source.topic.clone(), starts.unwrap_or_default());
                 }
                 _ => {}
             }
@@ -214,10 +215,6 @@ impl Reconciler {
         let Change::PutConnector(connector) = change else { return None };
         Some(self.connectors.instance(connector).journal_topic())
     }
-}
-
-pub(crate) fn partitions_of(topic: &str, count: u32) -> Vec<TopicPartition> {
-    (0..count).map(|number| TopicPartition::new(topic, PartitionId(number))).collect()
 }
 
 fn random_tag() -> String {

@@ -111,18 +111,13 @@ fn readers_follow_a_change_of_windows() {
     let windows =
         |size: u32| format!("SELECT k, COUNT(*) AS n FROM s WINDOW TUMBLING (SIZE {size} SECONDS) GROUP BY k");
     let server = server_with(&format!(
-        "CREATE TABLE c AS {}; CREATE TABLE d AS SELECT k, n, WINDOWEND AS ends FROM c; CREATE TABLE e AS SELECT * FROM d;",
+        "CREATE TABLE c AS {}; CREATE TABLE d AS SELECT WINDOWEND AS ends, SUM(n) AS n FROM c GROUP BY WINDOWEND; CREATE TABLE e AS SELECT * FROM d WHERE n > 0;",
         windows(2)
     ));
     write(&server, 0, [[1, 0, 0]; 5]);
     server.run(&format!("CREATE OR REPLACE TABLE c WITH (BACKFILL='ALL') AS {};", windows(3)));
-    wait_until("the last reader has the new windows", || {
-        let catalog = server.engine().catalog();
-        catalog.find_source("E").unwrap().window == catalog.find_source("C").unwrap().window
-            && catalog.next_versions().count() == 0
-    });
+    wait_until("the last reader has the new windows", || server.pull("SELECT * FROM e;") == ["3000,3", "6000,2"]);
     wait_for_swaps(&server);
-    assert_eq!(server.pull("SELECT WINDOWSTART, WINDOWEND, ends, n FROM e;"), ["0,3000,3000,3", "3000,6000,6000,2"]);
     assert_eq!(server.table("E").len(), 2);
     let sessions = "CREATE OR REPLACE TABLE c WITH (BACKFILL='ALL') AS SELECT k, COUNT(*) AS n FROM s WINDOW SESSION (1 SECOND) GROUP BY k;";
     assert!(server.refusal(sessions).message.contains("could not read its new windows"));

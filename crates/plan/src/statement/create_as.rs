@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_formats::{Encoding, Format, Side};
 use freshet_sql::{CreateAs, Error, Ident, Result};
 
-use super::backfill::{History, check_readers, with_backfill};
+use super::backfill::{History, asks_for_backfill, check_readers, with_backfill};
 use super::create_source;
 use super::followers::followers;
 use super::properties::Properties;
@@ -69,7 +69,8 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
         let (id, is_changing) = (&replaced.id, planner.catalog.next_version(&replaced.id).is_some());
         let in_place = check_source_replacement(existing, &target, Replacing::InPlace);
         match (in_place.and_then(|()| replacement(&replaced.plan, plan.clone())), history) {
-            (Ok(same), Some(_)) if !is_changing && unworded(&same) == unworded(&replaced.plan) => plan = same,
+            // A script that is run again must not begin its backfill again.
+(Ok(same), Some(_)) if !is_changing && asks_for_backfill(&replaced.statement) == asks_for_backfill(text) && unworded(&same) == unworded(&replaced.plan) => plan = same,
             (_, Some(_)) => {
                 message = Some(format!(
                     "Building a new version of {id}, which replaces the running one once it has caught up"

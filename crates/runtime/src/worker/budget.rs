@@ -5,6 +5,8 @@ use std::time::Duration;
 use freshet_state::TaskState;
 
 const FIRST_BYTES: usize = 64 << 10;
+/// Of a limit that has been raised, the first transaction may take this part.
+const FIRST_FRACTION: usize = 256;
 const LEAST_BYTES: usize = 32 << 10;
 /// Uncommitted state is held in memory.
 const MOST_STATE_BYTES: usize = 8 << 20;
@@ -47,7 +49,7 @@ pub(super) struct Allowance {
 impl Allowance {
     pub fn up_to(most_bytes: usize) -> Allowance {
         let most_bytes = most_bytes.max(1);
-        Allowance { bytes: FIRST_BYTES.min(most_bytes), most_bytes }
+        Allowance { bytes: FIRST_BYTES.max(most_bytes / FIRST_FRACTION).min(most_bytes), most_bytes }
     }
 
     /// For a query that catches up `beside_live_queries`, whose results wait for its transactions.
