@@ -64,13 +64,26 @@ fn kafka_with_neither_checkpoint_nor_offsets_no_record_is_counted_twice() {
 }
 
 #[test]
-fn kafka_added_partitions_stop_a_query_with_state_and_are_read_by_one_without() {
+fn kafka_added_partitions_are_read_with_and_without_state() {
     let (_, server) = counting("growing", &["metadata.max.age.ms=500"]);
     server.ksql("CREATE STREAM copies WITH (KAFKA_TOPIC='growing-copies') AS SELECT * FROM s;");
     kafka_tools::administer("growing", &["--alter", "--partitions", "3"]);
     kafka_tools::produce("growing", &(0..30).map(|key| format!("{key}|{{}}\n")).collect::<String>(), Some("|"));
-    server.wait_for_failure("COUNTS", "topic 'growing' has more partitions than the 1");
+    wait_until("every record is counted", || server.pull("SELECT SUM(n) FROM counts;") == json!([[31]]));
     wait_until("every record is copied", || server.pull("SELECT COUNT(*) FROM copies;") == json!([[30]]));
+
+    // Its keys now lie on three partitions, and half of them then move to others.
+    server.ksql(
+        "SET 'auto.offset.reset' = 'earliest';
+         CREATE TABLE places WITH (KAFKA_TOPIC='growing-places') AS
+           SELECT k, COUNT(*) AS n, LATEST_BY_OFFSET(ROWPARTITION) AS place FROM s GROUP BY k;",
+    );
+    wait_until("the old records are counted", || server.pull("SELECT SUM(n) FROM places;") == json!([[31]]));
+    kafka_tools::administer("growing", &["--alter", "--partitions", "7"]);
+    kafka_tools::produce("growing", &(0..30).map(|key| format!("{key}|{{}}\n")).collect::<String>(), Some("|"));
+    wait_until("each key has one row, with both its records", || {
+        server.pull("SELECT COUNT(*), MAX(place) FROM places WHERE n = 2;") == json!([[30, 6]])
+    });
 }
 
 #[test]

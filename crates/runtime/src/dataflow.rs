@@ -165,7 +165,7 @@ impl Following {
             let position = reader.fetch(checkpoints, batch)?.position;
             let directed = flow.checkpoints.apply(batch)?;
             if !directed.is_empty() {
-                flow.pipeline.follow_directives(&flow.checkpoints);
+                flow.pipeline.follow_directives(flow);
                 directed.iter().filter_map(|name| flow.dispatcher.query(name)).for_each(|it| flow.dispatcher.stir(&it));
                 flow.dispatcher.stir_workers();
                 flow.backfills.bell.ring();

@@ -25,7 +25,8 @@ pub enum Error {
     #[error(transparent)]
     Stopped(Box<Stopped>),
     #[error(
-        "topic '{topic}' has more partitions than the {planned} that this query spread its keys over: create the query anew"
+        "topic '{topic}' has more partitions than the {planned} that this query spread its keys over: \
+         replace the query WITH (BACKFILL='ALL') if it fills a table, or create it anew"
     )]
     PartitionsAdded { topic: String, planned: u32 },
     #[error("{0}; freshet.fail.on.lost.records=false goes on with the first record that is kept")]
@@ -46,6 +47,8 @@ pub enum Error {
     Assignment { key: String, cause: String },
     #[error("topic '{0}' has been deleted and created again")]
     TopicRecreated(String),
+    #[error("topic '{0}' has gained partitions")]
+    TopicGrown(String),
     #[error("the checkpoint of {key} cannot be read: {cause}")]
     Checkpoint { key: String, cause: String },
     #[error("partition {0} of the table is being restored, or is moving between servers")]
@@ -91,7 +94,7 @@ impl Error {
     /// Whether it only means that the tasks must start again from what is committed.
     pub(crate) fn is_routine(&self) -> bool {
         match self {
-            Error::TopicRecreated(_) => true,
+            Error::TopicRecreated(_) | Error::TopicGrown(_) => true,
             Error::Log(error) => matches!(error, freshet_log::Error::Fenced(_)),
             Error::Task(Stop::Failed(error)) => error.downcast_ref().is_some_and(Error::is_routine),
             _ => false,

@@ -55,6 +55,8 @@ pub(crate) struct PlacementCheck {
     pub reported: Timestamp,
     /// Where the forwarded record that is being processed was read.
     pub origin: TopicPartition,
+    /// The position of its source's first partition among the task's inputs. The source may have gained others.
+    pub first: usize,
 }
 
 /// What an input's records are, and which of the stage's entries they go to.
@@ -65,6 +67,8 @@ pub(crate) enum Feed {
     Repartition { entry: usize, width: usize, is_table: bool, senders: Vec<RegisterId> },
     /// The records of the input `source`, which the tasks of its other partitions have forwarded.
     Misplaced { source: usize, is_table: bool, senders: Vec<RegisterId> },
+    /// Keeps a position free for a partition that a source may gain.
+    Absent,
 }
 
 impl Feed {
@@ -118,7 +122,7 @@ impl Input {
         Input {
             id: None,
             partition,
-            stands_aside: matches!(feed, Feed::Misplaced { .. }),
+            stands_aside: matches!(feed, Feed::Misplaced { .. } | Feed::Absent),
             feed,
             points: None,
             check: None,
@@ -201,7 +205,7 @@ impl Input {
 
     /// Nothing is left that is known to be unread.
     pub fn is_drained(&self) -> bool {
-        !self.has_record() && (self.caught_up || self.has_ended())
+        !self.has_record() && (self.caught_up || self.has_ended() || matches!(self.feed, Feed::Absent))
     }
 
     #[inline]
@@ -261,17 +265,25 @@ impl Input {
 
     #[inline]
     pub fn is_table(&self) -> bool {
-        let (Feed::Source { is_table, .. } | Feed::Repartition { is_table, .. } | Feed::Misplaced { is_table, .. }) =
-            self.feed;
-        is_table
+        matches!(
+            self.feed,
+            Feed::Source { is_table: true, .. }
+                | Feed::Repartition { is_table: true, .. }
+                | Feed::Misplaced { is_table: true, .. }
+        )
     }
 
     #[inline]
     pub fn senders(&self) -> &[RegisterId] {
         match &self.feed {
             Feed::Repartition { senders, .. } | Feed::Misplaced { senders, .. } => senders,
-            Feed::Source { .. } => &[],
+            Feed::Source { .. } | Feed::Absent => &[],
         }
+    }
+
+    /// The partitions of the source at `first`, which are one sender when they are forwarded.
+    pub fn forwarded_with(inputs: &[Input], first: usize) -> impl Iterator<Item = &Input> {
+        inputs.iter().filter(move |input| input.check.as_ref().is_some_and(|check| check.first == first))
     }
 
     /// The watermark of each sender, as the task's state remembers it.
@@ -289,7 +301,11 @@ pub(crate) fn note_report(
     watermark: &mut Timestamp,
     state: &mut TaskState,
 ) -> Timestamp {
-    let Some(known) = senders.get(sender).map(|&id| state.register(id)).filter(|known| **known < reported.0) else {
+    // A partition that a source has gained is forwarded by the task of an earlier one.
+    let sender = if sender < senders.len() { Some(sender) } else { sender.checked_rem(senders.len()) };
+    let Some(known) =
+        sender.map(|sender| senders[sender]).map(|id| state.register(id)).filter(|known| **known < reported.0)
+    else {
         return Timestamp::MIN;
     };
     if std::mem::replace(known, reported.0) == watermark.0 {

@@ -51,7 +51,9 @@ impl KeyPlacement {
     /// Where a record that lies on `present` belongs.
     #[inline]
     pub fn home(&mut self, record: &Record, present: PartitionId) -> PartitionId {
-        let Some(key) = record.key else { return if self.gathers_null_keys { PartitionId(0) } else { present } };
+        let Some(key) = record.key else {
+            return if self.gathers_null_keys { PartitionId(0) } else { PartitionId(present.0 % self.partitions) };
+        };
         let key = self.window.and_then(|window| window.split_key(key)).map_or(key, |(key, _)| key);
         let respelled = self.respelling.as_mut().and_then(|respelling| respelling.of(key));
         partition_for(respelled.unwrap_or(key), self.partitions)

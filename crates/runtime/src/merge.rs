@@ -68,13 +68,17 @@ pub(crate) enum Ancestry {
 impl Merge {
     /// Gives each input its part. `ancestry` is that of all the query's sources.
     pub fn arrange(inputs: &mut [Input], stage: &Stage, ancestry: Ancestry) -> Merge {
-        let interleaves = stage.follows_time && inputs.iter().filter(|input| !input.stands_aside).count() > 1;
+        // A key of a topic that has grown lies on two of the task's partitions.
+        let has_grown = inputs.iter().any(|input| input.partition.partition != inputs[0].partition.partition);
+        let interleaves =
+            (stage.follows_time || has_grown) && inputs.iter().filter(|input| !input.stands_aside).count() > 1;
         let needs_order = stage.row_order != RowOrder::Any;
         for input in inputs.iter_mut() {
             let keeps_order = input.points.as_ref().is_some_and(|points| points.keeps_order);
             let (is_sorted, sequence) = match &input.feed {
                 Feed::Source { .. } if keeps_order => (stage.row_order == RowOrder::OfAllKeys, Sequence::OfKey),
                 Feed::Source { .. } => (needs_order, Sequence::None),
+                Feed::Absent => (false, Sequence::None),
                 Feed::Repartition { is_table: true, .. } => (needs_order, Sequence::OfKey),
                 Feed::Repartition { senders, .. } => match ancestry {
                     Ancestry::Mixed => (needs_order, Sequence::None),

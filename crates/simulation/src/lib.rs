@@ -105,6 +105,12 @@ impl Kafka {
         self.brokers().compact(topic);
     }
 
+    pub fn add_partitions(&self, topic: &str, count: u32) {
+        let brokers = &mut *self.brokers();
+        let partitions = &mut brokers.topics.get_mut(topic).expect("the topic exists").partitions;
+        partitions.resize_with(partitions.len().max(count as usize), Default::default);
+    }
+
     pub fn wake_readers(&self) {
         self.brokers().partitions().for_each(|partition| partition.wake_readers());
     }

@@ -31,8 +31,8 @@ pub fn run_all_but_the_last_round(mut server: Server) -> Server {
     for number in 0..LAST_ROUND {
         if number >= FIRST_CUT_SHORT {
             server.set("commit.interval.ms=3600000");
-// A transaction that is full would be committed too.
-server.set("freshet.transaction.max.bytes=1000000000");
+            // A transaction that is full would be committed too.
+            server.set("freshet.transaction.max.bytes=1000000000");
         }
         server.shut_down();
         server.start_again();

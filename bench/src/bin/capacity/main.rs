@@ -8,6 +8,7 @@ mod fan_out;
 mod idle;
 mod latency;
 mod memory;
+mod replay;
 mod sharing;
 mod workers;
 
@@ -79,6 +80,13 @@ enum Measurement {
         #[arg(long, default_value_t = 50_000_000)]
         records: u64,
     },
+    /// Memory and disk while 30 days are replayed from skewed partitions into minute windows, on Kafka
+    Replay {
+        #[arg(long, env = "FRESHET_TEST_KAFKA")]
+        broker: String,
+        #[arg(long, default_value_t = 300, value_parser = value_parser!(u64).range(1..=60_000))]
+        rows_a_minute: u64,
+    },
     /// Memory, threads, idle CPU and restart of many persistent queries, on Kafka
     Idle {
         #[arg(long, env = "FRESHET_TEST_KAFKA")]
@@ -103,6 +111,7 @@ async fn main() -> ExitCode {
         Measurement::Partitions { broker, seconds } => {
             sharing::partitions(&freshet, &broker, Duration::from_secs(seconds)).await
         }
+        Measurement::Replay { broker, rows_a_minute } => replay::measure(&freshet, &broker, rows_a_minute).await,
         Measurement::Chain { broker } => latency::chain(&freshet, &broker).await,
         Measurement::Neighbour { trouble, broker, records } => {
             latency::neighbour(&freshet, &broker, trouble, records).await

@@ -51,7 +51,7 @@ pub async fn measure(freshet: &Path, broker: &str, limit_mib: u64) -> Result<()>
     Ok(())
 }
 
-fn bytes_under(path: &Path) -> Result<u64> {
+pub fn bytes_under(path: &Path) -> Result<u64> {
     if path.is_dir() {
         return std::fs::read_dir(path)?.map(|entry| bytes_under(&entry?.path())).sum();
     }

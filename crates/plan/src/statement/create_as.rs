@@ -70,7 +70,13 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
         let in_place = check_source_replacement(existing, &target, Replacing::InPlace);
         match (in_place.and_then(|()| replacement(&replaced.plan, plan.clone())), history) {
             // A script that is run again must not begin its backfill again.
-(Ok(same), Some(_)) if !is_changing && asks_for_backfill(&replaced.statement) == asks_for_backfill(text) && unworded(&same) == unworded(&replaced.plan) => plan = same,
+            (Ok(same), Some(_))
+                if !is_changing
+                    && asks_for_backfill(&replaced.statement) == asks_for_backfill(text)
+                    && unworded(&same) == unworded(&replaced.plan) =>
+            {
+                plan = same
+            }
             (_, Some(_)) => {
                 message = Some(format!(
                     "Building a new version of {id}, which replaces the running one once it has caught up"

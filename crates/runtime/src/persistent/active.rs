@@ -22,7 +22,7 @@ pub(super) struct ActiveTask {
     pub partition: PartitionId,
     pub task: StageTask,
     /// For each input.
-    cursors: Vec<(Cursor, TopicId)>,
+    cursors: Vec<(Option<Cursor>, TopicId)>,
     pub trails: Vec<Trail>,
     /// The offsets in its last checkpoint, which may be on its way.
     pub sealed: Vec<Offset>,
@@ -59,7 +59,7 @@ impl ActiveTask {
     /// `checkpoint` is the one that the log has.
     pub fn new(
         (id, task): (TaskId, StageTask),
-        cursors: Vec<(Cursor, TopicId)>,
+        cursors: Vec<(Option<Cursor>, TopicId)>,
         checkpoint: &Checkpoint,
         changelog_end: Option<Offset>,
         query: &Shared,
@@ -98,7 +98,7 @@ impl ActiveTask {
                 input.stop_at = None;
                 continue;
             };
-            let end = cut.get(&input.partition.topic).and_then(|ends| ends.get(self.partition.0 as usize));
+            let end = cut.get(&input.partition.topic).and_then(|ends| ends.get(input.partition.partition.0 as usize));
             input.stop_at = Some(end.copied().unwrap_or_default());
         }
         if std::mem::replace(&mut self.directive, directive) != directive {
@@ -114,11 +114,15 @@ impl ActiveTask {
     }
 
     pub fn refill(&mut self) -> Result<()> {
-        self.task.inputs.iter_mut().zip(&self.cursors).try_for_each(|(input, (cursor, _))| input.refill_from(cursor))
+        self.task
+            .inputs
+            .iter_mut()
+            .zip(&self.cursors)
+            .try_for_each(|(input, (cursor, _))| cursor.iter().try_for_each(|it| input.refill_from(it)))
     }
 
     pub fn rest(&self) {
-        self.cursors.iter().for_each(|(cursor, _)| cursor.rest());
+        self.cursors.iter().flat_map(|(cursor, _)| cursor).for_each(Cursor::rest);
     }
 
     /// `latest` is the latest time that its share has met.
@@ -219,14 +223,28 @@ impl ActiveTask {
             // A reader hears of the end only while it fetches.
             let stands_still = !is_reading || (!input.is_drained() && self.shown.get(at) == Some(&position));
             let asked = stands_still.then(|| topics.end_of(&input.partition)).flatten();
-            ReadPosition { position, end: self.cursors[at].0.known_end().max(asked).unwrap_or_default().max(position) }
+            ReadPosition {
+                position,
+                end: self.cursors[at]
+                    .0
+                    .as_ref()
+                    .and_then(Cursor::known_end)
+                    .max(asked)
+                    .unwrap_or_default()
+                    .max(position),
+            }
         };
         let (latest, stage) = (self.task.latest_seen, &query.wiring.stages[self.stage]);
         let watermark = self.task.watermark(latest).min(latest);
         // A topic for misplaced records that is not in use would only puzzle. Those come last.
-        let last = self.task.inputs.iter().rposition(|input| input.is_source() || !input.stands_aside).unwrap_or(0);
+        let (own, gained) = self.task.inputs.split_at(stage.inputs.len());
+        let last = own.iter().rposition(|input| input.is_source() || !input.stands_aside).unwrap_or(0);
+        let mut inputs = Vec::from_iter(own[..=last].iter().enumerate().map(read_position));
+        for (at, input) in (own.len()..).zip(gained).filter(|(_, input)| input.is_source()) {
+            inputs[at % own.len()].end.0 += read_position((at, input)).lag() as i64;
+        }
         let status = TaskStatus {
-            inputs: self.task.inputs[..=last].iter().enumerate().map(read_position).collect(),
+            inputs,
             watermark: Some(watermark).filter(|&time| stage.needs_watermarks && time > Timestamp::MIN),
             waiting: self.task.waiting(&stage.operators)?,
             changelog: self.changelog_end.map(|end| ReadPosition { position: end, end }),
@@ -255,8 +273,10 @@ impl ActiveTask {
     fn unreported_sources(&self, latest: Timestamp) -> impl Iterator<Item = (usize, Timestamp)> {
         let forwarded = self.task.inputs.iter().enumerate().filter(|(_, input)| input.is_forwarded());
         forwarded.filter_map(move |(source, input)| {
-            let watermark = input.watermark_beside(latest);
-            (watermark > input.check.as_ref()?.reported).then_some((source, watermark))
+            let check = input.check.as_ref().filter(|check| check.first == source)?;
+            let watermark =
+                Input::forwarded_with(&self.task.inputs, source).map(|it| it.watermark_beside(latest)).min()?;
+            (watermark > check.reported).then_some((source, watermark))
         })
     }
 }

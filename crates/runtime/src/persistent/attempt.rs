@@ -270,7 +270,7 @@ impl Attempt {
             self.last_mirrored = now;
             self.query.unmirrored.note(self.tasks.iter().filter_map(ActiveTask::recorded_offsets));
         }
-        self.outputs.as_ref().map_or(Ok(()), |outputs| outputs.check_sources(&self.query, &flow.topics))
+        self.outputs.as_ref().map_or(Ok(()), |outputs| outputs.check_sources(&flow.topics))
     }
 
     fn introduce_writers(&mut self) {

@@ -216,10 +216,17 @@ impl Destination for TaskExits<'_> {
         Ok(())
     }
 
-    fn forward(&mut self, source: usize, home: PartitionId, watermark: Timestamp, record: &[u8]) -> Result<(), Stop> {
+    fn forward(
+        &mut self,
+        (source, from): (usize, PartitionId),
+        home: PartitionId,
+        watermark: Timestamp,
+        record: &[u8],
+    ) -> Result<(), Stop> {
         let packer = self.outputs.misplaced[source].as_mut().expect("a source that is checked has a topic for this");
         self.budget.sent_bytes += record.len();
-        packer.send((self.partition, watermark), home, (record, Headers::default()), self.outbox).map_err(stop)
+        packer.begin_sender(from, self.outbox).map_err(stop)?;
+        packer.send((from, watermark), home, (record, Headers::default()), self.outbox).map_err(stop)
     }
 
     #[inline]

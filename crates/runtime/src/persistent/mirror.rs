@@ -79,8 +79,12 @@ impl Mirror {
         for query in queries {
             let (tasks, mut offsets) = (std::mem::take(&mut *query.unmirrored.0.lock()), BTreeMap::new());
             for (&task, committed) in &tasks {
-                let inputs = query.wiring.stages[task.0].inputs.iter().zip(query.wiring.inputs_of(task));
-                for ((input, at), &offset) in inputs.zip(committed) {
+                for (position, &offset) in committed.iter().enumerate() {
+                    let (input, at) = query.wiring.input_at(task, position);
+                    // It may be a partition that does not exist.
+                    if at.partition != task.1 && offset == Offset(0) {
+                        continue;
+                    }
                     if offset > Offset(0) && !matches!(input.kind, InputKind::Source(_)) {
                         self.untrimmed.insert(at.clone(), offset);
                     }

@@ -41,8 +41,8 @@ pub(crate) use self::mirror::Mirror;
 use self::mirror::Unmirrored;
 pub(crate) use self::share::{Share, Turn};
 pub(crate) use self::standbys::Standbys;
-use self::wiring::WiredStage;
 pub(crate) use self::wiring::{InputKind, StageTopics, Wiring, topics_of_stages};
+use self::wiring::{StageInput, WiredStage};
 use super::global;
 use super::stats;
 use crate::global::GlobalTable;
@@ -227,11 +227,18 @@ impl Shared {
         self.spec.plan.targets().map(|target| &target.topic[..]).chain(dead_letters).collect()
     }
 
-    /// Fails if the source `topic` has partitions that the query cannot read.
+    /// Fails if the source `topic` has gained partitions, and a stage would then not find a key's state.
     fn check_partitions(&self, topic: &str, identity: &TopicIdentity) -> Result<()> {
-        let mut readers =
-            self.wiring.stages.iter().filter(|stage| stage.inputs.iter().any(|input| input.topic == topic));
-        match readers.find(|stage| self.services.partitions.of(identity.partitions) > stage.partitions) {
+        let is_table = self.spec.plan.sources().any(|source| source.topic == topic && source.kind == Kind::Table);
+        let trusts_placement = |stage: &&WiredStage| {
+            let is_unchecked =
+                |input: &StageInput| input.topic == topic && matches!(input.kind, InputKind::Source(None));
+            stage.partitions > 1
+                && (is_table || !stage.operators.layout.is_empty())
+                && stage.inputs.iter().any(is_unchecked)
+        };
+        let count = self.services.partitions.of(identity.partitions);
+        match self.wiring.stages.iter().filter(trusts_placement).find(|stage| count > stage.partitions) {
             Some(stage) if !self.wiring.grows() => {
                 Err(Error::PartitionsAdded { topic: topic.to_owned(), planned: stage.partitions })
             }
@@ -299,11 +306,12 @@ impl RunningQuery {
     /// Where its checkpoints say that it goes on in a partition of one of its sources.
     pub fn committed(&self, at: &TopicPartition) -> Option<Offset> {
         let Shared { wiring, checkpoints, spec, .. } = &*self.shared;
-        let offset_of = |task: TaskId| {
-            let input = wiring.stages[task.0].inputs.iter().position(|input| input.topic == at.topic)?;
-            Some(checkpoints.get(&checkpoint_key(&spec.name, task)).ok()?.inputs.get(input)?.0.offset)
+        let offset_in = |(number, stage): (usize, &WiredStage)| {
+            let input = stage.inputs.iter().position(|input| input.topic == at.topic)?;
+            let (task, position) = wiring.place_of(number, input, at.partition);
+            Some(checkpoints.get(&checkpoint_key(&spec.name, (number, task))).ok()?.inputs.get(position)?.0.offset)
         };
-        wiring.tasks_of(at.partition).filter_map(offset_of).min()
+        wiring.stages.iter().enumerate().filter_map(offset_in).min()
     }
 
     /// Commits what has been processed, and stops. This server keeps the partitions for a successor with the same name.

@@ -64,14 +64,16 @@ impl Outputs {
     }
 
     /// A topic that was created again may have just as many records as were read, and then none arrives to tell.
-    pub fn check_sources(&self, query: &Shared, watch: &TopicWatch) -> Result<()> {
+    pub fn check_sources(&self, watch: &TopicWatch) -> Result<()> {
         for Route { topic, identity, .. } in
             self.outbox.routes().iter().filter(|route| route.purpose == Purpose::Source)
         {
             match watch.identity(topic).filter(|&(_, asked)| asked > self.identified) {
                 Some((present, _)) if present.id != identity.id => return Err(Error::TopicRecreated(topic.clone())),
-                Some((present, _)) => query.check_partitions(topic, &present)?,
-                None => {}
+                Some((present, _)) if present.partitions > identity.partitions => {
+                    return Err(Error::TopicGrown(topic.clone()));
+                }
+                _ => {}
             }
         }
         Ok(())

@@ -14,15 +14,22 @@ pub(super) struct Packer {
     /// For each partition, the value of the record being filled. All are from one task, until [`Packer::flush`].
     packs: Vec<Vec<u8>>,
     reports: Vec<u8>,
+    sender: PartitionId,
 }
 
 impl Packer {
     pub fn new(output: OutputId, partitions: u32) -> Packer {
-        Packer { output, packs: vec![Vec::new(); partitions as usize], reports: Vec::new() }
+        Packer { output, packs: vec![Vec::new(); partitions as usize], reports: Vec::new(), sender: PartitionId(0) }
     }
 
     pub fn partitions(&self) -> u32 {
         self.packs.len() as u32
+    }
+
+    /// For a task that sends as several partitions. A record has the messages of one.
+    #[inline]
+    pub fn begin_sender(&mut self, sender: PartitionId, outbox: &mut Outbox) -> Result<()> {
+        if std::mem::replace(&mut self.sender, sender) == sender { Ok(()) } else { self.flush(outbox) }
     }
 
     /// Headers belong to a record, so a message that has some travels alone.

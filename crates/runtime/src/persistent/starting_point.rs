@@ -13,6 +13,7 @@ use super::mirror::Meaning;
 use super::{InputKind, Shared};
 use crate::dataflow::Dataflow;
 use crate::global::Gate;
+use crate::swap::Limit;
 use crate::{Error, OnBadRecord, Result};
 
 /// What a query's topics are.
@@ -30,7 +31,10 @@ pub(super) struct StartingPoint {
     pub id: TaskId,
     /// Empty if the task has none.
     pub checkpoint: Checkpoint,
-    pub inputs: Vec<InputStart>,
+    /// `None` at a position that has no partition.
+    pub inputs: Vec<Option<InputStart>>,
+    /// The sources that have more partitions than its stage.
+    pub grown: Vec<String>,
     pub changelog: Option<(TopicId, Range<Offset>)>,
     /// Nothing says that it has ever read.
     pub is_new: bool,
@@ -62,7 +66,8 @@ impl Question<'_> {
         let tasks = Vec::from_iter(self.partitions.iter().flat_map(|&partition| wiring.tasks_of(partition)));
         let key = |&task| checkpoints::key(&self.query.spec.name, task);
         let checkpoints = tasks.iter().map(|task| self.flow.checkpoints.get(&key(task))).collect::<Result<Vec<_>>>()?;
-        let inputs = Vec::from_iter(tasks.iter().flat_map(|&task| wiring.inputs_of(task)));
+        let count = |topic: &str| self.flow.services.partitions.of(topics.identities[topic].partitions);
+        let inputs = Vec::from_iter(tasks.iter().flat_map(|&task| wiring.inputs_of(task, count)).flatten());
         let group = self.group_offsets(&inputs, checkpoints.iter().any(|checkpoint| checkpoint.inputs.is_empty()))?;
         let changelogs = tasks.iter().filter_map(|&task| wiring.changelog_of(task));
         let checked = BTreeSet::from_iter(inputs.into_iter().chain(changelogs).chain(self.outputs_to_check(&topics)));
@@ -75,12 +80,19 @@ impl Question<'_> {
                 let (from, beginning) = (self.within(&kept[&partition], wanted, &partition), kept[&partition].start);
                 Ok(InputStart { partition, topic_id, from, beginning })
             };
-            let inputs = wiring.inputs_of(id).enumerate().map(start).collect::<Result<Vec<_>>>()?;
+            let inputs = wiring.inputs_of(id, count).into_iter().enumerate();
+            let inputs =
+                inputs.map(|(number, at)| at.map(|at| start((number, at))).transpose()).collect::<Result<Vec<_>>>()?;
+            let stage = &wiring.stages[id.0];
+            let grown =
+                stage.inputs.iter().map(|input| input.topic.clone()).filter(|topic| count(topic) > stage.partitions);
             Ok(StartingPoint {
                 is_new: checkpoint.inputs.is_empty()
-                    && inputs.iter().all(|input| !group.contains_key(&input.partition)),
+                    && inputs.iter().flatten().all(|input| !group.contains_key(&input.partition)),
+                grown: grown.collect(),
                 is_mirrored: inputs
                     .iter()
+                    .flatten()
                     .all(|input| group.get(&input.partition) == Some(&(input.from, Meaning::Mirror))),
                 changelog: wiring.changelog_of(id).map(|at| (topics.identities[&at.topic].id, kept[&at].clone())),
                 id,
@@ -99,7 +111,10 @@ impl Question<'_> {
             .iter()
             .flat_map(|stage| stage.inputs.iter().map(|input| &input.topic).chain(&stage.changelog));
         let spec = &self.query.spec;
-        let is_silent = self.flow.checkpoints.directive(&spec.name).map_or(spec.is_silent, |(it, _)| it.is_silent);
+        let directive = self.flow.checkpoints.directive(&spec.name).map(|(directive, _)| directive);
+        let is_silent = directive.as_ref().map_or(spec.is_silent, |it| it.is_silent);
+        // A version that a swap holds reads nothing, and must be able to say so.
+        let is_held = directive.is_some_and(|it| matches!(it.limit, Limit::Held | Limit::Ended));
         let staging = super::staging_of(&spec.name, &spec.plan).filter(|_| is_silent).map(|topic| topic.name);
         let names = inputs.chain(&staging).map(String::as_str).chain(written.iter().copied());
         let names = Vec::from_iter(BTreeSet::from_iter(names));
@@ -115,7 +130,7 @@ impl Question<'_> {
         self.query
             .source_topics
             .iter()
-            .filter_map(|topic| identities.get_key_value(topic))
+            .filter_map(|topic| identities.get_key_value(topic).filter(|_| !is_held))
             .try_for_each(|(topic, it)| self.query.check_partitions(topic, it))?;
         let rules = written.into_iter().map(|topic| Ok((topic.to_owned(), services.log.output_rules(topic)?)));
         let gate = Gate::new(self.query.global_tables.iter().flatten(), services, waker)?;

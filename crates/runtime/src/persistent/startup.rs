@@ -142,9 +142,14 @@ fn open(
     // Only the idle timeout changes state with no record read.
     let may_lack_offsets = changelog_end.is_none() || tuning.idle_timeout.is_some();
     let has_lost_offsets = point.is_new && !may_lack_offsets && !keyspace.is_empty()?;
-    let (mut inputs, mut cursors) = (Vec::<Input>::new(), Vec::new());
-    for (number, (wired, start)) in stage.inputs.iter().zip(&point.inputs).enumerate() {
-        let InputStart { partition, topic_id, .. } = start;
+    let (mut inputs, mut cursors) = (Vec::<Input>::new(), Vec::<(_, _)>::new());
+    for (number, start) in point.inputs.iter().enumerate() {
+        let (wired, place) = query.wiring.input_at(id, number);
+        let Some(start @ InputStart { partition, topic_id, .. }) = start else {
+            inputs.push(Input::new(place, Offset(0), Feed::Absent));
+            cursors.push((None, cursors[number % stage.inputs.len()].1));
+            continue;
+        };
         let from = match has_lost_offsets {
             true if tuning.on_lost_records == OnBadRecord::Fail => return Err(Error::OffsetsLost(partition.clone())),
             true => start.beginning,
@@ -160,7 +165,7 @@ fn open(
             let Operation::Read { source, .. } = &plan.steps[step].operation else { return None };
             Some(Reading { source: source.clone(), wanted: plan.used_columns(step) })
         });
-        cursors.push((tools.reads.open((partition, *topic_id), from, reading, waker.clone()), *topic_id));
+        cursors.push((Some(tools.reads.open((partition, *topic_id), from, reading, waker.clone())), *topic_id));
         let is_still_true = |(known, _): &&(Position, Timestamp)| known.topic == *topic_id && known.offset <= from;
         let reached = point.checkpoint.inputs.get(number).filter(is_still_true);
         let mut input = Input::new(partition.clone(), from, feed);
@@ -168,7 +173,8 @@ fn open(
         input.watermark = reached.map_or(Timestamp::MIN, |&(_, watermark)| watermark.min(tuning.trusted_until(clock)));
         if let InputKind::Source(Some(read)) = wired.kind {
             let (placement, origin) = (KeyPlacement::new(plan, read, &tools.formats)?, partition.clone());
-            input.check = Some(PlacementCheck { placement, has_failed: false, reported: Timestamp::MIN, origin });
+            let (has_failed, first) = (point.grown.contains(&wired.topic), number % stage.inputs.len());
+            input.check = Some(PlacementCheck { placement, has_failed, reported: Timestamp::MIN, origin, first });
         }
         inputs.push(input);
     }

@@ -48,6 +48,7 @@ pub(crate) enum InputKind {
 
 /// What one stage reads and writes.
 pub(crate) struct StageTopics {
+    grows: bool,
     pub partitions: u32,
     pub inputs: Vec<(String, InputKind)>,
     pub outputs: Vec<String>,
@@ -142,7 +143,7 @@ impl Wiring {
         self.stages.iter().any(|stage| stage.changelog.is_some())
     }
 
-    /// Whether it simply reads the partitions that its source gains.
+    /// Whether each partition that its source gains is simply one more task.
     pub fn grows(&self) -> bool {
         matches!(&self.stages[..], [only] if only.changelog.is_none() && only.inputs.len() == 1)
     }
@@ -153,8 +154,33 @@ impl Wiring {
         stages.map(move |(number, _)| (number, partition))
     }
 
-    pub fn inputs_of(&self, (stage, partition): TaskId) -> impl Iterator<Item = TopicPartition> {
-        self.stages[stage].inputs.iter().map(move |input| TopicPartition::new(&input.topic, partition))
+    /// A task's input at `position`. After its stage's own inputs come further rounds of them, which take the partitions
+    /// that its sources have gained. So an input keeps its position, whichever topic grows next.
+    pub fn input_at(&self, (stage, task): TaskId, position: usize) -> (&StageInput, TopicPartition) {
+        let WiredStage { inputs, partitions, .. } = &self.stages[stage];
+        let (round, input) = (position / inputs.len(), &inputs[position % inputs.len()]);
+        (input, TopicPartition::new(&input.topic, PartitionId(round as u32 * partitions + task.0)))
+    }
+
+    /// For each position, its partition if that exists. `count` gives a source's number of partitions.
+    pub fn inputs_of(&self, task: TaskId, count: impl Fn(&str) -> u32) -> Vec<Option<TopicPartition>> {
+        let stage = &self.stages[task.0];
+        let count = |input: &StageInput| match input.kind {
+            InputKind::Source(_) if !self.grows() => count(&input.topic),
+            _ => 0,
+        };
+        let rounds = stage.inputs.iter().map(count).max().unwrap_or(0).div_ceil(stage.partitions).max(1);
+        let existing = |position| {
+            let (input, at) = self.input_at(task, position);
+            (position < stage.inputs.len() || at.partition.0 < count(input)).then_some(at)
+        };
+        (0..rounds as usize * stage.inputs.len()).map(existing).collect()
+    }
+
+    /// The task and the position at which a stage reads a partition of its input `input`.
+    pub fn place_of(&self, stage: usize, input: usize, partition: PartitionId) -> (PartitionId, usize) {
+        let WiredStage { inputs, partitions, .. } = &self.stages[stage];
+        place(self.grows(), (*partitions, inputs.len()), input, partition)
     }
 
     pub fn changelog_of(&self, (stage, partition): TaskId) -> Option<TopicPartition> {
@@ -194,12 +220,28 @@ impl Wiring {
     }
 }
 
-pub(crate) fn topics_of_stages(Wiring { stages, repartitions }: Wiring, plan: &QueryPlan) -> Vec<StageTopics> {
+impl StageTopics {
+    /// See [`Wiring::place_of`].
+    pub fn place_of(&self, input: usize, partition: PartitionId) -> (PartitionId, usize) {
+        place(self.grows, (self.partitions, self.inputs.len()), input, partition)
+    }
+}
+
+fn place(grows: bool, (tasks, inputs): (u32, usize), input: usize, partition: PartitionId) -> (PartitionId, usize) {
+    match grows {
+        true => (partition, input),
+        false => (PartitionId(partition.0 % tasks), (partition.0 / tasks) as usize * inputs + input),
+    }
+}
+
+pub(crate) fn topics_of_stages(wiring: Wiring, plan: &QueryPlan) -> Vec<StageTopics> {
+    let (grows, Wiring { stages, repartitions }) = (wiring.grows(), wiring);
     let topic_of = |exit: &StepId| match &plan.steps[*exit].operation {
         Operation::Write { target } => Some(target.topic.clone()),
         _ => repartitions.get(exit).map(|repartition| repartition.topic.clone()),
     };
     let topics = |stage: WiredStage| StageTopics {
+        grows,
         partitions: stage.partitions,
         inputs: stage.inputs.into_iter().map(|input| (input.topic, input.kind)).collect(),
         outputs: stage.operators.exits.iter().filter_map(topic_of).collect(),

@@ -1,16 +1,16 @@
 //! Tells from their checkpoints how far queries have come.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_log::Edge;
+use freshet_log::{Edge, TopicIdentity};
 use freshet_types::{Offset, PartitionId, Timestamp};
 
 use super::Cut;
-use crate::Result;
 use crate::dataflow::Dataflow;
 use crate::persistent::{Checkpoint, InputKind, checkpoint_key};
 use crate::upstream::Query;
+use crate::{Result, Services};
 
 /// The last checkpoints of one query's tasks, by stage and partition.
 pub(super) struct Standing<'q> {
@@ -40,15 +40,14 @@ pub(super) fn edges_of_inputs<'q>(
     edge: Edge,
     flow: &Dataflow,
 ) -> Result<Cut> {
-    let mut counts = BTreeMap::new();
-    for (query, stage) in queries.into_iter().flat_map(|query| query.stages.iter().map(move |stage| (query, stage))) {
-        for (topic, _) in stage.inputs.iter().filter(|(_, kind)| is_wanted(kind)) {
-            let count = counts.entry(topic).or_insert(0);
-            *count = query.tasks_of(stage, flow).max(*count);
-        }
-    }
-    let ask = |(topic, count): (&String, u32)| Ok((topic.clone(), flow.services.log.edges(topic, count, edge)?));
-    counts.into_iter().map(ask).collect()
+    let inputs = queries.into_iter().flat_map(|query| &query.stages).flat_map(|stage| &stage.inputs);
+    let topics = BTreeSet::from_iter(inputs.filter(|(_, kind)| is_wanted(kind)).map(|(topic, _)| &topic[..]));
+    let (topics, Services { log, partitions, .. }) = (Vec::from_iter(topics), &*flow.services);
+    let ask = |(&topic, identity): (&&str, Option<TopicIdentity>)| {
+        let count = identity.ok_or_else(|| freshet_log::Error::UnknownTopic(topic.to_owned()))?.partitions;
+        Ok((topic.to_owned(), log.edges(topic, partitions.of(count), edge)?))
+    };
+    topics.iter().zip(log.identify_topics(&topics)?).map(ask).collect()
 }
 
 pub(super) fn is_source(kind: &InputKind) -> bool {
@@ -87,9 +86,10 @@ impl<'q> Standing<'q> {
     pub fn positions_in(&self, cut: &Cut) -> impl Iterator<Item = ((&'q str, usize), Option<Offset>, Offset)> {
         self.query.stages.iter().zip(&self.tasks).flat_map(move |(stage, tasks)| {
             stage.inputs.iter().enumerate().flat_map(move |(input, (topic, _))| {
-                let goals = tasks.iter().zip(cut.get(topic).into_iter().flatten()).enumerate();
-                goals.map(move |(partition, (checkpoint, &goal))| {
-                    ((&topic[..], partition), checkpoint.inputs.get(input).map(|(at, _)| at.offset), goal)
+                cut.get(topic).into_iter().flatten().enumerate().map(move |(partition, &goal)| {
+                    let (task, position) = stage.place_of(input, PartitionId(partition as u32));
+                    let read = tasks.get(task.0 as usize).and_then(|checkpoint| checkpoint.inputs.get(position));
+                    ((&topic[..], partition), read.map(|(at, _)| at.offset), goal)
                 })
             })
         })

@@ -114,11 +114,12 @@ impl StageTask {
         }
         let (offset, record) = input.batch.get(input.next);
         let check = input.check.as_mut().expect("only a source whose placement is checked is forwarded");
+        let (first, from) = (check.first, input.partition.partition);
         bytes.clear();
         stored_record::write(offset, &record, bytes);
-        let home = check.placement.home(&record, input.partition.partition);
-        destination.forward(chosen, home, input.watermark.min(self.latest_seen), bytes)?;
+        let home = check.placement.home(&record, from);
         input.step_forward();
-        Ok(())
+        let watermarks = Input::forwarded_with(&self.inputs, first).map(|input| input.watermark);
+        destination.forward((first, from), home, watermarks.fold(self.latest_seen, Timestamp::min), bytes)
     }
 }

@@ -30,10 +30,10 @@ pub(crate) trait Destination {
         Ok(())
     }
 
-    /// Sends a stored record of the input `source` to the task of the partition `home`.
+    /// Sends a stored record of a partition of the source at `first` to the task of the partition `home`.
     fn forward(
         &mut self,
-        _source: usize,
+        (_first, _partition): (usize, PartitionId),
         _home: PartitionId,
         _watermark: Timestamp,
         _record: &[u8],
@@ -366,9 +366,13 @@ impl StageTask {
             let input = &self.inputs[position];
             let (&Feed::Misplaced { source, .. }, true) = (&input.feed, input.stands_aside) else { continue };
             let is_in_use = input.has_record() || input.reports(&mut self.state).any(|time| time > Timestamp::MIN);
-            if let Some(check) = self.inputs[source].check.as_mut().filter(|check| check.has_failed || is_in_use) {
-                (check.has_failed, has_changed) = (true, true);
-                (self.inputs[source].stands_aside, self.inputs[position].stands_aside) = (true, false);
+            if self.inputs[source].check.as_ref().is_some_and(|check| check.has_failed || is_in_use) {
+                for Input { check, stands_aside, .. } in &mut self.inputs {
+                    if let Some(check) = check.as_mut().filter(|check| check.first == source) {
+                        (check.has_failed, *stands_aside) = (true, true);
+                    }
+                }
+                (self.inputs[position].stands_aside, has_changed) = (false, true);
             }
         }
         has_changed

@@ -122,6 +122,7 @@ impl StageTask {
                     }
                 }
             }
+            Feed::Absent => unreachable!("it has no records"),
             Feed::Misplaced { .. } => unreachable!("a forwarded record waits first, and is processed as its source's"),
         }
         if buffers.is_suspended() {

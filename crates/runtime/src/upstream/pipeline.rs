@@ -8,9 +8,9 @@ use freshet_types::QueryId;
 use parking_lot::Mutex;
 
 use crate::dataflow::Dataflow;
-use crate::persistent::{Checkpoints, StageTopics, Wiring, topics_of_stages};
+use crate::persistent::{StageTopics, Wiring, topics_of_stages};
 use crate::swap::Limit;
-use crate::{Replacement, Services};
+use crate::{Partitions, Replacement, Services};
 
 #[derive(Default)]
 pub(crate) struct CurrentPipeline(Mutex<Arc<Pipeline>>);
@@ -24,6 +24,8 @@ pub(crate) struct Pipeline {
     writers: HashMap<String, Vec<Arc<Query>>>,
     replacements: Vec<Replacement>,
     pub unswapped: Vec<Versions>,
+    /// False where only the first partition of each is used.
+    pub topics_may_grow: bool,
     /// The versions that are still silent, or have ended.
     unheard: BTreeSet<String>,
 }
@@ -68,15 +70,14 @@ impl CurrentPipeline {
         let by_name = BTreeMap::from_iter(queries.filter_map(listed));
         if !by_name.keys().eq(before.by_name.keys()) || replacements != before.replacements {
             let current = &mut *self.0.lock();
-            *current = Arc::new(Pipeline::new(current.version + 1, by_name, replacements, &flow.checkpoints));
+            *current = Arc::new(Pipeline::new(current.version + 1, by_name, replacements, flow));
         }
     }
 
     /// A swap changes who writes its topic.
-    pub fn follow_directives(&self, checkpoints: &Checkpoints) {
+    pub fn follow_directives(&self, flow: &Dataflow) {
         let current = &mut *self.0.lock();
-        let next =
-            Pipeline::new(current.version + 1, current.by_name.clone(), current.replacements.clone(), checkpoints);
+        let next = Pipeline::new(current.version + 1, current.by_name.clone(), current.replacements.clone(), flow);
         if next.unheard != current.unheard {
             *current = Arc::new(next);
         }
@@ -123,11 +124,11 @@ impl Pipeline {
         version: u64,
         by_name: BTreeMap<String, Arc<Query>>,
         replacements: Vec<Replacement>,
-        checkpoints: &Checkpoints,
+        flow: &Dataflow,
     ) -> Pipeline {
         let (mut writers, mut unswapped, mut unheard) = (HashMap::<_, Vec<_>>::new(), Vec::new(), BTreeSet::new());
         for name in by_name.keys() {
-            let is_unheard = match checkpoints.directive(name) {
+            let is_unheard = match flow.checkpoints.directive(name) {
                 Some((directive, _)) => directive.is_silent || directive.limit == Limit::Ended,
                 None => replacements.iter().any(|replacement| replacement.new == *name),
             };
@@ -144,7 +145,15 @@ impl Pipeline {
                 unswapped.push(Versions { old: old.clone(), new: new.clone(), is_final: *is_final });
             }
         }
-        Pipeline { version, by_name, writers, replacements, unswapped, unheard }
+        Pipeline {
+            version,
+            by_name,
+            writers,
+            replacements,
+            unswapped,
+            unheard,
+            topics_may_grow: flow.services.partitions == Partitions::All,
+        }
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -5,7 +5,8 @@
 //! For a query's topic, it is the time of the last probe that all the writer's tasks have passed. So probes travel down
 //! the pipeline behind the rows, and pass at once through a query that has nothing to read, even a paused one.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::Instant;
 
 use freshet_log::{Edge, Log};
@@ -30,11 +31,11 @@ pub(super) struct Prober {
 /// One input of one stage of a query before the reader.
 struct Hop {
     target: Target,
-    query: QueryId,
     copies_stream: bool,
-    input: usize,
-    /// For each task, its checkpoint's key and the time that it is known to have read up to.
-    tasks: Vec<(String, Timestamp)>,
+    /// The query, its stage and that one's input.
+    reader: (Arc<Query>, usize, usize),
+    /// For each partition: its task's checkpoint key, its position there, and the time that it is known to have read up to.
+    tasks: Vec<(String, usize, Timestamp)>,
     /// The time before which the stage has written all that comes of this input.
     complete: Timestamp,
 }
@@ -43,6 +44,7 @@ struct Hop {
 struct Target {
     topic: String,
     partitions: u32,
+    may_grow: bool,
     /// The hops whose rows it gets. None for a producer's topic.
     feeders: Vec<usize>,
     /// Oldest first.
@@ -60,8 +62,9 @@ impl Prober {
     /// `topics` are those that `reader` needs watermarks for, with their numbers of partitions.
     pub fn new(pipeline: &Pipeline, reader: &str, topics: &[(String, u32)]) -> Prober {
         let mut tracer = Tracer { pipeline, hops: Vec::new(), known: HashMap::new() };
-        let targets =
-            topics.iter().map(|(topic, partitions)| Target::new(topic, *partitions, tracer.writers(reader, topic)));
+        let targets = topics.iter().map(|(topic, partitions)| {
+            Target::new(topic, (*partitions, pipeline.topics_may_grow), tracer.writers(reader, topic))
+        });
         Prober { written: targets.filter(|target| !target.feeders.is_empty()).collect(), hops: tracer.hops }
     }
 
@@ -76,19 +79,20 @@ impl Prober {
             .iter()
             .filter(|hop| hop.copies_stream)
             .flat_map(|hop| &hop.tasks)
-            .map(|(key, _)| key.clone())
+            .map(|(key, ..)| key.clone())
             .collect()
     }
 
     /// Each query that has yet to pass a probe, and since when.
     pub fn awaited(&self) -> Vec<(QueryId, Instant)> {
-        self.hops.iter().filter_map(|hop| Some((hop.query.clone(), hop.target.probes.front()?.asked))).collect()
+        self.hops.iter().filter_map(|hop| Some((hop.reader.0.id.clone(), hop.target.probes.front()?.asked))).collect()
     }
 
     /// Tries for probes of the time `wanted`. It waits for the log. A topic's ends are asked for after its writers'
     /// checkpoints were read, so they are past all that those cover.
     pub fn round(&mut self, wanted: Timestamp, checkpoints: &Checkpoints, now: Instant) -> Result<()> {
         let log = &*checkpoints.topic.log;
+        self.count_partitions(log)?;
         for position in 0..self.hops.len() {
             let (before, [hop, ..]) = self.hops.split_at_mut(position) else { break };
             hop.target.probe(before, wanted, log, now)?;
@@ -100,11 +104,32 @@ impl Prober {
         }
         Ok(())
     }
+
+    /// A probe must cover the partitions that a user's topic has gained.
+    fn count_partitions(&mut self, log: &dyn Log) -> Result<()> {
+        let targets = self.hops.iter_mut().map(|hop| &mut hop.target).chain(&mut self.written);
+        let mut targets = Vec::from_iter(targets.filter(|target| target.may_grow));
+        let names = Vec::from_iter(BTreeSet::from_iter(targets.iter().map(|target| target.topic.clone())));
+        let found = log.identify_topics(&Vec::from_iter(names.iter().map(String::as_str)))?;
+        for target in &mut targets {
+            let identity = names.binary_search(&target.topic).ok().and_then(|at| found[at]);
+            target.partitions = identity.map_or(target.partitions, |it| it.partitions.max(target.partitions));
+        }
+        self.hops.iter_mut().for_each(Hop::add_tasks);
+        Ok(())
+    }
 }
 
 impl Target {
-    fn new(topic: &str, partitions: u32, feeders: Vec<usize>) -> Target {
-        Target { topic: topic.to_owned(), partitions, feeders, probes: VecDeque::new(), last_time: Timestamp::MIN }
+    fn new(topic: &str, (partitions, may_grow): (u32, bool), feeders: Vec<usize>) -> Target {
+        Target {
+            topic: topic.to_owned(),
+            partitions,
+            may_grow,
+            feeders,
+            probes: VecDeque::new(),
+            last_time: Timestamp::MIN,
+        }
     }
 
     fn probe(&mut self, hops: &[Hop], wanted: Timestamp, log: &dyn Log, now: Instant) -> Result<()> {
@@ -129,14 +154,23 @@ impl Target {
 }
 
 impl Hop {
+    fn add_tasks(&mut self) {
+        let (query, stage, input) = &self.reader;
+        for partition in self.tasks.len() as u32..self.target.partitions {
+            let (task, position) = query.stages[*stage].place_of(*input, PartitionId(partition));
+            self.tasks.push((checkpoint_key(&query.name, (*stage, task)), position, Timestamp::MIN));
+        }
+    }
+
     fn look_at(&mut self, checkpoints: &Checkpoints) -> Result<()> {
         let (Target { probes, feeders, .. }, mut passed_by_all) = (&mut self.target, usize::MAX);
         self.complete = Timestamp::MAX;
-        for (partition, (key, read_up_to)) in self.tasks.iter_mut().enumerate() {
+        for (partition, (key, input, read_up_to)) in self.tasks.iter_mut().enumerate() {
             let checkpoint = checkpoints.get(key)?;
-            let (position, watermark) = checkpoint.inputs.get(self.input).copied().unzip();
+            let (position, watermark) = checkpoint.inputs.get(*input).copied().unzip();
             let offset = position.map_or(Offset(0), |position| position.offset);
-            let passed = probes.iter().take_while(|probe| probe.ends[partition] <= offset).count();
+            let passed =
+                probes.iter().take_while(|probe| probe.ends.get(partition).is_none_or(|&end| end <= offset)).count();
             let by_probe = passed.checked_sub(1).map(|last| probes[last].time);
             // In a producer's backlog, the rows themselves say how far the task has come.
             let by_rows = watermark.filter(|_| feeders.is_empty());
@@ -164,13 +198,13 @@ impl<'p> Tracer<'p> {
     }
 
     /// The hops of `query` that feed `topic`.
-    fn senders(&mut self, query: &'p Query, topic: &str) -> Vec<usize> {
+    fn senders(&mut self, query: &'p Arc<Query>, topic: &str) -> Vec<usize> {
         let stages = query.stages.iter().enumerate().filter(|(_, stage)| stage.outputs.iter().any(|it| it == topic));
         let inputs = stages.flat_map(|(number, stage)| (0..stage.inputs.len()).map(move |input| (number, input)));
         inputs.map(|(stage, input)| self.hop(query, stage, input)).collect()
     }
 
-    fn hop(&mut self, query: &'p Query, stage: usize, input: usize) -> usize {
+    fn hop(&mut self, query: &'p Arc<Query>, stage: usize, input: usize) -> usize {
         if let Some(&known) = self.known.get(&(&query.name[..], stage, input)) {
             return known;
         }
@@ -180,15 +214,16 @@ impl<'p> Tracer<'p> {
             InputKind::Repartition { .. } => self.senders(query, topic),
             InputKind::Misplaced { source } => vec![self.hop(query, stage, source)],
         };
-        let task = |partition| (checkpoint_key(&query.name, (stage, PartitionId(partition))), Timestamp::MIN);
-        self.hops.push(Hop {
-            target: Target::new(topic, partitions, feeders),
-            query: query.id.clone(),
+        let may_grow = self.pipeline.topics_may_grow && matches!(kind, InputKind::Source(_));
+        let mut hop = Hop {
+            target: Target::new(topic, (partitions, may_grow), feeders),
             copies_stream: query.keeps_keys && !query.writes_table,
-            input,
-            tasks: (0..partitions).map(task).collect(),
+            reader: (query.clone(), stage, input),
+            tasks: Vec::new(),
             complete: Timestamp::MIN,
-        });
+        };
+        hop.add_tasks();
+        self.hops.push(hop);
         self.known.insert((&query.name, stage, input), self.hops.len() - 1);
         self.hops.len() - 1
     }

@@ -169,7 +169,8 @@ impl Probes {
             return Ok(());
         };
         self.written.iter_mut().zip(prober.written()).for_each(|(written, (_, latest))| written.latest = latest);
-        (self.awaited, self.round) = (prober.awaited(), Round::Over(prober));
+        self.copying_tasks = prober.copying_tasks();
+(self.awaited, self.round) = (prober.awaited(), Round::Over(prober));
         if let Err(error) = outcome {
             tracing::warn!("cannot tell how far the queries before one have come: {error}");
             self.news.is_there.store(true, Ordering::SeqCst);

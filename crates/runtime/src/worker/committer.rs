@@ -77,6 +77,10 @@ impl Committer {
         let check = |route: &Route| match names.binary_search(&&route.topic[..]).ok().and_then(|at| present[at]) {
             None => Err(freshet_log::Error::UnknownTopic(route.topic.clone()).into()),
             Some(identity) if identity.id != route.identity.id => Err(Error::TopicRecreated(route.topic.clone())),
+            // Its results would have passed over the rows of the new partitions.
+            Some(identity) if route.purpose == Purpose::Source && identity.partitions > route.identity.partitions => {
+                Err(Error::TopicGrown(route.topic.clone()))
+            }
             Some(_) => Ok(()),
         };
         // All are opened first, since the transaction's time runs from its first record.

@@ -27,6 +27,8 @@ pub struct Row {
 
 pub struct Input {
     pub topic: &'static str,
+    /// How many partitions its topic has by then.
+    pub partitions: u32,
     pub partition: PartitionId,
     pub row: Row,
     pub form: Form,
@@ -65,7 +67,13 @@ impl Chain {
             );
             placements.insert(name, (random.random_range(0..4), count));
         }
-        let inputs = Vec::from_iter((0..INPUTS).map(|position| draw_input(random, position, &placements)));
+        let mut input = |position| {
+            if random.random_ratio(1, 2 * INPUTS as u32) {
+                placements.get_mut(["s", "t", "u"].choose(random).unwrap()).unwrap().1 += random.random_range(1..=8);
+            }
+            draw_input(random, position, &placements)
+        };
+        let inputs = Vec::from_iter((0..INPUTS).map(&mut input));
         let of = |topic| inputs.iter().filter(move |input| input.topic == topic && input.form != Form::Garbled);
         let t =
             Changes::from_iter(of("t").map(|it| (it.row.time, it.row.k, (it.form == Form::Whole).then_some(it.row.v))));
@@ -144,7 +152,7 @@ fn draw_input(random: &mut StdRng, position: i64, placements: &BTreeMap<&str, (u
         "s" if random.random_ratio(1, 20) => Form::Garbled,
         _ => Form::Whole,
     };
-    Input { topic, partition, row: Row { k, g, v, time }, form }
+    Input { topic, partitions: count, partition, row: Row { k, g, v, time }, form }
 }
 
 fn draw_table(random: &mut StdRng, t: &Changes, u: &[Row]) -> (String, Changes) {

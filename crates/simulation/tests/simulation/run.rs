@@ -159,7 +159,8 @@ impl Run<'_> {
     }
 
     /// Tries until its partition has a leader.
-    fn write(&self, Input { topic, partition, row, form }: &Input) {
+    fn write(&self, Input { topic, partitions, partition, row, form }: &Input) {
+        self.world.kafka.add_partitions(topic, *partitions);
         let (key, whole) = (row.k.to_string(), format!(r#"{{"G":{},"V":{}}}"#, row.g, row.v));
         let value = (*form != Form::Tombstone).then_some(&whole.as_bytes()[usize::from(*form == Form::Garbled)..]);
         let record =
