@@ -32,7 +32,12 @@ function actionsOf({ id, queryType, isPaused, hosts, backfill }: Query): Action[
     question: `Discard the new version of ${id}? The running one goes on.`,
   };
   const verb = isPaused ? "Resume" : "Pause";
-  return [...(places.length > 0 ? [skip] : []), ...(backfill?.state === "BUILDING" ? [cancel] : []), { name: verb, sql: `${verb} ${quoted(id)};` }, terminate];
+  return [
+    ...(places.length > 0 ? [skip] : []),
+    ...(backfill?.state === "BUILDING" ? [cancel] : []),
+    { name: verb, sql: `${verb} ${quoted(id)};` },
+    terminate,
+  ];
 }
 
 /** Skip a record, cancel a backfill, pause, resume and terminate. */
