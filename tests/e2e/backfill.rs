@@ -165,8 +165,7 @@ fn each_input_of_a_stream_is_answered_once_by_one_version_on_kafka() {
     servers[0].ksql(
         "CREATE STREAM ticks (id STRING KEY, n BIGINT) WITH (KAFKA_TOPIC='swap_ticks', VALUE_FORMAT='JSON', PARTITIONS=3);
          CREATE STREAM swap_copies AS SELECT * FROM ticks;
-         CREATE STREAM swap_answers AS SELECT id, n FROM swap_copies;
-         CREATE TABLE swap_latest AS SELECT id, MAX(n) AS n FROM ticks GROUP BY id;",
+         CREATE STREAM swap_answers AS SELECT id, n FROM swap_copies;",
     );
     let (log, sent) = (connect(&kafka_tools::broker()), AtomicU64::new(0));
     let write = || {
@@ -191,17 +190,6 @@ fn each_input_of_a_stream_is_answered_once_by_one_version_on_kafka() {
             longest = longest.max(std::mem::replace(&mut last, Instant::now()).elapsed());
         }
         println!("the stream paused for at most {:?}", longest.max(last.elapsed()));
-
-        let mut pushed = servers[1].push("SELECT id, n FROM swap_latest EMIT CHANGES;", "latest");
-        servers[0].ksql("CREATE OR REPLACE TABLE swap_latest WITH (BACKFILL='ALL') AS SELECT id, MAX(n) + 1000000 AS n FROM ticks GROUP BY id;");
-        (longest, last) = (Duration::ZERO, Instant::now());
-        let mut new_rows = 0;
-        while new_rows < 30 {
-            new_rows += usize::from(pushed.next_row()[1].as_u64() >= Some(1_000_000));
-            longest = longest.max(std::mem::replace(&mut last, Instant::now()).elapsed());
-            assert_eq!(servers[0].pull("SELECT id FROM swap_latest WHERE id = 'k0';"), json!([["k0"]]));
-        }
-        println!("the table paused for at most {longest:?}");
     });
     let count = sent.into_inner();
     while (answers.len() as u64) < count {
@@ -219,24 +207,38 @@ fn each_input_of_a_stream_is_answered_once_by_one_version_on_kafka() {
 fn a_large_table_gets_one_record_for_each_row_that_differs_on_kafka() {
     let (server, count, mut lines) = (Server::start(Log::Kafka), full_size(1_000_000), String::new());
     server.ksql(
-        "CREATE STREAM big (id STRING KEY, n BIGINT) WITH (KAFKA_TOPIC='swap_big', VALUE_FORMAT='JSON', PARTITIONS=4);",
+        "CREATE STREAM big (id STRING KEY, n BIGINT) WITH (KAFKA_TOPIC='swap_big', VALUE_FORMAT='JSON', PARTITIONS=3);",
     );
     (0..count).for_each(|number| writeln!(lines, r#"k{number}|{{"n":{number}}}"#).unwrap());
     server.produce("swap_big", &lines);
     server.ksql(&format!("{EARLIEST} CREATE TABLE swap_sums AS SELECT id, SUM(n) AS n FROM big GROUP BY id;"));
     wait_until("the old version has finished", || server.counter("records-written") == count);
-    server.ksql(
-        "CREATE OR REPLACE TABLE swap_sums WITH (BACKFILL='ALL') AS
-           SELECT id, SUM(CASE WHEN n % 2000 = 0 THEN n + 1 ELSE n END) AS n FROM big WHERE n % 2000 <> 1000 GROUP BY id;",
+    let log = connect(&kafka_tools::broker());
+    // The new version negates this row, which changes all the time.
+    with_steady_input(
+        || append(&log, "swap_big", "tick", json!({"n": 1})),
+        || {
+            let mut pushed = server.push("SELECT n FROM swap_sums WHERE id = 'tick' EMIT CHANGES;", "latest");
+            let mut ticks = pushed.next_row()["columns"][0].as_i64().unwrap();
+            server.ksql(
+                "CREATE OR REPLACE TABLE swap_sums WITH (BACKFILL='ALL') AS
+                   SELECT id, SUM(CASE WHEN id = 'tick' THEN -n WHEN n % 2000 = 0 THEN n + 1 ELSE n END) AS n
+                   FROM big WHERE n % 2000 <> 1000 GROUP BY id;",
+            );
+            let (mut longest, mut last, mut new_rows) = (Duration::ZERO, Instant::now(), 0);
+            while new_rows < 30 {
+                let next = pushed.next_row()["columns"][0].as_i64().unwrap();
+                assert!(next.abs() >= ticks.abs() && (next < 0 || ticks > 0), "{next} has come after {ticks}");
+                (ticks, new_rows) = (next, new_rows + usize::from(next < 0));
+                longest = longest.max(std::mem::replace(&mut last, Instant::now()).elapsed());
+                assert_eq!(server.pull("SELECT n FROM swap_sums WHERE id = 'k1';"), json!([[1]]));
+            }
+            println!("the table paused for at most {longest:?}");
+        },
     );
-    let mut swapping_since = None;
-    wait_until("the backfill is over", || {
-        let left = backfills(&server);
-        swapping_since = swapping_since.or(left.iter().find(|it| it["state"] == "SWAPPING").map(|_| Instant::now()));
-        left.is_empty()
-    });
-    let written = server.consume("SWAP_SUMS").lines().count() as u64 - count;
-    println!("{written} records for {count} rows, in a swap of {:?}", swapping_since.map(|since| since.elapsed()));
+    wait_until("the backfill is over", || backfills(&server).is_empty());
+    let written = server.consume("SWAP_SUMS").lines().filter(|line| line.starts_with('k')).count() as u64 - count;
+    println!("{written} records were written for {count} rows");
     assert_eq!(written, count.div_ceil(1000));
     wait_for_rows(&server, "SELECT n FROM swap_sums WHERE id IN ('k0', 'k1000');", json!([[1]]));
 }

@@ -170,7 +170,7 @@ impl Probes {
         };
         self.written.iter_mut().zip(prober.written()).for_each(|(written, (_, latest))| written.latest = latest);
         self.copying_tasks = prober.copying_tasks();
-(self.awaited, self.round) = (prober.awaited(), Round::Over(prober));
+        (self.awaited, self.round) = (prober.awaited(), Round::Over(prober));
         if let Err(error) = outcome {
             tracing::warn!("cannot tell how far the queries before one have come: {error}");
             self.news.is_there.store(true, Ordering::SeqCst);
