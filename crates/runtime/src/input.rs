@@ -42,6 +42,10 @@ pub(crate) struct Input {
     pub last_dropped: [Option<Dropped>; Dropped::CAUSES.len()],
     /// Records from this offset on are not read.
     pub stop_at: Option<Offset>,
+    /// Up to here it is known whether a copy has mixed the rows of a key.
+    pub checked_until: Offset,
+    /// How many batches in a row have not reached the end.
+    behind_for: u8,
     fetched_until: Offset,
     caught_up: bool,
     next_time: Option<Timestamp>,
@@ -134,6 +138,8 @@ impl Input {
             watermark: Timestamp::MIN,
             last_dropped: Default::default(),
             stop_at: None,
+            checked_until: Offset(0),
+            behind_for: 0,
             fetched_until: from,
             caught_up: false,
             next_time: None,
@@ -178,6 +184,7 @@ impl Input {
 
     fn begin_batch(&mut self, first: usize, fetched: Fetched) {
         (self.next, self.fetched_until, self.caught_up) = (first, fetched.position, fetched.caught_up);
+        self.behind_for = if fetched.caught_up { 0 } else { self.behind_for.saturating_add(self.has_record().into()) };
         if let Some(check) = self.check.as_mut().filter(|check| !check.has_failed) {
             check.has_failed = check.placement.finds_misplaced(&self.batch, self.partition.partition);
         }
@@ -197,6 +204,19 @@ impl Input {
     #[inline]
     pub fn position(&self) -> Offset {
         if self.next < self.batch.len() { self.batch.get(self.next).0 } else { self.fetched_until }
+    }
+
+    pub fn fetched_until(&self) -> Offset {
+        self.fetched_until
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.behind_for > 1
+    }
+
+    /// For when it has not been refilled for a while.
+    pub fn doubt_being_drained(&mut self) {
+        self.caught_up = false;
     }
 
     pub fn has_ended(&self) -> bool {

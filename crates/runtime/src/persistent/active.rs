@@ -9,6 +9,7 @@ use super::alignment::Trail;
 use super::board::{ReadPosition, Role, TaskId, TaskStatus};
 use super::checkpoints::{self, Checkpoint, Position};
 use super::exits::{Exit, StageOutputs};
+use super::starting_point::StartingPoint;
 use crate::Result;
 use crate::input::Input;
 use crate::shared_reads::Cursor;
@@ -56,11 +57,10 @@ impl AsMut<StageTask> for ActiveTask {
 }
 
 impl ActiveTask {
-    /// `checkpoint` is the one that the log has.
     pub fn new(
         (id, task): (TaskId, StageTask),
         cursors: Vec<(Option<Cursor>, TopicId)>,
-        checkpoint: &Checkpoint,
+        StartingPoint { checkpoint, grown, .. }: &StartingPoint,
         changelog_end: Option<Offset>,
         query: &Shared,
     ) -> ActiveTask {
@@ -78,7 +78,7 @@ impl ActiveTask {
             record: Recorded::No,
             reported: Timestamp::MIN,
             unfinished_from: checkpoint.unfinished_from,
-            mixes_keys: checkpoint.mixes_keys,
+            mixes_keys: checkpoint.mixes_keys || !grown.is_empty(),
             directive: checkpoint.directive,
             seeks: checkpoint.seeks.max(query.spec.seeks.len()),
             changelog_end,

@@ -161,7 +161,12 @@ impl Attempt {
 
     pub fn turn(&mut self, tools: &mut Tools, room: Size) -> Result<Turn> {
         let (query, now, mut turn) = (self.query.clone(), self.clock.now(), Turn::default());
+        let open = self.tasks.len();
         turn.worked = self.startup.step(&query, tools, &self.waker, &mut self.outputs, &mut self.tasks)?;
+        // A new task may bring a later time, which an input that last looked before that must not be said to have passed.
+        if self.tasks.len() > open {
+            self.tasks.iter_mut().flat_map(|active| &mut active.task.inputs).for_each(Input::doubt_being_drained);
+        }
         if self.halted_until.take_if(|until| *until <= now).is_some() {
             self.has_committed = false;
         }
@@ -173,7 +178,7 @@ impl Attempt {
             // A backlog builds up meanwhile. A swap is too short for that.
             if !self.is_in_a_swap() || query.paused.load(Ordering::Relaxed) {
                 self.sample = Sample::default();
-                self.follower.expect_backlog();
+
                 self.tasks.iter().for_each(ActiveTask::rest);
             }
         } else if self.is_gate_open && self.halted_until.is_none() {

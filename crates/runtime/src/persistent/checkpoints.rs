@@ -68,6 +68,8 @@ pub(crate) struct Checkpoints {
     pub topic: FollowedTopic,
     /// By key, each with its record's offset.
     values: RwLock<HashMap<Box<[u8]>, Stored>>,
+    /// The queries that have a checkpoint with [`Checkpoint::mixes_keys`].
+    mixing: RwLock<BTreeSet<String>>,
     /// By query, each with its record's offset.
     directives: RwLock<BTreeMap<String, (Directive, Offset)>>,
     /// Grows when they change.
@@ -80,9 +82,19 @@ pub(crate) fn key(query: &str, (stage, partition): TaskId) -> String {
     format!("{query}/{stage}/{partition}")
 }
 
+fn mixes_keys(mut value: &[u8]) -> bool {
+    read_byte(&mut value).and_then(|_| read_bytes(&mut value)).is_ok() && value.first().is_some_and(|&flag| flag != 0)
+}
+
 impl Checkpoints {
     pub fn new(topic: FollowedTopic) -> Checkpoints {
-        Checkpoints { topic, values: RwLock::default(), directives: RwLock::default(), directives_version: 1.into() }
+        Checkpoints {
+            topic,
+            values: RwLock::default(),
+            mixing: RwLock::default(),
+            directives: RwLock::default(),
+            directives_version: 1.into(),
+        }
     }
 
     /// Takes the topic's next records. Returns the queries whose directives they have changed.
@@ -99,6 +111,12 @@ impl Checkpoints {
                 };
                 self.directives_version.fetch_add(1, Ordering::Release);
                 directed.push(query.to_owned());
+            } else if let Some(query) = str::from_utf8(key).ok().and_then(|key| key.rsplitn(3, '/').nth(2)) {
+                match value.map(mixes_keys) {
+                    Some(true) if !self.mixes_keys(query) => self.mixing.write().insert(query.to_owned()),
+                    Some(_) => false,
+                    None => self.mixing.write().remove(query),
+                };
             }
             let mut values = self.values.write();
             match (values.get_mut(key), value) {
@@ -111,6 +129,10 @@ impl Checkpoints {
             }
         }
         Ok(directed)
+    }
+
+    pub fn mixes_keys(&self, query: &str) -> bool {
+        self.mixing.read().contains(query)
     }
 
     pub fn directive(&self, query: &str) -> Option<(Directive, Offset)> {

@@ -181,5 +181,5 @@ fn open(
     let shared = query.global_tables[id.0].iter().map(|table| table.store.clone()).collect();
     let state = TaskState::resume(&stage.layout, keyspace, shared)?;
     let task = StageTask::open(inputs, state, &query.context(id.0, &query.stats, clock))?;
-    Ok(ActiveTask::new((id, task), cursors, &point.checkpoint, changelog_end, query))
+    Ok(ActiveTask::new((id, task), cursors, point, changelog_end, query))
 }

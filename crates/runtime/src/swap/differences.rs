@@ -55,11 +55,20 @@ impl Differences {
         }
         let mut layout = Layout::default();
         let (records, differing) = (layout.add_keyed(1), layout.add_keyed(3));
-        let keyspace = flow.services.keyspace(&layout, name, "differences")?;
+        let keyspace = flow.services.keyspace(&layout, &format!("{name}-differences"), "")?;
         keyspace.clear()?;
         let state = TaskState::resume(&layout, keyspace, Vec::new())?;
         let rows = Rows { state, records, differing, scratch: Default::default() };
         Ok(Differences { topics, reader, inputs, batch: Batch::default(), rows })
+    }
+
+    /// What is left after a crash belongs to no query, and goes when the server starts.
+    pub fn delete(self) {
+        self.rows
+            .state
+            .keyspace()
+            .clear()
+            .unwrap_or_else(|error| tracing::warn!("cannot delete a comparison: {error}"));
     }
 
     /// True if there may be more at once.
@@ -143,12 +152,6 @@ impl Rows {
             self.state.save(Offset(0))?;
         }
         Ok(())
-    }
-}
-
-impl Drop for Rows {
-    fn drop(&mut self) {
-        self.state.keyspace().clear().unwrap_or_else(|error| tracing::warn!("cannot delete a comparison: {error}"));
     }
 }
 

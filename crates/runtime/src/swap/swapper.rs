@@ -63,13 +63,14 @@ impl Swapper {
         let (flow, pipeline) = (self.flow.clone(), self.flow.pipeline.get());
         let is_open = |name: &String| pipeline.unswapped.iter().any(|versions| versions.new.name == *name);
         self.meters.retain(|name, _| is_open(name));
-        self.builds.retain(|name, _| is_open(name));
+        self.builds.extract_if(.., |name, _| !is_open(name)).for_each(|(_, build)| build.end());
         flow.backfills.progress.lock().retain(|name, _| is_open(name));
         let is_needed = !pipeline.unswapped.is_empty() || !flow.checkpoints.held_for_a_while().is_empty();
         let has_more = match is_needed && flow.is_assignor.load(std::sync::atomic::Ordering::Acquire) {
             true => self.direct(&pipeline)?,
             false => {
-                (self.director, self.swap, self.builds) = Default::default();
+                (self.director, self.swap) = (None, None);
+                std::mem::take(&mut self.builds).into_values().for_each(Build::end);
                 false
             }
         };
@@ -139,6 +140,10 @@ impl Swapper {
 impl Build {
     fn new() -> Build {
         Build { lap: None, quick_round: QUICK_ROUND, has_caught_up: false, table: None }
+    }
+
+    fn end(self) {
+        self.table.into_iter().for_each(|(table, _)| table.delete());
     }
 
     /// True if it may get further at once.

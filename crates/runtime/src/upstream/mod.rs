@@ -16,10 +16,11 @@ mod prober;
 mod probes;
 mod scout;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use freshet_log::{Reader, Waker};
+use freshet_log::{Reader, TopicPartition, Waker};
 use freshet_operators::Stage;
 use freshet_types::{Offset, QueryId, Timestamp};
 use parking_lot::Mutex;
@@ -45,13 +46,15 @@ pub(crate) struct Follower {
     waker: Waker,
 }
 
-/// Whether the writers have mixed the rows of a key. Once that is known, the probes keep it up to date.
+/// Finds out whether a copy has mixed a key's rows among some records. It says so in the transaction that writes them.
 enum Order {
-    Unknown,
-    AskingForEndOfCheckpoints(Errand<Offset>),
-    InCheckpointsUpTo(Offset),
-    Known,
+    Checked,
+    /// For offsets that committed records reach, and then for the end of the checkpoints.
+    Asking(Errand<(Reached, Offset)>),
+    ReadingCheckpoints(Reached, Offset),
 }
+
+type Reached = BTreeMap<TopicPartition, Offset>;
 
 #[derive(Default)]
 pub(crate) struct Followed {
@@ -62,7 +65,7 @@ pub(crate) struct Followed {
 
 impl Follower {
     pub fn new(services: Arc<Services>, probes: Arc<Mutex<Probes>>, waker: Waker) -> Follower {
-        Follower { services, probes, scout_reader: None, order: Order::Unknown, waker }
+        Follower { services, probes, scout_reader: None, order: Order::Checked, waker }
     }
 
     /// Tells a task which of its inputs queries write. Call it before the task's turn.
@@ -113,36 +116,48 @@ impl Follower {
     /// False while the tasks must wait to learn whether the rows at hand are in order for each key. Call
     /// [`Follower::introduce`] afterwards.
     pub fn knows_order<T: AsMut<StageTask>>(&mut self, tasks: &mut [T]) -> Result<bool> {
-        // After a restart, a repartition may have records though no source of this share has.
-        let counts_on_order = |input: &Input| {
-            input.has_record()
-                && (input.part.sequence == Sequence::OfSender || input.points.iter().any(|points| points.keeps_order))
+        let is_unchecked = |input: &Input| {
+            let counts_on_order =
+                input.part.sequence == Sequence::OfSender || input.points.iter().any(|points| points.keeps_order);
+            counts_on_order && !input.is_table() && input.has_record() && input.fetched_until() > input.checked_until
         };
-        if !tasks.iter_mut().flat_map(|task| &task.as_mut().inputs).any(counts_on_order) {
+        let mut inputs =
+            Vec::from_iter(tasks.iter_mut().flat_map(|task| &mut task.as_mut().inputs).filter(|it| is_unchecked(it)));
+        if inputs.is_empty() {
             return Ok(true);
         }
         let mut probes = self.probes.lock();
-        match &self.order {
-            Order::Unknown => {
-                let checkpoints = probes.checkpoints.clone();
-                let errand = probes.jobs.errand(Kind::Errand, &self.waker, move || checkpoints.topic.end());
-                self.order = Order::AskingForEndOfCheckpoints(errand);
-            }
-            Order::AskingForEndOfCheckpoints(errand) if let Some(end) = errand.poll() => {
-                self.order = Order::InCheckpointsUpTo(end?);
-            }
-            _ => {}
-        }
-        if matches!(self.order, Order::InCheckpointsUpTo(end) if probes.checkpoints.topic.has_reached(end, &self.waker))
+        if let Order::Asking(errand) = &self.order
+            && let Some((reached, end)) = errand.poll().transpose()?
         {
-            self.order = Order::Known;
+            self.order = Order::ReadingCheckpoints(reached, end);
         }
-        probes.learn_order()?;
-        Ok(matches!(self.order, Order::Known))
-    }
-
-    pub fn expect_backlog(&mut self) {
-        self.order = Order::Unknown;
+        if let Order::ReadingCheckpoints(reached, end) = &self.order
+            && probes.checkpoints.topic.has_reached(*end, &self.waker)
+        {
+            inputs
+                .iter_mut()
+                .for_each(|input| input.checked_until = reached.get(&input.partition).copied().unwrap_or_default());
+            inputs.retain(|input| is_unchecked(input));
+            self.order = Order::Checked;
+        }
+        probes.learn_order();
+        if inputs.is_empty() || !probes.may_learn_of_mixing() {
+            return Ok(true);
+        } else if matches!(self.order, Order::Checked) {
+            let at_hand =
+                inputs.iter().map(|input| (input.partition.clone(), input.fetched_until(), input.has_backlog()));
+            let (at_hand, checkpoints) = (Vec::from_iter(at_hand), probes.checkpoints.clone());
+            self.order = Order::Asking(probes.jobs.errand(Kind::Errand, &self.waker, move || {
+                // One question does for a whole backlog.
+                let reach = |(at, fetched, has_backlog): (TopicPartition, Offset, bool)| {
+                    let end = if has_backlog { checkpoints.topic.log.bounds(&at)?.stable_end } else { fetched };
+                    Ok((at, end))
+                };
+                Ok((at_hand.into_iter().map(reach).collect::<Result<_>>()?, checkpoints.topic.end()?))
+            }));
+        }
+        Ok(false)
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -31,7 +31,7 @@ pub(super) struct Prober {
 /// One input of one stage of a query before the reader.
 struct Hop {
     target: Target,
-    copies_stream: bool,
+
     /// The query, its stage and that one's input.
     reader: (Arc<Query>, usize, usize),
     /// For each partition: its task's checkpoint key, its position there, and the time that it is known to have read up to.
@@ -73,14 +73,10 @@ impl Prober {
         self.written.iter().map(|it| (&it.topic[..], it.probes.back().map(|probe| (probe.time, probe.ends.clone()))))
     }
 
-    /// The checkpoints' keys of the tasks that copy a stream on its way to the reader.
-    pub fn copying_tasks(&self) -> Vec<String> {
-        self.hops
-            .iter()
-            .filter(|hop| hop.copies_stream)
-            .flat_map(|hop| &hop.tasks)
-            .map(|(key, ..)| key.clone())
-            .collect()
+    /// The names of the queries that copy a stream on its way to the reader.
+    pub fn copiers(&self) -> BTreeSet<String> {
+        let queries = self.hops.iter().map(|hop| &hop.reader.0);
+        queries.filter(|query| query.keeps_keys && !query.writes_table).map(|query| query.name.clone()).collect()
     }
 
     /// Each query that has yet to pass a probe, and since when.
@@ -217,7 +213,7 @@ impl<'p> Tracer<'p> {
         let may_grow = self.pipeline.topics_may_grow && matches!(kind, InputKind::Source(_));
         let mut hop = Hop {
             target: Target::new(topic, (partitions, may_grow), feeders),
-            copies_stream: query.keeps_keys && !query.writes_table,
+
             reader: (query.clone(), stage, input),
             tasks: Vec::new(),
             complete: Timestamp::MIN,

@@ -1,5 +1,6 @@
 //! What one query knows of the topics that other queries write, and when its prober goes out for more.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -34,8 +35,8 @@ pub(crate) struct Probes {
     /// Grows whenever the topics of `written` change, or what is known of their order.
     version: u64,
     written: Vec<WrittenTopic>,
-    /// See [`Prober::copying_tasks`].
-    copying_tasks: Vec<String>,
+    /// See [`Prober::copiers`].
+    copiers: BTreeSet<String>,
     /// One of those has been seen to.
     has_mixed_keys: bool,
     awaited: Vec<(QueryId, Instant)>,
@@ -82,7 +83,7 @@ impl Probes {
             pipeline_version: 0,
             version: 0,
             written: Vec::new(),
-            copying_tasks: Vec::new(),
+            copiers: BTreeSet::new(),
             has_mixed_keys: false,
             awaited: Vec::new(),
             round: Round::Over(Prober::default()),
@@ -109,7 +110,7 @@ impl Probes {
                 is_table: pipeline.is_table(topic),
                 latest,
             });
-            (self.written, self.copying_tasks, self.awaited) = (written.collect(), prober.copying_tasks(), Vec::new());
+            (self.written, self.copiers, self.awaited) = (written.collect(), prober.copiers(), Vec::new());
             (self.round, self.version) = (Round::Over(prober), self.version + 1);
             (self.on_checkpoint)();
         }
@@ -169,14 +170,15 @@ impl Probes {
             return Ok(());
         };
         self.written.iter_mut().zip(prober.written()).for_each(|(written, (_, latest))| written.latest = latest);
-        self.copying_tasks = prober.copying_tasks();
+
         (self.awaited, self.round) = (prober.awaited(), Round::Over(prober));
         if let Err(error) = outcome {
             tracing::warn!("cannot tell how far the queries before one have come: {error}");
             self.news.is_there.store(true, Ordering::SeqCst);
             self.next_round = now + PAUSE_AFTER_ERROR;
         }
-        self.learn_order()
+        self.learn_order();
+        Ok(())
     }
 
     pub(super) fn held_back_by(&self) -> Option<QueryId> {
@@ -185,15 +187,16 @@ impl Probes {
     }
 
     /// From the checkpoints that have been read so far.
-    pub(super) fn learn_order(&mut self) -> Result<()> {
-        for key in self.copying_tasks.iter().filter(|_| !self.has_mixed_keys) {
-            if self.checkpoints.get(key)?.mixes_keys {
-                (self.has_mixed_keys, self.version) = (true, self.version + 1);
-                self.written.iter_mut().for_each(|written| written.keeps_order &= written.is_table);
-                break;
-            }
+    pub(super) fn learn_order(&mut self) {
+        if !self.has_mixed_keys && self.copiers.iter().any(|query| self.checkpoints.mixes_keys(query)) {
+            (self.has_mixed_keys, self.version) = (true, self.version + 1);
+            self.written.iter_mut().for_each(|written| written.keeps_order &= written.is_table);
         }
-        Ok(())
+    }
+
+    /// Whether the next rows of a stream may be the first that a copy has mixed.
+    pub(super) fn may_learn_of_mixing(&self) -> bool {
+        !self.has_mixed_keys && !self.copiers.is_empty()
     }
 
     pub(super) fn is_satisfied(&self) -> bool {

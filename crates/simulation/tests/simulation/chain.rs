@@ -1,6 +1,6 @@
 //! A random chain of queries, its inputs, and what a naive model says must come out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use freshet_log::partition_for;
 use freshet_types::PartitionId;
@@ -126,6 +126,11 @@ impl Chain {
         let fitting = Vec::from_iter(changes.into_iter().filter(|(new, _)| statement.contains(new)));
         let (new, old) = fitting.choose(random).unwrap();
         (last, statement.replace(new, old))
+    }
+
+    /// The numbers of partitions that each topic has in turn.
+    pub fn growth(&self) -> BTreeSet<(&str, u32)> {
+        self.inputs.iter().map(|input| (input.topic, input.partitions)).collect()
     }
 
     pub fn script(&self) -> String {

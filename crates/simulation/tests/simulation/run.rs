@@ -66,8 +66,10 @@ pub fn run(seed: u64) -> Result<Outcome, String> {
         let delay = SECOND * world.random().random_range(0..150);
         world.after(delay, |world| world.see_change_through());
     }
-    let (run, about) =
-        (Run { world, chain: &chain, storm }, format!("SEED={seed}, {feed:?}, first {change:?}\n{}", chain.script()));
+    let (run, about) = (
+        Run { world, chain: &chain, storm },
+        format!("SEED={seed}, {feed:?}, first {change:?}, growth {:?}\n{}", chain.growth(), chain.script()),
+    );
     run.go(feed).map_err(|problem| format!("{about}{problem}\n{}", run.failures()))?;
     let faults = run.world.weather.lock().tally.clone();
     Ok(Outcome { faults, offsets_used: run.world.kafka.size() })
