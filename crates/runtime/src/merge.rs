@@ -76,6 +76,8 @@ impl Merge {
         for input in inputs.iter_mut() {
             let keeps_order = input.points.as_ref().is_some_and(|points| points.keeps_order);
             let (is_sorted, sequence) = match &input.feed {
+                // A copy's first mixed row may belong before one that it has written already.
+                Feed::Source { is_table: false, .. } if keeps_order => (needs_order, Sequence::OfKey),
                 Feed::Source { .. } if keeps_order => (stage.row_order == RowOrder::OfAllKeys, Sequence::OfKey),
                 Feed::Source { .. } => (needs_order, Sequence::None),
                 Feed::Absent => (false, Sequence::None),

@@ -13,7 +13,7 @@ use super::starting_point::StartingPoint;
 use crate::Result;
 use crate::input::Input;
 use crate::shared_reads::Cursor;
-use crate::swap::Limit;
+use crate::swap::{Directive, Limit};
 use crate::task::StageTask;
 use crate::topic_watch::TopicWatch;
 use crate::worker::Outbox;
@@ -92,7 +92,8 @@ impl ActiveTask {
     }
 
     /// Stops at the directive's cut, if it has one, and says in its next checkpoint that it has seen it.
-    pub fn obey(&mut self, limit: &Limit, directive: Offset) {
+    pub fn obey(&mut self, Directive { limit, follows_mixed_keys, .. }: &Directive, directive: Offset) {
+        self.mixes_keys |= follows_mixed_keys;
         for input in self.task.inputs.iter_mut().filter(|input| input.is_source()) {
             let Limit::UpTo(cut) = limit else {
                 input.stop_at = None;

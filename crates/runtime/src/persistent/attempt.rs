@@ -199,7 +199,7 @@ impl Attempt {
             *known = (flow.checkpoints.directive(&self.query.spec.name), version);
         }
         let Some((directive, offset)) = &known.0 else { return };
-        self.tasks.iter_mut().for_each(|active| active.obey(&directive.limit, *offset));
+        self.tasks.iter_mut().for_each(|active| active.obey(directive, *offset));
         self.outputs.iter_mut().filter(|_| !directive.is_silent).for_each(Outputs::end_silence);
     }
 

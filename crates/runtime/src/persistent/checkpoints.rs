@@ -113,7 +113,7 @@ impl Checkpoints {
                 directed.push(query.to_owned());
             } else if let Some(query) = str::from_utf8(key).ok().and_then(|key| key.rsplitn(3, '/').nth(2)) {
                 match value.map(mixes_keys) {
-                    Some(true) if !self.mixes_keys(query) => self.mixing.write().insert(query.to_owned()),
+                    Some(true) if !self.mixing.read().contains(query) => self.mixing.write().insert(query.to_owned()),
                     Some(_) => false,
                     None => self.mixing.write().remove(query),
                 };
@@ -133,6 +133,7 @@ impl Checkpoints {
 
     pub fn mixes_keys(&self, query: &str) -> bool {
         self.mixing.read().contains(query)
+            || self.directives.read().get(query).is_some_and(|(it, _)| it.follows_mixed_keys)
     }
 
     pub fn directive(&self, query: &str) -> Option<(Directive, Offset)> {

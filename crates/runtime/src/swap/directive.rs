@@ -18,6 +18,8 @@ pub(crate) struct Directive {
     pub limit: Limit,
     /// It wins over [`QuerySpec::is_silent`](crate::QuerySpec::is_silent), which may be out of date.
     pub is_silent: bool,
+    /// The version before it may have mixed the rows of a key in their topic, which its checkpoints say from now on.
+    pub follows_mixed_keys: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,7 +37,7 @@ pub(crate) type Cut = BTreeMap<String, Vec<Offset>>;
 
 impl Directive {
     pub fn new(limit: Limit, is_silent: bool) -> Directive {
-        Directive { version: VERSION, limit, is_silent }
+        Directive { version: VERSION, limit, is_silent, follows_mixed_keys: false }
     }
 
     pub fn key(query: &str) -> String {

@@ -166,9 +166,15 @@ impl Swap {
 
     /// The old version ends last, so that a reader of the result always has a writer to wait for.
     fn finish(&self, director: &mut Director, flow: &Dataflow) -> Result<Step> {
-        let old = &self.versions.old.name;
+        let Versions { old, new, .. } = &self.versions;
+        let has_mixed_keys = !old.keeps_keys || old.sources != new.sources || flow.checkpoints.mixes_keys(&old.name);
+        let old = &old.name;
         let freed = self.members.iter().filter(|query| query.name != *old).map(|query| (&query.name[..], Limit::None));
-        let all = freed.chain([(&old[..], Limit::Ended)]).map(|(name, limit)| (name, Directive::new(limit, false)));
+        let all = freed.chain([(&old[..], Limit::Ended)]).map(|(name, limit)| {
+            let mut directive = Directive::new(limit, false);
+            directive.follows_mixed_keys = name == new.name && has_mixed_keys;
+            (name, directive)
+        });
         director.direct(all, flow).map(|()| Step::Over)
     }
 }

@@ -71,7 +71,12 @@ impl Follower {
     /// Tells a task which of its inputs queries write. Call it before the task's turn.
     pub fn introduce(&self, task: &mut StageTask, stage: &Stage) {
         let mut probes = self.probes.lock();
-        let version = probes.refresh();
+        // A task that has just started may have rows waiting, though it has no record to ask about.
+if task.probes_version == 0 {
+    probes.refresh();
+    probes.learn_order();
+}
+let version = probes.refresh();
         if std::mem::replace(&mut task.probes_version, version) == version {
             return;
         }
