@@ -72,11 +72,11 @@ impl Follower {
     pub fn introduce(&self, task: &mut StageTask, stage: &Stage) {
         let mut probes = self.probes.lock();
         // A task that has just started may have rows waiting, though it has no record to ask about.
-if task.probes_version == 0 {
-    probes.refresh();
-    probes.learn_order();
-}
-let version = probes.refresh();
+        if task.probes_version == 0 {
+            probes.refresh();
+            probes.learn_order();
+        }
+        let version = probes.refresh();
         if std::mem::replace(&mut task.probes_version, version) == version {
             return;
         }
