@@ -161,8 +161,7 @@ impl Engine {
                     service.catalog.find_source(&read.name).is_some_and(|source| source.window != read.window)
                 });
             if is_outdated && let Ok(Statement::CreateAs(create)) = parse_statement(&query.statement) {
-                let mut session = Session::default();
-                session.properties = deployment.properties.clone();
+                let mut session = Session { properties: deployment.properties.clone(), ..Session::default() };
                 let outcome = self.carry_out(&with_backfill(&create), &query.statement, &mut session);
                 outcome.map_err(Error::from_refusal)?;
             }

@@ -125,7 +125,7 @@ pub struct QueryDescription {
     pub activity: Activity,
     /// What each server that is alive does for a persistent query, this one first.
     pub hosts: Vec<QueryHost>,
-    pub backfill: Option<Backfill>,
+    pub backfill: Option<Box<Backfill>>,
 }
 
 /// A new version of a query that is catching up.

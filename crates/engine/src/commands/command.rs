@@ -36,13 +36,16 @@ pub(crate) struct Command {
     /// For `ALTER QUERY ... SKIP`: the query, and the ids of the records that it had stopped at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip: Option<(QueryId, Vec<String>)>,
-    /// For `ALTER QUERY ... SEEK`: the query, and topics, partitions and offsets.
+    /// For `ALTER QUERY ... SEEK`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seek: Option<(QueryId, Vec<(String, PartitionId, Offset)>)>,
+    pub seek: Option<(QueryId, Vec<Place>)>,
     /// The launch of an old version that has written its last result, and can be deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced: Option<String>,
 }
+
+/// A topic, a partition and an offset.
+type Place = (String, PartitionId, Offset);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Effect {

@@ -126,7 +126,7 @@ impl Inspector<'_> {
             description.consumer_group = Some(deployment.launch.name.clone());
             description.properties = without_secrets(&deployment.properties);
             description.hosts = self.hosts(query);
-            description.backfill = self.backfill(query, deployment);
+            description.backfill = self.backfill(query, deployment).map(Box::new);
             match self.service.local(query).and_then(|local| local.started) {
                 Some(Ok(running)) => description.activity = activity(running),
                 Some(Err(cause)) => description.activity.failures.push(Failure {

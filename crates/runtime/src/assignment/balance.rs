@@ -51,7 +51,7 @@ pub(super) fn balance(demands: &[Demand], nodes: &[&str]) -> Vec<Unit> {
     let mut load = vec![0; nodes.len()];
     families.iter().flatten().filter(|unit| unit.home != NOWHERE).for_each(|unit| load[unit.home] += unit.tasks);
     families.iter_mut().for_each(|family| spread(family, &mut load));
-    while families.iter_mut().map(|family| move_odd_units(family, &mut load)).sum::<usize>() > 0 {}
+    while families.iter_mut().map(|family| move_odd_unit(family, &mut load)).filter(|&moved| moved).count() > 0 {}
     let mut standby_load = vec![0; nodes.len()];
     families.iter_mut().for_each(|family| choose_standbys(family, demands, &mut standby_load));
     families.into_iter().flatten().collect()
@@ -125,17 +125,17 @@ fn spread(family: &mut [Unit], load: &mut [usize]) {
     }
 }
 
-/// Evens the load out with one of the units that some servers have one more of than others. Returns how many have moved.
-fn move_odd_units(family: &mut [Unit], load: &mut [usize]) -> usize {
+/// Evens the load out with one of the units that some servers have one more of than others. True if one has moved.
+fn move_odd_unit(family: &mut [Unit], load: &mut [usize]) -> bool {
     let mut counts = counts_of(family, load.len());
     let with_target = |(at, unit): (usize, &Unit)| {
         let to = (0..load.len()).filter(|&node| counts[node] < counts[unit.home]).min_by_key(|&node| load[node])?;
         (load[to] + unit.tasks < load[unit.home]).then_some((load[unit.home], at, to))
     };
     // From the busiest server, or else a second unit would have to fill the gap that this one leaves.
-    let Some((_, at, to)) = family.iter().enumerate().filter_map(with_target).max() else { return 0 };
+    let Some((_, at, to)) = family.iter().enumerate().filter_map(with_target).max() else { return false };
     family[at].move_to(to, &mut counts, load);
-    1
+    true
 }
 
 /// Spreads the standbys of each server's units over the others, so that losing one leaves the rest even.

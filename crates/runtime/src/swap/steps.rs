@@ -74,9 +74,11 @@ impl Director {
 /// The queries that a swap of streams stops, each layer after those that feed it. Where time matters, a row that is
 /// still on its way through an earlier query could belong before one that the cut lets go. So those queries stop too.
 pub(super) fn layers_of(versions: &Versions, pipeline: &Pipeline) -> Vec<Vec<Arc<Query>>> {
-    let both = vec![versions.old.clone(), versions.new.clone()];
-    let (follows_time, mut layers) = (both.iter().any(|query| query.follows_time), vec![both]);
-    while follows_time {
+    let mut layers = vec![vec![versions.old.clone(), versions.new.clone()]];
+    if !versions.old.follows_time && !versions.new.follows_time {
+        return layers;
+    }
+    loop {
         let writers = layers[0].iter().flat_map(|reader| {
             let writers = reader.sources.iter().flat_map(|topic| pipeline.writers_for(&reader.name, topic));
             writers.filter(|writer| writer.id != versions.old.id).map(|writer| (writer.name.clone(), writer.clone()))

@@ -32,7 +32,7 @@ pub(super) fn summary(query: &QueryDescription) -> Value {
 
 /// Freshet's addition, while a new version of the query is being built.
 fn with_backfill(mut entity: Value, query: &QueryDescription) -> Value {
-    if let Some(Backfill { statement, progress, is_swapping, failure, stopped_at }) = &query.backfill {
+    if let Some(Backfill { statement, progress, is_swapping, failure, stopped_at }) = query.backfill.as_deref() {
         entity["backfill"] = json!({
             "statement": statement,
             "state": if *is_swapping { "SWAPPING" } else { "BUILDING" },
