@@ -22,7 +22,7 @@ pub(crate) fn launch(
     (old, running): (&PersistentQuery, &Launch),
     reconciler: &Reconciler,
 ) -> Result<Launch> {
-    let has_state = |query| Ok::<_, Error>(!reconciler.topics_of("", query, false)?.is_empty());
+    let has_state = |query: &PersistentQuery| Ok::<_, Error>(!reconciler.topics_of("", query, false)?.is_empty());
     let mut new = new.clone();
     if !has_state(&new)? && new.plan.targets().all(|target| target.kind == Kind::Stream) {
         new.plan.start_time = None;
@@ -31,7 +31,7 @@ pub(crate) fn launch(
                 *start = Start::Latest;
             }
         }
-    } else if !reconciler.topics_of("", old, false)?.is_empty() {
+    } else if has_state(old)? {
         check_history_is_kept(&new, (old, running), reconciler)?;
     }
     Ok(Launch { replaces: Some(running.name.clone()), ..reconciler.launch(&new)? })

@@ -18,7 +18,7 @@ use super::share::Turn;
 use super::startup::Startup;
 use crate::dataflow::Dataflow;
 use crate::input::Input;
-use crate::swap::{Directive, Limit};
+use crate::swap::Directive;
 use crate::task::Context;
 use crate::upstream::Follower;
 use crate::worker::{Budget, Parcel, Receipt, Route, Size, Tools};
@@ -204,7 +204,7 @@ impl Attempt {
     }
 
     fn is_held(&self) -> bool {
-        self.directive.0.as_ref().is_some_and(|(directive, _)| matches!(directive.limit, Limit::Held | Limit::Ended))
+        self.directive.0.as_ref().is_some_and(|(directive, _)| directive.is_held())
     }
 
     fn is_stopped(&self) -> bool {

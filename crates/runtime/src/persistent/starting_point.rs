@@ -13,7 +13,6 @@ use super::mirror::Meaning;
 use super::{InputKind, Shared};
 use crate::dataflow::Dataflow;
 use crate::global::Gate;
-use crate::swap::Limit;
 use crate::{Error, OnBadRecord, Result};
 
 /// What a query's topics are.
@@ -114,7 +113,7 @@ impl Question<'_> {
         let directive = self.flow.checkpoints.directive(&spec.name).map(|(directive, _)| directive);
         let is_silent = directive.as_ref().map_or(spec.is_silent, |it| it.is_silent);
         // A version that a swap holds reads nothing, and must be able to say so.
-        let is_held = directive.is_some_and(|it| matches!(it.limit, Limit::Held | Limit::Ended));
+        let is_held = directive.is_some_and(|it| it.is_held());
         let staging = super::staging_of(&spec.name, &spec.plan).filter(|_| is_silent).map(|topic| topic.name);
         let names = inputs.chain(&staging).map(String::as_str).chain(written.iter().copied());
         let names = Vec::from_iter(BTreeSet::from_iter(names));

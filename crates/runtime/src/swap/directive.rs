@@ -40,6 +40,11 @@ impl Directive {
         Directive { version: VERSION, limit, is_silent, follows_mixed_keys: false }
     }
 
+    /// Whether the query may read nothing, for now or for good.
+    pub fn is_held(&self) -> bool {
+        matches!(self.limit, Limit::Held | Limit::Ended)
+    }
+
     pub fn key(query: &str) -> String {
         format!("{query}{SUFFIX}")
     }
