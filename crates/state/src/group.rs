@@ -8,20 +8,35 @@ use crate::head::{Disk, Head, Known};
 use crate::{Result, StoredEntries, Visitor};
 
 const CHANGE_OVERHEAD: usize = 96;
+/// A scan that has to pass this many deletions before its first entry notes a [`Hole`].
+const HOLE_AT_DELETIONS: usize = 32;
 
 pub(crate) struct Entries {
     pub prefix: Box<[u8]>,
     changes: BTreeSet<Entry>,
     head: Head,
+    hole: Option<Box<Hole>>,
     pub is_listed_as_changed: bool,
     pub used_since_eviction: bool,
+}
+
+/// Keys that have no entry. A queue is read from its front again and again, and would pass the same deletions each time.
+struct Hole {
+    from: Vec<u8>,
+    until: Vec<u8>,
+}
+
+impl Hole {
+    fn contains(&self, key: &[u8]) -> bool {
+        *self.from <= *key && *key < *self.until
+    }
 }
 
 impl Entries {
     pub fn new(prefix: &[u8], may_be_on_disk: bool) -> Entries {
         let (changes, is_listed_as_changed, used_since_eviction) = Default::default();
         let head = Head::new(may_be_on_disk);
-        Entries { prefix: prefix.into(), changes, head, is_listed_as_changed, used_since_eviction }
+        Entries { prefix: prefix.into(), changes, head, hole: None, is_listed_as_changed, used_since_eviction }
     }
 
     /// What it takes in the cache, without its unsaved changes.
@@ -84,6 +99,7 @@ impl Group<'_> {
         if !std::mem::replace(&mut self.entries.is_listed_as_changed, true) {
             self.usage.changed.push(self.number);
         }
+        self.entries.hole.take_if(|hole| value.is_some() && hole.contains(key));
         self.usage.changed_bytes += key.len() + value.map_or(0, <[u8]>::len) + CHANGE_OVERHEAD;
         let (changes, mut change) = (&mut self.entries.changes, Entry::new(key, value));
         change.has_unsaved_key = has_unsaved_key;
@@ -120,25 +136,49 @@ impl Group<'_> {
 
     /// As [`Scan::scan`](crate::Scan::scan).
     pub fn scan(&mut self, from: &[u8], until: &[u8], visit: Visitor) -> Result<()> {
+        let hole = self.entries.hole.take_if(|hole| hole.contains(from));
+        let start = hole.as_ref().map_or(from, |hole| &hole.until);
+        let first_key = self.scan_saved_and_changed(start, until, visit)?;
+        if let Some(until) = first_key {
+            self.entries.hole =
+                Some(Box::new(Hole { from: hole.map_or_else(|| from.to_vec(), |hole| hole.from), until }));
+        } else if hole.is_some() {
+            self.entries.hole = hole;
+        }
+        Ok(())
+    }
+
+    /// Returns the first key that it visits, if many deletions lie before that.
+    #[inline]
+    fn scan_saved_and_changed(&mut self, from: &[u8], until: &[u8], visit: Visitor) -> Result<Option<Vec<u8>>> {
         let end = match until {
             [] => Bound::Unbounded,
-            _ if until <= from => return Ok(()),
+            _ if until <= from => return Ok(None),
             _ => Bound::Excluded(until),
         };
         self.prepare(from)?;
         let Entries { prefix, changes, head, .. } = &*self.entries;
         let mut saved = head.cursor(from, until, Disk { stored: self.stored, prefix });
         let mut changes = changes.range::<[u8], _>((Bound::Included(from), end)).peekable();
+        let (mut leading_deletions, mut first_key) = (Some(0), None);
         loop {
             let entry = saved.entry()?;
             let change = changes.next_if(|change| entry.is_none_or(|(saved_key, _)| change.key() <= saved_key));
             let (key, value) = match (change, entry) {
                 (Some(change), _) => (change.key(), change.value()),
                 (None, Some((key, value))) => (key, Some(value)),
-                (None, None) => return Ok(()),
+                (None, None) => return Ok(first_key),
             };
-            if value.is_some_and(|value| visit(key, value).is_break()) {
-                return Ok(());
+            match value {
+                None => leading_deletions = leading_deletions.map(|count| count + 1),
+                Some(value) => {
+                    if leading_deletions.take() >= Some(HOLE_AT_DELETIONS) {
+                        first_key = Some(key.to_vec());
+                    }
+                    if visit(key, value).is_break() {
+                        return Ok(first_key);
+                    }
+                }
             }
             if change.is_none() || entry.is_some_and(|(saved_key, _)| saved_key == key) {
                 saved.advance();

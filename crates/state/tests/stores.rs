@@ -114,8 +114,16 @@ fn a_group_too_large_for_memory_matches_a_map() {
             };
             group.scan(&from, b"", &mut take).unwrap();
             assert_eq!(first, model.pop_first(), "round {round}");
-            from = first.unwrap_or_default().0;
-            group.delete(&from);
+            let taken = first.unwrap_or_default().0;
+            group.delete(&taken);
+            // Half of the rounds always look from the start, and now and then put a key back among the deleted ones.
+            if round % 2 == 0 {
+                from = taken;
+            } else if random.random_ratio(1, 200) {
+                let key = random.random_range(0..=round * 3_000).to_be_bytes();
+                group.put(&key, b"again");
+                model.insert(key.to_vec(), b"again".to_vec());
+            }
         }
         for _ in 0..50 {
             let start = random.random_range(0..100_000_u32);
