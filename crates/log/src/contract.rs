@@ -70,10 +70,14 @@ pub trait Log: Send + Sync {
         partitions.iter().map(|at| self.bounds(at).map(|bounds| bounds.start..bounds.end)).collect()
     }
 
-    /// One edge of each of the first `partitions` of a topic. It asks once, and does not wait for a leader.
+    /// One edge of each. It asks once for all, and does not wait for a leader. `partitions` has none twice.
+    fn edges_of(&self, partitions: &[TopicPartition], edge: Edge) -> Result<Vec<Offset>> {
+        partitions.iter().map(|at| Ok(self.bounds(at)?.edge(edge))).collect()
+    }
+
+    /// As [`Log::edges_of`], for the first `partitions` of a topic.
     fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
-        let bounds = (0..partitions).map(|number| self.bounds(&TopicPartition::new(topic, PartitionId(number))));
-        bounds.map(|bounds| Ok(bounds?.edge(edge))).collect()
+        self.edges_of(&Vec::from_iter((0..partitions).map(|it| TopicPartition::new(topic, PartitionId(it)))), edge)
     }
 
     /// Every record before this offset is older than `time`. `None` if all of them are. [`offsets_at`](crate::offsets_at)

@@ -44,6 +44,10 @@ pub(crate) struct Input {
     pub stop_at: Option<Offset>,
     /// Up to here it is known whether a copy has mixed the rows of a key.
     pub checked_until: Offset,
+    /// The broker has not confirmed that it has nothing to go before the task's other rows.
+    pub is_doubted: bool,
+    /// With nothing to read, it counts as having passed no later time than this.
+    pub idle_until: Timestamp,
     /// How many batches in a row have not reached the end.
     behind_for: u8,
     fetched_until: Offset,
@@ -139,6 +143,8 @@ impl Input {
             last_dropped: Default::default(),
             stop_at: None,
             checked_until: Offset(0),
+            is_doubted: false,
+            idle_until: Timestamp::MAX,
             behind_for: 0,
             fetched_until: from,
             caught_up: false,
@@ -214,11 +220,6 @@ impl Input {
         self.behind_for > 1
     }
 
-    /// For when it has not been refilled for a while.
-    pub fn doubt_being_drained(&mut self) {
-        self.caught_up = false;
-    }
-
     pub fn has_ended(&self) -> bool {
         self.stop_at.is_some_and(|stop| self.position() >= stop)
     }
@@ -251,7 +252,11 @@ impl Input {
         match self.is_mixed() {
             _ if time == Timestamp::MIN || self.stands_aside => false,
             true => self.watermark <= time && (self.part.may_wait || !self.has_record()),
-            false => !self.has_record() && !self.is_drained() && (!self.is_ahead || self.watermark <= time),
+            false => {
+                !self.has_record()
+                    && (self.is_doubted || !self.is_drained())
+                    && (!self.is_ahead || self.watermark <= time)
+            }
         }
     }
 
@@ -264,6 +269,7 @@ impl Input {
     /// Its watermark, as the tasks after it are told. With nothing to read it holds nobody back: it counts as having
     /// passed `latest_elsewhere`.
     pub fn watermark_beside(&self, latest_elsewhere: Timestamp) -> Timestamp {
+        let latest_elsewhere = latest_elsewhere.min(self.idle_until);
         match self.points.is_none() && self.senders().is_empty() {
             true if self.is_drained() && latest_elsewhere > Timestamp::MIN => {
                 self.watermark.max(latest_elsewhere + Millis(1))
@@ -276,6 +282,10 @@ impl Input {
     #[inline]
     pub fn is_source(&self) -> bool {
         matches!(self.feed, Feed::Source { .. })
+    }
+
+    pub fn is_written_by_producers(&self) -> bool {
+        self.is_source() && self.points.is_none()
     }
 
     #[inline]

@@ -124,6 +124,17 @@ impl Brokers {
         });
     }
 
+    pub fn stall_fetches(&mut self, at: TopicPartition, duration: Duration) {
+        let Ok(partition) = self.partition(&at) else { return };
+        partition.fetch_stalls += 1;
+        self.after(duration, move |brokers| {
+            if let Ok(partition) = brokers.partition(&at) {
+                partition.fetch_stalls = partition.fetch_stalls.saturating_sub(1);
+                partition.wake_readers();
+            }
+        });
+    }
+
     pub fn compact(&mut self, topic: &str) {
         self.topic(topic).into_iter().flat_map(|topic| &mut topic.partitions).for_each(Partition::compact);
     }

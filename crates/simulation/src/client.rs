@@ -113,9 +113,8 @@ impl Log for Client {
         })
     }
 
-    fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
-        let all = (0..partitions).map(|number| TopicPartition::new(topic, PartitionId(number)));
-        self.ask(|brokers| all.map(|at| Ok(brokers.leader(&at)?.bounds().edge(edge))).collect())
+    fn edges_of(&self, partitions: &[TopicPartition], edge: Edge) -> Result<Vec<Offset>> {
+        self.ask(|brokers| partitions.iter().map(|at| Ok(brokers.leader(at)?.bounds().edge(edge))).collect())
     }
 
     fn trim(&self, at: &TopicPartition, offset: Offset) -> Result<()> {

@@ -100,6 +100,11 @@ impl Kafka {
         self.brokers().remove_leader(partition, duration);
     }
 
+    /// The partition takes records, and its readers do not hear of them.
+    pub fn stall_fetches(&self, partition: TopicPartition, duration: Duration) {
+        self.brokers().stall_fetches(partition, duration);
+    }
+
     /// Leaves the last committed record of each key.
     pub fn compact(&self, topic: &str) {
         self.brokers().compact(topic);

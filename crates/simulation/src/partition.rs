@@ -19,6 +19,8 @@ pub(crate) struct Partition {
     open: BTreeMap<TransactionId, Offset>,
     pub readers: BTreeMap<usize, Waker>,
     pub leaderless_until: Option<Instant>,
+    /// While any is going on, readers do not hear of new records.
+    pub fetch_stalls: usize,
 }
 
 #[derive(Clone)]

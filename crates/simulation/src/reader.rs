@@ -71,7 +71,7 @@ impl Reader for SimulatedReader {
                 });
             }
         };
-        if delivery != Delivery::Stale && partition.leaderless_until.is_none() {
+        if delivery != Delivery::Stale && partition.leaderless_until.is_none() && partition.fetch_stalls == 0 {
             input.end = bounds.stable_end;
         }
         (input.position, input.has_fetched) = (partition.read(input.position, input.end, most, batch), true);

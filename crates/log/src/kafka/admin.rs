@@ -1,6 +1,6 @@
 //! Topics and group offsets. Kafka applies a change a moment after it accepts it, so most calls here wait to see it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -228,15 +228,17 @@ impl Admin {
         }
     }
 
-    pub fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
-        let all = Vec::from_iter((0..partitions).map(|number| TopicPartition::new(topic, PartitionId(number))));
+    pub fn edges_of(&self, partitions: &[TopicPartition], edge: Edge) -> Result<Vec<Offset>> {
         let offsets = self
             .client
-            .list_offsets(&all, edge)
+            .list_offsets(partitions, edge)
             .and_then(|offsets| offsets.into_iter().collect::<Option<_>>().ok_or(Code::OffsetNotAvailable.into()));
         offsets.or_else(|failure| {
-            self.describe_topic(topic)?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))?;
-            Err(explain(&self.client, format_args!("list the offsets of topic '{topic}'"), failure))
+            let topics = Vec::from_iter(BTreeSet::from_iter(partitions.iter().map(|at| &at.topic[..])));
+            for &topic in &topics {
+                self.describe_topic(topic)?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))?;
+            }
+            Err(explain(&self.client, format_args!("list the offsets of topic '{}'", topics.join("', '")), failure))
         })
     }
 

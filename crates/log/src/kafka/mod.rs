@@ -117,8 +117,8 @@ impl Log for KafkaLog {
         self.admin.kept_offsets(partitions)
     }
 
-    fn edges(&self, topic: &str, partitions: u32, edge: Edge) -> Result<Vec<Offset>> {
-        self.admin.edges(topic, partitions, edge)
+    fn edges_of(&self, partitions: &[TopicPartition], edge: Edge) -> Result<Vec<Offset>> {
+        self.admin.edges_of(partitions, edge)
     }
 
     fn older_until(&self, partition: &TopicPartition, time: freshet_types::Timestamp) -> Result<Option<Offset>> {

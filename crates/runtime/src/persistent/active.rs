@@ -9,6 +9,7 @@ use super::alignment::Trail;
 use super::board::{ReadPosition, Role, TaskId, TaskStatus};
 use super::checkpoints::{self, Checkpoint, Position};
 use super::exits::{Exit, StageOutputs};
+use super::idleness::Confirmation;
 use super::starting_point::StartingPoint;
 use crate::Result;
 use crate::input::Input;
@@ -25,6 +26,7 @@ pub(super) struct ActiveTask {
     /// For each input.
     cursors: Vec<(Option<Cursor>, TopicId)>,
     pub trails: Vec<Trail>,
+    pub confirmations: Vec<Confirmation>,
     /// The offsets in its last checkpoint, which may be on its way.
     pub sealed: Vec<Offset>,
     /// Those that the log has, and those that the last status showed.
@@ -71,6 +73,7 @@ impl ActiveTask {
             task,
             cursors,
             trails: offsets.iter().map(|_| Trail::default()).collect(),
+            confirmations: vec![Confirmation::NONE; offsets.len()],
             sealed: offsets.clone(),
             committed: offsets,
             shown: Vec::new(),
@@ -122,15 +125,20 @@ impl ActiveTask {
             .try_for_each(|(input, (cursor, _))| cursor.iter().try_for_each(|it| input.refill_from(it)))
     }
 
+    /// The end of the input at `position`, as its reader last heard.
+    pub fn known_end(&self, position: usize) -> Option<Offset> {
+        self.cursors[position].0.as_ref()?.known_end()
+    }
+
     pub fn rest(&self) {
         self.cursors.iter().flat_map(|(cursor, _)| cursor).for_each(Cursor::rest);
     }
 
     /// `latest` is the latest time that its share has met.
-    pub fn has_uncommitted_work(&self, query: &Shared, outputs: &StageOutputs, latest: Timestamp) -> bool {
+    pub fn has_uncommitted_work(&self, query: &Shared, latest: Timestamp) -> bool {
         self.has_moved()
             || self.task.state.has_changes()
-            || self.new_watermark(outputs, latest).is_some()
+            || self.new_watermark(query, latest).is_some()
             || self.unreported_sources(latest).next().is_some()
             || self.unfinished_from != self.task.unfinished_from(&query.wiring.stages[self.stage].operators)
     }
@@ -144,7 +152,7 @@ impl ActiveTask {
             outputs.exits.iter().any(Exit::mixes_keys) || self.task.inputs.iter().any(Input::is_forwarded);
         let unfinished_before = std::mem::replace(&mut self.unfinished_from, self.task.unfinished_from(stage));
         let (forwarded, watermark) =
-            (Vec::from_iter(self.unreported_sources(latest)), self.new_watermark(outputs, latest));
+            (Vec::from_iter(self.unreported_sources(latest)), self.new_watermark(query, latest));
         for &(source, watermark) in &forwarded {
             outputs.misplaced[source].iter_mut().for_each(|packer| packer.report(self.partition, watermark));
             self.task.inputs[source].check.iter_mut().for_each(|check| check.reported = watermark);
@@ -224,16 +232,7 @@ impl ActiveTask {
             // A reader hears of the end only while it fetches.
             let stands_still = !is_reading || (!input.is_drained() && self.shown.get(at) == Some(&position));
             let asked = stands_still.then(|| topics.end_of(&input.partition)).flatten();
-            ReadPosition {
-                position,
-                end: self.cursors[at]
-                    .0
-                    .as_ref()
-                    .and_then(Cursor::known_end)
-                    .max(asked)
-                    .unwrap_or_default()
-                    .max(position),
-            }
+            ReadPosition { position, end: self.known_end(at).max(asked).unwrap_or_default().max(position) }
         };
         let (latest, stage) = (self.task.latest_seen, &query.wiring.stages[self.stage]);
         let watermark = self.task.watermark(latest).min(latest);
@@ -265,8 +264,8 @@ impl ActiveTask {
         inputs.map(|(input, &(_, topic))| Position { topic, offset: input.position() })
     }
 
-    fn new_watermark(&self, outputs: &StageOutputs, latest: Timestamp) -> Option<Timestamp> {
-        let is_followed = outputs.exits.iter().any(Exit::carries_watermarks);
+    fn new_watermark(&self, query: &Shared, latest: Timestamp) -> Option<Timestamp> {
+        let is_followed = query.wiring.stages[self.stage].sends_watermarks;
         is_followed.then(|| self.task.watermark(latest)).filter(|&watermark| watermark > self.reported)
     }
 

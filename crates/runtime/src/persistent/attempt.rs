@@ -12,6 +12,7 @@ use super::active::ActiveTask;
 use super::alignment::align;
 use super::board::TaskId;
 use super::exits::{StageOutputs, TaskExits};
+use super::idleness::Idleness;
 use super::outputs::{Outputs, Silence};
 use super::sample::Sample;
 use super::share::Turn;
@@ -41,6 +42,7 @@ pub(super) struct Attempt {
     tasks: Vec<ActiveTask>,
     sample: Sample,
     follower: Follower,
+    idleness: Idleness,
     /// The last of a swap's for its query, with the version of all directives when it was looked up.
     directive: (Option<(Directive, Offset)>, u64),
     /// After a failure, its tasks hold their state for pull queries and process nothing until then.
@@ -51,7 +53,7 @@ pub(super) struct Attempt {
     pub has_sent_ahead: bool,
     /// Of all its inputs, as of the last status.
     pub lag: u64,
-    pub last_commit: Instant,
+    last_commit: Instant,
     last_status: Instant,
     last_mirrored: Instant,
 }
@@ -82,6 +84,7 @@ impl Attempt {
         Attempt {
             startup: Startup::new(partitions),
             follower: Follower::new(query.services.clone(), query.probes.clone(), waker.clone()),
+            idleness: Idleness::new(now),
             uncommitted: query.stats.uncommitted(),
             clock: flow.jobs.clock.clone(),
             query,
@@ -161,12 +164,9 @@ impl Attempt {
 
     pub fn turn(&mut self, tools: &mut Tools, room: Size) -> Result<Turn> {
         let (query, now, mut turn) = (self.query.clone(), self.clock.now(), Turn::default());
-        let open = self.tasks.len();
+
         turn.worked = self.startup.step(&query, tools, &self.waker, &mut self.outputs, &mut self.tasks)?;
-        // A new task may bring a later time, which an input that last looked before that must not be said to have passed.
-        if self.tasks.len() > open {
-            self.tasks.iter_mut().flat_map(|active| &mut active.task.inputs).for_each(Input::doubt_being_drained);
-        }
+
         if self.halted_until.take_if(|until| *until <= now).is_some() {
             self.has_committed = false;
         }
@@ -187,7 +187,8 @@ impl Attempt {
             self.tasks.iter_mut().for_each(|active| turn.worked |= active.close_at_cut(latest));
             let followed = self.follower.follow(&mut self.tasks, latest)?;
             turn.worked |= followed.worked;
-            turn.alarm = turn.alarm.into_iter().chain(followed.call_again).min();
+            let ask_again = self.idleness.ask(&mut self.tasks, latest, &query, (&tools.flow.jobs, &self.waker));
+            turn.alarm = [turn.alarm, followed.call_again, ask_again].into_iter().flatten().min();
         }
         turn.alarm = turn.alarm.into_iter().chain(self.publish_status(&tools.flow, now)?).min();
         Ok(turn)
@@ -221,6 +222,7 @@ impl Attempt {
         align(&mut self.tasks, &self.query.wiring);
         // Those that get no turn too: a task that still seemed to have nothing to read would hold nobody back.
         self.tasks.iter_mut().try_for_each(ActiveTask::refill)?;
+        self.idleness.update(&mut self.tasks, &self.query, self.clock.now());
         if !self.sample.is_done(&self.query, &mut self.tasks, &tools.flow.jobs, &self.waker)?
             || !self.follower.knows_order(&mut self.tasks)?
         {
@@ -294,12 +296,13 @@ impl Attempt {
     }
 
     pub fn has_uncommitted_work(&self) -> bool {
-        let (latest, Some(outputs)) = (self.latest_seen(), &self.outputs) else { return false };
-        self.budget.sent_bytes > 0
-            || self
-                .tasks
-                .iter()
-                .any(|active| active.has_uncommitted_work(&self.query, &outputs.stages[active.stage], latest))
+        let latest = self.latest_seen();
+        self.budget.sent_bytes > 0 || self.tasks.iter().any(|active| active.has_uncommitted_work(&self.query, latest))
+    }
+
+    /// When its work is due, if commits are `interval` apart.
+    pub fn commit_due(&self, interval: Duration) -> Instant {
+        self.idleness.holds_commit_until.into_iter().fold(self.last_commit + interval, Instant::max)
     }
 
     /// Adds the changed state and the checkpoints to what the tasks have written.
@@ -327,6 +330,7 @@ impl Attempt {
         let written = stages.iter_mut().flat_map(|outputs| &mut outputs.exits).map(|exit| exit.flush(outbox)).sum();
         let stats = std::mem::replace(&mut self.uncommitted, query.stats.uncommitted());
         (self.budget, self.last_commit, self.has_sent_ahead) = (Budget::default(), self.clock.now(), false);
+        self.idleness.note_commit();
         Ok((outbox.seal(checkpoints), Sealed { tasks, stats, written, changes }))
     }
 

@@ -99,10 +99,6 @@ impl Exit {
         )))
     }
 
-    pub fn carries_watermarks(&self) -> bool {
-        matches!(self, Exit::Repartition(Sender { carries_watermarks: true, .. }))
-    }
-
     pub fn mixes_keys(&self) -> bool {
         matches!(self, Exit::Target(target) if target.mixes_keys)
     }

@@ -10,6 +10,7 @@ mod dead_letters;
 mod dispatcher;
 mod exits;
 mod homes;
+mod idleness;
 mod mirror;
 mod outputs;
 mod packer;

@@ -165,7 +165,7 @@ impl Share {
             interval if self.is_chained => interval / 2,
             interval => interval,
         };
-        Some(attempt.last_commit + wait)
+        Some(attempt.commit_due(wait))
     }
 
     /// How long before it is due its work goes along with another query's, so that their transactions become one.

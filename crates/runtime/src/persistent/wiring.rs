@@ -26,6 +26,8 @@ pub(crate) struct WiredStage {
     pub changelog: Option<String>,
     /// It follows time, or a stage after it does.
     pub needs_watermarks: bool,
+    /// One after it does.
+    pub sends_watermarks: bool,
     /// The stages and inputs that get its watermarks.
     pub reports_to: Vec<(usize, usize)>,
 }
@@ -112,6 +114,7 @@ impl Wiring {
             WiredStage {
                 partitions,
                 needs_watermarks: operators.follows_time || sends_watermarks,
+                sends_watermarks,
                 reports_to: Vec::new(),
                 changelog: (!layout.is_empty()).then(|| format!("{name}-{number}-changelog")),
                 operators,

@@ -151,6 +151,11 @@ impl StageTask {
         self.limits.trusted_until
     }
 
+    /// See [`Merge::interleaves`].
+    pub fn interleaves(&self) -> bool {
+        self.merge.interleaves
+    }
+
     pub fn is_suspended(&self) -> bool {
         self.interrupted.is_some()
     }

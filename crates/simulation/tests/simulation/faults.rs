@@ -29,6 +29,8 @@ pub enum Fault {
     Pause,
     CutOff,
     LaggingFetches,
+    /// Of one partition of a user's topic, while the others are read.
+    StalledFetches,
     Crash,
     WipedState,
     Restart,
@@ -41,7 +43,7 @@ pub enum Fault {
 
 impl Fault {
     /// With how often each strikes.
-    pub const ALL: [(Fault, u32); 15] = [
+    pub const ALL: [(Fault, u32); 16] = [
         (Fault::LostRequest, 4),
         (Fault::LostReply, 4),
         (Fault::LateRequest, 4),
@@ -49,6 +51,7 @@ impl Fault {
         (Fault::Pause, 4),
         (Fault::CutOff, 2),
         (Fault::LaggingFetches, 3),
+        (Fault::StalledFetches, 3),
         (Fault::Crash, 2),
         (Fault::WipedState, 1),
         (Fault::Restart, 1),
@@ -130,6 +133,12 @@ impl World {
                 let topic = self.log.list_topics().unwrap().choose(&mut *self.random())?.clone();
                 let partition = PartitionId(self.random().random_range(0..topic.partitions));
                 self.kafka.remove_leader(&TopicPartition::new(topic.name, partition), duration);
+            }
+            Fault::StalledFetches => {
+                let topics = self.log.list_topics().unwrap().into_iter().filter(|it| !it.name.starts_with(PREFIX));
+                let topic = Vec::from_iter(topics).choose(&mut *self.random())?.clone();
+                let partition = PartitionId(self.random().random_range(0..topic.partitions));
+                self.kafka.stall_fetches(TopicPartition::new(topic.name, partition), duration);
             }
             Fault::Compaction => {
                 let own = self.log.list_topics().unwrap().into_iter().filter(|topic| topic.name.starts_with(PREFIX));
