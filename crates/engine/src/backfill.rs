@@ -154,8 +154,7 @@ impl Engine {
         let service = self.snapshot();
         let is_quiet = service.outgoing.is_empty() && self.settings().queries_file.is_none();
         for (query, deployment) in service.deployed().filter(|_| is_quiet && self.runtime().is_assignor()) {
-            let next = service.catalog.next_version(&query.id).zip(service.next_versions.get(&query.id));
-            let (query, deployment) = next.unwrap_or((query, deployment));
+            let (query, deployment) = service.next_version(&query.id).unwrap_or((query, deployment));
             let is_outdated =
                 query.plan.sources().filter(|read| read.window.is_some()).any(|read| {
                     service.catalog.find_source(&read.name).is_some_and(|source| source.window != read.window)

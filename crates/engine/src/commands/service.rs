@@ -231,6 +231,11 @@ impl Service {
         self.catalog.queries().filter_map(|query| Some((query, self.queries.get(&query.id)?)))
     }
 
+    /// The version that a backfill is building for a query.
+    pub fn next_version(&self, id: &QueryId) -> Option<(&Arc<PersistentQuery>, &Deployment)> {
+        self.catalog.next_version(id).zip(self.next_versions.get(id))
+    }
+
     /// All that is to run: the queries, their next versions, and those on their way out.
     pub fn versions(&self) -> impl Iterator<Item = Version<'_>> {
         fn version<'s>((query, deployment): (&'s Arc<PersistentQuery>, &'s Deployment)) -> Version<'s> {
@@ -240,7 +245,7 @@ impl Service {
             .deployed()
             .map(version)
             .map(|it| Version { is_silent: self.predecessor(it.deployment).is_some(), ..it });
-        let next = self.catalog.next_versions().filter_map(|query| Some((query, self.next_versions.get(&query.id)?)));
+        let next = self.catalog.next_versions().filter_map(|query| self.next_version(&query.id));
         let outgoing = self.deployed().filter_map(move |(query, deployment)| {
             let (old, deployment) = self.predecessor(deployment)?;
             Some(Version { is_paused: query.paused, ..version((old, deployment)) })

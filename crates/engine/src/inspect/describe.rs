@@ -143,7 +143,7 @@ impl Inspector<'_> {
 
     fn backfill(&self, query: &PersistentQuery, deployment: &Deployment) -> Option<Backfill> {
         let service = &self.service;
-        let next = service.catalog.next_version(&query.id).map(|it| &**it).zip(service.next_versions.get(&query.id));
+        let next = service.next_version(&query.id).map(|(next, deployment)| (&**next, deployment));
         let outgoing = service.predecessor(deployment).map(|(old, deployment)| (&**old, deployment));
         let ((new, deployment), other) = (next.unwrap_or((query, deployment)), next.or(outgoing)?);
         let hosts = self.cluster.hosts_of(service.local_version(other.0, other.1));

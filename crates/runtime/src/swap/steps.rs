@@ -61,7 +61,9 @@ impl Director {
 
     /// Commits them with what has been sent so far.
     pub fn direct<'q>(&mut self, all: impl IntoIterator<Item = (&'q str, Directive)>, flow: &Dataflow) -> Result<()> {
-        for (query, directive) in all {
+        for (query, mut directive) in all {
+            directive.follows_mixed_keys |=
+                flow.checkpoints.directive(query).is_some_and(|(it, _)| it.follows_mixed_keys);
             let (key, value) = (Directive::key(query), directive.to_bytes());
             let record = Record { key: Some(key.as_bytes()), value: Some(&value), ..Record::default() };
             self.writer.send(self.checkpoints, flow.checkpoints.topic.partition.partition, &record)?;
