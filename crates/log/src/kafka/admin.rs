@@ -17,8 +17,13 @@ use crate::{
     TopicPartition,
 };
 
+/// A client cannot forget a topic that it has described, and each of its requests costs more for every partition that it
+/// knows. So it is replaced once it knows this many topics.
+const TOPICS_KEPT: usize = 128;
+
 pub(super) struct Admin {
-    client: Client,
+    /// With the topics that it has described.
+    client: Mutex<(Client, BTreeSet<String>)>,
     /// For requests to a group's coordinator, made when first needed. See [`Admin::ask_coordinator`].
     group_client: Mutex<Option<Client>>,
     config: Config,
@@ -30,7 +35,7 @@ impl Admin {
     pub fn new(settings: &KafkaSettings) -> Result<Admin> {
         let config = settings.config(Role::Admin)?;
         Ok(Admin {
-            client: Client::producer(&config)?,
+            client: Mutex::new((Client::producer(&config)?, BTreeSet::new())),
             group_client: Mutex::default(),
             config,
             session_timeout: settings.session_timeout()?,
@@ -38,9 +43,23 @@ impl Admin {
     }
 
     /// Nothing else serves this client's reports, which would pile up.
-    fn client(&self) -> &Client {
-        self.client.serve(Duration::ZERO);
-        &self.client
+    fn client(&self) -> Client {
+        let client = self.client.lock().0.clone();
+        client.serve(Duration::ZERO);
+        client
+    }
+
+    /// For a request that describes `topic`.
+    fn client_for(&self, topic: &str) -> Client {
+        let mut current = self.client.lock();
+        let is_full = current.1.len() >= TOPICS_KEPT && !current.1.contains(topic);
+        let next = is_full.then(|| Client::producer(&self.config).ok()).flatten();
+        let replaced = next.map(|next| std::mem::replace(&mut *current, (next, BTreeSet::new())));
+        current.1.insert(topic.to_owned());
+        // Closing a client waits for its threads.
+        drop(current);
+        drop(replaced);
+        self.client()
     }
 
     /// librdkafka aborts the process if it reaches a coordinator after the request for it has timed out. So it is given
@@ -60,32 +79,37 @@ impl Admin {
     }
 
     pub fn ping(&self, timeout: Duration) -> Result<()> {
-        self.client().ping(timeout).map_err(|failure| explain(&self.client, "list its brokers", failure))
+        let client = &self.client();
+        client.ping(timeout).map_err(|failure| explain(client, "list its brokers", failure))
     }
 
     pub fn cluster_id(&self) -> Result<String> {
+        let client = &self.client();
         self.ping(Duration::from_secs(8))?;
-        self.client.cluster_id(REQUEST_TIMEOUT).map_err(|failure| explain(&self.client, "give its cluster id", failure))
+        client.cluster_id(REQUEST_TIMEOUT).map_err(|failure| explain(client, "give its cluster id", failure))
     }
 
     pub fn broker_count(&self) -> Result<usize> {
-        let count = retry(REQUEST_TIMEOUT, is_passing, || self.client().broker_count(REQUEST_TIMEOUT));
-        count.map_err(|failure| explain(&self.client, "list its brokers", failure))
+        let client = &self.client();
+        let count = retry(REQUEST_TIMEOUT, is_passing, || client.broker_count(REQUEST_TIMEOUT));
+        count.map_err(|failure| explain(client, "list its brokers", failure))
     }
 
     pub fn describe_topic(&self, name: &str) -> Result<Option<TopicInfo>> {
-        match find_topic(self.client(), name) {
+        let client = &self.client_for(name);
+        match find_topic(client, name) {
             Err(Error::UnknownTopic(_)) => Ok(None),
             found => found.map(|(_, info)| Some(info)),
         }
     }
 
     pub fn identify_topics(&self, names: &[&str]) -> Result<Vec<Option<TopicIdentity>>> {
+        let client = &self.client();
         let ask = |names: &[&str]| {
-            let known = retry(REQUEST_TIMEOUT, is_passing, || self.client().identify_topics(names));
+            let known = retry(REQUEST_TIMEOUT, is_passing, || client.identify_topics(names));
             known.map_err(|failure| match names {
-                [name] => explain(&self.client, format_args!("describe topic '{name}'"), failure),
-                _ => explain(&self.client, "describe topics", failure),
+                [name] => explain(client, format_args!("describe topic '{name}'"), failure),
+                _ => explain(client, "describe topics", failure),
             })
         };
         let known = match names {
@@ -107,13 +131,15 @@ impl Admin {
     }
 
     pub fn list_topics(&self) -> Result<Vec<TopicInfo>> {
-        let topics = self.client().list_topics(REQUEST_TIMEOUT);
-        let mut topics = topics.map_err(|failure| explain(&self.client, "list topics", failure))?;
+        let client = &self.client();
+        let topics = client.list_topics(REQUEST_TIMEOUT);
+        let mut topics = topics.map_err(|failure| explain(client, "list topics", failure))?;
         topics.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(topics)
     }
 
     pub fn create_topic(&self, topic: &NewTopic) -> Result<()> {
+        let client = &self.client_for(&topic.name);
         let mut topic = topic.clone();
         // A broker whose default is `LogAppendTime` would overwrite event time.
         topic.settings.insert("message.timestamp.type".into(), "CreateTime".into());
@@ -125,8 +151,8 @@ impl Admin {
                 PATIENCE,
                 |code| is_passing(code) || is_unknown_topic(code),
                 || {
-                    self.client.topic(name)?.describe(REQUEST_TIMEOUT)?;
-                    self.client.list_offsets(&partitions, Edge::End).map(drop)
+                    client.topic(name)?.describe(REQUEST_TIMEOUT)?;
+                    client.list_offsets(&partitions, Edge::End).map(drop)
                 },
             )
         };
@@ -134,10 +160,10 @@ impl Admin {
         for (name, value) in ANY_TIMESTAMP {
             any_time.settings.entry(name.into()).or_insert_with(|| value.into());
         }
-        let created = match self.client().create_topic(&any_time) {
+        let created = match client.create_topic(&any_time) {
             // A broker before 3.6 does not know these settings, and needs none. A hosted one may forbid them.
             Err(failure) if matches!(failure.code, Code::InvalidConfig | Code::PolicyViolation) => {
-                self.client.create_topic(&topic)
+                client.create_topic(&topic)
             }
             outcome => outcome,
         };
@@ -148,42 +174,45 @@ impl Admin {
             | Code::InvalidReplicationFactor
             | Code::InvalidConfig
             | Code::PolicyViolation => Error::InvalidTopic { topic: name.clone(), reason: failure.text },
-            _ => explain(&self.client, format_args!("create topic '{name}'"), failure),
+            _ => explain(client, format_args!("create topic '{name}'"), failure),
         })
     }
 
     pub fn delete_topic(&self, name: &str) -> Result<()> {
+        let client = &self.client_for(name);
         if self.describe_topic(name)?.is_none() {
             return Ok(());
         }
-        let deleted = self.client.delete_topic(name).and_then(|()| {
+        let deleted = client.delete_topic(name).and_then(|()| {
             retry(
                 PATIENCE,
                 |code| code == Code::TopicAlreadyExists || is_passing(code),
-                || self.client.topic(name)?.describe(REQUEST_TIMEOUT).and(Err(Code::TopicAlreadyExists.into())),
+                || client.topic(name)?.describe(REQUEST_TIMEOUT).and(Err(Code::TopicAlreadyExists.into())),
             )
         });
         deleted.or_else(|failure| match failure.code {
             code if is_unknown_topic(code) => Ok(()),
-            _ => Err(explain(&self.client, format_args!("delete topic '{name}'"), failure)),
+            _ => Err(explain(client, format_args!("delete topic '{name}'"), failure)),
         })
     }
 
     pub fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>> {
-        find_topic(self.client(), name)?;
-        retry(REQUEST_TIMEOUT, is_unknown_topic, || self.client.topic_settings(name))
-            .map_err(|failure| explain(&self.client, format_args!("read the settings of topic '{name}'"), failure))
+        let client = &self.client_for(name);
+        find_topic(client, name)?;
+        retry(REQUEST_TIMEOUT, is_unknown_topic, || client.topic_settings(name))
+            .map_err(|failure| explain(client, format_args!("read the settings of topic '{name}'"), failure))
     }
 
     pub fn change_topic_settings(&self, name: &str, settings: &BTreeMap<String, String>) -> Result<()> {
+        let client = &self.client();
         let before = self.topic_settings(name)?;
-        self.client
+        client
             .change_topic_settings(name, settings)
-            .map_err(|failure| explain(&self.client, format_args!("change the settings of topic '{name}'"), failure))?;
+            .map_err(|failure| explain(client, format_args!("change the settings of topic '{name}'"), failure))?;
         // A broker may spell a value in its own way, so any change counts, and so does waiting in vain.
         let is_applied =
             |now: &BTreeMap<_, _>| *now != before || settings.iter().all(|(name, value)| now.get(name) == Some(value));
-        let look = || self.client.topic_settings(name).ok().filter(is_applied).ok_or(Code::InProgress.into());
+        let look = || client.topic_settings(name).ok().filter(is_applied).ok_or(Code::InProgress.into());
         drop(retry(Duration::from_secs(2), |_| true, look));
         Ok(())
     }
@@ -195,8 +224,9 @@ impl Admin {
 
     /// The first record or marker of each partition that is not older than `time`.
     pub fn offsets_since(&self, partitions: &[TopicPartition], time: Timestamp) -> Result<Vec<Option<Offset>>> {
-        let offsets = retry(REQUEST_TIMEOUT, is_passing, || self.client().offsets_since(partitions, time));
-        offsets.map_err(|failure| explain(&self.client, "find offsets by time", failure))
+        let client = &self.client();
+        let offsets = retry(REQUEST_TIMEOUT, is_passing, || client.offsets_since(partitions, time));
+        offsets.map_err(|failure| explain(client, "find offsets by time", failure))
     }
 
     /// Those of `partitions` in which every record and marker is older than `time`.
@@ -206,12 +236,12 @@ impl Admin {
     }
 
     pub fn bounds(&self, at: &TopicPartition) -> Result<Bounds> {
-        find_partition(self.client(), at)?;
+        let client = &self.client_for(&at.topic);
+        find_partition(client, at)?;
         let offset = |edge| {
-            let offsets =
-                retry(REQUEST_TIMEOUT, is_passing, || self.client.list_offsets(std::slice::from_ref(at), edge));
+            let offsets = retry(REQUEST_TIMEOUT, is_passing, || client.list_offsets(std::slice::from_ref(at), edge));
             let offset = offsets.and_then(|offsets| offsets[0].ok_or(Code::OffsetNotAvailable.into()));
-            offset.map_err(|failure| explain(&self.client, format_args!("list the offsets of {at}"), failure))
+            offset.map_err(|failure| explain(client, format_args!("list the offsets of {at}"), failure))
         };
         // Offsets only grow, so asking in this order keeps them in order.
         let (start, stable_end, end) = (offset(Edge::Start)?, offset(Edge::StableEnd)?, offset(Edge::End)?);
@@ -229,8 +259,8 @@ impl Admin {
     }
 
     pub fn edges_of(&self, partitions: &[TopicPartition], edge: Edge) -> Result<Vec<Offset>> {
-        let offsets = self
-            .client
+        let client = &self.client();
+        let offsets = client
             .list_offsets(partitions, edge)
             .and_then(|offsets| offsets.into_iter().collect::<Option<_>>().ok_or(Code::OffsetNotAvailable.into()));
         offsets.or_else(|failure| {
@@ -238,19 +268,18 @@ impl Admin {
             for &topic in &topics {
                 self.describe_topic(topic)?.ok_or_else(|| Error::UnknownTopic(topic.to_owned()))?;
             }
-            Err(explain(&self.client, format_args!("list the offsets of topic '{}'", topics.join("', '")), failure))
+            Err(explain(client, format_args!("list the offsets of topic '{}'", topics.join("', '")), failure))
         })
     }
 
     pub fn trim(&self, at: &TopicPartition, offset: Offset) -> Result<()> {
-        find_partition(self.client(), at)?;
+        let client = &self.client_for(&at.topic);
+        find_partition(client, at)?;
         // Kafka reads -1 as "everything".
         let before = offset.max(Offset(0));
-        retry(REQUEST_TIMEOUT, is_passing, || self.client.delete_records(at, before)).map_err(|failure| {
-            match failure.code {
-                Code::OffsetOutOfRange => Error::OffsetOutOfRange { partition: at.clone(), offset },
-                _ => explain(&self.client, format_args!("trim {at}"), failure),
-            }
+        retry(REQUEST_TIMEOUT, is_passing, || client.delete_records(at, before)).map_err(|failure| match failure.code {
+            Code::OffsetOutOfRange => Error::OffsetOutOfRange { partition: at.clone(), offset },
+            _ => explain(client, format_args!("trim {at}"), failure),
         })
     }
 
@@ -259,7 +288,7 @@ impl Admin {
             return Ok(Vec::new());
         }
         retry(PATIENCE, is_passing, || self.ask_coordinator(|client| client.group_offsets(group, partitions)))
-            .map_err(|failure| explain(&self.client, format_args!("read the offsets of group '{group}'"), failure))
+            .map_err(|failure| explain(&self.client(), format_args!("read the offsets of group '{group}'"), failure))
     }
 
     pub fn set_committed(&self, group: &str, offsets: &[(TopicPartition, Offset)], metadata: &str) -> Result<()> {
@@ -283,18 +312,18 @@ impl Admin {
 
     pub fn list_members(&self) -> Result<Vec<MemberInfo>> {
         retry(REQUEST_TIMEOUT, is_passing, || self.ask_coordinator(Client::list_members))
-            .map_err(|failure| explain(&self.client, "list the members of groups", failure))
+            .map_err(|failure| explain(&self.client(), "list the members of groups", failure))
     }
 
     pub fn members_of(&self, group: &str) -> Result<Vec<MemberInfo>> {
         retry(REQUEST_TIMEOUT, is_passing, || self.ask_coordinator(|client| client.members_of(group)))
-            .map_err(|failure| explain(&self.client, format_args!("describe group '{group}'"), failure))
+            .map_err(|failure| explain(&self.client(), format_args!("describe group '{group}'"), failure))
     }
 
     fn group_error(&self, group: &str, verb: &str, failure: Failure) -> Error {
         match has_members(failure.code) {
             true => Error::GroupNotEmpty(group.into()),
-            false => explain(&self.client, format_args!("{verb} group '{group}'"), failure),
+            false => explain(&self.client(), format_args!("{verb} group '{group}'"), failure),
         }
     }
 }
