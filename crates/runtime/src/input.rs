@@ -44,6 +44,8 @@ pub(crate) struct Input {
     pub stop_at: Option<Offset>,
     /// Up to here it is known whether a copy has mixed the rows of a key.
     pub checked_until: Offset,
+    /// Its records up to here were written before the last sample of key placement.
+    pub sampled_until: Offset,
     /// The broker has not confirmed that it has nothing to go before the task's other rows.
     pub is_doubted: bool,
     /// With nothing to read, it counts as having passed no later time than this.
@@ -143,6 +145,7 @@ impl Input {
             last_dropped: Default::default(),
             stop_at: None,
             checked_until: Offset(0),
+            sampled_until: Offset(0),
             is_doubted: false,
             idle_until: Timestamp::MAX,
             behind_for: 0,

@@ -145,6 +145,11 @@ impl Tuning {
     fn trusted_until(&self, clock: &Clock) -> Timestamp {
         self.max_ahead.map_or(Timestamp::MAX, |ahead| clock.wall_time() + ahead)
     }
+
+    /// The least time between two questions that a share's rows wait for.
+    fn question_interval(&self) -> Duration {
+        (self.commit_interval / 5).min(Duration::from_millis(20))
+    }
 }
 
 impl Default for Tuning {

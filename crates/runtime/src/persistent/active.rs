@@ -126,8 +126,13 @@ impl ActiveTask {
     }
 
     /// The end of the input at `position`, as its reader last heard.
-    pub fn known_end(&self, position: usize) -> Option<Offset> {
+    fn known_end(&self, position: usize) -> Option<Offset> {
         self.cursors[position].0.as_ref()?.known_end()
+    }
+
+    /// The records of the input at `position` are known to have been written up to here.
+    pub fn known_reach(&self, position: usize) -> Offset {
+        self.known_end(position).unwrap_or_default().max(self.task.inputs[position].fetched_until())
     }
 
     pub fn rest(&self) {

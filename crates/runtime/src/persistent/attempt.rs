@@ -188,7 +188,10 @@ impl Attempt {
             let followed = self.follower.follow(&mut self.tasks, latest)?;
             turn.worked |= followed.worked;
             let ask_again = self.idleness.ask(&mut self.tasks, latest, &query, (&tools.flow.jobs, &self.waker));
-            turn.alarm = [turn.alarm, followed.call_again, ask_again].into_iter().flatten().min();
+            turn.alarm = [turn.alarm, followed.call_again, ask_again, self.sample.due.filter(|&due| due > now)]
+                .into_iter()
+                .flatten()
+                .min();
         }
         turn.alarm = turn.alarm.into_iter().chain(self.publish_status(&tools.flow, now)?).min();
         Ok(turn)
@@ -221,7 +224,9 @@ impl Attempt {
         }
         align(&mut self.tasks, &self.query.wiring);
         // Those that get no turn too: a task that still seemed to have nothing to read would hold nobody back.
-        self.tasks.iter_mut().try_for_each(ActiveTask::refill)?;
+        if !self.sample.is_being_taken() {
+            self.tasks.iter_mut().try_for_each(ActiveTask::refill)?;
+        }
         self.idleness.update(&mut self.tasks, &self.query, self.clock.now());
         if !self.sample.is_done(&self.query, &mut self.tasks, &tools.flow.jobs, &self.waker)?
             || !self.follower.knows_order(&mut self.tasks)?

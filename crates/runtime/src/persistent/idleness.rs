@@ -15,7 +15,6 @@ use crate::errand::Errand;
 use crate::input::Input;
 use crate::pool::{Jobs, Kind};
 
-const LONGEST_INTERVAL: Duration = Duration::from_millis(20);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(250);
 /// A commit after a rest waits this long for an answer, which spares the watermark a wait for the next commit.
 const COMMIT_PATIENCE: Duration = Duration::from_millis(10);
@@ -78,7 +77,7 @@ impl Idleness {
             for position in 0..active.task.inputs.len() {
                 let input = &active.task.inputs[position];
                 partitions.extend(input.is_written_by_producers().then(|| input.partition.clone()));
-                active.confirmations[position].asked_at = active.known_end(position).max(Some(input.fetched_until()));
+                active.confirmations[position].asked_at = Some(active.known_reach(position));
             }
         }
         partitions.sort();
@@ -89,7 +88,7 @@ impl Idleness {
             Ok(partitions.into_iter().zip(ends).collect())
         });
         self.question = Some((errand, latest));
-        self.next_question = now + (query.spec.tuning.commit_interval / 5).min(LONGEST_INTERVAL);
+        self.next_question = now + query.spec.tuning.question_interval();
         if !std::mem::replace(&mut self.has_asked_since_commit, true) {
             self.holds_commit_until = Some(now + COMMIT_PATIENCE);
         }

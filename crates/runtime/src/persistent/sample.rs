@@ -1,8 +1,10 @@
-//! Looks at the next records of every partition of a source, before a share's tasks begin on a backlog.
+//! Looks at the next records of every partition of a source, before a share's tasks take theirs.
 //!
 //! A task sees the misplaced records of its own partition. Without the sample, one whose partition has none would run ahead
-//! of the records that other tasks are about to send it.
+//! of the records that other tasks are about to send it. So a sample is taken before a backlog, and again for as long as a
+//! source has too few records to tell how its producers place them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,22 +23,50 @@ use crate::pool::{Jobs, Kind};
 /// If a partition has not answered by then, the sample is taken again, and its thread is free for others meanwhile.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// A source with this many records, all well placed, is trusted.
+const PROOF: i64 = 16;
+
 /// A stage, and a position among its inputs.
 type SourceId = (usize, usize);
 
 #[derive(Default)]
 pub(super) struct Sample {
-    is_taken: bool,
-    taking: Option<Errand<Option<Vec<SourceId>>>>,
+    /// `None` before the first.
+    findings: Option<Findings>,
+    taking: Option<Errand<Option<Findings>>>,
+    /// When the next may be taken, while the tasks wait for that.
+    pub due: Option<Instant>,
+    last_begun: Option<Instant>,
+}
+
+#[derive(Clone, Default)]
+struct Findings {
     misplaced: Vec<SourceId>,
+    /// Each with the ends of its partitions.
+    unproven: BTreeMap<SourceId, Vec<Offset>>,
 }
 
 struct Reading {
     reader: Box<dyn Reader>,
-    left: Vec<(SourceId, KeyPlacement, PartitionId, InputId)>,
+    left: Vec<Unread>,
+}
+
+/// What is still to be looked at in one partition.
+struct Unread {
+    source: SourceId,
+    placement: KeyPlacement,
+    partition: PartitionId,
+    input: InputId,
+    end: Offset,
+    records: usize,
 }
 
 impl Sample {
+    /// The tasks fetch nothing meanwhile, since it would not cover that.
+    pub fn is_being_taken(&self) -> bool {
+        self.taking.is_some()
+    }
+
     /// Marks the sources that it has found misplaced records in. False while the tasks must wait for it.
     pub fn is_done(
         &mut self,
@@ -45,63 +75,105 @@ impl Sample {
         jobs: &Jobs,
         waker: &Waker,
     ) -> Result<bool> {
-        let inputs = || tasks.iter().flat_map(|active| &active.task.inputs);
-        if !self.is_taken && inputs().any(Input::has_record) && inputs().any(|input| input.check.is_some()) {
-            let query = query.clone();
-            (self.is_taken, self.taking) = (true, Some(jobs.errand(Kind::Start, waker, move || take(&query))));
-        }
         if let Some(outcome) = self.taking.as_ref().and_then(Errand::poll) {
-            let Some(misplaced) = outcome? else {
-                *self = Sample::default();
-                return self.is_done(query, tasks, jobs, waker);
-            };
-            (self.misplaced, self.taking) = (misplaced, None);
+            self.taking = None;
+            match outcome? {
+                Some(findings) => self.findings = Some(findings),
+                None => self.begin(query, tasks, jobs, waker),
+            }
+            // For the fetches that were put off.
+            waker();
+        } else if self.taking.is_none() && self.is_needed(tasks) {
+            let next = self.last_begun.map(|last| last + query.spec.tuning.question_interval());
+            self.due = next.filter(|&next| jobs.clock.now() < next);
+            if self.due.is_none() {
+                self.begin(query, tasks, jobs, waker);
+            }
+        } else {
+            self.due = None;
         }
-        for &(stage, source) in &self.misplaced {
+        for &(stage, source) in self.findings.iter().flat_map(|findings| &findings.misplaced) {
             let inputs = tasks.iter_mut().filter(|active| active.stage == stage).map(|it| &mut it.task.inputs[source]);
             inputs.filter_map(|input| input.check.as_mut()).for_each(|check| check.has_failed = true);
         }
-        Ok(self.taking.is_none())
+        Ok(self.taking.is_none() && self.due.is_none())
+    }
+
+    fn is_needed(&self, tasks: &[ActiveTask]) -> bool {
+        let mut inputs = tasks.iter().flat_map(|active| &active.task.inputs);
+        match &self.findings {
+            None => inputs.clone().any(Input::has_record) && inputs.any(|input| input.check.is_some()),
+            Some(findings) => {
+                !findings.unproven.is_empty()
+                    && inputs.any(|it| it.has_record() && it.fetched_until() > it.sampled_until)
+            }
+        }
+    }
+
+    fn begin(&mut self, query: &Arc<Shared>, tasks: &mut [ActiveTask], jobs: &Jobs, waker: &Waker) {
+        for active in tasks {
+            for position in 0..active.task.inputs.len() {
+                active.task.inputs[position].sampled_until = active.known_reach(position);
+            }
+        }
+        let (query, earlier) = (query.clone(), self.findings.clone());
+        self.taking = Some(jobs.errand(Kind::Start, waker, move || take(&query, earlier)));
+        self.last_begun = Some(jobs.clock.now());
     }
 }
 
-/// The sources that have misplaced records. `None` if it has run out of patience.
-fn take(query: &Shared) -> Result<Option<Vec<SourceId>>> {
-    let (mut misplaced, deadline) = (Vec::new(), Instant::now() + PATIENCE);
-    let Some(mut reading) = Reading::begin(query, &mut misplaced)? else { return Ok(Some(misplaced)) };
-    while !reading.step(&mut misplaced)? {
-        let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(None) };
-        std::thread::park_timeout(left);
+/// `None` if it has run out of patience.
+fn take(query: &Shared, earlier: Option<Findings>) -> Result<Option<Findings>> {
+    let (mut findings, deadline) = (earlier.clone().unwrap_or_default(), Instant::now() + PATIENCE);
+    let mut reading = Reading::begin(query, earlier.as_ref(), &mut findings)?;
+    while let Some(open) = &mut reading {
+        let has_got_on = open.step(&mut findings.misplaced)?;
+        reading.take_if(|open| open.left.is_empty());
+        if reading.is_some() && !has_got_on {
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(None) };
+            std::thread::park_timeout(left);
+        }
     }
-    Ok(Some(misplaced))
+    findings.unproven.retain(|source, _| !findings.misplaced.contains(source));
+    Ok(Some(findings))
 }
 
 impl Reading {
     /// `None` if there is nothing to look at.
-    fn begin(query: &Shared, misplaced: &mut Vec<SourceId>) -> Result<Option<Reading>> {
+    fn begin(query: &Shared, earlier: Option<&Findings>, findings: &mut Findings) -> Result<Option<Reading>> {
         let (log, mut unread) = (&query.services.log, Vec::new());
         for (number, stage) in query.wiring.stages.iter().enumerate() {
-            for (source, input) in stage.inputs.iter().enumerate() {
-                let InputKind::Source(Some(read)) = input.kind else { continue };
-                // Another task may have found one, and this share not have heard of it yet.
-                let is_for_it =
-                    |it: &&StageInput| matches!(it.kind, InputKind::Misplaced { source: of } if of == source);
-                let forwarded = stage.inputs.iter().find(is_for_it).expect("a source that is checked has such a topic");
-                if log.edges(&forwarded.topic, stage.partitions, Edge::End)?.iter().any(|&end| end > Offset(0)) {
-                    misplaced.push((number, source));
+            for (position, input) in stage.inputs.iter().enumerate() {
+                let (InputKind::Source(Some(read)), source) = (input.kind, (number, position)) else { continue };
+                if earlier.is_some_and(|earlier| !earlier.unproven.contains_key(&source)) {
                     continue;
                 }
                 let ends = log.edges(&input.topic, stage.partitions, Edge::StableEnd)?;
+                if findings.unproven.get(&source) == Some(&ends) {
+                    continue;
+                }
+                let (mut records, firsts) = (0, query.spec.start_offsets.get(&input.topic));
                 let starts = log.edges(&input.topic, stage.partitions, Edge::Start)?;
-                for (at, (start, end)) in starts.into_iter().zip(ends).enumerate() {
+                for (at, (start, &end)) in starts.into_iter().zip(&ends).enumerate() {
                     let partition = PartitionId(at as u32);
                     let checkpoint = query.checkpoints.get(&checkpoints::key(&query.spec.name, (number, partition)))?;
-                    let first = query.spec.start_offsets.get(&input.topic).and_then(|all| all.get(at).copied());
-                    let next = checkpoint.inputs.get(source).map(|(position, _)| position.offset).or(first);
+                    let first = firsts.and_then(|all| all.get(at).copied());
+                    let next = checkpoint.inputs.get(position).map(|(position, _)| position.offset).or(first);
                     let from = next.map_or(start, |next| next.max(start));
+                    records += end.0 - first.unwrap_or(start).0;
                     if from < end {
-                        unread.push(((number, source), read, TopicPartition::new(&input.topic, partition), from));
+                        unread.push((source, read, TopicPartition::new(&input.topic, partition), from..end));
                     }
+                }
+                findings.unproven.remove(&source);
+                findings.unproven.extend((records < PROOF).then_some((source, ends)));
+                // Another task may have found one before its checkpoint, and this share not have heard of it yet.
+                let is_for_it =
+                    |it: &&StageInput| matches!(it.kind, InputKind::Misplaced { source } if source == position);
+                let forwarded = stage.inputs.iter().find(is_for_it).expect("a source that is checked has such a topic");
+                if log.edges(&forwarded.topic, stage.partitions, Edge::End)?.iter().any(|&end| end > Offset(0)) {
+                    findings.misplaced.push(source);
+                    unread.retain(|(of, ..)| *of != source);
                 }
             }
         }
@@ -109,28 +181,29 @@ impl Reading {
             return Ok(None);
         }
         let (mut reader, mut left) = (log.reader(unparker())?, Vec::new());
-        for (source, read, at, from) in unread {
+        for (source, read, at, offsets) in unread {
             let placement = KeyPlacement::new(&query.spec.plan, read, &query.services.formats)?;
-            left.push((source, placement, at.partition, reader.open_input(&at, from)?));
+            let input = reader.open_input(&at, offsets.start)?;
+            left.push(Unread { source, placement, partition: at.partition, input, end: offsets.end, records: 0 });
         }
         Ok(Some(Reading { reader, left }))
     }
 
-    /// True once there is nothing more to learn.
+    /// True if it has had records.
     fn step(&mut self, misplaced: &mut Vec<SourceId>) -> Result<bool> {
-        let mut batch = Batch::default();
-        for (source, mut placement, partition, input) in std::mem::take(&mut self.left) {
-            let is_caught_up = self.reader.fetch(input, &mut batch)?.caught_up;
-            if batch.is_empty() && !is_caught_up {
-                self.left.push((source, placement, partition, input));
-                continue;
+        let (mut batch, mut has_got_on) = (Batch::default(), false);
+        for mut unread in std::mem::take(&mut self.left) {
+            let position = self.reader.fetch(unread.input, &mut batch)?.position;
+            (unread.records, has_got_on) = (unread.records + batch.len(), has_got_on || !batch.is_empty());
+            if unread.placement.finds_misplaced(&batch, unread.partition) && !misplaced.contains(&unread.source) {
+                misplaced.push(unread.source);
             }
-            self.reader.close_input(input)?;
-            if placement.finds_misplaced(&batch, partition) && !misplaced.contains(&source) {
-                misplaced.push(source);
+            match position < unread.end && unread.records < PROOF as usize {
+                true => self.left.push(unread),
+                false => self.reader.close_input(unread.input)?,
             }
         }
-        self.left.retain(|(source, ..)| !misplaced.contains(source));
-        Ok(self.left.is_empty())
+        self.left.retain(|unread| !misplaced.contains(&unread.source));
+        Ok(has_got_on)
     }
 }
