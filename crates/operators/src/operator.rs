@@ -63,6 +63,11 @@ pub(crate) trait Operator: Send + Sync {
         Ok(())
     }
 
+    /// If it holds a table whose windows it closes: those that end at this time or before can no longer change.
+    fn closed_until(&self, _task: &mut Task) -> Option<Timestamp> {
+        None
+    }
+
     /// If it holds a table, emits its committed rows: those that `lookup` asks for, and perhaps more.
     fn emit_stored(&self, _lookup: &Lookup, _next: Next, _task: &mut Task) -> Result<()> {
         Ok(())

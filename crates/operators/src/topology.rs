@@ -175,6 +175,11 @@ impl Stage {
         self.table.is_some()
     }
 
+    /// The resulting table's windows that end at this time or before are closed. `None` if this stage does not close them.
+    pub fn closed_until(&self, task: &mut Task) -> Option<Timestamp> {
+        self.nodes[self.table?].operator.closed_until(task)
+    }
+
     /// Sends the committed rows of the resulting table to the task's output: those that `lookup` asks for.
     pub fn emit_table(&self, lookup: &Lookup, arena: &Arena, task: &mut Task) -> Result<()> {
         let Some(node) = self.table.map(|position| &self.nodes[position]) else { return Ok(()) };

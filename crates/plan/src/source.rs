@@ -14,6 +14,8 @@ pub const ROWPARTITION: &str = "ROWPARTITION";
 pub const ROWOFFSET: &str = "ROWOFFSET";
 pub const WINDOWSTART: &str = "WINDOWSTART";
 pub const WINDOWEND: &str = "WINDOWEND";
+/// Only a pull query has it, on a windowed table that a query holds and that has no column of this name.
+pub const WINDOWCLOSED: &str = "WINDOWCLOSED";
 
 /// Names that no column of a stream or table may have.
 pub(crate) const SYSTEM_COLUMNS: [&str; 5] = [ROWTIME, ROWPARTITION, ROWOFFSET, WINDOWSTART, WINDOWEND];

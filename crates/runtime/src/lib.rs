@@ -89,6 +89,7 @@ pub struct Runtime {
     queries_started: AtomicU64,
     tails: tail::Tails,
     globals: global::GlobalTables,
+    pull_allowance: Arc<pull::Allowance>,
     pool: pool::Pool,
 }
 
@@ -191,6 +192,7 @@ impl Runtime {
             queries_started: 0.into(),
             tails: Default::default(),
             globals: Default::default(),
+            pull_allowance: pull::Allowance::new(pool.jobs.clone(), workers),
             pool,
         }
     }

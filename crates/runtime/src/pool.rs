@@ -168,6 +168,13 @@ impl Drop for Pool {
 }
 
 impl Jobs {
+    pub fn is_a_worker_busy(&self) -> bool {
+        self.shared.upgrade().is_some_and(|shared| {
+            let workers = &shared.schedule.lock().queues[Kind::Worker as usize];
+            workers.free_threads < workers.threads
+        })
+    }
+
     /// `make` gets the waker that asks for the job's next turn.
     pub fn spawn<J: Job>(&self, kind: Kind, make: impl FnOnce(Waker) -> J) -> JobHandle<J> {
         let Ok(handle) = self.try_spawn(kind, |waker| Ok::<_, Infallible>(make(waker)));

@@ -17,6 +17,7 @@ use crate::global::Gate;
 use crate::input::{Feed, Input};
 use crate::origin::Origin;
 use crate::pool::{Job, JobHandle, NextTurn};
+use crate::pull::Allowance;
 use crate::skips::SkipReports;
 use crate::task::{Context, Destination, StageTask};
 use crate::upstream::{Follower, Probes};
@@ -125,6 +126,9 @@ struct Transient {
     skips: SkipReports,
     continuation: Option<Continuation>,
     gate: Gate,
+    /// A pull query's. It has no turn before `rests_until`.
+    allowance: Option<Arc<Allowance>>,
+    rests_until: Option<Instant>,
     /// `None` once the query has ended.
     work: Option<(Box<dyn Reader>, StageTask, Follower)>,
 }
@@ -160,7 +164,22 @@ pub(crate) fn start(
             Follower::new(services.clone(), Arc::new(Probes::new(runtime, "", topics, &tuning).into()), waker);
         let work = Some((reader, StageTask::open(inputs, state, &Context::alone(&stage, &stats, &tuning))?, follower));
         let (delivery, skips) = (Delivery::new(&plan, page, &tuning, sink), SkipReports::default());
-        Ok(Transient { services, id, stage, stats, tuning, extent, delivery, skips, continuation, gate, work })
+        let allowance = (extent == Extent::UpToNow).then(|| runtime.pull_allowance.clone());
+        Ok(Transient {
+            services,
+            id,
+            stage,
+            stats,
+            tuning,
+            extent,
+            delivery,
+            skips,
+            continuation,
+            gate,
+            allowance,
+            rests_until: None,
+            work,
+        })
     };
     runtime.pool.spawn(make).map(TransientQuery::new)
 }
@@ -299,7 +318,14 @@ impl Ending for Transient {
 
 impl Job for Transient {
     fn turn(&mut self) -> NextTurn {
-        let outcome = isolated(|| self.work());
+        if let Some(until) = self.rests_until.filter(|&until| Instant::now() < until) {
+            return NextTurn::At(until);
+        }
+        let outcome;
+        (outcome, self.rests_until) = match self.allowance.clone() {
+            Some(allowance) => allowance.pay_for(|| isolated(|| self.work())),
+            None => (isolated(|| self.work()), None),
+        };
         self.go_on_or_end(outcome)
     }
 }

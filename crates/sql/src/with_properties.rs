@@ -31,4 +31,4 @@ pub const SHARED: [&str; 24] = [
 pub const DECLARED: [&str; 5] = ["WINDOW_TYPE", "WINDOW_SIZE", "WINDOW_TIME_ZONE", "DEBEZIUM_UNITS", "DEBEZIUM_SKIP"];
 
 /// Only with `AS SELECT`.
-pub const DERIVED: [&str; 3] = ["STATE_TTL", "START_AT", "BACKFILL"];
+pub const DERIVED: [&str; 4] = ["STATE_TTL", "START_AT", "BACKFILL", "HEADER_COLUMNS"];

@@ -8,6 +8,7 @@ mod composition_model;
 mod extensions;
 mod frame_model;
 mod harness;
+mod header_columns;
 mod idle;
 mod join_model;
 mod joins_in_time;

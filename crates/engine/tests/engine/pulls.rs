@@ -303,3 +303,62 @@ fn a_key_is_found_on_whichever_partition_its_producer_chose() {
     }
     assert_eq!(server.pull("SELECT v FROM t WHERE k IN (1, 6, 9);"), ["1", "6"]);
 }
+
+#[test]
+fn closed_windows_stay_for_a_day_and_are_told_from_open_ones() {
+    let server = Server::new();
+    server.run(&declare("STREAM", "s").replace("{P}", "3"));
+    let count = |window| format!("SELECT k, COUNT(*) AS n FROM s WINDOW {window} GROUP BY k");
+    let ranks = "SELECT k, v FROM s WINDOW TUMBLING (SIZE 10 SECONDS) QUALIFY ROW_NUMBER() OVER (PARTITION BY k ORDER BY v) = 1";
+    // Each with the start of its first window, and the time at which that closes.
+    let tables = [
+        (count("TUMBLING (SIZE 10 SECONDS, GRACE PERIOD 1 SECOND)"), 20_000, 31_000),
+        (count("SESSION (10 SECONDS)"), 21_000, 31_001),
+        (count("SLIDING (SIZE 1 SECOND, GRACE PERIOD 9 SECONDS)"), 20_000, 30_001),
+        (ranks.to_owned(), 20_000, 30_000),
+    ];
+    for (number, (select, ..)) in tables.iter().enumerate() {
+        let select = select.replace("FROM s", &format!("FROM s{number}"));
+        server.run(
+            &declare("STREAM", "s")
+                .replace("{P}", "1")
+                .replace(" s ", &format!(" s{number} "))
+                .replace("'s'", &format!("'s{number}'")),
+        );
+        server.run(&format!("CREATE TABLE t{number} AS {select} EMIT FINAL;"));
+    }
+    for ((number, (_, start, closes)), topic) in tables.into_iter().enumerate().zip(["s0", "s1", "s2", "s3"]) {
+        let closed_after = |key: i64, time| {
+            server.write_to(0, &[Input { topic, key: json!(key), value: json!({"V": 1}), time }]);
+            let first = format!("FROM t{number} WHERE k = 1 AND WINDOWSTART = {start}");
+            let scanned = server.pull(&format!("SELECT WINDOWCLOSED {first};"));
+            assert_eq!(server.pull(&format!("SELECT DISTINCT WINDOWCLOSED {first};")), scanned);
+            scanned.concat()
+        };
+        let found = [(1, 21_000), (2, closes - 1), (2, closes), (2, 86_400_000), (2, 2 * 86_400_000)]
+            .map(|(key, time)| closed_after(key, time));
+        assert_eq!(found, ["false", "false", "true", "true", ""], "t{number}");
+    }
+    assert_eq!(server.pull("SELECT * FROM t0 WHERE NOT WINDOWCLOSED;"), ["2,172800000,172810000,1"]);
+    assert_eq!(server.pull("SELECT * FROM t0 ORDER BY WINDOWCLOSED LIMIT 1;"), ["2,172800000,172810000,1"]);
+}
+
+#[test]
+fn a_query_that_kept_no_closed_windows_can_be_replaced_by_its_own_text() {
+    let server = Server::new();
+    server.run(&declare("STREAM", "s").replace("{P}", "3"));
+    let create = |retention: &str| {
+        let window = format!("WINDOW TUMBLING (SIZE 1 HOUR{retention})");
+        format!("CREATE OR REPLACE TABLE t AS SELECT k, COUNT(*) AS n FROM s {window} GROUP BY k EMIT FINAL;")
+    };
+    server.run(&create(", RETENTION 1 HOUR"));
+    let steps = || {
+        let catalog = server.engine().catalog();
+        let plan = &catalog.queries().next().unwrap().plan;
+        Vec::from_iter(plan.steps[..plan.steps.len() - 1].iter().map(|step| step.operation.clone()))
+    };
+    let before = steps();
+    server.run(&create(""));
+    assert_eq!(steps(), before);
+    assert!(server.refusal(&create(", RETENTION 2 HOURS")).message.contains("cannot be replaced"));
+}

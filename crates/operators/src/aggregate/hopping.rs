@@ -151,6 +151,10 @@ impl Operator for Hopping {
         Ok(task.state.keyed(self.windows).purge(until, limit)?)
     }
 
+    fn closed_until(&self, task: &mut Task) -> Option<Timestamp> {
+        Some(self.stream_time.now(task) - self.grace)
+    }
+
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
         let (entries, starts, ends) =
             (task.state.keyspace().keyed(self.windows), &lookup.window_starts, &lookup.window_ends);

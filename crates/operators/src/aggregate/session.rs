@@ -149,6 +149,10 @@ impl Operator for SessionWindows {
         self.sessions.purge(self.stream_time.now(task), limit, task)
     }
 
+    fn closed_until(&self, task: &mut Task) -> Option<Timestamp> {
+        Some(self.stream_time.now(task) - self.gap - self.grace - Millis(1))
+    }
+
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
         let ends = lookup.ends_from(self.sessions.oldest_kept(self.stream_time.now(task)));
         self.sessions.for_each_stored(&lookup.keys, ends, next, task, |key, end, stored, next, task| {

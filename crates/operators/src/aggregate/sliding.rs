@@ -156,6 +156,10 @@ impl Operator for Sliding {
         [&self.rows, &self.windows].iter().try_for_each(|timelines| timelines.purge(now, limit, task))
     }
 
+    fn closed_until(&self, task: &mut Task) -> Option<Timestamp> {
+        Some(self.stream_time.now(task) - self.grace - TICK)
+    }
+
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
         let (starts, ends) = (&lookup.window_starts, &lookup.window_ends);
         let first =

@@ -58,6 +58,11 @@ impl Lifetime {
         matches!(self, Lifetime::Window(_))
     }
 
+    pub fn closed_until(&self, task: &mut Task) -> Option<Timestamp> {
+        let Lifetime::Window(windows) = self else { return None };
+        Some(windows.stream_time.now(task) - windows.open_for)
+    }
+
     pub fn waits_for_close(&self) -> bool {
         matches!(self, Lifetime::Window(Windows { closing: Some(_), .. }))
     }

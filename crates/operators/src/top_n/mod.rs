@@ -283,6 +283,10 @@ impl Operator for TopN {
         self.forget_old_windows(limit, task)
     }
 
+    fn closed_until(&self, task: &mut Task) -> Option<Timestamp> {
+        self.lifetime.closed_until(task)
+    }
+
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
         self.emit_stored_ranks(lookup, next, task)
     }

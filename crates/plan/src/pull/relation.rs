@@ -11,6 +11,7 @@ use super::names::{Named, Names, Visibility};
 use super::select::Selected;
 use super::{Builder, PullRules, PullStep, Scan, ScanOf, SuppliedTable, With, access, rewrite, scan};
 use crate::query_plan::column_name;
+use crate::select::window::closed_field;
 use crate::select::{all_of, is_call_of};
 use crate::statement::row_literal;
 use crate::*;
@@ -92,7 +93,7 @@ impl Builder<'_> {
         };
         let mut new_names = relation.columns.iter();
         for (name, field) in columns {
-            let is_listed = name != ROWTIME || !matches!(leaf, Leaf::Source(_));
+            let is_listed = !matches!(&leaf, Leaf::Source(read) if read.is_unlisted(&name));
             let name = is_listed.then(|| new_names.next()).flatten().map_or(name, |new| new.name.clone());
             let (value, visibility) =
                 (Expr::column(field.name), if is_listed { Visibility::Listed } else { Visibility::Unlisted });
@@ -126,7 +127,8 @@ impl Builder<'_> {
         let source = self.planner.catalog.source(&relation.name)?.clone();
         let system = &source.row_fields()[..source.system_column_count()];
         let others = source.columns.iter().filter(|column| column.role != Role::Key).map(|column| column.field.clone());
-        let all = [&source.key_fields(), &system[3..], &Vec::from_iter(others), &system[..1]].concat();
+        let others = Vec::from_iter(others.chain(closed_field(self.planner, &source)));
+        let all = [&source.key_fields(), &system[3..], &others, &system[..1]].concat();
         let fields = Vec::from_iter(all.iter().map(|field| self.new_column(&field.name, field.ty.clone())));
         let declared = Vec::from_iter(all.into_iter().map(|field| field.name));
         let columns = declared.iter().cloned().zip(fields.clone()).collect();
@@ -186,6 +188,11 @@ impl Builder<'_> {
 }
 
 impl Read {
+    /// Whether `*` leaves the column out.
+    fn is_unlisted(&self, name: &str) -> bool {
+        [ROWTIME, WINDOWCLOSED].contains(&name) && self.source.columns.iter().all(|column| column.field.name != name)
+    }
+
     fn into_scan(self, planner: &Planner, used: &HashSet<&str>, rules: PullRules) -> Result<Scan> {
         let mut select = Vec::new();
         let columns = self.fields.iter().zip(&self.declared).map(|(field, name)| {

@@ -58,8 +58,12 @@ pub(super) fn group_by(select: &mut Select, rows: Rows, outputs: &mut Outputs) -
     for call in &calls {
         columns.push(aggregate_field(select, call, &input)?);
     }
-    // A ranking needs every change, and does the waiting itself.
-    window.iter_mut().filter(|_| clauses::ranks(select)).for_each(|window| window.emit = Emit::Changes);
+    match &mut window {
+        // A ranking needs every change, and does the waiting itself.
+        Some(window) if clauses::ranks(select) => window.emit = Emit::Changes,
+        Some(window) => window.retention = window.retention + window::kept_when_closed(select),
+        None => {}
+    }
 
     let stays_in_place = input.window.is_none() && rows.are_together_by(&key);
     // A windowed table's row belongs to the larger window that its own starts in.

@@ -58,7 +58,15 @@ fn has_rows(select: &mut Select, rows: &mut Rows, query: &Query, operand: Option
             continue;
         };
         let ExprKind::Compare { op: CompareOp::Eq, left, right } = &term.kind else {
-            return Err(unknown.hint("the subquery can use the outer row only in an equality"));
+            let is_outer = |part: &Expr| {
+                matches!(part.kind, ExprKind::Column { .. })
+                    && inner.resolve(part, Bounds::OfSource).is_err()
+                    && select.scope.resolve(part, Bounds::OfSource).is_ok()
+            };
+            let Some(outer) = term.descendants().find(|part| is_outer(part)) else { return Err(unknown) };
+            return Err(
+                Error::at(outer.span, "the subquery can use the outer row only in an equality").hint("use a JOIN")
+            );
         };
         let is_inner = |expr: &Expr| inner.resolve(expr, Bounds::OfSource).is_ok();
         let Some([own, outer]) = [[left, right], [right, left]].into_iter().find(|[own, _]| is_inner(own)) else {

@@ -123,7 +123,8 @@ fn assign_windows(select: &mut Select, rows: &mut Rows) -> Result<Lifetime> {
             Lifetime::Endless
         });
     };
-    let lifetime = Lifetime::Window { open_for: window.open_for(), kept_for: window.retention + Millis(1), emit };
+    let kept_for = window.retention + window::kept_when_closed(select) + Millis(1);
+    let lifetime = Lifetime::Window { open_for: window.open_for(), kept_for, emit };
     if clauses::aggregates(select) {
         return Ok(lifetime);
     }

@@ -7,9 +7,9 @@ use freshet_expr::{FunctionKind, function_kind};
 use freshet_sql::{CompareOp, Error, Expr, ExprKind, Ident, Join, JoinKind, Query, RelationKind, Result, TypeName};
 use freshet_types::{Field, nearest_name};
 
-use super::Context;
 use super::subquery::{Subquery, unstored_source};
-use crate::{Column, Kind, Planner, Role, Source, WINDOWEND, WINDOWSTART};
+use super::{Context, Purpose, window};
+use crate::{Column, Kind, Planner, Role, Source, WINDOWCLOSED, WINDOWEND, WINDOWSTART};
 
 pub(super) struct Scope<'a> {
     pub planner: &'a Planner<'a>,
@@ -62,7 +62,11 @@ impl<'a> Scope<'a> {
                 let error = Error::at(alias.span, format!("{} stands twice in this join", alias.name));
                 return Err(error.hint("give each side its own alias"));
             }
-            let declared = if matches!(feed, Feed::Unnest(_)) { source.value_fields() } else { source.row_fields() };
+            let mut declared =
+                if matches!(feed, Feed::Unnest(_)) { source.value_fields() } else { source.row_fields() };
+            if context.purpose == Purpose::Pull {
+                declared.extend(window::closed_field(context.planner, &source));
+            }
             let mut planned = declared.clone();
             for field in planned.iter_mut().filter(|_| !query.joins.is_empty()) {
                 field.name = format!("{}_{}", alias.name, field.name);
@@ -197,6 +201,7 @@ impl<'a> Scope<'a> {
                 let verb = if sources.len() == 1 { "has" } else { "have" };
                 let error = Error::at(*span, format!("{} {verb} no column {name}", sources.join(" and ")));
                 Err(match name.as_str() {
+                    WINDOWCLOSED => error.hint("only a pull query has it, on a table that a windowed query has made"),
                     WINDOWSTART | WINDOWEND => error.hint(
                         "window bounds exist in windowed sources, and in the SELECT list of a query with a WINDOW",
                     ),

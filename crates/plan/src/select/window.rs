@@ -4,8 +4,10 @@ use freshet_sql::{Error, Result, WindowClause, WindowKind};
 use freshet_types::limits::HOPPING_WINDOWS;
 use freshet_types::{Field, Millis, SqlType};
 
-use super::Select;
+use super::{Purpose, Select};
 use crate::*;
+
+pub(crate) const KEPT_WHEN_CLOSED: Millis = Millis::DAY;
 
 pub(super) fn emit(select: &Select) -> Emit {
     if select.query.emit == Some(freshet_sql::Emit::Final) { Emit::Final } else { Emit::Changes }
@@ -27,6 +29,20 @@ pub(super) fn check_can_be_windowed(select: &Select, input: &Shape) -> Result<()
 
 pub(super) fn windowing(select: &Select) -> Result<Option<Windowing>> {
     select.query.window.as_ref().map(|clause| of_clause(clause, emit(select))).transpose()
+}
+
+/// What is added to the retention of a table whose windows would otherwise be gone just when they are emitted.
+pub(super) fn kept_when_closed(select: &Select) -> Millis {
+    let can_be_pulled = select.context.purpose == Purpose::Persistent && !select.context.is_nested;
+    let has_default = select.query.window.as_ref().is_some_and(|clause| clause.retention.is_none());
+    if can_be_pulled && has_default && emit(select) == Emit::Final { KEPT_WHEN_CLOSED } else { Millis(0) }
+}
+
+/// The column that follows the row of `source` in a pull query, if it has one.
+pub(crate) fn closed_field(planner: &Planner, source: &Source) -> Option<Field> {
+    let is_held = source.kind == Kind::Table && planner.catalog.creator_of(&source.name).is_some();
+    let is_free = source.columns.iter().all(|column| column.field.name != WINDOWCLOSED);
+    (source.window.is_some() && is_held && is_free).then(|| Field::new(WINDOWCLOSED, SqlType::Boolean))
 }
 
 pub(crate) fn of_clause(clause: &WindowClause, emit: Emit) -> Result<Windowing> {

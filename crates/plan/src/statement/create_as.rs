@@ -8,6 +8,7 @@ use freshet_sql::{CreateAs, Error, Ident, Result};
 use super::backfill::{History, asks_for_backfill, check_readers, with_backfill};
 use super::create_source;
 use super::followers::followers;
+use super::header_columns::move_to_headers;
 use super::properties::Properties;
 use super::replace::{Replacing, check_source_replacement, replacement};
 use super::topic;
@@ -25,6 +26,7 @@ pub(crate) fn create_as(planner: &Planner, create: &CreateAs, text: &str) -> Res
     }
     let ttl = properties.duration("STATE_TTL")?;
     let mut result = planner.persistent_select(&create.query, Storage { conditions: &[], ttl })?;
+    move_to_headers(&mut result, &properties)?;
     let (history, replaced) = (History::of(&properties)?, planner.catalog.creator_of(&name.name));
     match (properties.parse("START_AT", str::parse)?, history) {
         (Some(at), _) if history.is_none() || replaced.is_none() => result.plan.start_at(at),
@@ -142,6 +144,7 @@ fn derived_source(
         let needs_json = shape.key.len() > 1 && result.plan.steps.iter().any(widens_key);
         if needs_json && inherited.format == Format::Kafka { Encoding::new(Format::Json) } else { inherited }
     };
+    let is_no_header = |column: &&Column| matches!(column.role, Role::Key | Role::Value);
     let default_topic = || format!("{}{}", planner.defaults.output_topic_prefix, name.name);
     let mut source = Source {
         name: name.name.clone(),
@@ -151,7 +154,7 @@ fn derived_source(
         key_encoding,
         value_encoding: first_source.value_encoding.clone(),
         window: shape.window,
-        timestamp: properties.timestamp(&result.columns)?,
+        timestamp: properties.timestamp(&Vec::from_iter(result.columns.iter().filter(is_no_header).cloned()))?,
         max_ahead: properties.duration("TIMESTAMP_MAX_AHEAD")?,
         dead_letter_topic: None,
         origin: Origin::Derived,

@@ -9,6 +9,7 @@ pub(crate) mod custom_type;
 mod debezium;
 mod followers;
 pub(crate) mod function;
+mod header_columns;
 mod inference;
 pub(crate) mod insert_select;
 pub(crate) mod lifecycle;

@@ -4,7 +4,11 @@ use freshet_expr::calls_user_function;
 use freshet_sql::{Error, Expr, Literal, Result};
 
 use super::columns::{Losses, names_its_columns, shown};
-use crate::{Column, Cut, FilterHistory, Operation, Origin, Placement, QueryPlan, Role, Source, Step, StepId};
+use crate::select::window::KEPT_WHEN_CLOSED;
+use crate::{
+    Column, Cut, Emit, FilterHistory, Lifetime, Operation, Origin, Placement, QueryPlan, Ranking, Role, Source, Step,
+    StepId,
+};
 
 /// `new`, made to go on with the state and offsets that a query with the plan `old` has left, if it can.
 pub fn successor(old: &QueryPlan, new: &QueryPlan) -> Result<QueryPlan> {
@@ -70,6 +74,7 @@ pub(super) fn check_source_replacement(old: &Source, new: &Source, how: Replacin
 
 /// `new`, with what it must know to take back the rows that `old` has let through.
 pub(super) fn replacement(old: &QueryPlan, mut new: QueryPlan) -> Result<QueryPlan> {
+    keep_short_retention(old, &mut new);
     check_plan_replacement(old, &new)?;
     (new.rules, new.start_time) = (old.rules, old.start_time);
     let lasting = Vec::from_iter(new.lasting_steps().map(|(id, _)| id));
@@ -101,6 +106,30 @@ pub(super) fn replacement(old: &QueryPlan, mut new: QueryPlan) -> Result<QueryPl
         }
     }
     Ok(new)
+}
+
+/// Release 0.1.0 kept no closed window by default. Windows are stored by their retention, so its queries keep theirs.
+fn keep_short_retention(old: &QueryPlan, new: &mut QueryPlan) {
+    let lasting = Vec::from_iter(new.lasting_steps().map(|(id, _)| id));
+    for ((_, before), after) in old.lasting_steps().zip(lasting) {
+        let (short, long) = match (&before.operation, &mut new.steps[after].operation) {
+            (Operation::Aggregate { window: Some(old), .. }, Operation::Aggregate { window: Some(new), .. })
+                if old.emit == Emit::Final && old.retention == old.shape.length() + old.grace =>
+            {
+                (old.retention, &mut new.retention)
+            }
+            (
+                Operation::TopN(Ranking {
+                    lifetime: Lifetime::Window { kept_for: old, emit: Emit::Final, .. }, ..
+                }),
+                Operation::TopN(Ranking { lifetime: Lifetime::Window { kept_for: new, .. }, .. }),
+            ) => (*old, new),
+            _ => continue,
+        };
+        if *long == short + KEPT_WHEN_CLOSED {
+            *long = short;
+        }
+    }
 }
 
 fn filter_after(plan: &QueryPlan, holder: StepId) -> (Expr, FilterHistory) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use freshet_plan::{Catalog, ROWOFFSET, ROWPARTITION, ROWTIME, Source, WINDOWEND, WINDOWSTART};
+use freshet_plan::{Catalog, ROWOFFSET, ROWPARTITION, ROWTIME, Source, WINDOWCLOSED, WINDOWEND, WINDOWSTART};
 use freshet_sql::{Ident, Word, WordKind};
 use freshet_types::{Field, SqlType};
 
@@ -13,7 +13,7 @@ use crate::columns::shown_name;
 /// The one schema, which holds every stream, table and view.
 pub(crate) const SCHEMA: &str = "public";
 
-const SYSTEM_COLUMNS: [&str; 5] = [ROWTIME, ROWPARTITION, ROWOFFSET, WINDOWSTART, WINDOWEND];
+const SYSTEM_COLUMNS: [&str; 6] = [ROWTIME, ROWPARTITION, ROWOFFSET, WINDOWSTART, WINDOWEND, WINDOWCLOSED];
 /// Words that a query may have as keywords, though a column may be named so too.
 const KEYWORDS: [&str; 14] = [
     "ASC",
@@ -81,7 +81,11 @@ impl<'s> Names<'s> {
     /// The type of the column or field that the word at `at` names.
     pub fn type_at(&self, at: usize) -> Option<SqlType> {
         let name = self.name_at(at).filter(|name| !self.of_views.contains(name))?;
-        let system = || SYSTEM_COLUMNS.contains(&name.as_str()).then_some(SqlType::BigInt);
+        let system = || {
+            SYSTEM_COLUMNS
+                .contains(&name.as_str())
+                .then(|| if name == WINDOWCLOSED { SqlType::Boolean } else { SqlType::BigInt })
+        };
         self.fields.get(name.as_str()).copied().cloned().or_else(system)
     }
 

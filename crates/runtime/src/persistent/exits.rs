@@ -1,7 +1,7 @@
 //! Writes the rows that leave a persistent query's stages to repartition topics and to its target.
 
-use freshet_formats::{Layout, SCHEMA_HEADERS, Side};
-use freshet_log::{HeaderBuf, Headers, OutputId, Record, librdkafka_partition_for};
+use freshet_formats::{Layout, Side};
+use freshet_log::{Headers, OutputId, Record, librdkafka_partition_for};
 use freshet_operators::{Row, Stop};
 use freshet_plan::{Kind, Operation, Placement, Source, StepId};
 use freshet_state::TaskState;
@@ -11,6 +11,7 @@ use super::coalescer::Coalescer;
 use super::dead_letters::DeadLetters;
 use super::outputs::Opening;
 use super::packer::Packer;
+use super::result_headers::ResultHeaders;
 use super::sender::{Placer, Sender};
 use super::wiring::{InputKind, WiredStage};
 use crate::error::stop;
@@ -55,7 +56,7 @@ pub(super) struct Target {
     watches_keys: bool,
     /// See [`Checkpoint::mixes_keys`](super::checkpoints::Checkpoint::mixes_keys).
     mixes_keys: bool,
-    spare_headers: HeaderBuf,
+    headers: ResultHeaders,
 }
 
 impl StageOutputs {
@@ -137,7 +138,7 @@ impl Target {
             written: 0,
             watches_keys: query.wiring.stages.len() == 1 && query.wiring.stages[0].partitions == partitions,
             mixes_keys: false,
-            spare_headers: HeaderBuf::default(),
+            headers: ResultHeaders::of(target),
         })
     }
 
@@ -150,7 +151,8 @@ impl Target {
         dead_letters: &DeadLetters,
         outbox: &mut Outbox,
     ) -> Result<usize, Stop> {
-        let encoded = match self.encoder.encode(row) {
+        let (plain, headers) = self.headers.split(row, origin.headers);
+        let encoded = match self.encoder.encode(&plain) {
             Ok(encoded) => encoded,
             Err(rejected) => return origin.reject(rejected, Some(row)).map(|()| 0),
         };
@@ -159,8 +161,7 @@ impl Target {
             self.mixes_keys =
                 encoded.record.key.is_some_and(|key| librdkafka_partition_for(key, self.partitions) != task);
         }
-        let record =
-            Record { headers: origin.headers.without(&SCHEMA_HEADERS, &mut self.spare_headers), ..encoded.record };
+        let record = Record { headers, ..encoded.record };
         if let Some(refusal) = outbox.refusal(self.output, &record).map_err(stop)? {
             let rejected = Rejected { cause: Some(Cause::Unencodable), problem: refusal.to_string(), side: None };
             match dead_letters.takes_from(origin) {

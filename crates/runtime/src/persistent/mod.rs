@@ -14,6 +14,7 @@ mod mirror;
 mod outputs;
 mod packer;
 mod restore;
+mod result_headers;
 mod sample;
 mod sender;
 mod share;

@@ -82,7 +82,7 @@ impl Compound {
 impl Runtime {
     /// Blocks until `sink` has taken every row, or wants no more.
     pub fn pull_compound(&self, compound: &Compound, scans: &dyn Scans, sink: &mut dyn RowSink) {
-        deliver(compound.page, compound.columns.len(), sink, |results, skips| {
+        deliver(compound.page, compound.columns.len(), self.pull_allowance.pace(), sink, |results, skips| {
             let (scratch, mut state) = Scratch::open(&self.services, &compound.stage.layout)?;
             let mut host = Host {
                 compound,

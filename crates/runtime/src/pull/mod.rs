@@ -7,6 +7,7 @@
 
 mod compound;
 mod home;
+mod pace;
 mod results;
 mod scratch;
 mod table;
@@ -19,6 +20,8 @@ use freshet_types::{PartitionId, QueryId};
 
 pub use self::compound::{Compound, Scans};
 use self::home::Homes;
+pub(crate) use self::pace::Allowance;
+use self::pace::Pace;
 use self::results::Results;
 use self::table::TableReader;
 use super::stats;
@@ -58,11 +61,12 @@ impl Pull {
 fn deliver(
     page: Page,
     width: usize,
+    pace: Pace,
     sink: &mut dyn RowSink,
     produce: impl FnOnce(&mut Results, &mut Skips) -> Result<()>,
 ) {
     let end = isolated(|| {
-        let (mut results, mut skips) = (Results::new(page, width, sink), Skips::default());
+        let (mut results, mut skips) = (Results::new(page, width, pace, sink), Skips::default());
         let outcome = page.check_limit().map_err(Into::into).and_then(|()| produce(&mut results, &mut skips));
         Ok(results.finish(outcome, skips))
     });
@@ -78,7 +82,7 @@ impl Runtime {
         scan: impl FnOnce(&mut dyn Output, &mut Skips) -> Result<()>,
     ) {
         let page = Page::new(pull.plan.offset, pull.plan.limit);
-        deliver(page, pull.plan.columns.len(), sink, |results, skips| scan(results, skips));
+        deliver(page, pull.plan.columns.len(), self.pull_allowance.pace(), sink, |results, skips| scan(results, skips));
     }
 
     /// Writes the filtered and projected rows to `output`, and adds what it leaves out to `skips`.
@@ -114,7 +118,8 @@ impl Runtime {
         let keyspaces = keyspaces.collect::<Result<Vec<_>>>()?;
         let Some(any) = keyspaces.first() else { return Ok(Vec::new()) };
         isolated(|| {
-            let mut reader = TableReader::new(holder.table_stage()?, &pull.stage, any, output)?;
+            let mut reader =
+                TableReader::new(holder.table_stage()?, &pull.stage, any, output, self.pull_allowance.pace())?;
             let reads = reads.iter().zip(&keyspaces);
             reads.map(|(&(lookup, partition), keyspace)| reader.read(lookup, partition, keyspace)).collect()
         })
@@ -129,7 +134,7 @@ impl Runtime {
         output: &mut dyn Output,
     ) -> Result<()> {
         let table = holder.table_stage()?;
-        let mut reader = TableReader::new(table, &pull.stage, &keyspaces[0], output)?;
+        let mut reader = TableReader::new(table, &pull.stage, &keyspaces[0], output, self.pull_allowance.pace())?;
         for lookup in lookups {
             let home = pull.homes.likely_partition(table, lookup, &self.services.formats);
             let others = (0..keyspaces.len() as u32).map(PartitionId).filter(|&other| Some(other) != home);

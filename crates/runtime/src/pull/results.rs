@@ -4,6 +4,7 @@ use freshet_log::unparker;
 use freshet_operators::{Notice, Output, Row, Stop};
 use freshet_state::TaskState;
 
+use super::pace::Pace;
 use crate::client::Page;
 use crate::transient::IDLE_CHECK;
 use crate::{Cause, ClientRow, Demand, End, Result, RowSink, Skips};
@@ -16,6 +17,7 @@ pub(crate) struct Results<'a> {
     page: Page,
     /// Columns beyond these were only for sorting.
     width: usize,
+    pace: Pace<'a>,
     rows: u64,
     pauses: u64,
     has_waker: bool,
@@ -25,8 +27,18 @@ pub(crate) struct Results<'a> {
 }
 
 impl<'a> Results<'a> {
-    pub fn new(page: Page, width: usize, sink: &'a mut dyn RowSink) -> Results<'a> {
-        Results { sink, page, width, rows: 0, pauses: 0, has_waker: false, is_done: false, skips: Skips::default() }
+    pub fn new(page: Page, width: usize, pace: Pace<'a>, sink: &'a mut dyn RowSink) -> Results<'a> {
+        Results {
+            sink,
+            page,
+            width,
+            pace,
+            rows: 0,
+            pauses: 0,
+            has_waker: false,
+            is_done: false,
+            skips: Skips::default(),
+        }
     }
 
     pub fn finish(self, outcome: Result<()>, mut skips: Skips) -> End {
@@ -60,6 +72,7 @@ impl Output for Results<'_> {
         let Some(values) = row.values.filter(|_| !self.is_done) else { return self.check_is_wanted() };
         self.is_done =
             self.page.admit(|| self.sink.push(ClientRow { values: &values[..self.width], deleted: false })).is_err();
+        self.pace.step();
         self.rows += 1;
         if self.rows.is_multiple_of(ROWS_BETWEEN_FLUSHES) {
             self.keep_pace();
@@ -75,6 +88,7 @@ impl Output for Results<'_> {
 
     #[inline]
     fn pause(&mut self, _: &mut TaskState) -> Result<(), Stop> {
+        self.pace.step();
         self.pauses += 1;
         if self.pauses.is_multiple_of(PAUSES_BETWEEN_FLUSHES) {
             self.keep_pace();

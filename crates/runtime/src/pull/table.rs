@@ -6,6 +6,7 @@ use freshet_plan::{Column, Lookup, Operation, Role};
 use freshet_state::{Keyspace, Layout, TaskState};
 use freshet_types::{Arena, ArenaVec, PartitionId, SqlType, Timestamp, Value};
 
+use super::pace::Pace;
 use crate::Result;
 use crate::persistent::TableStage;
 
@@ -20,13 +21,21 @@ pub(super) struct TableReader<'a> {
 
 impl<'a> TableReader<'a> {
     /// `any` is the keyspace of some partition.
-    pub fn new(table: TableStage<'a>, stage: &'a Stage, any: &Keyspace, output: &'a mut dyn Output) -> Result<Self> {
+    pub fn new(
+        table: TableStage<'a>,
+        stage: &'a Stage,
+        any: &Keyspace,
+        output: &'a mut dyn Output,
+        pace: Pace<'a>,
+    ) -> Result<Self> {
         let last_step = &table.plan.result().operation;
         let rows = TableRows {
             stage,
             state: TaskState::open(&stage.layout, any.clone())?,
             output,
             count: 0,
+            closed_until: None,
+            pace,
             is_source_row: !matches!(last_step, Operation::Write { .. }),
             for_nulls: stand_ins_for_null(last_step),
             buffers: Buffers::default(),
@@ -52,7 +61,10 @@ impl<'a> TableReader<'a> {
         let limits =
             TimeLimits { horizon: time.map_or(Timestamp::MAX, |time| time.reached(state)), ..TimeLimits::NONE };
         self.arena.reset();
-        let task = &mut Task { state, output: &mut self.rows, buffers: &mut self.buffers, limits };
+        let buffers = &mut self.buffers;
+        self.rows.closed_until =
+            stage.operators.closed_until(&mut Task { state, output: &mut self.rows, buffers, limits });
+        let task = &mut Task { state, output: &mut self.rows, buffers, limits };
         stage.operators.emit_table(lookup, &self.arena, task)?;
         Ok(self.rows.count > found_before)
     }
@@ -88,6 +100,9 @@ struct TableRows<'a> {
     state: TaskState,
     output: &'a mut dyn Output,
     count: u64,
+    /// Of the partition that is being read.
+    closed_until: Option<Timestamp>,
+    pace: Pace<'a>,
     /// A `SOURCE` table is stored as it was read, system columns included.
     is_source_row: bool,
     /// What the topic has for a null in each value column. Empty when it has nulls.
@@ -99,6 +114,7 @@ struct TableRows<'a> {
 impl Output for TableRows<'_> {
     fn write(&mut self, _: usize, row: &Row) -> Result<(), Stop> {
         self.count += 1;
+        self.pace.step();
         self.output.pause(&mut self.state)?;
         self.arena.reset();
         let mut values = ArenaVec::new_in(&self.arena);
@@ -114,6 +130,10 @@ impl Output for TableRows<'_> {
         {
             *value = *stand_in;
         }
+        // WINDOWCLOSED comes last.
+        values.extend(
+            row.window.map(|window| self.closed_until.map_or(Value::Null, |until| Value::Boolean(window.end <= until))),
+        );
         let (state, buffers) = (&mut self.state, &mut self.buffers);
         let task = &mut Task { state, output: self.output, buffers, limits: TimeLimits::NONE };
         self.stage.process(0, Row { values: Some(&values), ..*row }, &self.arena, task)
