@@ -10,6 +10,7 @@ use rand::seq::IndexedRandom;
 use serde_json::{Value as Json, json};
 
 use crate::results::{Expected, Key};
+use crate::sequences::{self, Found, Pattern};
 
 const INPUTS: i64 = 240;
 /// The topic of the query whose longer rows are refused while its limit is [`SMALL_LIMIT`].
@@ -52,7 +53,7 @@ pub struct Chain {
 type Changes = Vec<(i64, i64, Option<i64>)>;
 
 #[derive(Clone, Copy)]
-struct Column(&'static str, fn(&Row) -> i64);
+pub struct Column(pub &'static str, pub fn(&Row) -> i64);
 
 const K: Column = Column("k", |row| row.k);
 const G: Column = Column("g", |row| row.g);
@@ -95,13 +96,21 @@ impl Chain {
         for number in 0..random.random_range(1..=3) {
             let table = *[("t", &t), ("d", &d)].choose(random).unwrap();
             let select = draw_link(random, &last, table, &mut rows);
-            let written = rows.iter().map(|row| (Key::plain(row.k), json!({"G": row.g, "V": row.v}), row.time));
+
             last = format!("S{number}");
             queries.push((
                 format!("CREATE STREAM {last} AS {select};"),
                 last.clone(),
-                Expected::Stream(written.collect()),
+                Expected::Stream { due: rows.clone(), may_wait: Vec::new() },
             ));
+        }
+        if random.random_ratio(1, 3) {
+            let by = *[K, G].choose(random).unwrap();
+            let pattern = Pattern::draw(random, by);
+            let Found { matches, timeouts, last_timeouts } = pattern.results(&rows);
+            let statement = format!("CREATE STREAM timeouts AS {};", pattern.select(&last, "SHOW TIMEOUT MATCHES"));
+            let expected = Expected::Stream { due: [matches, timeouts].concat(), may_wait: last_timeouts };
+            queries.push((statement, "TIMEOUTS".to_owned(), expected));
         }
         let (select, expected) = draw_end(random, &last, &rows);
         queries.push((format!("CREATE TABLE last AS {select};"), "LAST".to_owned(), expected));
@@ -173,7 +182,7 @@ fn draw_table(random: &mut StdRng, t: &Changes, u: &[Row]) -> (String, Changes) 
 fn draw_link(random: &mut StdRng, from: &str, (table, changes): (&str, &Changes), rows: &mut Vec<Row>) -> String {
     let (Column(by, of), Column(other, of_other)) = *[(K, G), (G, K)].choose(random).unwrap();
     let mut earlier = BTreeMap::new();
-    match random.random_range(0..8) {
+    match random.random_range(0..11) {
         0 => {
             rows.retain(|row| row.v % 7 != 0);
             format!("SELECT * FROM {from} WHERE v % 7 <> 0")
@@ -195,6 +204,12 @@ fn draw_link(random: &mut StdRng, from: &str, (table, changes): (&str, &Changes)
         4 | 5 => {
             rows.retain(|row| earlier.insert(of(row), row.time).is_none_or(|last| row.time - last > 4000));
             format!("SELECT * FROM {from} DEDUPLICATE BY {by} WITHIN 4 SECONDS")
+        }
+        6 | 7 => sequences::draw_frame(random, from, Column(by, of), rows),
+        8 => {
+            let pattern = Pattern::draw(random, Column(by, of));
+            *rows = pattern.results(rows).matches;
+            pattern.select(from, "")
         }
         _ => {
             rows.iter_mut().for_each(|row| row.v = earlier.insert(of(row), row.v).unwrap_or(5));

@@ -7,6 +7,7 @@ mod faults;
 mod results;
 mod run;
 mod scaling;
+mod sequences;
 mod server;
 mod statements;
 mod world;

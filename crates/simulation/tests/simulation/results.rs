@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use freshet_log::{Batch, Log, Record, TopicPartition};
 use freshet_types::{Offset, PartitionId};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::chain::{DEAD_LETTERS, Row, SMALL_LIMIT};
 
@@ -18,8 +18,11 @@ pub struct Key {
 }
 
 pub enum Expected {
-    /// Each row with its time.
-    Stream(Vec<(Key, Json, i64)>),
+    /// Each row once, with its time. Those that `may_wait` for stream time need not have come.
+    Stream {
+        due: Vec<Row>,
+        may_wait: Vec<Row>,
+    },
     Table(BTreeMap<Key, Json>),
     /// Each once. The last window of a key may still be open.
     FinalWindows(BTreeMap<Key, Json>),
@@ -52,9 +55,11 @@ impl Expected {
         let rows = records.iter().map(|(_, record)| (Key::of(&record), value(&record), time(&record)));
         let text = |(key, value): (&Key, &Json)| format!("{key:?} {value}");
         match self {
-            Expected::Stream(expected) => {
-                let timed = |(key, value, time): (Key, Json, i64)| (time, text((&key, &value)));
-                compare(rows.map(timed), expected.iter().cloned().map(timed))
+            Expected::Stream { due, may_wait } => {
+                let found = Vec::from_iter(rows.map(|(key, value, time)| (time, text((&key, &value)))));
+                let timed = |row: &Row| (row.time, text((&Key::plain(row.k), &json!({"G": row.g, "V": row.v}))));
+                let have_come = may_wait.iter().map(timed).filter(|row| found.contains(row));
+                compare(found.iter().cloned(), due.iter().map(timed).chain(have_come))
             }
             Expected::Table(expected) => {
                 let mut table = BTreeMap::new();
