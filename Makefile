@@ -1,6 +1,6 @@
 SHELL := bash
 .DEFAULT_GOAL := help
-.PHONY: help run build dist test test-install test-crash chaos simulate fixtures lint console fuzz fmt conformance bench bench-quick bench-serving bench-state
+.PHONY: help run build dist test test-install test-crash test-flink chaos simulate fixtures lint console fuzz fmt conformance bench bench-quick bench-serving bench-state
 
 # Every recipe that runs cargo starts with this.
 ENV := . scripts/env.sh &&
@@ -8,6 +8,7 @@ SHARED ?= ../shared
 FAULTS ?= 200
 SEED ?= 1
 SEEDS ?= 100
+QUERIES ?= 300
 PYTHON_LINTER := scripts/python.sh scripts/lint-requirements.txt -m
 # Each is a workspace of its own, built for wasm32.
 WASM_CRATES := bench/function sql-examples/wasm-functions tests/e2e/functions/guest
@@ -40,6 +41,11 @@ test-crash: ## Run the tests of SIGKILLs and replays on millions of records, on 
 	@scripts/setup.sh build kafka
 	$(ENV) FRESHET_FULL_SIZE=1 scripts/kafka.sh run -- \
 	  cargo test --locked --profile optimized --test e2e -- backfill:: crash:: dead_letters::results durability:: overload:: pipelines:: replay:: --include-ignored --test-threads 1 --nocapture
+
+test-flink: ## Compare QUERIES=300 random patterns and rolling frames, from SEED=1, with a real Flink SQL
+	@scripts/setup.sh build kafka
+	$(ENV) FRESHET_TEST_QUERIES=$(QUERIES) FRESHET_TEST_SEED=$(SEED) \
+	  cargo test --locked --test e2e -- right_values::against_flink --ignored --nocapture
 
 chaos: ## Put 3 servers on 3 brokers through FAULTS=200 faults, from SEED=1; race statements; time a restart
 	@scripts/setup.sh build kafka
@@ -99,7 +105,7 @@ bench: ## Measure Freshet beside Kafka Streams, Flink and a copy loop, for hours
 	@scripts/setup.sh build wasm kafka
 	scripts/bench.sh all $(BENCH_FLAGS)
 
-bench-quick: ## Measure three workloads against Kafka Streams
+bench-quick: ## Measure four workloads against Kafka Streams
 	@scripts/setup.sh build kafka
 	scripts/bench.sh quick $(BENCH_FLAGS)
 

@@ -21,11 +21,17 @@ case "${1:-}" in
     maven ${2:+--projects "$2"} compile dependency:build-classpath
     echo "$output"
     ;;
+  flink-answers)
+    maven --projects flink compile dependency:build-classpath
+    java -Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Dorg.slf4j.simpleLogger.defaultLogLevel=error \
+      -cp "$output/flink/classes:$(cat "$output/flink/classpath")" freshet.bench.FlinkAnswers "${@:2}"
+    ;;
   lint) maven --non-recursive spotless:check checkstyle:check ;;
   format) maven --non-recursive spotless:apply ;;
   *)
     cat >&2 <<'END'
 usage: scripts/peers.sh build [kafka-streams|flink]   compile, and print the directory for the benchmark's --peers
+       scripts/peers.sh flink-answers ROWS QUERIES    print what Flink SQL answers, for make test-flink
        scripts/peers.sh lint                          check the Java with google-java-format and Checkstyle
        scripts/peers.sh format                        format it
 END

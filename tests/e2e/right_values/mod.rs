@@ -1,13 +1,35 @@
 //! SQL's answers at the edges: NULLs, the ends of each range, and rows that are taken back.
 
+mod against_flink;
 mod against_postgres;
 mod generator;
 mod query_generator;
 mod random_pulls;
+mod sequence_generator;
 
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
-use crate::harness::{Log, Server, assert_contains, wait_for_rows};
+use crate::harness::{Log, Random, Server, assert_contains, wait_for_rows};
+
+fn number_from(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|number| number.parse().unwrap())
+}
+
+fn seeded_random() -> Random {
+    let seed =
+        number_from("FRESHET_TEST_SEED").unwrap_or_else(|| std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64);
+    println!("FRESHET_TEST_SEED={seed}");
+    Random::new(seed)
+}
+
+fn as_psql_prints(row: &Json) -> String {
+    let cell = |value: &Json| match value {
+        Json::Null => String::new(),
+        Json::String(text) => text.clone(),
+        number => number.to_string(),
+    };
+    Vec::from_iter(row.as_array().unwrap().iter().map(cell)).join("|")
+}
 
 on_both_logs!(a_sum_is_null_and_counted_while_it_does_not_fit);
 

@@ -1,8 +1,9 @@
 //! Random pull queries, with joins, groups, frames and subqueries, beside a real PostgreSQL that has the same rows.
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::query_generator::{QueryGenerator, TABLES};
+use super::{as_psql_prints, number_from, seeded_random};
 use crate::harness::postgres::Postgres;
 use crate::harness::{Log, Random, Server, wait_until};
 
@@ -12,15 +13,11 @@ const END: &str = "end of rows";
 /// `FRESHET_TEST_PULLS` sets their number, and `FRESHET_TEST_SEED` repeats a run.
 #[test]
 fn random_pulls_agree_with_postgres() {
-    let setting = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let seed =
-        setting("FRESHET_TEST_SEED").unwrap_or_else(|| std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64);
-    println!("FRESHET_TEST_SEED={seed}");
-    let (mut random, server, postgres) = (Random::new(seed), Server::start(Log::Embedded), Postgres::start());
+    let (mut random, server, postgres) = (seeded_random(), Server::start(Log::Embedded), Postgres::start());
     fill(&server, &postgres, &mut random);
 
     let mut generator = QueryGenerator::new(random);
-    let queries = Vec::from_iter((0..setting("FRESHET_TEST_PULLS").unwrap_or(300)).map(|_| generator.statement()));
+    let queries = Vec::from_iter((0..number_from("FRESHET_TEST_PULLS").unwrap_or(300)).map(|_| generator.statement()));
     let script = String::from_iter(queries.iter().map(|(query, _)| format!("{query};\n\\echo {END}\n")));
     let answers = postgres.run(&format!("SET jit = off;\n{script}"));
     let (mut with_rows, mut wrong) = (0, Vec::new());
@@ -84,13 +81,4 @@ fn fill(server: &Server, postgres: &Postgres, random: &mut Random) {
     // A time of its own tells the last row of each key from the earlier ones.
     let rows_of = |table| server.pull(&format!("SELECT *, ROWTIME FROM {table} ORDER BY k;"));
     wait_until("the table is held", || rows_of("held") == rows_of("to_hold") && rows_of("held") != json!([]));
-}
-
-fn as_psql_prints(row: &Json) -> String {
-    let cell = |value: &Json| match value {
-        Json::Null => String::new(),
-        Json::String(text) => text.clone(),
-        number => number.to_string(),
-    };
-    Vec::from_iter(row.as_array().unwrap().iter().map(cell)).join("|")
 }
