@@ -11,7 +11,7 @@ programs="$CARGO_TARGET_DIR/${profile/#dev/debug}"
 usage() {
   cat >&2 <<'END'
 usage: scripts/bench.sh all [FLAG]...       every workload on every engine; --help lists the flags
-       scripts/bench.sh quick [FLAG]...     three workloads, against Kafka Streams
+       scripts/bench.sh quick [FLAG]...     four workloads, against Kafka Streams
        scripts/bench.sh report FILE... [--markdown FILE] [--chart FILE]
        scripts/bench.sh capacity workers|memory|idle|filters|partitions|chain|replay [FLAG]...
        scripts/bench.sh capacity neighbour backlog|registry [FLAG]...
@@ -43,7 +43,7 @@ case "${1:-}" in
   quick)
     build
     peers="$(scripts/peers.sh build kafka-streams)"
-    compare --peers "$peers" --workloads q1,q17,table-join --engines freshet,kafka-streams,copy-loop \
+    compare --peers "$peers" --workloads q1,q17,table-join,pipeline --engines freshet,kafka-streams,copy-loop \
       --records 1000000 --warm-up 300000 --latency-seconds 8 "${@:2}"
     ;;
   report)

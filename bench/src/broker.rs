@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
-use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use tokio::runtime::Runtime;
 
+use crate::Result;
 use crate::input::PARTITIONS;
-use crate::{Result, copy_loop};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+const NAP: Duration = Duration::from_millis(1);
 const RECORDS_AT_ONCE: usize = 500;
 
 pub struct Broker {
@@ -62,7 +63,7 @@ impl Broker {
         let metadata = self.watcher.fetch_metadata(Some(topic), PATIENCE)?;
         let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
         let led = partitions.filter(|partition| partition.leader() >= 0).count();
-        Ok(led == PARTITIONS as usize && self.stable_ends(topic).is_ok())
+        Ok(led == PARTITIONS as usize && self.stable_ends(&[topic.to_owned()]).is_ok())
     }
 
     pub fn delete_topics_containing(&self, text: &str) -> Result<()> {
@@ -92,16 +93,18 @@ impl Broker {
         Ok(producer)
     }
 
-    /// For each partition, the offset up to which every transaction has ended.
-    pub fn stable_ends(&self, topic: &str) -> Result<Vec<i64>> {
+    /// For each partition of each topic, the offset up to which every transaction has ended.
+    pub fn stable_ends(&self, topics: &[String]) -> Result<Vec<i64>> {
         let mut list = TopicPartitionList::new();
-        (0..PARTITIONS).try_for_each(|partition| list.add_partition_offset(topic, partition, Offset::End))?;
+        partitions(topics)
+            .try_for_each(|(topic, partition)| list.add_partition_offset(topic, partition, Offset::End))?;
         let found = self.watcher.offsets_for_times(list, PATIENCE)?;
-        let end = |partition| match found.find_partition(topic, partition).map(|one| (one.error(), one.offset())) {
-            Some((Ok(()), Offset::Offset(end))) => Ok(end),
-            other => Err(format!("cannot find the end of {topic}: {other:?}").into()),
-        };
-        (0..PARTITIONS).map(end).collect()
+        let end =
+            |(topic, partition)| match found.find_partition(topic, partition).map(|one| (one.error(), one.offset())) {
+                Some((Ok(()), Offset::Offset(end))) => Ok(end),
+                other => Err(format!("cannot find the end of {topic}: {other:?}").into()),
+            };
+        partitions(topics).map(end).collect()
     }
 
     pub fn reader(&self, topic: &str, positions: &[i64]) -> Result<Reader> {
@@ -109,8 +112,32 @@ impl Broker {
         config.set("group.id", "check").set("enable.auto.commit", "false").set("isolation.level", "read_committed");
         config.set("enable.partition.eof", "true").set("fetch.queue.backoff.ms", "5").set("fetch.wait.max.ms", "100");
         let consumer: BaseConsumer = config.create()?;
-        consumer.assign(&copy_loop::offsets(topic, positions)?)?;
+        let mut list = TopicPartitionList::new();
+        (0..)
+            .zip(positions)
+            .try_for_each(|(partition, &at)| list.add_partition_offset(topic, partition, Offset::Offset(at)))?;
+        consumer.assign(&list)?;
         Ok(Reader(consumer))
+    }
+}
+
+fn partitions(topics: &[String]) -> impl Iterator<Item = (&str, i32)> {
+    topics.iter().flat_map(|topic| (0..PARTITIONS).map(move |partition| (&**topic, partition)))
+}
+
+/// Waits while the queue is full. It sleeps, since `rdkafka`'s `poll` spins through the last millisecond of a timeout.
+pub fn send(producer: &BaseProducer, mut record: BaseRecord<[u8], [u8]>) -> Result<()> {
+    loop {
+        match producer.send(record) {
+            Ok(()) => return Ok(()),
+            Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), refused)) => record = refused,
+            Err((error, _)) => return Err(error.into()),
+        }
+        let before = producer.in_flight_count();
+        producer.poll(Duration::ZERO);
+        if producer.in_flight_count() >= before {
+            std::thread::sleep(NAP);
+        }
     }
 }
 

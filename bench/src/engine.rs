@@ -5,6 +5,7 @@ use std::process::Command;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use crate::encoding::Format;
 use crate::input::Source;
 use crate::job::Job;
 use crate::workload::{WASM_FILTER, Workload};
@@ -20,6 +21,8 @@ pub enum Engine {
     KafkaStreams,
     Flink,
     CopyLoop,
+    /// Freshet's formats, operators and state, with no log and no runtime.
+    InMemory,
 }
 
 impl Engine {
@@ -31,13 +34,16 @@ impl Engine {
             Engine::KafkaStreams => "kafka-streams",
             Engine::Flink => "flink",
             Engine::CopyLoop => "copy-loop",
+            Engine::InMemory => "in-memory",
         }
     }
 
     pub fn runs(self, workload: &Workload) -> bool {
         match self {
             Engine::Freshet => true,
-            Engine::KafkaStreams | Engine::Flink => workload.has_peers(),
+            Engine::KafkaStreams | Engine::Flink => workload.peers.contains(&self),
+            // The others need a registry or a module.
+            Engine::InMemory => workload.has_peers() && workload.format == Format::Json,
             Engine::CopyLoop => workload.is_stateless || !workload.has_peers(),
         }
     }
@@ -55,9 +61,10 @@ impl Engine {
             Engine::CopyLoop => {
                 let mut command = Command::new(std::env::current_exe()?);
                 command.args(["copy-loop", &options.broker, &job.topic(job.workload.sources[0]), &job.output()]);
-                command.arg(options.commit_interval_ms.to_string());
+                command.args([options.commit_interval_ms.to_string(), options.threads.to_string()]);
                 Ok(command)
             }
+            Engine::InMemory => unreachable!("it runs in this process"),
         }
     }
 }
@@ -67,21 +74,29 @@ fn query_text(engine: Engine, workload: &Workload) -> Result<String> {
     Ok(std::fs::read_to_string(&path).map_err(|error| format!("cannot read {path}: {error}"))?)
 }
 
+/// The statements that declare the job's sources, and start its queries.
+pub fn freshet_statements(job: &Job) -> Result<String> {
+    let mut script = String::new();
+    for &source in job.workload.sources {
+        let (kind, key) = if source.is_table() { ("TABLE", "PRIMARY KEY") } else { ("STREAM", "KEY") };
+        let (name, topic, format) = (source.name(), job.topic(source), job.workload.format.name());
+        let columns = format!("{} {key}, {}", source.key(), source.columns());
+        script += &format!("CREATE {kind} {name} ({columns}) WITH (KAFKA_TOPIC='{topic}', VALUE_FORMAT='{format}');\n");
+    }
+    let queries = query_text(Engine::Freshet, &job.workload)?.replace("${output}", &job.output());
+    // A query with a `${number}` stands for one to each output.
+    let copies = if queries.contains("${number}") { job.workload.outputs.len() } else { 1 };
+    script.extend((0..copies).map(|number| queries.replace("${number}", &number.to_string())));
+    Ok(script)
+}
+
 fn freshet(options: &Options, job: &Job) -> Result<Command> {
     if job.workload.name == WASM_FILTER {
         let module = options.module.as_ref().ok_or("this workload needs --module")?;
         std::fs::copy(module, job.scratch().join("distance.wasm"))?;
     }
-    let mut script = String::from("SET 'auto.offset.reset' = 'earliest';\n");
-    for &source in job.workload.sources {
-        let (kind, key) = if source == Source::Bidders { ("TABLE", "PRIMARY KEY") } else { ("STREAM", "KEY") };
-        let (name, topic, format) = (source.name(), job.topic(source), job.workload.format.name());
-        let columns = format!("{} {key}, {}", source.key(), source.columns());
-        script += &format!("CREATE {kind} {name} ({columns}) WITH (KAFKA_TOPIC='{topic}', VALUE_FORMAT='{format}');\n");
-    }
-    script += &query_text(Engine::Freshet, &job.workload)?.replace("${output}", &job.output());
     let file = job.scratch().join("queries.sql");
-    std::fs::write(&file, script)?;
+    std::fs::write(&file, format!("SET 'auto.offset.reset' = 'earliest';\n{}", freshet_statements(job)?))?;
 
     let mut settings = vec![
         format!("bootstrap.servers={}", options.broker),
@@ -116,7 +131,8 @@ fn kafka_streams(options: &Options, job: &Job) -> Result<Command> {
     command.args([job.workload.query, job.workload.format.name()]).args([
         format!("application.id={}", job.name),
         format!("bootstrap.servers={}", options.broker),
-        format!("num.stream.threads={}", options.threads),
+        // Each further thread of each application would only add a transaction to every commit.
+        format!("num.stream.threads={}", options.threads.div_ceil(job.workload.outputs.len() as u32)),
         format!("commit.interval.ms={}", options.commit_interval_ms),
         format!("statestore.cache.max.bytes={COALESCING_BYTES}"),
     ]);

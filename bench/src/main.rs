@@ -11,6 +11,7 @@ mod chart;
 mod copy_loop;
 mod encoding;
 mod engine;
+mod in_memory;
 mod input;
 mod job;
 mod output;
@@ -22,15 +23,18 @@ mod workload;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum, value_parser};
 use freshet_bench::Result;
 
 use crate::broker::Broker;
+use crate::copy_loop::CopyLoop;
 use crate::engine::Engine;
 use crate::results::{Failure, Results, Run, write_file};
 use crate::workload::Workload;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 enum Command {
@@ -49,8 +53,8 @@ enum Command {
         #[arg(long)]
         chart: Option<PathBuf>,
     },
-    /// The yardstick, as a process of its own
-    CopyLoop { broker: String, input: String, output: String, commit_interval_ms: u64 },
+    /// The ceiling, as a process of its own
+    CopyLoop(CopyLoop),
 }
 
 #[derive(Args)]
@@ -111,8 +115,9 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(options) => run(&options),
         Command::Report { results, markdown, chart } => report(&results, markdown, chart),
-        Command::CopyLoop { broker, input, output, commit_interval_ms } => {
-            copy_loop::run(&broker, &input, &output, Duration::from_millis(commit_interval_ms))
+        Command::CopyLoop(copy_loop) => {
+            copy_loop.run();
+            Ok(())
         }
     };
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -166,7 +171,8 @@ fn measure(options: &Options, broker: &Broker, workload: Workload, engines: &[En
     }
     let mut runs: Vec<_> = samples.into_iter().map(|(engine, all)| Run::new(workload.name, engine, all)).collect();
     if workload.latency_column.is_some() && options.latency_seconds > 0 {
-        let timed: Vec<_> = runs.iter_mut().filter(|run| run.engine != Engine::CopyLoop).collect();
+        let timed: Vec<_> =
+            runs.iter_mut().filter(|run| !matches!(run.engine, Engine::CopyLoop | Engine::InMemory)).collect();
         let slowest = timed.iter().map(|run| run.records_per_second as u64).min().unwrap_or(0);
         for run in timed {
             let outcome = trial::latency(options, broker, workload, run.engine, slowest.div_ceil(2));

@@ -19,7 +19,7 @@ const UNCOMPARED_MILLIS: u64 = 5000;
 /// Does not depend on the order of rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Digest {
-    pub rows: u64,
+    rows: u64,
     sum: u64,
 }
 
@@ -38,31 +38,33 @@ struct Row {
 pub struct Output {
     workload: Workload,
     engine: Engine,
-    keeps_every_record: bool,
+
     records: Vec<Row>,
+    /// By the hash of the output's number and the key.
     by_key: HashMap<u64, Row>,
     /// To show when the output is wrong.
-    pub last_record: (Vec<u8>, Vec<u8>),
+    last_record: (Vec<u8>, Vec<u8>),
 }
 
 impl Output {
     pub fn new(workload: Workload, engine: Engine) -> Output {
-        let keeps_every_record =
-            workload.compared == Compared::Stream || (workload.compared, engine) == (Compared::Windows, Engine::Flink);
         // The copy loop's rows have the input's columns, and its latency is not taken.
         let workload =
             Workload { latency_column: workload.latency_column.filter(|_| engine != Engine::CopyLoop), ..workload };
         let last_record = Default::default();
-        Output { workload, engine, keeps_every_record, records: Vec::new(), by_key: HashMap::new(), last_record }
+        Output { workload, engine, records: Vec::new(), by_key: HashMap::new(), last_record }
     }
 
-    /// Takes the next record of a partition. Returns the time of the event that caused it, if the row tells.
-    pub fn accept(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<Option<u64>> {
+    /// Takes the next record of a partition of an `output`. Returns the time of the event that caused it, if the row tells.
+    pub fn accept(&mut self, output: usize, key: &[u8], value: Option<&[u8]>) -> Result<Option<u64>> {
+        let compared = self.workload.outputs[output];
+        let keeps_every_record =
+            compared == Compared::Stream || (compared, self.engine) == (Compared::Windows, Engine::Flink);
         let Some(value) = value else {
-            if self.keeps_every_record {
+            if keeps_every_record {
                 return Err(format!("a stream has a tombstone, for the key {}", key.escape_ascii()).into());
             }
-            self.by_key.remove(&hash(key));
+            self.by_key.remove(&hash((output, key)));
             return Ok(None);
         };
         key.clone_into(&mut self.last_record.0);
@@ -73,14 +75,14 @@ impl Output {
             _ => value.get(FRAMING_BYTES..).ok_or("a value has no schema id")?.to_vec(),
         };
         let row = match key {
-            _ if !self.workload.compares_keys => self.row(&[], &columns)?,
-            [b'{', ..] => self.row(&json_columns(key)?, &columns)?,
-            _ => self.row(key, &columns)?,
+            _ if !self.workload.compares_keys || compared == Compared::Windows => self.row(output, &[], &columns)?,
+            [b'{', ..] => self.row(output, &json_columns(key)?, &columns)?,
+            _ => self.row(output, key, &columns)?,
         };
-        if self.keeps_every_record {
+        if keeps_every_record {
             self.records.push(row);
         } else {
-            self.by_key.insert(hash(key), row);
+            self.by_key.insert(hash((output, key)), row);
         }
         self.workload.latency_column.map(|index| time_in(&columns, index)).transpose()
     }
@@ -96,10 +98,17 @@ impl Output {
         digest
     }
 
+    pub fn complaint(&self, extent: Extent, right: Digest) -> String {
+        let (found, wanted, (key, value)) = (self.digest(extent).rows, right.rows, &self.last_record);
+        let last = format!("{} {}", key.escape_ascii(), String::from_utf8_lossy(value));
+        format!("the output's {found} rows are not the answer's {wanted}. The last: {last}")
+    }
+
     pub fn right_digest(&self, extent: Extent) -> Digest {
         let mut digest = Digest::default();
-        let mut add = |Record { key, value }| {
-            let row = self.row(&key, &columns_of(&value, self.workload.format)).expect("an answer has its times");
+        let mut add = |Record { output, key, value }| {
+            let row =
+                self.row(output, &key, &columns_of(&value, self.workload.format)).expect("an answer has its times");
             if row.is_due(extent) {
                 digest.add(row.hash);
             }
@@ -112,8 +121,9 @@ impl Output {
         digest
     }
 
-    fn row(&self, key: &[u8], columns: &[u8]) -> Result<Row> {
-        Ok(Row { hash: hash((key, columns)), due: if self.workload.waits_for_time { time_in(columns, 0)? } else { 0 } })
+    fn row(&self, output: usize, key: &[u8], columns: &[u8]) -> Result<Row> {
+        let waits = self.workload.waits_for_time || self.workload.outputs[output] == Compared::Windows;
+        Ok(Row { hash: hash((output, key, columns)), due: if waits { time_in(columns, 0)? } else { 0 } })
     }
 }
 
@@ -165,20 +175,25 @@ mod tests {
     use super::*;
 
     const EXTENT: Extent = Extent { events: 20_000, keys: 100 };
-    type Records = Vec<(Vec<u8>, Option<Vec<u8>>)>;
+    /// Each with the number of its output.
+    type Records = Vec<(Vec<u8>, Option<Vec<u8>>, usize)>;
 
     /// Whether the right answer still passes after `change`.
     fn passes(name: &str, engine: Engine, change: impl FnOnce(&mut Records)) -> bool {
         let (workload, mut records) = (Workload::named(name).unwrap(), Records::new());
-        (workload.answer)(EXTENT, &mut |Record { key, value }| {
+        (workload.answer)(EXTENT, &mut |Record { output, key, value }| {
             let mut json = Vec::new();
             encoding::json("a b c d e f".split(' '), &value, &mut json);
-            records.push((if key.is_empty() { value[0].to_string().into() } else { key }, Some(json)));
+            records.push((
+                if key.is_empty() { format!("{}|{}", value[0], value[1]).into() } else { key },
+                Some(json),
+                output,
+            ));
         });
         records.sort();
         change(&mut records);
         let mut output = Output::new(workload, engine);
-        records.iter().all(|(key, value)| output.accept(key, value.as_deref()).is_ok())
+        records.iter().all(|(key, value, number)| output.accept(*number, key, value.as_deref()).is_ok())
             && output.digest(EXTENT) == output.right_digest(EXTENT)
     }
 
@@ -197,15 +212,23 @@ mod tests {
 
     #[test]
     fn a_table_is_judged_by_each_keys_last_value() {
-        assert!(passes("q4", Engine::Freshet, |records| records.insert(0, (records[0].0.clone(), wrong_value()))));
-        assert!(!passes("q4", Engine::Freshet, |records| records.push((records[0].0.clone(), wrong_value()))));
-        assert!(!passes("q4", Engine::Freshet, |records| records.push((records[0].0.clone(), None))));
+        assert!(passes("q4", Engine::Freshet, |records| records.insert(0, (records[0].0.clone(), wrong_value(), 0))));
+        assert!(!passes("q4", Engine::Freshet, |records| records.push((records[0].0.clone(), wrong_value(), 0))));
+        assert!(!passes("q4", Engine::Freshet, |records| records.push((records[0].0.clone(), None, 0))));
+    }
+
+    #[test]
+    fn a_row_must_be_in_its_own_topic() {
+        for name in ["fan-out", "pipeline"] {
+            assert!(passes(name, Engine::Freshet, |_| {}));
+            assert!(!passes(name, Engine::Freshet, |records| records[0].2 = usize::from(records[0].2 == 0)));
+        }
     }
 
     #[test]
     fn a_copy_need_not_have_the_querys_columns() {
         let mut output = Output::new(Workload::named("q1").unwrap(), Engine::CopyLoop);
-        assert_eq!(output.accept(b"key", Some(br#"{"a":1,"b":2,"c":"no time"}"#)).unwrap(), None);
+        assert_eq!(output.accept(0, b"key", Some(br#"{"a":1,"b":2,"c":"no time"}"#)).unwrap(), None);
     }
 
     #[test]

@@ -20,6 +20,8 @@ pub fn markdown(results: &Results) -> String {
     text += &ratios(results, "Records per CPU-second, stateless", Engine::CopyLoop, f64::lt, |run| {
         Workload::named(&run.workload).is_ok_and(|one| one.is_stateless).then_some(run.records_per_cpu_second)
     });
+    text +=
+        &ratios(results, "Records per CPU-second", Engine::InMemory, f64::lt, |run| Some(run.records_per_cpu_second));
     let rate = |workload| results.find(workload, Engine::Freshet).map(|run| run.records_per_cpu_second);
     if let Some((wasm, built_in)) = rate(WASM_FILTER).zip(rate("filter-built-in")) {
         text +=
@@ -44,7 +46,7 @@ fn row(results: &Results, run: &Run) -> String {
         format!("{} to {}", grouped(run.least_records_per_cpu_second), grouped(run.most_records_per_cpu_second)),
         ratio.unwrap_or_default(),
         grouped(run.records_per_second),
-        format!("{} MiB", run.peak_memory_bytes >> 20),
+        if run.engine == Engine::InMemory { String::new() } else { format!("{} MiB", run.peak_memory_bytes >> 20) },
         latency.unwrap_or_default(),
     ];
     format!("| {} |\n", cells.join(" | "))
@@ -60,6 +62,7 @@ fn ratios(
 ) -> String {
     let all: Vec<_> = results
         .pairs(other)
+        .filter(|(ours, _)| Workload::named(&ours.workload).is_ok_and(|workload| workload.is_averaged))
         .filter_map(|(ours, theirs)| Some((figure(ours)? / figure(theirs)?, &ours.workload)))
         .collect();
     let Some((worst, workload)) = all.iter().reduce(|worst, one| if is_worse(&one.0, &worst.0) { one } else { worst })
@@ -83,7 +86,7 @@ mod tests {
     use crate::results::Sample;
 
     #[test]
-    fn ratios_are_of_medians_and_name_the_worst_workload() {
+    fn means_are_of_the_averaged_workloads_and_name_the_worst() {
         let run = |workload, engine, times: &[f64], peak_memory_bytes| {
             let sample = |&seconds| Sample { records: 8_000_000, cpu_seconds: seconds, seconds, peak_memory_bytes };
             Run::new(workload, engine, times.iter().map(sample).collect())
@@ -93,6 +96,8 @@ mod tests {
             run("q0", Engine::KafkaStreams, &[8.0], 100),
             run("q4", Engine::Freshet, &[1.0], 100),
             run("q4", Engine::KafkaStreams, &[2.0], 400),
+            run("fan-out", Engine::Freshet, &[1.0], 100),
+            run("fan-out", Engine::KafkaStreams, &[30.0], 900),
         ];
         let text = markdown(&Results { runs, failures: Vec::new() });
         assert!(text.contains("| q0 | freshet | 8,000,000 | 2,000,000 to 16,000,000 |"), "{text}");

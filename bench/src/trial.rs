@@ -14,7 +14,7 @@ use crate::job::Job;
 use crate::output::{Digest, Output};
 use crate::results::{Latency, Sample};
 use crate::workload::Workload;
-use crate::{Options, Result};
+use crate::{Options, Result, in_memory};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(25);
 const SHORT_SILENCE: Duration = Duration::from_secs(1);
@@ -28,9 +28,9 @@ struct Trial<'a> {
     process: Process,
     job: Job<'a>,
     output: Output,
-    /// The next offsets of the output to read.
+    /// The next offsets to read, for each partition of each output.
     positions: Vec<i64>,
-    /// Of the output, when last asked.
+    /// Of the outputs, when last asked.
     ends: Vec<i64>,
     warm_up_events: u64,
 }
@@ -42,13 +42,16 @@ struct Answer {
 }
 
 /// How many events hold so many of a workload's records.
-fn events_for(workload: &Workload, records: u64) -> u64 {
+pub fn events_for(workload: &Workload, records: u64) -> u64 {
     records * CYCLE / workload.sources.iter().map(|source| source.share()).sum::<u64>()
 }
 
 pub fn throughput(options: &Options, broker: &Broker, workload: Workload, engine: Engine) -> Result<Sample> {
     let wanted = if workload.sources == [Source::Visits] { options.keys * 3 / 2 } else { options.records };
     let events = events_for(&workload, wanted);
+    if engine == Engine::InMemory {
+        return in_memory::measure(options, &Job::create(options, broker, workload, engine)?, events);
+    }
     let mut trial = Trial::warm_up(options, broker, workload, engine, events)?;
     let backlog = trial.warm_up_events..trial.warm_up_events + events;
     let answer = trial.answer(backlog.end);
@@ -93,7 +96,7 @@ pub fn latency(options: &Options, broker: &Broker, workload: Workload, engine: E
         trial.job.send_streams(&producer, std::mem::replace(&mut next, until)..until)?;
         producer.poll(Duration::ZERO);
         let taken = reader.read_some(&mut trial.positions, |key, value| {
-            let sent = trial.output.accept(key, value)?.map(|time| due(time.saturating_sub(FIRST_TIME)));
+            let sent = trial.output.accept(0, key, value)?.map(|time| due(time.saturating_sub(FIRST_TIME)));
             millis
                 .extend(sent.filter(|&sent| sent >= started + LEAD_IN).map(|sent| sent.elapsed().as_secs_f64() * 1e3));
             Ok(())
@@ -129,7 +132,8 @@ impl<'a> Trial<'a> {
         job.send_streams(&producer, 0..warm_up_events)?;
         producer.commit_transaction(PATIENCE)?;
         let process = Process::start(engine.command(options, &job)?)?;
-        let (output, positions) = (Output::new(workload, engine), vec![0; PARTITIONS as usize]);
+        let (output, positions) =
+            (Output::new(workload, engine), vec![0; workload.outputs.len() * PARTITIONS as usize]);
         let mut trial = Trial { options, process, job, output, ends: positions.clone(), positions, warm_up_events };
         trial.wait_for(trial.answer(warm_up_events)).map_err(|error| format!("in the warm-up, {error}"))?;
         Ok(trial)
@@ -146,27 +150,28 @@ impl<'a> Trial<'a> {
 
     /// Waits until the output is right. Returns the time and the CPU seconds at its last commit.
     fn wait_for(&mut self, answer: Answer) -> Result<(Instant, f64)> {
-        let (broker, topic) = (self.job.broker, self.job.output());
+        let (broker, topics) = (self.job.broker, self.job.outputs());
         let (mut last_commit, mut is_read) = ((Instant::now(), self.process.cpu_seconds()?), true);
         loop {
             std::thread::sleep(WATCH_INTERVAL);
             self.process.check_is_alive()?;
-            let ends = broker.stable_ends(&topic)?;
+            let ends = broker.stable_ends(&topics)?;
             let (silence, cpu_seconds) = (last_commit.0.elapsed(), self.process.cpu_seconds()?);
             if ends != self.ends {
                 (self.ends, last_commit, is_read) = (ends, (Instant::now(), cpu_seconds), false);
             } else if !is_read && self.seems_done(silence, cpu_seconds - last_commit.1) {
-                let reader = broker.reader(&topic, &self.positions)?;
-                reader.read_until(&ends, &mut self.positions, |key, value| self.output.accept(key, value).map(drop))?;
+                let bounds = self.positions.chunks_mut(PARTITIONS as usize).zip(ends.chunks(PARTITIONS as usize));
+                for (number, (positions, ends)) in bounds.enumerate() {
+                    let reader = broker.reader(&topics[number], positions)?;
+                    reader
+                        .read_until(ends, positions, |key, value| self.output.accept(number, key, value).map(drop))?;
+                }
                 is_read = true;
                 if self.has(answer) {
                     return Ok(last_commit);
                 }
             } else if is_read && silence.as_secs() >= self.options.patience_seconds {
-                let (found, wanted) = (self.output.digest(answer.extent).rows, answer.digest.rows);
-                let (key, value) = &self.output.last_record;
-                let last = format!("{} {}", key.escape_ascii(), String::from_utf8_lossy(value));
-                return Err(format!("the output's {found} rows are not the answer's {wanted}. The last: {last}").into());
+                return Err(self.output.complaint(answer.extent, answer.digest).into());
             }
         }
     }

@@ -2,7 +2,8 @@
 
 use crate::answers::{self, Answer};
 use crate::encoding::Format;
-use crate::input::Source::{self, Auctions, Bidders, Bids, PageViews, People, Visits};
+use crate::engine::Engine::{self, Flink, KafkaStreams};
+use crate::input::Source::{self, Auctions, Bidders, Bids, PageViews, People, Strangers, Visits};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Compared {
@@ -22,33 +23,54 @@ pub struct Workload {
     pub sources: &'static [Source],
     pub format: Format,
     pub answer: Answer,
-    pub compared: Compared,
+    /// For each topic that it writes.
+    pub outputs: &'static [Compared],
+    /// Those of windows are never compared.
     pub compares_keys: bool,
-    /// The first column is the event time at which a row is due, and rows due near the input's end are not compared.
+    /// As with windows, the first column is the time at which a row is due, and rows due near the end are not compared.
     pub waits_for_time: bool,
     /// The column that holds the time of the event that caused a row.
     pub latency_column: Option<usize>,
     pub is_stateless: bool,
+    /// With none, it compares Freshet's own formats and functions.
+    pub peers: &'static [Engine],
+    /// It counts in the means, which the workloads with targets of their own do not.
+    pub is_averaged: bool,
 }
 
 const fn workload(name: &'static str, sources: &'static [Source], compared: Compared, answer: Answer) -> Workload {
-    let is_windowed = matches!(compared, Compared::Windows);
+    let outputs: &[Compared] = match compared {
+        Compared::Stream => &[Compared::Stream],
+        Compared::Table => &[Compared::Table],
+        Compared::Windows => &[Compared::Windows],
+    };
     Workload {
         name,
         query: name,
         sources,
         format: Format::Json,
         answer,
-        compared,
-        compares_keys: !is_windowed,
-        waits_for_time: is_windowed,
+        outputs,
+        compares_keys: true,
+        waits_for_time: false,
         latency_column: None,
         is_stateless: false,
+        peers: if matches!(sources, [PageViews]) { &[] } else { &Engine::PEERS },
+        is_averaged: true,
     }
 }
 
 const fn stateless(name: &'static str, sources: &'static [Source], answer: Answer) -> Workload {
     Workload { is_stateless: true, ..workload(name, sources, Compared::Stream, answer) }
+}
+
+const fn several(
+    name: &'static str,
+    sources: &'static [Source],
+    outputs: &'static [Compared],
+    answer: Answer,
+) -> Workload {
+    Workload { outputs, ..workload(name, sources, Compared::Stream, answer) }.beside(&[KafkaStreams])
 }
 
 const Q0: Workload = stateless("q0", &[Bids], answers::q0);
@@ -80,6 +102,13 @@ pub const ALL: &[Workload] = &[
     Q0.in_format("q0-avro", Format::Avro),
     Q2.in_format("q2-avro", Format::Avro),
     Q17.in_format("q17-avro", Format::Avro),
+    Workload { waits_for_time: true, ..workload("pattern", &[Bids], Compared::Stream, answers::pattern) }
+        .beside(&[Flink]),
+    Workload { waits_for_time: true, ..workload("rolling", &[Bids], Compared::Stream, answers::rolling) }
+        .beside(&[Flink]),
+    workload("new-sessions", &[Strangers], Compared::Windows, answers::new_sessions).beside(&Engine::PEERS),
+    several("pipeline", &[Bidders, Auctions, Bids], answers::PIPELINE_OUTPUTS, answers::pipeline),
+    several("fan-out", &[Bids], &[Compared::Stream; answers::FILTERS], answers::fan_out),
     FILTER,
     FILTER.in_format("filter-avro", Format::Avro),
     FILTER.in_format("filter-protobuf", Format::Protobuf),
@@ -97,9 +126,12 @@ impl Workload {
         })
     }
 
-    /// The others compare Freshet's own formats and functions.
     pub fn has_peers(&self) -> bool {
-        self.sources != [PageViews]
+        !self.peers.is_empty()
+    }
+
+    const fn beside(self, peers: &'static [Engine]) -> Workload {
+        Workload { peers, is_averaged: false, ..self }
     }
 
     const fn with_latency(self, column: usize) -> Workload {

@@ -27,16 +27,28 @@ pub enum Source {
     Bidders,
     /// Goes through every key in a scattered order, and then again.
     Visits,
+    /// No key comes twice.
+    Strangers,
 }
 
 pub struct Record {
+    /// Which of a workload's outputs has it.
+    pub output: usize,
     pub key: Vec<u8>,
     pub value: Vec<Cell>,
 }
 
 impl Record {
     pub fn with_id(id: u64, value: Vec<Cell>) -> Record {
-        Record { key: id.to_be_bytes().to_vec(), value }
+        Record::new(id.to_be_bytes(), value)
+    }
+
+    pub fn new(key: impl Into<Vec<u8>>, value: Vec<Cell>) -> Record {
+        Record { output: 0, key: key.into(), value }
+    }
+
+    pub fn to(self, output: usize) -> Record {
+        Record { output, ..self }
     }
 }
 
@@ -45,7 +57,15 @@ pub fn visitor(event: u64, keys: u64) -> u64 {
     event % keys * 2_654_435_761 % keys
 }
 
+pub fn stranger(event: u64) -> u64 {
+    visitor(event, 1 << 31)
+}
+
 impl Source {
+    pub fn is_table(self) -> bool {
+        self == Source::Bidders
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Source::PageViews => "events",
@@ -53,7 +73,7 @@ impl Source {
             Source::Auctions => "auction",
             Source::Bids => "bid",
             Source::Bidders => "bidders",
-            Source::Visits => "visits",
+            Source::Visits | Source::Strangers => "visits",
         }
     }
 
@@ -62,7 +82,7 @@ impl Source {
         match self {
             Source::PageViews => "id STRING",
             Source::Bids => "auction BIGINT",
-            Source::People | Source::Auctions | Source::Bidders | Source::Visits => "id BIGINT",
+            Source::People | Source::Auctions | Source::Bidders | Source::Visits | Source::Strangers => "id BIGINT",
         }
     }
 
@@ -78,7 +98,7 @@ impl Source {
                  expires BIGINT, seller BIGINT, category BIGINT, extra STRING"
             }
             Source::Bids => "bidder BIGINT, price BIGINT, channel STRING, url STRING, created BIGINT, extra STRING",
-            Source::Visits => "created BIGINT",
+            Source::Visits | Source::Strangers => "created BIGINT",
         }
     }
 
@@ -119,11 +139,12 @@ impl Source {
 
     pub fn record(self, event: u64, keys: u64) -> Option<Record> {
         match self {
-            Source::PageViews => Some(Record { key: event.to_string().into(), value: PageView::at(event).value() }),
+            Source::PageViews => Some(Record::new(event.to_string(), PageView::at(event).value())),
             Source::People | Source::Bidders => Person::at(event).map(|one| Record::with_id(one.id, one.value())),
             Source::Auctions => Auction::at(event).map(|one| Record::with_id(one.id, one.value())),
             Source::Bids => Bid::at(event).map(|one| Record::with_id(one.auction, one.value())),
             Source::Visits => Some(Record::with_id(visitor(event, keys), cells![time_of(event)])),
+            Source::Strangers => Some(Record::with_id(stranger(event), cells![time_of(event)])),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! make bench-serving BENCH_FLAGS='--keys 100000 --only pulls'
 //! ```
 
+mod large_pulls;
 mod postgres;
 mod pulls;
 mod pushes;
@@ -43,6 +44,7 @@ impl Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Measurement {
     Pulls,
+    LargePulls,
     Postgres,
     Pushes,
     Stall,
@@ -61,6 +63,7 @@ async fn run(options: &Options) -> Result<()> {
     {
         match measurement {
             Measurement::Pulls => pulls::measure(options).await?,
+            Measurement::LargePulls => large_pulls::measure(options).await?,
             Measurement::Postgres => postgres::measure(options).await?,
             Measurement::Pushes => pushes::measure_many(options).await?,
             Measurement::Stall => pushes::measure_stall(options).await?,

@@ -6,6 +6,7 @@ import freshet.bench.Rows.Bid;
 import freshet.bench.Rows.DayReport;
 import freshet.bench.Rows.HighestBid;
 import freshet.bench.Rows.HotItem;
+import freshet.bench.Rows.Lot;
 import freshet.bench.Rows.NewSeller;
 import freshet.bench.Rows.Offer;
 import freshet.bench.Rows.Pair;
@@ -36,7 +37,7 @@ final class Avro {
   private static final ThreadLocal<In> IN = ThreadLocal.withInitial(In::new);
 
   static final Serde<Bid> BID = serde(Avro::writeBid, Avro::readBid);
-  static final Serde<List<Bid>> BIDS = serde(Avro::writeBids, Avro::readBids);
+  static final Serde<List<Bid>> BIDS = listSerde(Avro::writeBid, Avro::readBid);
   static final Serde<Auction> AUCTION =
       serde(
           (out, row) ->
@@ -74,10 +75,12 @@ final class Avro {
       serde(
           (out, row) -> out.put(row.created()).put(row.expires()).put(row.category()),
           in -> new Sale(in.number(), in.number(), in.number()));
-  static final Serde<Offer> OFFER =
+  static final Serde<Offer> OFFER = serde(Avro::writeOffer, Avro::readOffer);
+  static final Serde<List<Offer>> OFFERS = listSerde(Avro::writeOffer, Avro::readOffer);
+  static final Serde<Lot> LOT =
       serde(
-          (out, row) -> out.put(row.auction()).put(row.price()).put(row.created()),
-          in -> new Offer(in.number(), in.number(), in.number()));
+          (out, row) -> out.put(row.auction()).put(row.price()).put(row.category()),
+          in -> new Lot(in.number(), in.number(), in.number()));
   static final Serde<HotItem> HOT_ITEM =
       serde(
           (out, row) -> out.put(row.windowEnd()).put(row.auction()).put(row.bids()),
@@ -154,19 +157,29 @@ final class Avro {
     return new Bid(in.number(), in.number(), in.text(), in.text(), in.number(), in.text());
   }
 
-  private static void writeBids(Out out, List<Bid> bids) throws IOException {
-    out.put(bids.size());
-    for (Bid bid : bids) {
-      writeBid(out, bid);
-    }
+  private static void writeOffer(Out out, Offer offer) throws IOException {
+    out.put(offer.id()).put(offer.price()).put(offer.created());
   }
 
-  private static List<Bid> readBids(In in) throws IOException {
-    List<Bid> bids = new ArrayList<>();
-    for (long left = in.number(); left > 0; left--) {
-      bids.add(readBid(in));
-    }
-    return bids;
+  private static Offer readOffer(In in) throws IOException {
+    return new Offer(in.number(), in.number(), in.number());
+  }
+
+  private static <T> Serde<List<T>> listSerde(Writer<T> writer, Reader<T> reader) {
+    return serde(
+        (out, rows) -> {
+          out.put(rows.size());
+          for (T row : rows) {
+            writer.write(out, row);
+          }
+        },
+        in -> {
+          List<T> rows = new ArrayList<>();
+          for (long left = in.number(); left > 0; left--) {
+            rows.add(reader.read(in));
+          }
+          return rows;
+        });
   }
 
   private static <T> Serde<T> serde(Writer<T> writer, Reader<T> reader) {

@@ -26,6 +26,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Properties;
 import java.util.Set;
+import java.util.function.BiPredicate;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KeyValue;
@@ -35,6 +36,7 @@ import org.apache.kafka.streams.kstream.Consumed;
 import org.apache.kafka.streams.kstream.Grouped;
 import org.apache.kafka.streams.kstream.JoinWindows;
 import org.apache.kafka.streams.kstream.Joined;
+import org.apache.kafka.streams.kstream.KGroupedStream;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
@@ -47,22 +49,26 @@ import org.apache.kafka.streams.kstream.WindowedSerdes;
 /** The workloads as topologies. Rows are narrowed before they are stored or repartitioned. */
 final class Queries {
   private static final Serde<Long> LONG = Serdes.Long();
-  private static final Duration WINDOW = Duration.ofSeconds(10);
+  static final Duration WINDOW = Duration.ofSeconds(10);
 
   /** Longer than any run. With less grace, a replay drops rows after a repartition. */
-  private static final Duration WEEK = Duration.ofDays(7);
+  static final Duration WEEK = Duration.ofDays(7);
 
-  private static final JoinWindows ANY_TIME = JoinWindows.ofTimeDifferenceAndGrace(WEEK, WEEK);
+  static final JoinWindows ANY_TIME = JoinWindows.ofTimeDifferenceAndGrace(WEEK, WEEK);
   private static final BigDecimal EUROS_A_DOLLAR = new BigDecimal("0.908");
   private static final Set<String> LOCAL = Set.of("OR", "ID", "CA");
-  private static final int TOP = 10;
+  static final int TOP = 10;
+  static final int FILTERS = 50;
 
   private final StreamsBuilder builder = new StreamsBuilder();
   private final String job;
   private final String results;
   private final boolean isAvro;
+  private final int output;
 
-  Queries(String job, boolean isAvro) {
+  /** {@code output} says which query of a workload that has several. */
+  Queries(String job, boolean isAvro, int output) {
+    this.output = output;
     this.job = job;
     this.results = job + "-results";
     this.isAvro = isAvro;
@@ -71,6 +77,7 @@ final class Queries {
   Topology build(String query, Properties settings) {
     switch (query) {
       case "q0" -> bids().to(results, Produced.with(LONG, bidSerde()));
+      case "pipeline" -> new Pipeline(builder, job).add(output);
       case "q1" -> convertCurrency();
       case "q2" -> selectAuctions();
       case "q3" -> localItems();
@@ -85,6 +92,8 @@ final class Queries {
       case "q20" -> expandBids();
       case "table-join" -> nameBidders();
       case "key-count" -> countVisits();
+      case "new-sessions" -> strangerSessions();
+      case "fan-out" -> filterByPrice();
       default -> throw new IllegalArgumentException("there is no query " + query);
     }
     return builder.build(settings);
@@ -110,11 +119,11 @@ final class Queries {
     return new Profile(person.name(), person.city(), person.region());
   }
 
-  private static <T> Produced<Long, T> json(Class<T> type) {
+  static <T> Produced<Long, T> json(Class<T> type) {
     return Produced.with(LONG, Json.of(type));
   }
 
-  private static Serde<Windowed<Long>> windowedKey(Duration size) {
+  static Serde<Windowed<Long>> windowedKey(Duration size) {
     return WindowedSerdes.timeWindowedSerdeFrom(Long.class, size.toMillis());
   }
 
@@ -252,10 +261,20 @@ final class Queries {
   }
 
   private void sessions() {
-    bids()
-        .map((auction, bid) -> KeyValue.pair(bid.bidder(), auction))
-        .groupByKey(Grouped.with(LONG, LONG))
-        .windowedBy(SessionWindows.ofInactivityGapAndGrace(WINDOW, WEEK))
+    countSessions(
+        bids()
+            .map((auction, bid) -> KeyValue.pair(bid.bidder(), auction))
+            .groupByKey(Grouped.with(LONG, LONG)),
+        WEEK);
+  }
+
+  private void strangerSessions() {
+    countSessions(visits().groupByKey(), Duration.ZERO);
+  }
+
+  private void countSessions(KGroupedStream<Long, ?> byPerson, Duration grace) {
+    byPerson
+        .windowedBy(SessionWindows.ofInactivityGapAndGrace(WINDOW, grace))
         .count()
         .toStream()
         .mapValues(
@@ -301,26 +320,26 @@ final class Queries {
         .groupByKey()
         .<List<Bid>>aggregate(
             ArrayList::new,
-            (auction, bid, top) -> rank(bid, top),
+            (auction, bid, top) -> rank(bid, top, Bid::beats),
             Materialized.with(LONG, Avro.BIDS))
         .toStream()
         .flatMap(Queries::places)
         .to(results, Produced.with(Json.of(Pair.class), Json.of(Bid.class)));
   }
 
-  private static List<Bid> rank(Bid bid, List<Bid> top) {
+  static <T> List<T> rank(T bid, List<T> top, BiPredicate<T, T> beats) {
     int place = top.size();
-    while (place > 0 && bid.beats(top.get(place - 1))) {
+    while (place > 0 && beats.test(bid, top.get(place - 1))) {
       place--;
     }
     top.add(place, bid);
     return top.size() > TOP ? top.subList(0, TOP) : top;
   }
 
-  private static List<KeyValue<Pair, Bid>> places(Long auction, List<Bid> top) {
-    List<KeyValue<Pair, Bid>> rows = new ArrayList<>(top.size());
-    for (Bid bid : top) {
-      rows.add(KeyValue.pair(new Pair(auction, rows.size() + 1), bid));
+  static <T> List<KeyValue<Pair, T>> places(Long group, List<T> top) {
+    List<KeyValue<Pair, T>> rows = new ArrayList<>(top.size());
+    for (T bid : top) {
+      rows.add(KeyValue.pair(new Pair(group, rows.size() + 1), bid));
     }
     return rows;
   }
@@ -346,17 +365,22 @@ final class Queries {
                 .toTable(Materialized.with(LONG, Avro.PROFILE)),
             (offer, person) ->
                 new NamedBid(
-                    offer.created(), offer.auction(), offer.price(), person.name(), person.city()),
+                    offer.created(), offer.id(), offer.price(), person.name(), person.city()),
             Joined.with(LONG, Avro.OFFER, Avro.PROFILE))
         .to(results, json(NamedBid.class));
   }
 
+  private void filterByPrice() {
+    bids()
+        .filter((auction, bid) -> bid.price() % FILTERS == output)
+        .to(results + output, json(Bid.class));
+  }
+
+  private KStream<Long, Visit> visits() {
+    return builder.stream(job + "-visits", Consumed.with(LONG, Json.of(Visit.class)));
+  }
+
   private void countVisits() {
-    builder.stream(job + "-visits", Consumed.with(LONG, Json.of(Visit.class)))
-        .groupByKey()
-        .count()
-        .toStream()
-        .mapValues(Amount::new)
-        .to(results, json(Amount.class));
+    visits().groupByKey().count().toStream().mapValues(Amount::new).to(results, json(Amount.class));
   }
 }

@@ -46,7 +46,14 @@ final class Rows {
 
   record Sale(long created, long expires, long category) {}
 
-  record Offer(long auction, long price, long created) {}
+  /** {@code id} is that of its auction or of its bidder, whichever its key is not. */
+  record Offer(long id, long price, long created) {
+    boolean beats(Offer other) {
+      return price > other.price || (price == other.price && created < other.created);
+    }
+  }
+
+  record Lot(long auction, long price, long category) {}
 
   record HotItem(long windowEnd, long auction, long bids) {}
 

@@ -1,5 +1,6 @@
 package freshet.bench;
 
+import java.util.Map;
 import java.util.Properties;
 import org.apache.kafka.clients.consumer.ConsumerConfig;
 import org.apache.kafka.clients.producer.ProducerConfig;
@@ -22,7 +23,19 @@ public final class StreamsJob {
       settings.put(setting[0], setting[1]);
     }
     String job = settings.getProperty(StreamsConfig.APPLICATION_ID_CONFIG);
-    Topology topology = new Queries(job, arguments[1].equals("AVRO")).build(arguments[0], settings);
+    String query = arguments[0];
+    int applications =
+        Map.of("pipeline", Pipeline.QUERIES, "fan-out", Queries.FILTERS).getOrDefault(query, 1);
+    // As in ksqlDB, each query is an application of its own.
+    for (int output = 0; output < applications; output++) {
+      Properties own = new Properties();
+      own.putAll(settings);
+      own.put(StreamsConfig.APPLICATION_ID_CONFIG, job + "-" + output);
+      start(new Queries(job, arguments[1].equals("AVRO"), output).build(query, own), own);
+    }
+  }
+
+  private static void start(Topology topology, Properties settings) {
     KafkaStreams streams = new KafkaStreams(topology, settings);
     streams.setStateListener(
         (state, before) -> {
@@ -44,6 +57,8 @@ public final class StreamsJob {
     // As Freshet's: the default of 100 ms would stall each transaction that follows closely on one.
     settings.put(StreamsConfig.producerPrefix(ProducerConfig.RETRY_BACKOFF_MS_CONFIG), 10);
     settings.put(StreamsConfig.consumerPrefix(ConsumerConfig.FETCH_MAX_WAIT_MS_CONFIG), 100);
+    // Fifty threads on few cores can take longer than the default of 10 s while they start.
+    settings.put(StreamsConfig.producerPrefix(ProducerConfig.TRANSACTION_TIMEOUT_CONFIG), 60_000);
     return settings;
   }
 }

@@ -1,16 +1,21 @@
 //! What each query must have written after the first `events` events, worked out plainly in memory.
 
+mod pipeline;
+
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+pub use self::pipeline::{PIPELINE_OUTPUTS, pipeline};
 use crate::encoding::{Cell, cells};
 use crate::input::nexmark::{Auction, Bid, Person};
 use crate::input::page_views::PageView;
-use crate::input::{Record, visitor};
+use crate::input::{Record, stranger, time_of, visitor};
 
 const WINDOW: u64 = 10_000;
 const HOP: u64 = 2000;
 const SESSION_GAP: u64 = 10_000;
+const FRAME: u64 = 1000;
+pub const FILTERS: usize = 50;
 const MINUTE: u64 = 60_000;
 const DAY: u64 = 86_400_000;
 
@@ -28,6 +33,12 @@ impl Extent {
         (0..self.events).filter_map(at)
     }
 
+    fn bids_by_auction(self) -> impl Iterator<Item = Vec<Bid>> {
+        let mut auctions = HashMap::<u64, Vec<Bid>>::new();
+        self.all(Bid::at).for_each(|bid| auctions.entry(bid.auction).or_default().push(bid));
+        auctions.into_values()
+    }
+
     fn people(self) -> HashMap<u64, Person> {
         self.all(Person::at).map(|person| (person.id, person)).collect()
     }
@@ -35,12 +46,12 @@ impl Extent {
 
 /// For results whose key each engine encodes in its own way, and whose value repeats it.
 fn keyless(value: Vec<Cell>) -> Record {
-    Record { key: Vec::new(), value }
+    Record::new([], value)
 }
 
 /// A JSON key of two columns, as it is compared.
 fn with_pair(first: u64, second: u64, value: Vec<Cell>) -> Record {
-    Record { key: format!("{first}|{second}").into(), value }
+    Record::new(format!("{first}|{second}"), value)
 }
 
 fn window_end(time: u64) -> u64 {
@@ -188,9 +199,45 @@ pub fn key_count(extent: Extent, emit: Emit) {
     }
 }
 
+/// Three low bids, and then a high one.
+pub fn pattern(extent: Extent, emit: Emit) {
+    for bids in extent.bids_by_auction() {
+        // A match ends in a bid that is not low, so no two overlap.
+        for run in bids.windows(4).filter(|run| run[3].time - run[0].time < WINDOW) {
+            let (lows, high) = (&run[..3], &run[3]);
+            if lows.iter().all(|bid| bid.price < 100_000) && high.price >= 10_000_000 {
+                let total: u64 = lows.iter().map(|bid| bid.price).sum();
+                emit(Record::with_id(high.auction, cells![high.time, lows[0].time, total, high.bidder, high.price]));
+            }
+        }
+    }
+}
+
+pub fn rolling(extent: Extent, emit: Emit) {
+    for bids in extent.bids_by_auction() {
+        for (position, bid) in bids.iter().enumerate() {
+            let frame = &bids[bids.partition_point(|other| other.time + FRAME < bid.time)..=position];
+            let total: u64 = frame.iter().map(|other| other.price).sum();
+            emit(Record::with_id(bid.auction, cells![bid.time, bid.price, frame.len() as u64, total]));
+        }
+    }
+}
+
+pub fn new_sessions(extent: Extent, emit: Emit) {
+    for event in 0..extent.events {
+        emit(keyless(cells![time_of(event) + SESSION_GAP, time_of(event), stranger(event), 1]));
+    }
+}
+
+pub fn fan_out(extent: Extent, emit: Emit) {
+    extent
+        .all(Bid::at)
+        .for_each(|bid| emit(Record::with_id(bid.auction, bid.value()).to(bid.price as usize % FILTERS)));
+}
+
 fn page_views_where(extent: Extent, emit: Emit, keeps: fn(u64) -> bool) {
     for view in (0..extent.events).map(PageView::at).filter(|view| keeps(view.millis)) {
-        emit(Record { key: view.id.to_string().into(), value: view.value() });
+        emit(Record::new(view.id.to_string(), view.value()));
     }
 }
 
@@ -209,6 +256,6 @@ pub fn windowed_count(extent: Extent, emit: Emit) {
         let key = [view.user.as_bytes(), &(view.time / MINUTE * MINUTE).to_be_bytes()].concat();
         let count = counts.entry(key.clone()).or_default();
         *count += 1;
-        emit(Record { key, value: cells![*count] });
+        emit(Record::new(key, cells![*count]));
     }
 }
