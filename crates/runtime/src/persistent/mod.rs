@@ -15,6 +15,7 @@ mod mirror;
 mod outputs;
 mod packer;
 mod restore;
+mod result_headers;
 mod sample;
 mod sender;
 mod share;
