@@ -1,6 +1,6 @@
 SHELL := bash
 .DEFAULT_GOAL := help
-.PHONY: help run build dist test test-install test-crash test-flink chaos simulate fixtures lint console fuzz fmt conformance bench bench-quick bench-serving bench-state
+.PHONY: help run build build-tests build-optimized-tests dist test test-install test-crash test-flink chaos simulate fixtures lint console fuzz fmt conformance bench bench-quick bench-serving bench-state
 
 # Every recipe that runs cargo starts with this.
 ENV := . scripts/env.sh &&
@@ -16,7 +16,7 @@ PYTHON_FILES = $(shell find . -name '*.py' -not -path '*/node_modules/*' -not -p
 SERVING = "$$CARGO_TARGET_DIR/release/serving" --freshet "$$CARGO_TARGET_DIR/release/freshet" $(BENCH_FLAGS)
 
 help: ## List these tasks
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-22s %s\n", $$1, $$2 }' Makefile
 
 run: build ## Start an embedded server with an example flowing, and open the prompt
 	@$(ENV) scripts/demo.sh "$$CARGO_TARGET_DIR/debug/freshet"
@@ -24,6 +24,13 @@ run: build ## Start an embedded server with an example flowing, and open the pro
 build: ## Install what is missing, and build an unoptimized freshet
 	@scripts/setup.sh build
 	$(ENV) cargo build --locked --bin freshet
+
+build-tests: ## Build what make test runs
+	@scripts/setup.sh build
+	$(ENV) cargo test --locked --workspace --no-run
+
+build-optimized-tests: ## Build what make test-crash, simulate and chaos run
+	$(ENV) cargo test --locked --profile optimized --test e2e --test simulation --no-run
 
 dist: ## Pack an optimized freshet, with its own RocksDB, completions, licences and a systemd unit, into dist/
 	@scripts/setup.sh build dist
