@@ -1,3 +1,6 @@
+-- The state is small, and on RocksDB each row would iterate over it.
+SET 'state.backend.type' = 'hashmap';
+
 CREATE TABLE results (auction BIGINT, ended BIGINT, began BIGINT, lows BIGINT, jumper BIGINT, jump BIGINT)
 WITH (${stream}, 'key.format' = 'raw', 'key.fields' = 'auction', 'value.fields-include' = 'EXCEPT_KEY');
 

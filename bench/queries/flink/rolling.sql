@@ -1,3 +1,6 @@
+-- The state is small, and on RocksDB each row would iterate over it.
+SET 'state.backend.type' = 'hashmap';
+
 CREATE TABLE results (auction BIGINT, created BIGINT, price BIGINT, bids BIGINT, total BIGINT)
 WITH (${stream}, 'key.format' = 'raw', 'key.fields' = 'auction', 'value.fields-include' = 'EXCEPT_KEY');
 

@@ -2,12 +2,16 @@ package freshet.bench;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.regex.Pattern;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.table.api.TableEnvironment;
 import org.apache.flink.table.api.TableResult;
 
 /** Runs a file of SQL on a Flink cluster within this process, until it is killed. */
 public final class FlinkJob {
+  /** Flink leaves this statement to its SQL client. */
+  private static final Pattern SET = Pattern.compile("SET '(.+)' = '(.+)';");
+
   private FlinkJob() {}
 
   /** Takes the file, whose last statement is an INSERT, and then settings as KEY=VALUE. */
@@ -30,9 +34,11 @@ public final class FlinkJob {
       String[] setting = arguments[index].split("=", 2);
       settings.setString(setting[0], setting[1]);
     }
+    String script = Files.readString(Path.of(arguments[0]));
+    SET.matcher(script).results().forEach(set -> settings.setString(set.group(1), set.group(2)));
     TableEnvironment tables = TableEnvironment.create(settings);
     TableResult last = null;
-    for (String statement : Files.readString(Path.of(arguments[0])).strip().split(";")) {
+    for (String statement : SET.matcher(script).replaceAll("").strip().split(";")) {
       last = tables.executeSql(statement);
     }
     last.await();
