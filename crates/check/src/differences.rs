@@ -51,6 +51,19 @@ impl Differences {
                 "for fewer records, set cache.max.bytes.buffering above 0",
             ));
         }
+        found.extend(of_results(statement, query, plan));
+        found
+    }
+}
+
+/// How a query's results may differ from ksqlDB's, each in a sentence.
+pub fn different_results(statement: &Statement, plan: &QueryPlan) -> Vec<String> {
+    let found = statement.query().into_iter().flat_map(|query| of_results(statement, query, plan));
+    found.map(|difference| difference.cause).collect()
+}
+
+fn of_results(statement: &Statement, query: &Query, plan: &QueryPlan) -> Vec<Difference> {
+    let mut found = Vec::new();
         for step in &plan.steps {
             found.extend(of_final_window(step, query));
             found.extend(of_outer_join(step, query));
@@ -70,7 +83,6 @@ impl Differences {
         found.retain(|difference| causes.insert(difference.cause.clone()));
         found
     }
-}
 
 fn of_declaration(statement: &Statement) -> Option<Difference> {
     match statement {

@@ -22,4 +22,5 @@ mod unplanned;
 
 pub use assumptions::Schemas;
 pub use checker::{Checked, Checker};
+pub use differences::different_results;
 pub use finding::{Finding, FindingKind};

@@ -22,6 +22,7 @@
 //! # Ok::<(), freshet_engine::Error>(())
 //! ```
 
+mod adoption;
 mod backfill;
 mod backup;
 mod commands;
@@ -46,6 +47,7 @@ mod terminate;
 mod threads;
 mod topics;
 
+pub use adoption::{Adopted, Adoption, connect};
 pub use backup::{back_up, restore};
 pub use commands::put_query;
 pub use engine::Engine;

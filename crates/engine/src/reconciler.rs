@@ -200,14 +200,14 @@ impl Reconciler {
         start_offsets.retain(|topic, _| !beginnings.contains_key(topic));
         beginnings.retain(|_, offsets| offsets.iter().any(|&offset| offset > Offset(0)));
         // The tag keeps a query clear of whatever an earlier one with its id has left behind.
+        Ok(Launch { name: self.launch_stem(&query.id) + &random_tag(), start_offsets, beginnings, replaces: None })
+    }
+
+    /// The name of a launch, up to its tag.
+    pub fn launch_stem(&self, id: &QueryId) -> String {
         let is_legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        let id: String = query.id.0.chars().map(|c| if is_legal(c) { c } else { '_' }).take(100).collect();
-        Ok(Launch {
-            name: format!("{}-{id}-{}", self.settings.internal_prefix(), random_tag()),
-            start_offsets,
-            beginnings,
-            replaces: None,
-        })
+        let id: String = id.0.chars().map(|c| if is_legal(c) { c } else { '_' }).take(100).collect();
+        format!("{}-{id}-", self.settings.internal_prefix())
     }
 
     /// The internal topic of the connector that `change` creates, if it creates one.

@@ -7,6 +7,7 @@ mod login;
 mod migrate;
 mod server;
 mod settings;
+mod takeover;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -41,6 +42,8 @@ enum Command {
     },
     /// Plan ksqlDB scripts with no server, and report what would fail or differ
     Check(check::Arguments),
+    /// Take over a running ksqlDB service, with its queries, their state and their offsets
+    Takeover(takeover::Arguments),
     /// Make a service match a file of statements, once all of it has been checked
     Apply(ApplyArguments),
     /// Print the statements that would create a service as it is now
@@ -155,6 +158,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Server(arguments) => return server::run(arguments),
         Command::Check(arguments) => return check::run(arguments),
+        Command::Takeover(arguments) => return takeover::run(arguments),
         Command::Backup(arguments) => return backup::back_up(arguments),
         Command::Restore(arguments) => return backup::restore(arguments),
         Command::Test { paths, report, expected, spread } => {

@@ -49,6 +49,11 @@ impl SettingSources {
 }
 
 impl SettingArguments {
+    /// The value of a setting that Freshet itself does not keep.
+    pub fn given(&self, name: &str) -> Result<Option<String>, String> {
+        Ok(self.sources.gather()?.into_iter().rfind(|(given, _)| given == name).map(|(_, value)| value))
+    }
+
     /// With a warning for each that is ignored. `more` are the command's own flags, each by its setting's name.
     pub fn load(
         self,

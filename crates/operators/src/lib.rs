@@ -23,6 +23,7 @@ mod expiry;
 mod explode;
 mod filter;
 mod group_by;
+mod import;
 mod join;
 mod ledger;
 mod materialize;
@@ -48,6 +49,7 @@ mod top_n;
 mod topology;
 
 pub use backlog::Backlog;
+pub use import::Imported;
 pub use row::Row;
 pub use task::{Buffers, Found, Notice, Output, RowVisitor, Task, TimeLimits};
 pub use time_state::TimeState;

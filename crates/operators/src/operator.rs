@@ -10,7 +10,7 @@ use freshet_types::codec::{Corrupt, read_array};
 use freshet_types::{Arena, Field, Timestamp};
 
 use crate::backlog::Job;
-use crate::{Result, Row, Task, Waiting};
+use crate::{Imported, Result, Row, Task, Waiting};
 
 pub(crate) trait Operator: Send + Sync {
     fn process<'a>(&'a self, row: Row<'a>, side: Side, next: Next<'a>, task: &mut Task) -> Result<()>;
@@ -61,6 +61,11 @@ pub(crate) trait Operator: Send + Sync {
     /// Deletes up to `limit` expired entries from each of its stores.
     fn purge(&self, _limit: usize, _task: &mut Task) -> Result<()> {
         Ok(())
+    }
+
+    /// Takes state that another engine has built. Only what ksqlDB has too can.
+    fn import<'a>(&'a self, imported: Imported<'a>, _next: Next<'a>, _task: &mut Task) -> Result<()> {
+        Err(imported.does_not_fit())
     }
 
     /// If it holds a table, emits its committed rows: those that `lookup` asks for, and perhaps more.

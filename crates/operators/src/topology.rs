@@ -11,7 +11,7 @@ use crate::backlog::{Backlog, Job};
 use crate::build::build;
 use crate::operator::{Next, Node, Side, Target};
 use crate::step_state::StepState;
-use crate::{Result, Row, Task, TimeState, Waiting};
+use crate::{Imported, Result, Row, Task, TimeState, Waiting};
 
 pub struct Topology {
     /// Their order names their changelogs, and does not change when a query is replaced.
@@ -169,6 +169,31 @@ impl Stage {
     /// Deletes up to `limit` expired entries from each store. Call it when the state has just been saved.
     pub fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
         self.nodes.iter().try_for_each(|node| node.operator.purge(limit, task))
+    }
+
+    /// Gives the operator of `step` a piece of its state.
+    #[inline]
+    pub fn import<'a>(&'a self, step: StepId, piece: Imported<'a>, arena: &'a Arena, task: &mut Task) -> Result<()> {
+        let Some(node) = self.nodes.iter().find(|node| node.step as usize == step) else {
+            return Err(piece.does_not_fit());
+        };
+        node.operator.import(piece, self.next(node.target, node.step, arena), task)
+    }
+
+    /// Puts `row` off, as one that is about to leave `step`. [`Stage::suspend`] must follow.
+    pub fn put_off(&self, step: StepId, row: Row, arena: &Arena, task: &mut Task) -> Result<()> {
+        self.next(Target::Nowhere, step as u32, arena).put_off(Job::Emit(row), task)
+    }
+
+    /// From now on no row reaches the operator of `step`, whose state is imported instead.
+    pub fn disconnect(&mut self, step: StepId) {
+        let position = self.nodes.iter().position(|node| node.step as usize == step);
+        let of_entries = self.entries.iter_mut().map(|entry| &mut entry.target);
+        for target in self.nodes.iter_mut().map(|node| &mut node.target).chain(of_entries) {
+            if matches!(*target, Target::Node(to, _) if Some(to) == position) {
+                *target = Target::Nowhere;
+            }
+        }
     }
 
     pub fn holds_table(&self) -> bool {

@@ -233,8 +233,9 @@ impl Catalog {
         self.writers_of(source).find(|query| query.kind != QueryKind::InsertInto)
     }
 
-    /// An id that no query has had.
+    /// An id that no query has. Those that were taken over from ksqlDB may have any number.
     pub(crate) fn next_query_id(&self, prefix: &str) -> QueryId {
-        QueryId(format!("{prefix}_{}", self.queries_ever_created))
+        let mut ids = (self.queries_ever_created..).map(|number| QueryId(format!("{prefix}_{number}")));
+        ids.find(|id| !self.queries.contains_key(id)).expect("there are more numbers than queries")
     }
 }

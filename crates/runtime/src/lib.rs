@@ -69,6 +69,7 @@ use freshet_types::{Millis, QueryId, Timestamp};
 pub use node::Node;
 pub use origin::date_time;
 pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Seek, TaskStatus, WholeTable};
+pub use persistent::{Import, Results};
 pub use pool::STACK_SIZE;
 pub use processing_log::{Event, ProcessingLog};
 pub use pull::{Compound, PartitionRead, Pull, PullFrom, Scans};

@@ -384,6 +384,19 @@ impl Calls {
         ));
         Row { key: Some(group.key), window: group.window, time, values, previous: None }
     }
+
+    /// The change that an imported `row`, whose values are states, makes to the results of the states `before`.
+    pub(super) fn imported_row<'a>(
+        &'a self,
+        row: Row<'a>,
+        before: Option<&[Value<'a>]>,
+        arena: &'a Arena,
+        task: &mut Task,
+    ) -> Row<'a> {
+        let group = Group { key: row.key.unwrap_or_default(), window: row.window };
+        let values = row.values.and_then(|states| self.row(group, row.time, states, arena, task).values);
+        Row { values, previous: before.and_then(|states| self.previous(group, states, arena)), ..row }
+    }
 }
 
 impl Function {

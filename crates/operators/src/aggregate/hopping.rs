@@ -12,7 +12,7 @@ use crate::step_state::StepState;
 use crate::stream_time::StreamTime;
 use crate::tiling::Tiling;
 use crate::timers::Timers;
-use crate::{Notice, Result, Row, Task, Waiting};
+use crate::{Imported, Notice, Result, Row, Task, Waiting};
 
 pub(super) struct Hopping {
     calls: Calls,
@@ -149,6 +149,31 @@ impl Operator for Hopping {
         let until = self.segments.older_than(self.oldest_kept(task), &mut task.buffers.key);
         self.calls.tallies.iter().try_for_each(|&tallies| task.state.ordered(tallies).purge(until, limit))?;
         Ok(task.state.keyed(self.windows).purge(until, limit)?)
+    }
+
+    fn import<'a>(&'a self, imported: Imported<'a>, next: Next<'a>, task: &mut Task) -> Result<()> {
+        let (row, key, window) = match imported {
+            Imported::StreamTime(time) => {
+                self.stream_time.skip_to(Some(time), task);
+                return Ok(());
+            }
+            other => other.of_window()?,
+        };
+        let key = task.key_bytes(key, next.arena);
+        let store_key = &*next.arena.alloc_slice_copy(self.segments.key(key, window.start, &mut task.buffers.key));
+        let (slot, stored) = task.load(self.windows, store_key, next.arena)?;
+        let (stored, closes_at) = (stored.map(|stored| &*stored.values), window.end + self.grace);
+        if let Imported::Emitted(_) = imported {
+            self.closing.iter().for_each(|timers| timers.cancel(closes_at, store_key, task));
+            return next.emit(self.calls.imported_row(Row { values: stored, ..row }, None, next.arena, task), task);
+        }
+        self.stream_time.observe(row.time, task);
+        task.save(self.windows, slot, row.time, row.values);
+        let Some(timers) = &self.closing else {
+            return next.emit(self.calls.imported_row(row, stored, next.arena, task), task);
+        };
+        timers.ensure(closes_at, store_key, task);
+        Ok(())
     }
 
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {

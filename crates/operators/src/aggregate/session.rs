@@ -14,7 +14,7 @@ use crate::step_state::StepState;
 use crate::stream_time::StreamTime;
 use crate::timelines::Timelines;
 use crate::timers::Timers;
-use crate::{Notice, Result, Row, Task, Waiting};
+use crate::{Imported, Notice, Result, Row, Task, Waiting};
 
 pub(super) struct SessionWindows {
     calls: Calls,
@@ -147,6 +147,45 @@ impl Operator for SessionWindows {
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
         self.sessions.purge(self.stream_time.now(task), limit, task)
+    }
+
+    fn import<'a>(&'a self, imported: Imported<'a>, next: Next<'a>, task: &mut Task) -> Result<()> {
+        let ((row, key, window), arena) = match imported {
+            Imported::StreamTime(time) => {
+                self.stream_time.skip_to(Some(time), task);
+                return Ok(());
+            }
+            other => (other.of_window()?, next.arena),
+        };
+        let (key, end) = (task.key_bytes(key, arena), time_key(window.end));
+        let (closes_at, timer_id) = (self.closes_at(window.end), joined(key, &end, arena));
+        let stored = task.state.ordered(self.sessions.store).group(key).get(&end, |it| Timed::read(it, arena))?;
+        let stored = stored.transpose()?.map(|it| (Window { start: it.time, end: window.end }, &*it.values));
+        let own = stored.filter(|(stored, _)| *stored == window).map(|(_, states)| states);
+        if let Imported::Emitted(_) = imported {
+            self.closing.iter().filter(|_| own.is_some()).for_each(|timers| timers.cancel(closes_at, timer_id, task));
+            return next.emit(self.calls.imported_row(Row { values: own, ..row }, None, arena, task), task);
+        }
+        // A session that has grown backwards may come before the delete of the one that it replaces.
+        let replaced = match row.values {
+            None if own.is_none() => return Ok(()),
+            None => {
+                task.state.ordered(self.sessions.store).group(key).delete(&end);
+                self.closing.iter().for_each(|timers| timers.cancel(closes_at, timer_id, task));
+                None
+            }
+            Some(states) => {
+                self.stream_time.observe(window.end, task);
+                self.sessions.watch(key, window.end, task)?;
+                let bytes = Timed::write(window.start, states, &mut task.buffers.value);
+                task.state.ordered(self.sessions.store).group(key).put(&end, bytes);
+                self.closing.iter().for_each(|timers| timers.ensure(closes_at, timer_id, task));
+                stored.filter(|_| own.is_none())
+            }
+        };
+        let deleted = replaced.map(|(window, states)| (Row { window: Some(window), values: None, ..row }, Some(states)));
+        let mut changes = deleted.into_iter().chain([(row, own)]).filter(|_| self.closing.is_none());
+        changes.try_for_each(|(row, before)| next.emit(self.calls.imported_row(row, before, arena, task), task))
     }
 
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::expiry::Expiry;
 use crate::materialize::for_each_stored;
 use crate::operator::{Next, Operator, Side};
 use crate::step_state::StepState;
-use crate::{Result, Row, Task};
+use crate::{Imported, Result, Row, Task};
 
 pub(super) struct Unwindowed {
     calls: Calls,
@@ -85,6 +85,14 @@ impl Operator for Unwindowed {
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
         self.calls.purge(limit, task)
+    }
+
+    fn import<'a>(&'a self, imported: Imported<'a>, next: Next<'a>, task: &mut Task) -> Result<()> {
+        let Imported::Group(row @ Row { key: Some(key), .. }) = imported else { return Err(imported.does_not_fit()) };
+        let key_bytes = task.key_bytes(key, next.arena);
+        let (slot, stored) = task.load(self.groups, key_bytes, next.arena)?;
+        task.save(self.groups, slot, row.time, row.values);
+        next.emit(self.calls.imported_row(row, stored.map(|stored| &*stored.values), next.arena, task), task)
     }
 
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {

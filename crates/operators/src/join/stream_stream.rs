@@ -1,5 +1,7 @@
 //! Joins the rows of two streams that have one key and lie close in time.
 
+mod import;
+
 use std::ops::RangeInclusive;
 
 use freshet_expr::Compiled;
@@ -236,6 +238,10 @@ impl Operator for StreamStreamJoin {
 
     fn waiting(&self, task: &mut Task) -> Result<Option<Waiting>> {
         Timers::waiting(self.unmatched.as_ref(), self.now(task), task)
+    }
+
+    fn import<'a>(&'a self, imported: crate::Imported<'a>, next: Next<'a>, task: &mut Task) -> Result<()> {
+        self.take_over(imported, next.arena, task)
     }
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {
