@@ -80,6 +80,7 @@ mod start_at;
 mod startup;
 mod stored_formats;
 mod streaming;
+mod takeover;
 mod terminal;
 mod tls;
 mod tokens;
