@@ -11,6 +11,7 @@ mod dispatcher;
 mod exits;
 mod homes;
 mod import;
+mod idleness;
 mod mirror;
 mod outputs;
 mod packer;
