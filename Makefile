@@ -39,7 +39,7 @@ test-install: ## Install from the tarball, the checkout and its git URL, and run
 test-crash: ## Run the tests of SIGKILLs and replays on millions of records, on both logs (optimized build)
 	@scripts/setup.sh build kafka
 	$(ENV) FRESHET_FULL_SIZE=1 scripts/kafka.sh run -- \
-	  cargo test --locked --profile optimized --test e2e -- backfill:: crash:: dead_letters::results durability:: overload:: pipelines:: replay:: --include-ignored --test-threads 1 --nocapture
+	  cargo test --locked --profile optimized --test e2e -- backfill:: crash:: dead_letters::results durability:: overload:: pipelines:: replay:: takeover::by_hand::outputs --include-ignored --test-threads 1 --nocapture
 
 chaos: ## Put 3 servers on 3 brokers through FAULTS=200 faults, from SEED=1; race statements; time a restart
 	@scripts/setup.sh build kafka
@@ -93,6 +93,8 @@ conformance: build ## Run ksqlDB's test cases from ../shared, if it is there, ag
 	  $(SHARED)/scenarios --expected tests/conformance
 	$(ENV) "$$CARGO_TARGET_DIR/debug/freshet" test $(SHARED)/conformance/{queries,rest,three-file} --spread \
 	  --expected tests/conformance
+	$(ENV) FRESHET_KSQLDB_PLANS=$(abspath $(SHARED)/conformance/plans) \
+	  cargo test --locked --workspace --test stored_plans -- --ignored --nocapture
 endif
 
 bench: ## Measure Freshet beside Kafka Streams, Flink and a copy loop, for hours

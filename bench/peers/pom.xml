@@ -53,6 +53,7 @@
             <includes>
               <include>*/src/**/*.java</include>
               <include>../../tests/clients/*.java</include>
+              <include>../../tests/e2e/takeover/stand_in/*.java</include>
             </includes>
             <googleJavaFormat>
               <version>1.28.0</version>
@@ -71,6 +72,7 @@
             <sourceDirectory>kafka-streams/src</sourceDirectory>
             <sourceDirectory>flink/src</sourceDirectory>
             <sourceDirectory>../../tests/clients</sourceDirectory>
+            <sourceDirectory>../../tests/e2e/takeover/stand_in</sourceDirectory>
           </sourceDirectories>
         </configuration>
         <dependencies>

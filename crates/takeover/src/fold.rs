@@ -8,7 +8,7 @@ use freshet_engine::{Draft, Refusal, put_query};
 use freshet_plan::{Change, Column, Cut, Operation, PersistentQuery, QueryKind, QueryPlan, Source};
 use freshet_settings::Settings;
 use freshet_sql::{Ident, Literal, Property, Span, Statement, parse_statement, parse_type};
-use freshet_types::{QueryId, Timestamp};
+use freshet_types::{Field, QueryId, SqlType, Timestamp};
 
 use crate::history::{Entry, Life, lives};
 use crate::ksqldb::{self, Ddl, Step, setting_text};
@@ -190,19 +190,31 @@ fn holding(table: Arc<Source>, draft: &Draft) -> Result<PersistentQuery, Obstacl
     Ok(PersistentQuery { id: QueryId(String::new()), kind: QueryKind::SourceTable, target, statement, plan, paused: false })
 }
 
-/// `query`, with the stored `target` in place of the one that it has planned.
+/// `query`, with the stored `target` in place of the one that it has planned. Its values are put in the stored order,
+/// and a number is widened to its stored type.
 fn writing(mut query: PersistentQuery, target: Arc<Source>) -> Result<PersistentQuery, Obstacle> {
-    for step in &mut query.plan.steps {
-        let Operation::Write { target: planned } = &mut step.operation else { continue };
-        if !planned.listed_columns().eq(target.listed_columns()) || planned.window != target.window {
-            let [ours, theirs] = [&**planned, &*target].map(|source| {
-                let columns = Vec::from_iter(source.listed_columns().map(Column::to_string)).join(", ");
-                format!("({columns}){}", source.window.map_or(String::new(), |it| format!(" in {} windows", it.name())))
-            });
-            return Err(format!("Freshet would give it the columns {ours}, and ksqlDB has stored {theirs}"));
+    let [.., project, write] = &mut query.plan.steps[..] else { unreachable!("it reads and writes") };
+    let (Operation::Project { expressions }, Operation::Write { target: planned }) = (&mut project.operation, &mut write.operation) else {
+        return Err("its statement is none that ksqlDB has".to_owned());
+    };
+    let (ours, theirs) = (planned.value_fields(), target.value_fields());
+    let expression = |stored: &Field| {
+        let (field, expr) = ours.iter().zip(expressions.iter()).find(|(field, _)| field.name == stored.name)?;
+        match (&field.ty, &stored.ty) {
+            (SqlType::Int, SqlType::BigInt) => Some(expr.clone().cast(&stored.ty)),
+            (ty, stored) => (ty == stored).then(|| expr.clone()),
         }
-        *planned = target.clone();
-    }
+    };
+    let is_alike = ours.len() == theirs.len() && planned.key_fields() == target.key_fields() && planned.window == target.window;
+    let Some(ordered) = theirs.iter().map(expression).collect::<Option<_>>().filter(|_| is_alike) else {
+        let [ours, theirs] = [&**planned, &*target].map(|source| {
+            let columns = Vec::from_iter(source.listed_columns().map(Column::to_string)).join(", ");
+            format!("({columns}){}", source.window.map_or(String::new(), |it| format!(" in {} windows", it.name())))
+        });
+        return Err(format!("Freshet would give it the columns {ours}, and ksqlDB has stored {theirs}"));
+    };
+    (*expressions, *planned) = (ordered, target);
+    (project.output.columns, write.output.columns) = (theirs.clone(), theirs);
     Ok(query)
 }
 

@@ -116,7 +116,7 @@ impl<'s> Transfer<'s> {
         let mut in_flight = 0;
         for feed in &self.inventory.feeds {
             match feed.holds {
-                Holds::Unmatched => self.mark_unmatched(feed, tools)?,
+                Holds::Unmatched { .. } => self.mark_unmatched(feed, tools)?,
                 Holds::RowsInFlight | Holds::ChangesInFlight => in_flight += self.leave_in_flight(feed, tools)?,
                 _ => {}
             }
@@ -171,7 +171,7 @@ impl<'s> Transfer<'s> {
                 built.tables.get_mut(&step).map_or(Ok(()), |table| table.note_theirs(&record, arena).map(drop))
             })?;
         }
-        for feed in self.inventory.feeds.iter().filter(|feed| !feed.is_in_flight() && feed.holds != Holds::Unmatched) {
+        for feed in self.inventory.feeds.iter().filter(|feed| !feed.is_in_flight() && !matches!(feed.holds, Holds::Unmatched { .. })) {
             let unread = self.advance(Purpose::State, feed.topic(), tools.reading.edges(feed.topic(), edge)?, &tools.reading)?;
             count += self.import(feed, unread, tools)?;
         }

@@ -58,18 +58,30 @@ fn check_formats(source: &Source, run: &Value) -> Result<(), String> {
     }
 }
 
+/// An Avro topic's own schema shows whose rows it has, as which side of a join.
+fn check_registered_fields(layout: &Source, run: &Value) -> Result<(), String> {
+    let topic = list(&run["topics"]).find(|it| it["name"] == layout.topic && it["valueFormat"]["format"] == "AVRO");
+    let fields = Vec::from_iter(topic.into_iter().flat_map(|it| list(&it["valueSchema"]["fields"])).map(|it| text(&it["name"])));
+    match fields.is_empty() || layout.value_fields().iter().map(|field| &*field.name).eq(fields.iter().copied()) {
+        true => Ok(()),
+        false => Err(format!("{} is read as ({}), and has the fields {fields:?}", layout.name, schema_of(layout))),
+    }
+}
+
 /// Each topic that is read must have the columns that ksqlDB states, and none that holds state may be passed over.
 fn check_inventory(id: &str, group: &str, inventory: &Inventory, run: &Value) -> Result<(), String> {
+    // A run states them for its last query only.
     let stated = run["schemas"].as_object().into_iter().flatten().filter(|(name, _)| name.starts_with(id));
     let stated = Vec::from_iter(stated.map(|(_, step)| text(&step["schema"])));
-    for feed in inventory.feeds.iter().filter(|feed| feed.holds != Holds::Unmatched) {
+    for feed in inventory.feeds.iter().filter(|feed| !matches!(feed.holds, Holds::Unmatched { .. })) {
         let ours = schema_of(&feed.layout);
         // ksqlDB lists a header column once more, after the value's.
         let is_same = |theirs: &&str| theirs.strip_prefix(&ours).is_some_and(|rest| rest.is_empty() || rest.contains(" HEADER"));
-        if !stated.iter().any(is_same) {
+        if !stated.is_empty() && !stated.iter().any(is_same) {
             return Err(format!("{} is read as ({ours}), which is none of {stated:#?}", feed.layout.name));
         }
         check_formats(&feed.layout, run)?;
+        check_registered_fields(&feed.layout, run)?;
     }
     // These hold what follows from the tables that are imported.
     let is_derived = |name: &str| {
@@ -101,7 +113,7 @@ fn dry_run(run: &Value) -> Result<Vec<String>, String> {
     for source in survey.catalog.sources() {
         let stored = list(&run["plans"]).map(|plan| &plan["ddlCommand"]).filter(|ddl| ddl["sourceName"] == source.name);
         let stored = stored.last().unwrap();
-        if schema_of(source) != text(&stored["schema"]) {
+        if schema_of(source) != text(&stored["schema"]).replace("< >", "<>") {
             return Err(format!("{} has ({}), not ({})", source.name, schema_of(source), stored["schema"]));
         }
         if survey.catalog.sources().filter(|other| other.topic == source.topic).count() == 1 {

@@ -154,7 +154,7 @@ impl Shop {
         let (log, sources) = (&self.ksqldb.log, [&self.orders, &self.payments, &self.users, &self.tiers]);
         for (query, _) in &self.outputs {
             let group = format!("_confluent-ksql-{prefix}{}query_{query}", self.ksqldb.id);
-            // The last offset of a repartition topic is a transaction's marker.
+            // With transactions, the last offset of a repartition topic is a marker.
             let has_read = |topic: &str, slack: i64| {
                 let (partitions, ends): (Vec<_>, Vec<_>) = self.ksqldb.ends(topic).into_iter().unzip();
                 let committed = log.committed(&group, &partitions).unwrap();
@@ -170,7 +170,7 @@ impl Shop {
             });
             for topic in log.list_topics().unwrap().iter().map(|topic| &topic.name) {
                 if topic.starts_with(&group) && topic.ends_with("-repartition") {
-                    wait_until(&format!("{topic} is read"), || has_read(topic, 1));
+                    wait_until(&format!("{topic} is read"), || has_read(topic, prefix.is_empty().into()));
                 }
             }
         }
@@ -191,6 +191,9 @@ impl Shop {
 }
 
 fn outputs_equal_those_of_an_uninterrupted_run(id: &str, format: &'static str) {
+    // Two at once would starve the broker of a small machine.
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock();
     let registry_dir = tempfile::tempdir().unwrap();
     let registry = Process::start(freshet(&["registry", "--listen", "127.0.0.1:0", "--data-dir"]).arg(registry_dir.path()));
     let shop = Shop::new(id, format, registry.next_line().rsplit(' ').next().unwrap());
@@ -199,7 +202,8 @@ fn outputs_equal_those_of_an_uninterrupted_run(id: &str, format: &'static str) {
     shop.write(&shop.users, everybody().map(|id| (id.clone(), start - 1, json!([format!("name of {id}"), "r0"]))));
     shop.write(&shop.tiers, everybody().map(|id| (id, start - 1, json!([0]))));
     shop.trade(0..FIRST_HALF, start);
-    let (stand_in, _uninterrupted) = (shop.start_stand_in(""), shop.start_stand_in("whole_"));
+    let (stand_in, uninterrupted) = (shop.start_stand_in(""), shop.start_stand_in("whole_"));
+    shop.outputs.iter().for_each(|_| assert_eq!([stand_in.next_line(), uninterrupted.next_line()], ["running"; 2]));
     ["", "whole_"].into_iter().for_each(|prefix| shop.wait_until_caught_up(prefix));
     [&shop.orders, &shop.payments, &shop.users, &shop.tiers].into_iter().for_each(|source| ksqldb.empty(&source.topic));
 

@@ -61,7 +61,7 @@ impl Counting {
     }
 
     fn commit(&self) {
-        self.ksqldb.log.set_committed(&self.ksqldb.group(COUNTS), &self.ksqldb.ends(&self.clicks.topic), "").unwrap();
+        self.ksqldb.commit(COUNTS, &self.clicks.topic);
     }
 
     /// ksqlDB has read three clicks, and counted two. The third is in flight, and a fourth is unread.
@@ -124,7 +124,7 @@ fn a_table_changelog_that_lacks_a_row_of_its_source_is_refused_on_kafka() {
     [clicks.declaration(), users.declaration(), named.created_as(0, select, join)].iter().for_each(|plan| ksqldb.store(plan));
     let (group, user) = (ksqldb.group("CSAS_NAMED_0"), |id| (id, format!(r#"{{"NAME":"user {id}"}}"#)));
     service.write(&users.topic, ["1", "2"].map(user));
-    ksqldb.log.set_committed(&group, &ksqldb.ends(&users.topic), "").unwrap();
+    ksqldb.commit("CSAS_NAMED_0", &users.topic);
     let changelog = format!("{group}-KafkaTopic_Right-Reduce-changelog");
     ksqldb.create_topic(&changelog);
     service.write(&changelog, ["1"].map(user));

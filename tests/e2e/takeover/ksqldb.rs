@@ -82,6 +82,11 @@ impl Ksqldb {
         partitions.zip(self.log.edges(topic, PARTITIONS, Edge::StableEnd).unwrap()).collect()
     }
 
+    /// The query has read all that the topic has now. A new broker takes a while to find a group's coordinator.
+    pub fn commit(&self, query: &str, topic: &str) {
+        wait_until("the offsets are set", || self.log.set_committed(&self.group(query), &self.ends(topic), "").is_ok());
+    }
+
     /// Deletes all that the topic has now.
     pub fn empty(&self, topic: &str) {
         self.ends(topic).iter().for_each(|(partition, end)| self.log.trim(partition, *end).unwrap());

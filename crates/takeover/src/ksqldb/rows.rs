@@ -32,7 +32,7 @@ impl Step {
         match (&self.key_column_names, self.new_key(), self.source.as_ref().or(self.left_source.as_ref())) {
             (Some(names), ..) if !names.is_empty() => names.clone(),
             (_, [_, ..], Some(input)) => key_names_of(self.new_key(), &input.value_names()),
-            (.., Some(input)) => self.synthetic_key().map_or_else(|| input.key_names(), |name| vec![name]),
+            (.., Some(input)) => self.key_col_name.clone().map_or_else(|| input.key_names(), |name| vec![name]),
             (.., None) => self.declared(|role| *role == Role::Key),
         }
     }

@@ -47,7 +47,9 @@ impl Ddl {
         };
         let fields = source.row_fields();
         let (system, own) = fields.split_at(source.system_column_count());
-        if let Some(Field { name, .. }) = own.iter().find(|field| system.iter().any(|it| it.name == field.name)) {
+        // A PARTITION BY ROWTIME names its key so, in Freshet too.
+        let mut others = source.columns.iter().filter(|it| !is_written || it.role != Role::Key).map(|it| &it.field);
+        if let Some(Field { name, .. }) = others.find(|field| system.iter().any(|it| it.name == field.name)) {
             return Err(format!("its column {name} has the name of a system column"));
         }
         if let Some(time) = source.timestamp.as_ref().filter(|time| own.iter().all(|field| field.name != time.name)) {

@@ -87,7 +87,7 @@ fn gap_in(feed: &Feed, plan: &QueryPlan, formats: &Formats, reading: &mut Readin
         Ok(())
     })?;
     let cut_short = |number| format!("its changelog {topic} is cut short: partition {number} has lost the records before offset");
-    let Some(needed_for) = needed_for(operation).filter(|_| feed.holds != Holds::Unmatched) else {
+    let Some(needed_for) = needed_for(operation).filter(|_| !matches!(feed.holds, Holds::Unmatched { .. })) else {
         return Ok(Some(match firsts.first() {
             Some((number, offset, _, key)) => format!("{} {offset}, which has the key {key}", cut_short(*number)),
             None => format!("{} {}, and has none left", cut_short(first.partition), kept.start),

@@ -186,23 +186,25 @@ impl Pairing<'_> {
         let store = |name: &str, number: u64| format!("KSTREAM-{name}-{number:010}-store-changelog");
         let (this, other) = match kind {
             JoinKind::Inner => ("JOINTHIS", "JOINOTHER"),
-            JoinKind::Left => ("JOINTHIS", "OUTEROTHER"),
+            JoinKind::Left | JoinKind::Right => ("JOINTHIS", "OUTEROTHER"),
             JoinKind::Full => ("OUTERTHIS", "OUTEROTHER"),
-            JoinKind::Right => return Err("ksqlDB's plan does not say which buffer of a RIGHT JOIN is which".to_owned()),
         };
-        let number = u64::from(number);
-        for (is_left, buffer, rows, formats) in [
-            (true, store(this, number), &step.left_source, &step.left_internal_formats),
-            (false, store(other, number + 1), &step.right_source, &step.right_internal_formats),
-        ] {
-            let input = inputs[usize::from(!is_left)];
-            let moving = format!("{}-{}-repartition", step.context(), if is_left { "left" } else { "right" });
+        // ksqlDB runs a RIGHT JOIN as a LEFT JOIN with its sides exchanged, and the topics' names follow that.
+        let (number, first_is_left) = (u64::from(number), kind != JoinKind::Right);
+        let side = |is_left: bool| match is_left {
+            true => (inputs[0], &step.left_source, &step.left_internal_formats),
+            false => (inputs[1], &step.right_source, &step.right_internal_formats),
+        };
+        for (is_left, buffer, name) in
+            [(first_is_left, store(this, number), "left"), (!first_is_left, store(other, number + 1), "right")]
+        {
+            let ((input, rows, formats), moving) = (side(is_left), format!("{}-{name}-repartition", step.context()));
             self.add_rows(&self.existing(&buffer)?, (Holds::Buffer { is_left }, id), input, rows, formats)?;
             self.add_rows(&moving, (Holds::RowsInFlight, input), input, rows, formats)?;
         }
         if kind != JoinKind::Inner && grace.is_some() {
-            let topic = self.existing(&store("OUTERSHARED", number))?;
-            self.add_rows(&topic, (Holds::Unmatched, id), inputs[0], &step.left_source, &step.left_internal_formats)?;
+            let (topic, (input, rows, formats)) = (self.existing(&store("OUTERSHARED", number))?, side(first_is_left));
+            self.add_rows(&topic, (Holds::Unmatched { first_is_left }, id), input, rows, formats)?;
         }
         Ok(())
     }

@@ -43,7 +43,7 @@ pub enum Holds {
     /// Of a stream-stream join.
     Buffer { is_left: bool },
     /// Of an outer join with a grace period: which buffered rows still wait for a partner.
-    Unmatched,
+    Unmatched { first_is_left: bool },
     /// Rows that have come as far as the step.
     RowsInFlight,
     /// The same for a table, each with the row that it replaces.

@@ -41,10 +41,10 @@ impl<'f> FeedReader<'f> {
                 let (key, time) = unnumbered()?.split_last_chunk().ok_or_else(too_short)?;
                 self.decode(with_time(key, time), arena)
             }
-            Holds::Unmatched => {
+            Holds::Unmatched { first_is_left } => {
                 let Some((time, [side, key @ ..])) = key.split_first_chunk() else { return Err(too_short()) };
                 let row = self.decode(Record { value: None, ..with_time(key, time) }, arena)?;
-                Ok(Row { values: record.value.map(|_| &arena.alloc([Value::Boolean(*side == 1)])[..]), ..row })
+                Ok(Row { values: record.value.map(|_| &arena.alloc([Value::Boolean((*side == 1) == first_is_left)])[..]), ..row })
             }
             Holds::ChangesInFlight => {
                 let [new, old] = split_change(record.value.unwrap_or_default()).ok_or("it is no change of a table")?;

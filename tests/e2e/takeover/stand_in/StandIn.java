@@ -4,6 +4,7 @@ import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Properties;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
@@ -45,8 +46,10 @@ public final class StandIn {
   private final RowSerde rows;
   private final String sourcePrefix;
   private final String output;
+  private final boolean keepsChangelogs;
 
-  private StandIn(RowSerde rows, String sourcePrefix, String output) {
+  private StandIn(RowSerde rows, String sourcePrefix, String output, boolean keepsChangelogs) {
+    this.keepsChangelogs = keepsChangelogs;
     this.rows = rows;
     this.sourcePrefix = sourcePrefix;
     this.output = output;
@@ -54,7 +57,8 @@ public final class StandIn {
 
   /**
    * Takes the broker, the registry, the format, the service id, a prefix for that id and for the
-   * outputs, and a directory for state. Runs until it is killed.
+   * outputs, and a directory for state. Runs until it is killed. One with a prefix is never
+   * interrupted, and so needs neither transactions nor changelogs.
    */
   public static void main(String[] arguments) {
     Map<String, Consumer<StandIn>> queries = new LinkedHashMap<>();
@@ -74,12 +78,26 @@ public final class StandIn {
     String service = arguments[4] + arguments[3];
     queries.forEach(
         (id, define) -> {
-          StandIn query = new StandIn(rows, arguments[3], service + id.split("_")[1]);
+          String output = service + id.split("_")[1];
+          StandIn query = new StandIn(rows, arguments[3], output, arguments[4].isEmpty());
           define.accept(query);
           String group = "_confluent-ksql-" + service + "query_" + id;
           Properties settings = settings(arguments[0], group, arguments[5]);
-          new KafkaStreams(query.builder.build(), settings).start();
+          if (!query.keepsChangelogs) {
+            settings.put("processing.guarantee", "at_least_once");
+            settings.put("consumer.session.timeout.ms", "120000");
+          }
+          start(new KafkaStreams(query.builder.build(), settings));
         });
+  }
+
+  /** One at a time, since each asks for its new topics in a tight loop until they are there. */
+  private static void start(KafkaStreams application) {
+    application.start();
+    while (application.state() != KafkaStreams.State.RUNNING) {
+      LockSupport.parkNanos(Duration.ofMillis(20).toNanos());
+    }
+    System.out.println("running");
   }
 
   private static Properties settings(String broker, String group, String stateDirectory) {
@@ -132,6 +150,7 @@ public final class StandIn {
         JoinWindows.ofTimeDifferenceAndGrace(Duration.ofMinutes(10), Duration.ofMinutes(30));
     StreamJoined<String, Row, Row> joined =
         StreamJoined.with(Serdes.String(), rows, rows).withName("Join");
+    joined = keepsChangelogs ? joined : joined.withLoggingDisabled();
     write(
         isLeft
             ? orders.leftJoin(payments, joiner, windows, joined)
@@ -246,7 +265,9 @@ public final class StandIn {
   }
 
   private <S extends StateStore> Materialized<String, Row, S> store(String name) {
-    return Materialized.<String, Row, S>as(name).withKeySerde(Serdes.String()).withValueSerde(rows);
+    Materialized<String, Row, S> store =
+        Materialized.<String, Row, S>as(name).withKeySerde(Serdes.String()).withValueSerde(rows);
+    return keepsChangelogs ? store : store.withLoggingDisabled();
   }
 
   private KStream<String, Row> stream(String name, String key) {
