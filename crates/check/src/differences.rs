@@ -64,25 +64,25 @@ pub fn different_results(statement: &Statement, plan: &QueryPlan) -> Vec<String>
 
 fn of_results(statement: &Statement, query: &Query, plan: &QueryPlan) -> Vec<Difference> {
     let mut found = Vec::new();
-        for step in &plan.steps {
-            found.extend(of_final_window(step, query));
-            found.extend(of_outer_join(step, query));
-            found.extend(of_lateness(step, plan));
-            let columns: Vec<_> = step.inputs.iter().flat_map(|&input| plan.shape(input).columns.clone()).collect();
-            let expressions = step.operation.expressions().into_iter().flat_map(Expr::descendants);
-            for expr in expressions {
-                let corrected = corrections::of_expression(expr, &columns);
-                found.extend(of_expression(expr, &columns));
-                found.extend(corrected.map(|(cause, advice)| difference(expr.span, cause, advice)));
-            }
-            let is_replacement = matches!(statement, Statement::CreateAs(create) if create.or_replace);
-            let corrected = corrections::of_step(step, plan, is_replacement);
-            found.extend(corrected.into_iter().map(|(cause, advice)| difference(Span::default(), cause, advice)));
+    for step in &plan.steps {
+        found.extend(of_final_window(step, query));
+        found.extend(of_outer_join(step, query));
+        found.extend(of_lateness(step, plan));
+        let columns: Vec<_> = step.inputs.iter().flat_map(|&input| plan.shape(input).columns.clone()).collect();
+        let expressions = step.operation.expressions().into_iter().flat_map(Expr::descendants);
+        for expr in expressions {
+            let corrected = corrections::of_expression(expr, &columns);
+            found.extend(of_expression(expr, &columns));
+            found.extend(corrected.map(|(cause, advice)| difference(expr.span, cause, advice)));
         }
-        let mut causes = std::collections::BTreeSet::new();
-        found.retain(|difference| causes.insert(difference.cause.clone()));
-        found
+        let is_replacement = matches!(statement, Statement::CreateAs(create) if create.or_replace);
+        let corrected = corrections::of_step(step, plan, is_replacement);
+        found.extend(corrected.into_iter().map(|(cause, advice)| difference(Span::default(), cause, advice)));
     }
+    let mut causes = std::collections::BTreeSet::new();
+    found.retain(|difference| causes.insert(difference.cause.clone()));
+    found
+}
 
 fn of_declaration(statement: &Statement) -> Option<Difference> {
     match statement {

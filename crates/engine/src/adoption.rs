@@ -106,7 +106,8 @@ impl Adoption {
         };
         let types = catalog.types().iter().map(|(name, ty)| ("", Change::PutType(name.clone(), ty.clone())));
         let sources = catalog.sources().map(|source| (&*source.statement, Change::PutSource(source.clone())));
-        let mut commands = Vec::from_iter(types.chain(sources).map(|(text, change)| command(text, &none, change, None)));
+        let mut commands =
+            Vec::from_iter(types.chain(sources).map(|(text, change)| command(text, &none, change, None)));
         for Adopted { query, name, properties, offsets, repartitions } in &queries {
             // A task takes the offsets that it finds in its group, and refuses to start on state without any.
             let mut group = Vec::from_iter(repartitions.iter().map(|at| (at.clone(), Offset(0))));
@@ -120,6 +121,9 @@ impl Adoption {
             commands.push(command(&query.statement, properties, Change::PutQuery(query.clone()), Some(launch)));
         }
         Adoption::check(&self.settings, log)?;
+        if commands.is_empty() {
+            return Ok(());
+        }
         let proposal = Proposal::of(&commands)?;
         let append = |turn: Turn| match turn.before.sequence {
             None => turn.append(&proposal, &[]),

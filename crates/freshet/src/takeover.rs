@@ -28,9 +28,10 @@ pub fn run(arguments: Arguments) -> ExitCode {
     // Planning and compiling recurse as deeply as they do in a server.
     let thread = std::thread::Builder::new().stack_size(freshet_engine::STACK_SIZE);
     let work = || survey_and_take_over(arguments).map_err(|error| error.to_string());
-    let outcome = thread.spawn(work).map_err(|error| error.to_string()).and_then(|thread| {
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
+    let outcome = thread
+        .spawn(work)
+        .map_err(|error| error.to_string())
+        .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -61,6 +62,8 @@ fn survey_and_take_over(Arguments { dry_run, skip, trust, settings }: Arguments)
     }
     let count = take_over(&survey, &|line| _ = writeln!(io::stderr(), "{}", printable(line)))?;
     let queries = if count == 1 { "query" } else { "queries" };
-    print(&format!("Took over {count} {queries}. Start freshet server with the same settings, and leave ksqlDB stopped."));
+    print(&format!(
+        "Took over {count} {queries}. Start freshet server with the same settings, and leave ksqlDB stopped."
+    ));
     Ok(())
 }

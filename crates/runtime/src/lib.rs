@@ -68,8 +68,8 @@ use freshet_state::{Database, Keyspace, Layout};
 use freshet_types::{Millis, QueryId, Timestamp};
 pub use node::Node;
 pub use origin::date_time;
-pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Seek, TaskStatus, WholeTable};
 pub use persistent::{Import, Results};
+pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Seek, TaskStatus, WholeTable};
 pub use pool::STACK_SIZE;
 pub use processing_log::{Event, ProcessingLog};
 pub use pull::{Compound, PartitionRead, Pull, PullFrom, Scans};
@@ -90,6 +90,7 @@ pub struct Runtime {
     queries_started: AtomicU64,
     tails: tail::Tails,
     globals: global::GlobalTables,
+    pull_allowance: Arc<pull::Allowance>,
     pool: pool::Pool,
 }
 
@@ -146,6 +147,11 @@ impl Tuning {
     fn trusted_until(&self, clock: &Clock) -> Timestamp {
         self.max_ahead.map_or(Timestamp::MAX, |ahead| clock.wall_time() + ahead)
     }
+
+    /// The least time between two questions that a share's rows wait for.
+    fn question_interval(&self) -> Duration {
+        (self.commit_interval / 5).min(Duration::from_millis(20))
+    }
 }
 
 impl Default for Tuning {
@@ -192,6 +198,7 @@ impl Runtime {
             queries_started: 0.into(),
             tails: Default::default(),
             globals: Default::default(),
+            pull_allowance: pull::Allowance::new(pool.jobs.clone(), workers),
             pool,
         }
     }

@@ -59,12 +59,15 @@ impl Rules {
     /// For the result of `query`. What was written before a `CREATE OR REPLACE` follows the earlier plan.
     pub fn of_result(query: &Query, table: &Source) -> Rules {
         let plan = &query.planned.plan;
-        let filters = |steps: &Step| Vec::from_iter(steps.all().into_iter().filter_map(|it| it.filter_expression.clone()));
+        let filters =
+            |steps: &Step| Vec::from_iter(steps.all().into_iter().filter_map(|it| it.filter_expression.clone()));
         let item = |steps: &Step, name: &str| {
             let select = steps.source.as_deref()?;
             select.selected().iter().position(|it| it.name == name).map(|at| select.select_expressions[at].clone())
         };
-        let is_unchanged = |same: &dyn Fn(&Step, &Step) -> bool| query.steps.iter().all(|now| query.earlier.iter().all(|then| same(now, then)));
+        let is_unchanged = |same: &dyn Fn(&Step, &Step) -> bool| {
+            query.steps.iter().all(|now| query.earlier.iter().all(|then| same(now, then)))
+        };
         let has_other_filter = !is_unchanged(&|now, then| filters(now) == filters(then));
 
         let is_volatile_filter = plan.steps.iter().any(|step| {
@@ -76,16 +79,16 @@ impl Rules {
                 Operation::Project { expressions } => {
                     let input = &plan.shape(step.inputs[0]).columns;
                     // The two engines estimate a distinct count differently, and ksqlDB's STDDEV_SAMP is the variance.
-                    let differs = |part: &Expr| {
-                        matches!(&part.kind, ExprKind::Column { name, .. } if ["COUNT_DISTINCT(", "STDDEV_SAMP("].iter().any(|it| name.name.starts_with(it)))
-                    };
-                    let is_compared = |expr: &Expr| !freshet_expr::is_volatile(expr, input) && !expr.descendants().any(differs);
+                    let differs = |part: &Expr| matches!(&part.kind, ExprKind::Column { name, .. } if ["COUNT_DISTINCT(", "STDDEV_SAMP("].iter().any(|it| name.name.starts_with(it)));
+                    let is_compared =
+                        |expr: &Expr| !freshet_expr::is_volatile(expr, input) && !expr.descendants().any(differs);
                     columns = expressions.iter().map(is_compared).collect();
                 }
                 Operation::Aggregate { calls, window, .. } => {
                     rules.retention = window.map(|window| window.retention).unwrap_or_default();
                     let mut names = calls.iter().map(ToString::to_string);
-                    rules.takes_zero_for_null = names.any(|call| call.starts_with("AVG(") || call.starts_with("STDDEV_"));
+                    rules.takes_zero_for_null =
+                        names.any(|call| call.starts_with("AVG(") || call.starts_with("STDDEV_"));
                 }
                 _ => {}
             }
@@ -116,7 +119,11 @@ impl Comparison {
         // A result's time is its record's, whatever its column says.
         let untimed = Source { timestamp: None, ..Source::clone(&table) };
         let is_result = !rules.columns.is_empty();
-        let decoder = RecordDecoder::new(if is_result { &untimed } else { &table }, &vec![true; table.row_fields().len()], formats)?;
+        let decoder = RecordDecoder::new(
+            if is_result { &untimed } else { &table },
+            &vec![true; table.row_fields().len()],
+            formats,
+        )?;
         let encoder = is_result.then(|| RecordEncoder::new(&untimed, formats)).transpose()?;
         Ok(Comparison { table, rules, state, rows, decoder, encoder, key: Vec::new(), value: Vec::new() })
     }
@@ -186,13 +193,21 @@ impl Comparison {
     /// Its values are the table's value columns, if those are compared.
     fn decode<'a>(&mut self, record: &Record<'a>, arena: &'a Arena) -> Result<Option<Row<'a>>> {
         match self.decoder.decode(record, PartitionId(0), Offset(0), arena) {
-            Ok(row) => Ok(Some(Row { values: row.values.map(|all| &all[all.len() - self.rules.columns.len()..]), ..row })),
+            Ok(row) => {
+                Ok(Some(Row { values: row.values.map(|all| &all[all.len() - self.rules.columns.len()..]), ..row }))
+            }
             Err(rejected) if rejected.cause.is_some() => Ok(None),
             Err(unavailable) => Err(crate::Error::invalid(unavailable.problem)),
         }
     }
 
-    fn difference(&mut self, entry: &[u8], ours: Option<&[u8]>, theirs: Option<&[u8]>, arena: &Arena) -> Result<Option<Obstacle>> {
+    fn difference(
+        &mut self,
+        entry: &[u8],
+        ours: Option<&[u8]>,
+        theirs: Option<&[u8]>,
+        arena: &Arena,
+    ) -> Result<Option<Obstacle>> {
         let corrupt = |error: Corrupt| freshet_state::Error::from(error);
         let mut rest = entry;
         let key = read_key(&mut rest, arena).map_err(corrupt)?;
@@ -208,11 +223,16 @@ impl Comparison {
         let (topic, key) = (&table.topic, || shown_key(&row, &table));
         let (mut ours, mut theirs) = match (ours, theirs) {
             (Some(ours), Some(theirs)) => (ours, theirs),
-            (None, _) if !self.rules.allows_missing => return Ok(Some(format!("the key {} is in {topic}, but not in its state", key()))),
-            (_, None) if !self.rules.allows_extra => return Ok(Some(format!("the key {} is in its state, but not in {topic}", key()))),
+            (None, _) if !self.rules.allows_missing => {
+                return Ok(Some(format!("the key {} is in {topic}, but not in its state", key())));
+            }
+            (_, None) if !self.rules.allows_extra => {
+                return Ok(Some(format!("the key {} is in its state, but not in {topic}", key())));
+            }
             _ => return Ok(None),
         };
-        let (ours, theirs) = (&*read_row(&mut ours, arena).map_err(corrupt)?, &*read_row(&mut theirs, arena).map_err(corrupt)?);
+        let (ours, theirs) =
+            (&*read_row(&mut ours, arena).map_err(corrupt)?, &*read_row(&mut theirs, arena).map_err(corrupt)?);
         let ours = self.as_written(Row { values: Some(ours), ..row }, arena)?.unwrap_or(ours);
         let is_same = |ours: &Value, theirs: &Value| match (*ours, *theirs) {
             // The order of the rows decides a sum's last digits.
@@ -234,7 +254,8 @@ impl Comparison {
 
     fn as_written<'a>(&mut self, row: Row, arena: &'a Arena) -> Result<Option<&'a [Value<'a>]>> {
         let Some(Ok(encoded)) = self.encoder.as_mut().map(|encoder| encoder.encode(&row)) else { return Ok(None) };
-        let [key, value] = [encoded.record.key, encoded.record.value].map(|it| it.map(|it| &*arena.alloc_slice_copy(it)));
+        let [key, value] =
+            [encoded.record.key, encoded.record.value].map(|it| it.map(|it| &*arena.alloc_slice_copy(it)));
         let record = Record { key, value, timestamp: Some(row.time), ..Record::default() };
         Ok(self.decode(&record, arena)?.and_then(|row| row.values))
     }

@@ -29,7 +29,12 @@ impl Query {
     pub(crate) fn committed(&self, topic: &str, reading: &Reading) -> Result<Vec<Option<Offset>>> {
         let numbers = 0..reading.log.partition_count(topic)?;
         let partitions = Vec::from_iter(numbers.map(|number| TopicPartition::new(topic, PartitionId(number))));
-        Ok(reading.log.committed(&self.group, &partitions)?.into_iter().map(|it| Some(it?.offset)).collect())
+        let committed = patiently(|| reading.log.committed(&self.group, &partitions))?;
+        Ok(committed.into_iter().map(|it| Some(it?.offset)).collect())
+    }
+
+    pub(crate) fn is_running(&self, reading: &Reading) -> Result<bool> {
+        Ok(!patiently(|| reading.log.members_of(&self.group))?.is_empty())
     }
 
     /// Where it first read `topic`, or else where that begins now. One from `latest` began at its creation.
@@ -72,4 +77,13 @@ impl Query {
         let from = Vec::from_iter(starts.into_iter().zip(committed).map(|(start, at)| at.unwrap_or(start).max(start)));
         Ok(stretches(topic, &from, &reading.edges(topic, Edge::End)?))
     }
+}
+
+/// A group's coordinator may fail to answer while it moves, and that is no reason to begin the takeover again.
+fn patiently<T>(ask: impl Fn() -> freshet_log::Result<T>) -> freshet_log::Result<T> {
+    const RETRIES: usize = 3;
+    (0..RETRIES).fold(ask(), |answer, _| match answer {
+        Err(freshet_log::Error::Unreachable { .. }) => ask(),
+        answer => answer,
+    })
 }

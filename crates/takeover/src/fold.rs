@@ -69,7 +69,10 @@ pub(crate) fn fold(mut entries: Vec<Entry>, draft: &mut Draft, groups: &Groups) 
                     changes.into_iter().for_each(|change| draft.catalog.apply(change));
                 }
                 Ok(None) => {
-                    return Err(Error::invalid(format!("ksqlDB's command at offset {offset} is an unknown {}", ddl.kind)));
+                    return Err(Error::invalid(format!(
+                        "ksqlDB's command at offset {offset} is an unknown {}",
+                        ddl.kind
+                    )));
                 }
                 Err(obstacle) => {
                     draft.catalog.apply(Change::RemoveSource(ddl.source_name.clone()));
@@ -185,16 +188,26 @@ fn plan(statement: &Statement, text: &str, draft: &mut Draft) -> Result<Persiste
 fn holding(table: Arc<Source>, draft: &Draft) -> Result<PersistentQuery, Obstacle> {
     let size = draft.with_planner(|planner| (planner.topics)(&table.topic)).map_err(cause_of)?;
     let size = size.ok_or_else(|| format!("its topic {} does not exist", table.topic))?;
-    let (target, statement, mut plan) = (table.name.clone(), table.statement.clone(), QueryPlan::holding(table, size.partitions));
+    let (target, statement, mut plan) =
+        (table.name.clone(), table.statement.clone(), QueryPlan::holding(table, size.partitions));
     plan.assign_state_ids(Cut::AtRepartitions);
-    Ok(PersistentQuery { id: QueryId(String::new()), kind: QueryKind::SourceTable, target, statement, plan, paused: false })
+    Ok(PersistentQuery {
+        id: QueryId(String::new()),
+        kind: QueryKind::SourceTable,
+        target,
+        statement,
+        plan,
+        paused: false,
+    })
 }
 
 /// `query`, with the stored `target` in place of the one that it has planned. Its values are put in the stored order,
 /// and a number is widened to its stored type.
 fn writing(mut query: PersistentQuery, target: Arc<Source>) -> Result<PersistentQuery, Obstacle> {
     let [.., project, write] = &mut query.plan.steps[..] else { unreachable!("it reads and writes") };
-    let (Operation::Project { expressions }, Operation::Write { target: planned }) = (&mut project.operation, &mut write.operation) else {
+    let (Operation::Project { expressions }, Operation::Write { target: planned }) =
+        (&mut project.operation, &mut write.operation)
+    else {
         return Err("its statement is none that ksqlDB has".to_owned());
     };
     let (ours, theirs) = (planned.value_fields(), target.value_fields());
@@ -205,7 +218,8 @@ fn writing(mut query: PersistentQuery, target: Arc<Source>) -> Result<Persistent
             (ty, stored) => (ty == stored).then(|| expr.clone()),
         }
     };
-    let is_alike = ours.len() == theirs.len() && planned.key_fields() == target.key_fields() && planned.window == target.window;
+    let is_alike =
+        ours.len() == theirs.len() && planned.key_fields() == target.key_fields() && planned.window == target.window;
     let Some(ordered) = theirs.iter().map(expression).collect::<Option<_>>().filter(|_| is_alike) else {
         let [ours, theirs] = [&**planned, &*target].map(|source| {
             let columns = Vec::from_iter(source.listed_columns().map(Column::to_string)).join(", ");

@@ -38,10 +38,13 @@ pub(crate) fn read_commands(topic: &str, reading: &mut Reading) -> Result<Vec<En
     }
     reading.read(vec![(partition, bounds.start..bounds.end)], &mut |_, offset, record| {
         let Some(value) = record.value else { return Ok(()) };
-        let unreadable = |cause| Error::invalid(format!("the command at offset {offset} of {topic} cannot be read: {cause}"));
+        let unreadable =
+            |cause| Error::invalid(format!("the command at offset {offset} of {topic} cannot be read: {cause}"));
         let command: Command = serde_json::from_slice(value).map_err(|error| unreadable(error.to_string()))?;
         if let Some(version) = command.version.filter(|&version| version > COMMAND_VERSION) {
-            return Err(unreadable(format!("it has version {version}, and this Freshet reads up to {COMMAND_VERSION}")));
+            return Err(unreadable(format!(
+                "it has version {version}, and this Freshet reads up to {COMMAND_VERSION}"
+            )));
         }
         entries.push(Entry { offset, time: record.timestamp, command });
         Ok(())

@@ -11,7 +11,11 @@ use crate::reading::Reading;
 use crate::{Error, Result};
 
 /// `plan`, in which each source whose partitions have state encodes its keys as its topic has them.
-pub(crate) fn with_producers_key_schemas(plan: &QueryPlan, formats: &Formats, reading: &mut Reading) -> Result<QueryPlan> {
+pub(crate) fn with_producers_key_schemas(
+    plan: &QueryPlan,
+    formats: &Formats,
+    reading: &mut Reading,
+) -> Result<QueryPlan> {
     let mut placed = plan.clone();
     for (id, step) in placed.steps.iter_mut().enumerate() {
         if let Operation::Read { source, .. } = &mut step.operation
@@ -29,7 +33,11 @@ fn has_state_in_place(plan: &QueryPlan, read: StepId) -> bool {
     std::iter::successors(plan.consumer(read), |&(step, _)| plan.consumer(step))
         .map(|(step, _)| &plan.steps[step])
         .take_while(|step| !matches!(step.operation, Operation::Repartition { .. }))
-        .any(|step| step.inputs.len() == 2 || step.operation.holds_table() || matches!(step.operation, Operation::ForeignKeySubscribe { .. }))
+        .any(|step| {
+            step.inputs.len() == 2
+                || step.operation.holds_table()
+                || matches!(step.operation, Operation::ForeignKeySubscribe { .. })
+        })
 }
 
 fn pin_key_schema(source: &mut Source, formats: &Formats, reading: &mut Reading) -> Result<()> {
@@ -47,7 +55,9 @@ fn pin_key_schema(source: &mut Source, formats: &Formats, reading: &mut Reading)
     let (mut decoder, mut encoder) = (formats.decoder(layout, &vec![true; fields.len()])?, formats.encoder(layout)?);
     for sample in &samples {
         let (key, mut bytes) = (arena.alloc_slice_fill_copy(fields.len(), Value::Null), Vec::new());
-        if decoder.decode(sample, &arena, key).and_then(|_| encoder.encode(key, &mut bytes)).is_err() || bytes != *sample {
+        if decoder.decode(sample, &arena, key).and_then(|_| encoder.encode(key, &mut bytes)).is_err()
+            || bytes != *sample
+        {
             return Err(Error::invalid(format!(
                 "the keys of {} are not all written with one schema, so the partition of a key's state is not known",
                 source.topic

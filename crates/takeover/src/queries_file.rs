@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use freshet_engine::{Draft, check_fits_file, put_query};
-use freshet_plan::{Kind, PersistentQuery};
+use freshet_plan::{Kind, Operation, PersistentQuery};
 use freshet_sql::{CreateSource, Statement};
 use freshet_types::QueryId;
 
@@ -19,7 +19,8 @@ pub(crate) fn read(path: &Path, draft: &mut Draft, groups: &Groups) -> Result<Se
     for span in freshet_sql::split(script) {
         let parsed = draft.parse(script, span).map_err(|error| in_file(&error))?;
         let statement = &parsed.statement;
-        let outcome = check_fits_file(statement).map_err(Into::into).and_then(|()| draft.take(statement, &parsed.shown()));
+        let outcome =
+            check_fits_file(statement).map_err(Into::into).and_then(|()| draft.take(statement, &parsed.shown()));
         let outcome = outcome.map_err(|refusal| parsed.error(refusal));
         let Some(id) = id_of(statement, service.queries.len()) else {
             outcome.map_err(|error| in_file(&error))?;
@@ -31,6 +32,9 @@ pub(crate) fn read(path: &Path, draft: &mut Draft, groups: &Groups) -> Result<Se
                 return Err(format!("its topic {} does not exist", topic.name));
             }
             let planned = put_query(&outcome.changes).ok_or("its statement starts no query")?;
+            if let Some(step) = planned.plan.steps.iter().find(|step| !is_ksqldbs(&step.operation)) {
+                return Err(format!("ksqlDB cannot have run it, since it has no step like {}", step.operation.name()));
+            }
             Ok(Query {
                 planned: Arc::new(PersistentQuery { id: QueryId(id.clone()), ..planned.clone() }),
                 group: groups.of(&id),
@@ -48,12 +52,40 @@ pub(crate) fn read(path: &Path, draft: &mut Draft, groups: &Groups) -> Result<Se
     Ok(service)
 }
 
+fn is_ksqldbs(operation: &Operation) -> bool {
+    use Operation::*;
+    matches!(
+        operation,
+        Read { .. }
+            | Materialize { .. }
+            | MaterializeWindows { .. }
+            | Filter { .. }
+            | Project { .. }
+            | Explode { .. }
+            | Rekey { .. }
+            | GroupBy { .. }
+            | Repartition { .. }
+            | Aggregate { .. }
+            | StreamStreamJoin { .. }
+            | StreamTableJoin { as_of: None, .. }
+            | TableTableJoin { .. }
+            | ForeignKeySubscribe { .. }
+            | ForeignKeyJoin { .. }
+            | ForeignKeyResolve
+            | Write { .. }
+    )
+}
+
 /// `None` for a statement that starts no query.
 fn id_of(statement: &Statement, number: usize) -> Option<String> {
     Some(match statement {
-        Statement::CreateAs(create) if Kind::from(create.kind) == Kind::Stream => format!("CSAS_{}_{number}", create.name.name),
+        Statement::CreateAs(create) if Kind::from(create.kind) == Kind::Stream => {
+            format!("CSAS_{}_{number}", create.name.name)
+        }
         Statement::CreateAs(create) => format!("CTAS_{}_{number}", create.name.name),
-        Statement::CreateSource(CreateSource { read_only: true, kind, name, .. }) if Kind::from(*kind) == Kind::Table => {
+        Statement::CreateSource(CreateSource { read_only: true, kind, name, .. })
+            if Kind::from(*kind) == Kind::Table =>
+        {
             format!("CST_{}_{number}", name.name)
         }
         Statement::InsertSelect(insert) => match insert.properties.iter().find(|it| it.name.name == "QUERY_ID") {

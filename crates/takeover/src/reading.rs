@@ -85,7 +85,14 @@ impl Reading {
         let mut cursors = Vec::new();
         for (partition, Range { start, end }) in stretches.into_iter().filter(|(_, offsets)| !offsets.is_empty()) {
             let input = self.reader.open_input(&partition, start)?;
-            cursors.push(Cursor { partition, until: end, input, fetched_until: start, batch: Batch::default(), next: 0 });
+            cursors.push(Cursor {
+                partition,
+                until: end,
+                input,
+                fetched_until: start,
+                batch: Batch::default(),
+                next: 0,
+            });
         }
         let outcome = work(&mut *self.reader, &mut cursors);
         cursors.iter().try_for_each(|cursor| self.reader.close_input(cursor.input))?;
@@ -105,7 +112,9 @@ impl Cursor {
             } else if waiting_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
                 let (partition, seconds) = (&self.partition, PATIENCE.as_secs());
                 let cause = "a transaction is still open there, or its broker does not answer";
-                return Err(Error::invalid(format!("{partition} has stood at offset {position} for {seconds} s: {cause}")));
+                return Err(Error::invalid(format!(
+                    "{partition} has stood at offset {position} for {seconds} s: {cause}"
+                )));
             } else {
                 std::thread::park_timeout(Duration::from_millis(20));
             }

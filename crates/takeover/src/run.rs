@@ -73,7 +73,7 @@ fn transfer(
         adopted.push(query);
     }
     for (transfer, adopted) in transfers.iter().zip(&adopted) {
-        let mut has_moved = is_running(transfer.query, &tools.reading)?;
+        let mut has_moved = transfer.query.is_running(&tools.reading)?;
         for (topic, cut) in &adopted.offsets {
             let now = transfer.query.committed(topic, &tools.reading)?;
             has_moved |= now.iter().zip(cut).any(|(now, cut)| now.is_some_and(|now| now != *cut));
@@ -95,7 +95,7 @@ fn copy_until_stopped(transfers: &mut [Transfer], tools: &mut Tools) -> Result<(
     loop {
         let mut running = Vec::new();
         for transfer in transfers.iter() {
-            running.extend(is_running(transfer.query, &tools.reading)?.then(|| transfer.query.planned.id.0.clone()));
+            running.extend(transfer.query.is_running(&tools.reading)?.then(|| transfer.query.planned.id.0.clone()));
         }
         if running.is_empty() {
             return Ok(());
@@ -115,10 +115,6 @@ fn copy_until_stopped(transfers: &mut [Transfer], tools: &mut Tools) -> Result<(
         }
         asked = Some(Instant::now());
     }
-}
-
-fn is_running(query: &Query, reading: &Reading) -> Result<bool> {
-    Ok(!reading.log.members_of(&query.group)?.is_empty())
 }
 
 fn of(query: &Query) -> impl Fn(Error) -> Error {

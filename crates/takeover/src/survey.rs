@@ -51,7 +51,8 @@ pub struct Surveyed {
 impl Survey {
     pub fn new(settings: Settings, log: Arc<dyn Log>, formats: Formats, options: Options) -> Result<Survey> {
         let (mut reading, drafts) = (Reading::new(log.clone())?, DraftRegistry::over(&formats));
-        let groups = Groups { service_id: &settings.service_id, prefix: options.group_prefix.as_deref().unwrap_or("query_") };
+        let groups =
+            Groups { service_id: &settings.service_id, prefix: options.group_prefix.as_deref().unwrap_or("query_") };
         let mut draft = Draft::new(&settings, drafts.clone(), &*log);
         let (Service { catalog, queries, refused }, commands) = match &settings.queries_file {
             Some(file) => (queries_file::read(file, &mut draft, &groups)?, None),
@@ -70,7 +71,8 @@ impl Survey {
             return Err(Error::invalid(format!("ksqlDB has no query {unknown}")));
         }
         let topics = BTreeSet::from_iter(log.list_topics()?.into_iter().map(|topic| topic.name));
-        let writers = Vec::from_iter(queries.iter().filter_map(|(_, it)| Some(it.as_ref().ok()?.planned.target.clone())));
+        let writers =
+            Vec::from_iter(queries.iter().filter_map(|(_, it)| Some(it.as_ref().ok()?.planned.target.clone())));
         let mut entries = Vec::new();
         for (name, query) in queries.into_iter().chain(refused.into_iter().map(|(name, why)| (name, Err(why)))) {
             let (is_skipped, is_trusted, mut gap) = (is_in(&options.skip, &name), is_in(&options.trust, &name), None);
@@ -113,7 +115,8 @@ fn checked(query: &Query, inventory: Inventory, is_only_writer: bool, reading: &
     if !has_offsets {
         let planned = &query.planned;
         let owns_target = is_only_writer && planned.kind == QueryKind::CreateAs;
-        let outputs = planned.plan.targets().filter(|it| owns_target && it.origin == Origin::Derived).map(|it| &*it.topic);
+        let outputs =
+            planned.plan.targets().filter(|it| owns_target && it.origin == Origin::Derived).map(|it| &*it.topic);
         for topic in inventory.feeds.iter().map(|feed| feed.topic()).chain(outputs) {
             if reading.edges(topic, Edge::StableEnd)?.iter().any(|&end| end > Offset(0)) {
                 let group = &query.group;
@@ -134,7 +137,9 @@ impl fmt::Display for Surveyed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (query, inventory) = match (&self.outcome, &self.gap) {
             _ if self.is_skipped => return write!(f, "{}: skipped", self.name),
-            (Err(obstacle), _) | (_, Some(obstacle)) => return write!(f, "{}: cannot be taken over: {obstacle}", self.name),
+            (Err(obstacle), _) | (_, Some(obstacle)) => {
+                return write!(f, "{}: cannot be taken over: {obstacle}", self.name);
+            }
             (Ok(both), None) => both,
         };
         let changelogs = inventory.feeds.iter().filter(|feed| !feed.is_in_flight()).map(|feed| &*feed.layout.name);

@@ -83,7 +83,8 @@ impl<'s> Transfer<'s> {
             Some((_, Some(Windowing { emit: Emit::Final, .. }))) => import.hold_time(),
             _ => {}
         }
-        let compare = |table, rules, task: &str| Comparison::new(table, rules, scratch.keyspace(&name, task)?, &formats);
+        let compare =
+            |table, rules, task: &str| Comparison::new(table, rules, scratch.keyspace(&name, task)?, &formats);
         let result = plan.targets().find(|target| target.kind == Kind::Table);
         let result = result.map(|table| compare(table, Rules::of_result(query, table), "result")).transpose()?;
         let mut tables = BTreeMap::new();
@@ -92,9 +93,21 @@ impl<'s> Transfer<'s> {
                 tables.insert(feed.step, compare(source, Rules::of_source(), feed.topic())?);
             }
         }
-        let is_exactly_once = settings.is_given("ksql.streams.processing.guarantee") && settings.tuning.guarantee == Guarantee::ExactlyOnce;
+        let is_exactly_once = settings.is_given("ksql.streams.processing.guarantee")
+            && settings.tuning.guarantee == Guarantee::ExactlyOnce;
         let (built, (positions, stream_times)) = (Built { import, result, tables }, Default::default());
-        Ok(Transfer { query, inventory, name, formats, is_exactly_once, is_trusted, aggregate, built, positions, stream_times })
+        Ok(Transfer {
+            query,
+            inventory,
+            name,
+            formats,
+            is_exactly_once,
+            is_trusted,
+            aggregate,
+            built,
+            positions,
+            stream_times,
+        })
     }
 
     /// Reads what has been committed since the last call. Returns how many offsets that was.
@@ -132,10 +145,14 @@ impl<'s> Transfer<'s> {
             let starts = tools.reading.edges(&result.table.topic, Edge::Start)?;
             result.rules.allows_extra |= starts.iter().any(|&start| start > Offset(0));
         }
-        if !self.is_trusted && let Some(difference) = self.first_difference(false)? {
+        if !self.is_trusted
+            && let Some(difference) = self.first_difference(false)?
+        {
             let likely = match self.is_exactly_once {
                 true => "",
-                false => ". ksqlDB ran it at_least_once, so its state is exact only after a clean stop: start ksqlDB, let it catch up, and stop it with SIGTERM",
+                false => {
+                    ". ksqlDB ran it at_least_once, so its state is exact only after a clean stop: start ksqlDB, let it catch up, and stop it with SIGTERM"
+                }
             };
             return Err(Error::invalid(format!("{difference}{likely}")));
         }
@@ -158,21 +175,30 @@ impl<'s> Transfer<'s> {
     fn copy(&mut self, cut: &Cut, edge: Edge, tools: &mut Tools) -> Result<u64> {
         let mut count = 0;
         let is_final = matches!(self.aggregate, Some((_, Some(Windowing { emit: Emit::Final, .. }))));
-        if let Some(table) = self.built.result.as_ref().filter(|_| !is_final && !self.is_trusted).map(|it| it.table.clone()) {
+        if let Some(table) =
+            self.built.result.as_ref().filter(|_| !is_final && !self.is_trusted).map(|it| it.table.clone())
+        {
             let until = tools.reading.edges(&table.topic, edge)?;
             let unread = self.advance(Purpose::Result, &table.topic, until, &tools.reading)?;
             count += self.each(unread, tools, &mut |built, _, _, record, arena| {
                 built.result.iter_mut().try_for_each(|result| result.note_theirs(&record, arena).map(drop))
             })?;
         }
-        for (step, topic) in Vec::from_iter(self.built.tables.iter().map(|(&step, it)| (step, it.table.topic.clone()))) {
+        for (step, topic) in Vec::from_iter(self.built.tables.iter().map(|(&step, it)| (step, it.table.topic.clone())))
+        {
             let unread = self.advance(Purpose::Table(step), &topic, cut[&topic].clone(), &tools.reading)?;
             count += self.each(unread, tools, &mut |built, _, _, record, arena| {
                 built.tables.get_mut(&step).map_or(Ok(()), |table| table.note_theirs(&record, arena).map(drop))
             })?;
         }
-        for feed in self.inventory.feeds.iter().filter(|feed| !feed.is_in_flight() && !matches!(feed.holds, Holds::Unmatched { .. })) {
-            let unread = self.advance(Purpose::State, feed.topic(), tools.reading.edges(feed.topic(), edge)?, &tools.reading)?;
+        for feed in self
+            .inventory
+            .feeds
+            .iter()
+            .filter(|feed| !feed.is_in_flight() && !matches!(feed.holds, Holds::Unmatched { .. }))
+        {
+            let unread =
+                self.advance(Purpose::State, feed.topic(), tools.reading.edges(feed.topic(), edge)?, &tools.reading)?;
             count += self.import(feed, unread, tools)?;
         }
         count += self.reread(cut, tools)?;
@@ -181,7 +207,13 @@ impl<'s> Transfer<'s> {
     }
 
     /// What lies between the last call for `topic` and `until`.
-    fn advance(&mut self, purpose: Purpose, topic: &str, until: Vec<Offset>, reading: &Reading) -> Result<Vec<Stretch>> {
+    fn advance(
+        &mut self,
+        purpose: Purpose,
+        topic: &str,
+        until: Vec<Offset>,
+        reading: &Reading,
+    ) -> Result<Vec<Stretch>> {
         let key = (purpose, topic.to_owned());
         let from = match self.positions.remove(&key) {
             Some(from) if from.len() == until.len() => from,
@@ -252,7 +284,11 @@ impl<'s> Transfer<'s> {
 
     fn mark_unmatched(&mut self, feed: &Feed, tools: &mut Tools) -> Result<()> {
         let (mut reader, mut waiting) = (FeedReader::new(feed, &self.formats)?, HashMap::new());
-        let all = stretches(feed.topic(), &tools.reading.edges(feed.topic(), Edge::Start)?, &tools.reading.edges(feed.topic(), Edge::End)?);
+        let all = stretches(
+            feed.topic(),
+            &tools.reading.edges(feed.topic(), Edge::Start)?,
+            &tools.reading.edges(feed.topic(), Edge::End)?,
+        );
         self.each(all, tools, &mut |_, partition, offset, record, _| {
             let key = record.key.unwrap_or_default();
             match record.value {
@@ -269,7 +305,9 @@ impl<'s> Transfer<'s> {
             let row = row.map_err(|cause| failed(&cause))?;
             let piece = Imported::Unmatched { row, is_left: matches!(row.values, Some([Value::Boolean(true)])) };
             let marked = self.built.import.import(feed.step, piece, &arena, &mut |_| {});
-            marked.map_err(|error| Error::invalid(format!("at the key {}, {error}", crate::state::shown_key(&row, &feed.layout))))?;
+            marked.map_err(|error| {
+                Error::invalid(format!("at the key {}, {error}", crate::state::shown_key(&row, &feed.layout)))
+            })?;
         }
         Ok(())
     }
@@ -278,7 +316,8 @@ impl<'s> Transfer<'s> {
     fn leave_in_flight(&mut self, feed: &Feed, tools: &mut Tools) -> Result<u64> {
         let (mut reader, mut count) = (FeedReader::new(feed, &self.formats)?, 0);
         let is_rebuilt = self.inventory.rebuilt_because.is_some();
-        let is_of_sessions = matches!(self.aggregate, Some((_, Some(Windowing { shape: WindowShape::Session { .. }, .. }))));
+        let is_of_sessions =
+            matches!(self.aggregate, Some((_, Some(Windowing { shape: WindowShape::Session { .. }, .. }))));
         let steps = &self.query.planned.plan.steps;
         let read = [feed.step].into_iter().chain(steps[feed.step].inputs.first().copied());
         let read = read.filter(|_| feed.holds == Holds::RowsInFlight).find(|step| self.built.tables.contains_key(step));
@@ -310,7 +349,9 @@ impl<'s> Transfer<'s> {
         if let Some(&time) = self.stream_times.values().min().filter(|_| !is_ahead) {
             self.built.import.import(step, Imported::StreamTime(time), &arena, &mut |_| {})?;
         }
-        let Some(table) = self.built.result.as_ref().filter(|_| window.emit == Emit::Final).map(|it| Arc::clone(&it.table)) else {
+        let Some(table) =
+            self.built.result.as_ref().filter(|_| window.emit == Emit::Final).map(|it| Arc::clone(&it.table))
+        else {
             return Ok(());
         };
         let (starts, mut oldest) = (tools.reading.edges(&table.topic, Edge::Start)?, None::<Timestamp>);
@@ -324,7 +365,9 @@ impl<'s> Transfer<'s> {
         // Windows that closed before the oldest result that is left were written, and their results have expired.
         if starts.iter().any(|&start| start > Offset(0)) {
             let closed = oldest.map(|end| end + window.open_for()).or(self.stream_times.values().copied().min());
-            closed.into_iter().try_for_each(|time| self.built.import.close_until(step, time - freshet_types::Millis(1), &arena))?;
+            closed
+                .into_iter()
+                .try_for_each(|time| self.built.import.close_until(step, time - freshet_types::Millis(1), &arena))?;
         }
         Ok(())
     }

@@ -33,7 +33,8 @@ fn log_of(run: &Value) -> Arc<dyn Log> {
     let offsets = Vec::from_iter(declared.iter().map(|topic| (TopicPartition::new(*topic, PartitionId(0)), Offset(0))));
     for plan in list(&run["plans"]) {
         let command = json!({"statement": plan["statementText"], "plan": plan, "version": 18}).to_string();
-        log.append(&commands, &[(PartitionId(0), Record { value: Some(command.as_bytes()), ..Record::default() })]).unwrap();
+        log.append(&commands, &[(PartitionId(0), Record { value: Some(command.as_bytes()), ..Record::default() })])
+            .unwrap();
         if let Some(id) = plan["queryPlan"]["queryId"].as_str() {
             log.set_committed(&format!("_confluent-ksql-{SERVICE_ID}query_{id}"), &offsets, "").unwrap();
         }
@@ -50,18 +51,22 @@ fn check_formats(source: &Source, run: &Value) -> Result<(), String> {
     let Some(topic) = list(&run["topics"]).find(|topic| topic["name"] == source.topic) else { return Ok(()) };
     let fits = |encoding: &Encoding, stated: &Value| {
         let is_bare = list(&stated["features"]).any(|feature| feature == "UNWRAP_SINGLES");
-        stated["format"] == encoding.format.name() && (is_bare == encoding.unwrapped || !encoding.format.supports_wrapping())
+        stated["format"] == encoding.format.name()
+            && (is_bare == encoding.unwrapped || !encoding.format.supports_wrapping())
     };
     match fits(&source.key_encoding, &topic["keyFormat"]) && fits(&source.value_encoding, &topic["valueFormat"]) {
         true => Ok(()),
-        false => Err(format!("{} has {:?} and {:?}, not {topic}", source.topic, source.key_encoding, source.value_encoding)),
+        false => {
+            Err(format!("{} has {:?} and {:?}, not {topic}", source.topic, source.key_encoding, source.value_encoding))
+        }
     }
 }
 
 /// An Avro topic's own schema shows whose rows it has, as which side of a join.
 fn check_registered_fields(layout: &Source, run: &Value) -> Result<(), String> {
     let topic = list(&run["topics"]).find(|it| it["name"] == layout.topic && it["valueFormat"]["format"] == "AVRO");
-    let fields = Vec::from_iter(topic.into_iter().flat_map(|it| list(&it["valueSchema"]["fields"])).map(|it| text(&it["name"])));
+    let fields =
+        Vec::from_iter(topic.into_iter().flat_map(|it| list(&it["valueSchema"]["fields"])).map(|it| text(&it["name"])));
     match fields.is_empty() || layout.value_fields().iter().map(|field| &*field.name).eq(fields.iter().copied()) {
         true => Ok(()),
         false => Err(format!("{} is read as ({}), and has the fields {fields:?}", layout.name, schema_of(layout))),
@@ -76,7 +81,8 @@ fn check_inventory(id: &str, group: &str, inventory: &Inventory, run: &Value) ->
     for feed in inventory.feeds.iter().filter(|feed| !matches!(feed.holds, Holds::Unmatched { .. })) {
         let ours = schema_of(&feed.layout);
         // ksqlDB lists a header column once more, after the value's.
-        let is_same = |theirs: &&str| theirs.strip_prefix(&ours).is_some_and(|rest| rest.is_empty() || rest.contains(" HEADER"));
+        let is_same =
+            |theirs: &&str| theirs.strip_prefix(&ours).is_some_and(|rest| rest.is_empty() || rest.contains(" HEADER"));
         if !stated.is_empty() && !stated.iter().any(is_same) {
             return Err(format!("{} is read as ({ours}), which is none of {stated:#?}", feed.layout.name));
         }
@@ -85,10 +91,12 @@ fn check_inventory(id: &str, group: &str, inventory: &Inventory, run: &Value) ->
     }
     // These hold what follows from the tables that are imported.
     let is_derived = |name: &str| {
-        let is_kept_again = name.contains("-Reduce-") && inventory.feeds.iter().any(|it| it.topic().contains("SourceKeyed"));
+        let is_kept_again =
+            name.contains("-Reduce-") && inventory.feeds.iter().any(|it| it.topic().contains("SourceKeyed"));
         name.contains("-Last-") || name.contains("KTABLE-FK-JOIN") || is_kept_again
     };
-    let own = list(&run["topics"]).map(|topic| text(&topic["name"])).filter(|name| name.starts_with(&format!("{group}-")));
+    let own =
+        list(&run["topics"]).map(|topic| text(&topic["name"])).filter(|name| name.starts_with(&format!("{group}-")));
     let mut unread = own.filter(|name| !is_derived(name) && inventory.feeds.iter().all(|feed| feed.topic() != *name));
     match unread.next().filter(|_| inventory.rebuilt_because.is_none()) {
         Some(topic) => Err(format!("{topic} is not read")),

@@ -34,14 +34,18 @@ struct Shop {
 impl Shop {
     /// `StandIn.java` has the same queries.
     fn new(id: &str, format: &'static str, registry: &str) -> Shop {
-        let settings = format!("ksql.schema.registry.url={registry}\nksql.streams.processing.guarantee=exactly_once_v2");
+        let settings =
+            format!("ksql.schema.registry.url={registry}\nksql.streams.processing.guarantee=exactly_once_v2");
         let ksqldb = Ksqldb::new(id, format, &settings);
         let orders = ksqldb.stream("ORDERS", "ID", "BUYER STRING, AMOUNT BIGINT");
         let payments = ksqldb.stream("PAYMENTS", "CARD", "ORDER_ID STRING, PAID BIGINT");
-        let (users, tiers) = (ksqldb.table("USERS", "ID", "NAME STRING, REGION STRING"), ksqldb.table("TIERS", "ID", "TIER BIGINT"));
+        let (users, tiers) =
+            (ksqldb.table("USERS", "ID", "NAME STRING, REGION STRING"), ksqldb.table("TIERS", "ID", "TIER BIGINT"));
         let windowed = |table, window| Source { window, ..table };
         let minute = || json!({"type": "TUMBLING", "size": 60.0});
-        let paying = || orders.join("streamStream", orders.side("Left", "O", None), payments.side("Right", "P", Some("ORDER_ID")));
+        let paying = || {
+            orders.join("streamStream", orders.side("Left", "O", None), payments.side("Right", "P", Some("ORDER_ID")))
+        };
         let of_payments = "O.ID ID, O.AMOUNT AMOUNT, P.PAID PAID FROM ORDERS O";
         let within = "JOIN PAYMENTS P WITHIN 10 MINUTES GRACE PERIOD 30 MINUTES ON O.ID = P.ORDER_ID";
         let queries = [
@@ -124,11 +128,15 @@ impl Shop {
             }
             bytes
         };
-        self.ksqldb.write(&source.topic, &Vec::from_iter(rows.map(|(key, time, row)| (key, time, row.as_array().map(encode)))));
+        self.ksqldb.write(
+            &source.topic,
+            &Vec::from_iter(rows.map(|(key, time, row)| (key, time, row.as_array().map(encode)))),
+        );
     }
 
     fn register(&self, topic: &str, columns: &[(&str, &str)]) -> u32 {
-        let field = |&(name, ty): &(&str, &str)| json!({"name": name, "type": if ty == "STRING" { "string" } else { "long" }});
+        let field =
+            |&(name, ty): &(&str, &str)| json!({"name": name, "type": if ty == "STRING" { "string" } else { "long" }});
         let schema = json!({"type": "record", "name": "Row", "fields": Vec::from_iter(columns.iter().map(field))});
         static HTTP: std::sync::LazyLock<reqwest::blocking::Client> =
             std::sync::LazyLock::new(|| reqwest::blocking::Client::builder().no_proxy().build().unwrap());
@@ -143,10 +151,19 @@ impl Shop {
         let (time, user) = (|n: i64| start + n * 100, |n: i64| format!("u{}", n * n / 7 % USERS));
         self.write(&self.orders, numbers.clone().map(|n| (format!("o{n}"), time(n), json!([user(n), n * 37 % 100]))));
         let paying = numbers.clone().filter(|n| n % 5 != 0);
-        self.write(&self.payments, paying.map(|n| (format!("c{}", n % 53), time(n), json!([format!("o{}", n - PAYMENT_DELAY), n % 91]))));
+        self.write(
+            &self.payments,
+            paying.map(|n| (format!("c{}", n % 53), time(n), json!([format!("o{}", n - PAYMENT_DELAY), n % 91]))),
+        );
         let changes = || numbers.clone().filter(|n| n % 4 == 0).map(|n| (n, format!("u{}", n / 4 % (USERS / 3))));
-        self.write(&self.users, changes().map(|(n, id)| (id.clone(), time(n), json!([format!("name of {id}"), format!("r{}", n % 7)]))));
-        self.write(&self.tiers, changes().map(|(n, id)| (id, time(n), if n % 11 == 0 { Value::Null } else { json!([n % 3]) })));
+        self.write(
+            &self.users,
+            changes().map(|(n, id)| (id.clone(), time(n), json!([format!("name of {id}"), format!("r{}", n % 7)]))),
+        );
+        self.write(
+            &self.tiers,
+            changes().map(|(n, id)| (id, time(n), if n % 11 == 0 { Value::Null } else { json!([n % 3]) })),
+        );
     }
 
     /// Until the stand-in with `prefix` has committed all that its sources have, and then all that it has repartitioned.
@@ -157,14 +174,16 @@ impl Shop {
             // With transactions, the last offset of a repartition topic is a marker.
             let has_read = |topic: &str, slack: i64| {
                 let (partitions, ends): (Vec<_>, Vec<_>) = self.ksqldb.ends(topic).into_iter().unzip();
-                let committed = log.committed(&group, &partitions).unwrap();
+                let Ok(committed) = log.committed(&group, &partitions) else { return false };
                 committed.iter().zip(ends).all(|(at, end)| at.as_ref().map_or(0, |at| at.offset.0) + slack >= end.0)
             };
             let is_read = |source: &&&Source| {
-                let partitions = Vec::from_iter((0..PARTITIONS).map(|it| TopicPartition::new(&source.topic, PartitionId(it))));
-                log.committed(&group, &partitions).unwrap().iter().any(Option::is_some)
+                let partitions =
+                    Vec::from_iter((0..PARTITIONS).map(|it| TopicPartition::new(&source.topic, PartitionId(it))));
+                log.committed(&group, &partitions).is_ok_and(|offsets| offsets.iter().any(Option::is_some))
             };
-            let count = if ["NAMED", "PAID", "BILLED", "RATED"].iter().any(|name| query.contains(name)) { 2 } else { 1 };
+            let count =
+                if ["NAMED", "PAID", "BILLED", "RATED"].iter().any(|name| query.contains(name)) { 2 } else { 1 };
             wait_until(&format!("{group} has read its sources"), || {
                 sources.iter().filter(is_read).filter(|source| has_read(&source.topic, 0)).count() == count
             });
@@ -195,7 +214,8 @@ fn outputs_equal_those_of_an_uninterrupted_run(id: &str, format: &'static str) {
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _turn = TURN.lock();
     let registry_dir = tempfile::tempdir().unwrap();
-    let registry = Process::start(freshet(&["registry", "--listen", "127.0.0.1:0", "--data-dir"]).arg(registry_dir.path()));
+    let registry =
+        Process::start(freshet(&["registry", "--listen", "127.0.0.1:0", "--data-dir"]).arg(registry_dir.path()));
     let shop = Shop::new(id, format, registry.next_line().rsplit(' ').next().unwrap());
     let (ksqldb, start) = (&shop.ksqldb, recent_time() as i64 - 6 * HOUR);
     let everybody = || (0..USERS).map(|n| format!("u{n}"));
@@ -229,7 +249,9 @@ fn outputs_equal_those_of_an_uninterrupted_run(id: &str, format: &'static str) {
         });
         let until_copied = || {
             let takeover = Process::start(&mut ksqldb.freshet(&["takeover"]));
-            wait_until("the state is copied", || ["Stop every", "error"].iter().any(|it| takeover.stderr().contains(it)));
+            wait_until("the state is copied", || {
+                ["Stop every", "error"].iter().any(|it| takeover.stderr().contains(it))
+            });
             takeover
         };
         // The first takeover crashes.
@@ -262,11 +284,17 @@ fn outputs_equal_those_of_an_uninterrupted_run(id: &str, format: &'static str) {
                 break;
             }
             let only_in = |one: &[Stored], other: &[Stored]| {
-                let shown = |(key, value): &Stored| format!("{} {}", key.escape_ascii(), value.as_deref().unwrap_or(b"null").escape_ascii());
+                let shown = |(key, value): &Stored| {
+                    format!("{} {}", key.escape_ascii(), value.as_deref().unwrap_or(b"null").escape_ascii())
+                };
                 Vec::from_iter(one.iter().filter(|it| other.binary_search(it).is_err()).take(5).map(shown))
             };
-            let (counts, missing, extra) = ((found.len(), expected.len()), only_in(&expected, &found), only_in(&found, &expected));
-            assert!(started.elapsed() < PATIENCE / 2, "{query} has {counts:?} results, lacks {missing:#?} and has {extra:#?}");
+            let (counts, missing, extra) =
+                ((found.len(), expected.len()), only_in(&expected, &found), only_in(&found, &expected));
+            assert!(
+                started.elapsed() < PATIENCE / 2,
+                "{query} has {counts:?} results, lacks {missing:#?} and has {extra:#?}"
+            );
         }
     }
 }

@@ -59,7 +59,9 @@ impl Ksqldb {
 
     pub fn store(&self, plan: &Value) {
         let settings = json!({"auto.offset.reset": "earliest"});
-        self.store_command(&json!({"statement": plan["statementText"], "streamsProperties": settings, "plan": plan, "version": 18}));
+        self.store_command(
+            &json!({"statement": plan["statementText"], "streamsProperties": settings, "plan": plan, "version": 18}),
+        );
     }
 
     pub fn store_command(&self, command: &Value) {
@@ -72,7 +74,10 @@ impl Ksqldb {
     pub fn write<V: AsRef<[u8]>>(&self, topic: &str, records: &[(String, i64, Option<V>)]) {
         let records = records.iter().map(|(key, time, value)| {
             let (key, value) = (key.as_bytes(), value.as_ref().map(V::as_ref));
-            (partition_for(key, PARTITIONS), Record { key: Some(key), value, timestamp: Some(Timestamp(*time)), ..Record::default() })
+            (
+                partition_for(key, PARTITIONS),
+                Record { key: Some(key), value, timestamp: Some(Timestamp(*time)), ..Record::default() },
+            )
         });
         self.log.append(topic, &Vec::from_iter(records)).unwrap();
     }

@@ -61,7 +61,11 @@ impl Source {
     pub fn created_as(&self, number: usize, select: &str, steps: Value) -> Value {
         let id = format!("C{}AS_{}_{number}", &self.kind()[..1], self.name);
         let text = format!("CREATE {} {} WITH (KAFKA_TOPIC='{}') AS {select}", self.kind(), self.name, self.topic);
-        let sink = step("streamSinkV1", self.name, json!({"source": step("streamSelectV1", "Project", json!({"source": steps}))}));
+        let sink = step(
+            "streamSinkV1",
+            self.name,
+            json!({"source": step("streamSelectV1", "Project", json!({"source": steps}))}),
+        );
         let query = json!({"sink": self.name, "physicalPlan": sink, "queryId": id, "runtimeId": null});
         json!({"@type": "ksqlPlanV1", "statementText": text, "ddlCommand": self.ddl(), "queryPlan": query})
     }
@@ -76,12 +80,21 @@ impl Source {
     pub fn side(&self, side: &str, alias: &str, new_key: Option<&str>) -> Value {
         let mut input = self.read(&format!("KafkaTopic_{side}"));
         if let Some(key) = new_key {
-            input = step("streamSelectKeyV2", &format!("{side}SourceKeyed"), json!({"source": input, "keyExpression": [key]}));
+            input = step(
+                "streamSelectKeyV2",
+                &format!("{side}SourceKeyed"),
+                json!({"source": input, "keyExpression": [key]}),
+            );
         }
         let names = self.values.split(", ").filter_map(|column| column.split(' ').next());
         let names = names.chain(["ROWTIME", "ROWPARTITION", "ROWOFFSET", self.key]);
         let key = format!("{alias}_{}", new_key.unwrap_or(self.key));
-        select(&format!("PrependAlias{side}"), input, &key, names.map(|name| format!("{name} AS {alias}_{name}")).collect())
+        select(
+            &format!("PrependAlias{side}"),
+            input,
+            &key,
+            names.map(|name| format!("{name} AS {alias}_{name}")).collect(),
+        )
     }
 
     /// `kind` is such as `streamTable`.

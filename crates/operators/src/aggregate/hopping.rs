@@ -176,6 +176,10 @@ impl Operator for Hopping {
         Ok(())
     }
 
+    fn closed_until(&self, task: &mut Task) -> Option<Timestamp> {
+        Some(self.stream_time.now(task) - self.grace)
+    }
+
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {
         let (entries, starts, ends) =
             (task.state.keyspace().keyed(self.windows), &lookup.window_starts, &lookup.window_ends);

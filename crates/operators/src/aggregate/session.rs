@@ -183,9 +183,14 @@ impl Operator for SessionWindows {
                 stored.filter(|_| own.is_none())
             }
         };
-        let deleted = replaced.map(|(window, states)| (Row { window: Some(window), values: None, ..row }, Some(states)));
+        let deleted =
+            replaced.map(|(window, states)| (Row { window: Some(window), values: None, ..row }, Some(states)));
         let mut changes = deleted.into_iter().chain([(row, own)]).filter(|_| self.closing.is_none());
         changes.try_for_each(|(row, before)| next.emit(self.calls.imported_row(row, before, arena, task), task))
+    }
+
+    fn closed_until(&self, task: &mut Task) -> Option<Timestamp> {
+        Some(self.stream_time.now(task) - self.gap - self.grace - Millis(1))
     }
 
     fn emit_stored(&self, lookup: &Lookup, next: Next, task: &mut Task) -> Result<()> {

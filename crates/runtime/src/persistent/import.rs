@@ -183,7 +183,9 @@ impl Import {
         let Import { wiring, tasks, outputs, in_flight, destinations, .. } = self;
         let mut output = |topic: &String, writer: &mut dyn Writer| match outputs.get(topic) {
             Some(&output) => Ok(output),
-            None => writer.open_output(topic, Receipts::EndOffsets).inspect(|&it| _ = outputs.insert(topic.clone(), it)),
+            None => {
+                writer.open_output(topic, Receipts::EndOffsets).inspect(|&it| _ = outputs.insert(topic.clone(), it))
+            }
         };
         let mut changelogs = Vec::new();
         for (number, stage) in wiring.stages.iter().enumerate() {
@@ -225,7 +227,8 @@ impl Import {
                 stage.operators.backlog.iter().for_each(|backlog| backlog.set_note(Some(&note), state));
             }
             for input in stage.inputs.iter().filter(|input| matches!(input.kind, InputKind::Repartition { .. })) {
-                unread.extend((0..stage.partitions).map(|number| TopicPartition::new(&input.topic, PartitionId(number))));
+                unread
+                    .extend((0..stage.partitions).map(|number| TopicPartition::new(&input.topic, PartitionId(number))));
             }
         }
         self.commit(writer).map(|()| unread)

@@ -50,7 +50,9 @@ impl Step {
                 names.extend(added);
                 names
             }
-            (None, None) => [self.stored_values(), vec!["ROWTIME".to_owned()], self.places(), self.key_names()].concat(),
+            (None, None) => {
+                [self.stored_values(), vec!["ROWTIME".to_owned()], self.places(), self.key_names()].concat()
+            }
         }
     }
 

@@ -56,7 +56,8 @@ impl Ddl {
             return Err(format!("its TIMESTAMP is {}, which is none of its columns", time.name));
         }
         for (side, columns) in [(Side::Key, source.key_fields()), (Side::Value, source.value_fields())] {
-            freshet_formats::check(source.layout(side, &columns).encoding, side, &columns).map_err(|it| it.to_string())?;
+            freshet_formats::check(source.layout(side, &columns).encoding, side, &columns)
+                .map_err(|it| it.to_string())?;
         }
         Ok(source)
     }

@@ -19,12 +19,15 @@ pub(crate) enum Function {
     /// An array of values with their counts.
     Attr,
     /// A value with its sequence number, or an array of those.
-    ByOffset { ignores_nulls: bool },
+    ByOffset {
+        ignores_nulls: bool,
+    },
 }
 
 /// The calls in the order in which ksqlDB numbers their states. It keeps one for each mention.
 pub(super) fn mentions(query: &Query) -> Vec<&Expr> {
-    let items = query.select.iter().filter_map(|item| if let SelectItem::Expr { expr, .. } = item { Some(expr) } else { None });
+    let items =
+        query.select.iter().filter_map(|item| if let SelectItem::Expr { expr, .. } = item { Some(expr) } else { None });
     items.chain(&query.having).flat_map(calls_in).collect()
 }
 
@@ -52,14 +55,20 @@ impl Function {
         Ok(match name_of(call).as_str() {
             "COUNT" | "SUM" | "SUM_LIST" => (Function::Total, result),
             "MIN" | "MAX" => (Function::Extreme, result),
-            "COLLECT_LIST" | "COLLECT_SET" | "TOPK" | "TOPKDISTINCT" => (Function::Collected(Value::Array(&[])), result),
+            "COLLECT_LIST" | "COLLECT_SET" | "TOPK" | "TOPKDISTINCT" => {
+                (Function::Collected(Value::Array(&[])), result)
+            }
             "HISTOGRAM" => (Function::Collected(Value::Map(&[])), result),
             "AVG" => (Function::Average, pair([("SUM", argument()?), ("COUNT", SqlType::BigInt)])),
             "ATTR" => (Function::Attr, SqlType::array(pair([("VALUE", result), ("COUNT", SqlType::Int)]))),
             "EARLIEST_BY_OFFSET" | "LATEST_BY_OFFSET" => {
-                let keeps_nulls = args[1..].last().is_some_and(|it| it.kind == ExprKind::Literal(Literal::Boolean(false)));
+                let keeps_nulls =
+                    args[1..].last().is_some_and(|it| it.kind == ExprKind::Literal(Literal::Boolean(false)));
                 let (is_array, entry) = (result != argument()?, pair([("SEQ", SqlType::BigInt), ("VAL", argument()?)]));
-                (Function::ByOffset { ignores_nulls: !keeps_nulls }, if is_array { SqlType::array(entry) } else { entry })
+                (
+                    Function::ByOffset { ignores_nulls: !keeps_nulls },
+                    if is_array { SqlType::array(entry) } else { entry },
+                )
             }
             "COUNT_DISTINCT" => return Err("ksqlDB keeps only a sketch for COUNT_DISTINCT".to_owned()),
             name => return Err(format!("Freshet does not read ksqlDB's state of {name}")),

@@ -41,7 +41,8 @@ impl Inventory {
         if let Some(obstacle) = obstacle.or(unreadable) {
             // The rebuilt state has the rows on their way to an aggregate. Only their results are still to be written.
             let is_before_aggregate = |feed: &Feed| {
-                plan.consumer(feed.step).is_some_and(|(next, _)| matches!(plan.steps[next].operation, Operation::Aggregate { .. }))
+                plan.consumer(feed.step)
+                    .is_some_and(|(next, _)| matches!(plan.steps[next].operation, Operation::Aggregate { .. }))
             };
             inventory.feeds.retain(|feed| feed.is_in_flight() && is_before_aggregate(feed));
             inventory.reread = steps_of(plan, |operation, _| matches!(operation, Operation::Read { .. }));
@@ -66,7 +67,9 @@ fn zipped<'s>(ours: Vec<StepId>, theirs: &[&'s Step], suffix: &str) -> Result<Ve
 impl Pairing<'_> {
     fn pair(&mut self, theirs: &[&Step]) -> Result<(), Obstacle> {
         let plan = self.plan;
-        for (id, step) in zipped(steps_of(plan, |it, _| matches!(it, Operation::Aggregate { .. })), theirs, "Aggregate")? {
+        for (id, step) in
+            zipped(steps_of(plan, |it, _| matches!(it, Operation::Aggregate { .. })), theirs, "Aggregate")?
+        {
             let paired = self.aggregate(id, step);
             self.note(paired);
         }
@@ -82,7 +85,11 @@ impl Pairing<'_> {
         let numbers = BTreeSet::from_iter(self.topics.iter().filter_map(number_of));
         let stream_joins = steps_of(plan, |it, _| matches!(it, Operation::StreamStreamJoin { .. }));
         if numbers.len() != stream_joins.len() {
-            return Err(format!("it has {} joins of streams, and there are changelogs for {}", stream_joins.len(), numbers.len()));
+            return Err(format!(
+                "it has {} joins of streams, and there are changelogs for {}",
+                stream_joins.len(),
+                numbers.len()
+            ));
         }
         for ((id, step), number) in zipped(stream_joins, theirs, "streamStreamJoin")?.into_iter().zip(numbers) {
             self.stream_join(id, step, number)?;
@@ -109,7 +116,9 @@ impl Pairing<'_> {
             return Ok(());
         }
         let (topic, names, formats) = match rekeying {
-            Some(it) => (format!("{}-Materialize-changelog", it.context()), it.value_names(), it.internal_formats.as_ref()),
+            Some(it) => {
+                (format!("{}-Materialize-changelog", it.context()), it.value_names(), it.internal_formats.as_ref())
+            }
             None => (
                 format!("{}-Reduce-changelog", step.context().trim_end_matches("-Source")),
                 step.materialized_names(),
@@ -148,7 +157,9 @@ impl Pairing<'_> {
     }
 
     fn aggregate(&mut self, id: StepId, step: &Step) -> Result<(), Obstacle> {
-        let Operation::Aggregate { calls, .. } = &self.plan.steps[id].operation else { unreachable!("it was chosen so") };
+        let Operation::Aggregate { calls, .. } = &self.plan.steps[id].operation else {
+            unreachable!("it was chosen so")
+        };
         let (before, group_by) = (self.plan.steps[id].inputs[0], step.source.as_deref().ok_or(MISMATCH)?);
         let input = self.plan.shape(before);
         let holds = if input.kind == Kind::Table { Holds::ChangesInFlight } else { Holds::RowsInFlight };
@@ -158,21 +169,24 @@ impl Pairing<'_> {
         let written = self.query.statement.query().map(mentions).unwrap_or_default();
         let distinct = Vec::from_iter((0..written.len()).filter(|&at| !written[..at].contains(&written[at])));
         let names = Vec::from_iter(written.iter().map(|call| name_of(call)));
-        let stored_names = step.aggregation_functions.as_ref().map(|all| all.iter().filter_map(|it| it.split('(').next()));
+        let stored_names =
+            step.aggregation_functions.as_ref().map(|all| all.iter().filter_map(|it| it.split('(').next()));
         if !distinct.iter().map(|&at| names[at].clone()).eq(calls.iter().map(name_of))
             || stored_names.is_some_and(|stored| !stored.map(str::to_uppercase).eq(names))
         {
             return Err("ksqlDB's plan has other aggregate functions than Freshet's".to_owned());
         }
         let functions = calls.iter().map(|call| Function::of(call, &input.columns)).collect::<Result<Vec<_>, _>>()?;
-        let mut stored = Vec::from_iter(step.non_aggregate_columns.iter().map(|name| stored_column(name, group_by, input).0));
+        let mut stored =
+            Vec::from_iter(step.non_aggregate_columns.iter().map(|name| stored_column(name, group_by, input).0));
         let states_at = stored.len();
         for (number, call) in written.iter().enumerate() {
             let own = distinct.iter().position(|&at| written[at] == *call).expect("each has a first mention");
             stored.push(Field::new(format!("KSQL_AGG_VARIABLE_{number}"), functions[own].1.clone()));
         }
         let topic = self.existing(&format!("{}-Materialize-changelog", step.context()))?;
-        let layout = self.layout(&topic, step.internal_formats.as_ref(), &group_by.key_names(), self.plan.shape(id), stored)?;
+        let layout =
+            self.layout(&topic, step.internal_formats.as_ref(), &group_by.key_names(), self.plan.shape(id), stored)?;
         let states_at = states_at + layout.system_column_count() + input.key.len();
         let columns = distinct.iter().map(|number| Some(states_at + number)).collect();
         let functions = functions.into_iter().map(|(function, _)| function).collect();
@@ -222,7 +236,8 @@ impl Pairing<'_> {
         if !self.topics.contains(topic) {
             return Ok(());
         }
-        let (stored, ours): (Vec<_>, Vec<_>) = rows.value_names().iter().map(|name| stored_column(name, rows, shape)).unzip();
+        let (stored, ours): (Vec<_>, Vec<_>) =
+            rows.value_names().iter().map(|name| stored_column(name, rows, shape)).unzip();
         let layout = self.layout(topic, formats.as_ref(), &rows.key_names(), shape, stored)?;
         let values_at = layout.system_column_count() + shape.key.len();
         let place = |column| ours.iter().position(|&it| it == Some(column)).map(|at| values_at + at);
@@ -238,7 +253,8 @@ impl Pairing<'_> {
     fn is_used_after(&self, step: StepId, column: &str) -> bool {
         for (next, _) in std::iter::successors(self.plan.consumer(step), |&(next, _)| self.plan.consumer(next)) {
             let operation = &self.plan.steps[next].operation;
-            if operation.expressions().into_iter().flat_map(Expr::descendants).any(|it| column_name(it) == Some(column)) {
+            if operation.expressions().into_iter().flat_map(Expr::descendants).any(|it| column_name(it) == Some(column))
+            {
                 return true;
             }
             if matches!(operation, Operation::Aggregate { .. } | Operation::Project { .. }) {
@@ -259,7 +275,9 @@ impl Pairing<'_> {
     ) -> Result<Source, Obstacle> {
         let formats = formats.filter(|_| key_names.len() == shape.key.len()).ok_or(MISMATCH)?;
         // Each record names its own schema.
-        let encoding = |side| formats.encoding(side, key_names.len()).map(|it| Encoding { schema_id: None, schema_name: None, ..it });
+        let encoding = |side| {
+            formats.encoding(side, key_names.len()).map(|it| Encoding { schema_id: None, schema_name: None, ..it })
+        };
         let keys = key_names.iter().zip(&shape.key).map(|(name, key)| (Field::new(name, key.ty.clone()), Role::Key));
         let columns = keys.chain(values.into_iter().map(|field| (field, Role::Value)));
         Ok(Source {
@@ -291,7 +309,8 @@ impl Pairing<'_> {
 /// A column of the rows that leave ksqlDB's step `rows`, and which column of `shape` it is, if any.
 fn stored_column(name: &str, rows: &Step, shape: &Shape) -> (Field, Option<usize>) {
     let position = |name: &str| shape.columns.iter().position(|column| column.name == name);
-    let computed = || rows.all().into_iter().rev().flat_map(Step::selected).find(|item: &Selected| item.name == name)?.expr;
+    let computed =
+        || rows.all().into_iter().rev().flat_map(Step::selected).find(|item: &Selected| item.name == name)?.expr;
     let ours = position(name).or_else(|| position(column_name(&computed()?)?));
     let ty = ours.map(|at| shape.columns[at].ty.clone());
     let ty = ty.or_else(|| freshet_expr::compile(&computed()?, &shape.columns).ok()?.ty().cloned());

@@ -31,7 +31,11 @@ impl<'f> FeedReader<'f> {
         let too_short = || "its key is too short".to_owned();
         let key = record.key.unwrap_or_default();
         let unnumbered = || key.split_last_chunk::<SEQUENCE_BYTES>().map(|(rest, _)| rest).ok_or_else(too_short);
-        let with_time = |key, time: &[u8; 8]| Record { key: Some(key), timestamp: Some(Timestamp(i64::from_be_bytes(*time))), ..record };
+        let with_time = |key, time: &[u8; 8]| Record {
+            key: Some(key),
+            timestamp: Some(Timestamp(i64::from_be_bytes(*time))),
+            ..record
+        };
         match self.feed.holds {
             Holds::Groups if !matches!(self.feed.layout.window, None | Some(WindowType::Session)) => {
                 self.decode(Record { key: Some(unnumbered()?), ..record }, arena)
@@ -44,7 +48,10 @@ impl<'f> FeedReader<'f> {
             Holds::Unmatched { first_is_left } => {
                 let Some((time, [side, key @ ..])) = key.split_first_chunk() else { return Err(too_short()) };
                 let row = self.decode(Record { value: None, ..with_time(key, time) }, arena)?;
-                Ok(Row { values: record.value.map(|_| &arena.alloc([Value::Boolean((*side == 1) == first_is_left)])[..]), ..row })
+                Ok(Row {
+                    values: record.value.map(|_| &arena.alloc([Value::Boolean((*side == 1) == first_is_left)])[..]),
+                    ..row
+                })
             }
             Holds::ChangesInFlight => {
                 let [new, old] = split_change(record.value.unwrap_or_default()).ok_or("it is no change of a table")?;
