@@ -27,6 +27,7 @@ pub struct Adoption {
 }
 
 /// A query whose state is in its changelogs.
+#[derive(Clone)]
 pub struct Adopted {
     pub query: Arc<PersistentQuery>,
     /// From [`Adoption::launch`].

@@ -24,6 +24,7 @@ mod cut;
 mod fold;
 mod history;
 mod ksqldb;
+mod lanes;
 mod placement;
 mod queries_file;
 mod reading;
@@ -42,4 +43,4 @@ pub use survey::{Options, Survey, Surveyed};
 type Obstacle = String;
 
 /// Takes a line of progress.
-pub type Progress<'p> = &'p dyn Fn(&str);
+pub type Progress<'p> = &'p (dyn Fn(&str) + Sync);

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use freshet_engine::Adoption;
+use freshet_engine::{Adopted, Adoption};
 use freshet_state::Database;
 use freshet_types::QueryId;
 
 use crate::history::read_commands;
+use crate::lanes::{Lanes, MOST_LANES};
 use crate::reading::Reading;
 use crate::survey::last_offset;
 use crate::transfer::{Tools, Transfer};
@@ -48,65 +49,68 @@ fn transfer(
     taken: &[&Surveyed],
     (adoption, scratch): (&Adoption, &Database),
     progress: Progress,
-) -> Result<Vec<freshet_engine::Adopted>> {
+) -> Result<Vec<Adopted>> {
     let Survey { settings, log, .. } = survey;
-    let writer = log.writer(&format!("{}takeover", settings.servers_prefix()))?;
-    let (mut tools, mut transfers) = (Tools { reading: Reading::new(log.clone())?, writer, progress }, Vec::new());
-    for (entry, ready) in taken.iter().filter_map(|entry| Some((entry, entry.outcome.as_ref().ok()?))) {
+    let tools = |lane| {
+        let writer = log.writer(&format!("{}takeover-{lane}", settings.servers_prefix()))?;
+        Ok(Tools { reading: Reading::new(log.clone())?, writer, progress })
+    };
+    let tools = (0..taken.len().min(MOST_LANES)).map(tools).collect::<Result<_>>()?;
+    let ready = taken.iter().filter_map(|&entry| Some((entry, entry.outcome.as_ref().ok()?)));
+    progress("Copying the state");
+    let mut lanes = Lanes::new(tools, ready).map(|&mut (entry, ready), tools| {
         let transfer = Transfer::begin(ready, entry.is_trusted, (adoption, settings, scratch), &mut tools.reading);
         let mut transfer = transfer.map_err(of(&ready.0))?;
-        if let Some(gap) = &entry.gap {
-            let lost = transfer.catch_up(&mut tools).and_then(|_| transfer.lost_key()).map_err(of(&ready.0))?;
-            return Err(of(&ready.0)(Error::invalid(lost.map_or(gap.clone(), |lost| format!("{gap}; {lost}")))));
-        }
-        transfers.push(transfer);
-    }
-    progress("Copying the state");
-    copy_until_stopped(&mut transfers, &mut tools)?;
+        let Some(gap) = &entry.gap else { return Ok(transfer) };
+        let lost = transfer.catch_up(tools).and_then(|_| transfer.lost_key()).map_err(of(&ready.0))?;
+        Err(of(&ready.0)(Error::invalid(lost.map_or(gap.clone(), |lost| format!("{gap}; {lost}")))))
+    })?;
+    copy_until_stopped(&mut lanes, progress)?;
 
     progress("ksqlDB has stopped. Copying the rest, and comparing it with the outputs");
-    let mut adopted = Vec::new();
-    for transfer in &mut transfers {
-        let (query, in_flight) = transfer.finish(&mut tools).map_err(of(transfer.query))?;
+    let mut finished = lanes.map(|transfer, tools| {
+        let (adopted, in_flight) = transfer.finish(tools).map_err(of(transfer.query))?;
         let left = if in_flight > 0 { format!(", with {in_flight} rows in flight") } else { String::new() };
-        progress(&format!("{}: ready{left}", query.query.id));
-        adopted.push(query);
-    }
-    for (transfer, adopted) in transfers.iter().zip(&adopted) {
-        let mut has_moved = transfer.query.is_running(&tools.reading)?;
-        for (topic, cut) in &adopted.offsets {
-            let now = transfer.query.committed(topic, &tools.reading)?;
-            has_moved |= now.iter().zip(cut).any(|(now, cut)| now.is_some_and(|now| now != *cut));
-        }
-        if has_moved {
-            return Err(of(transfer.query)(Error::invalid("ksqlDB has started it again meanwhile")));
-        }
-    }
+        progress(&format!("{}: ready{left}", adopted.query.id));
+        Ok((transfer.query, adopted))
+    })?;
+    let adopted = finished.each(|(query, adopted), tools| {
+        check_stands_still(query, adopted, &tools.reading).map(|()| adopted.clone()).map_err(of(query))
+    })?;
     if let Some((topic, last)) = &survey.commands
-        && last_offset(&read_commands(topic, &mut tools.reading)?) != *last
+        && last_offset(&read_commands(topic, &mut Reading::new(log.clone())?)?) != *last
     {
         return Err(Error::invalid("ksqlDB has taken further statements meanwhile: run this again"));
     }
     Ok(adopted)
 }
 
-fn copy_until_stopped(transfers: &mut [Transfer], tools: &mut Tools) -> Result<()> {
+fn check_stands_still(query: &Query, adopted: &Adopted, reading: &Reading) -> Result<()> {
+    let mut has_moved = query.is_running(reading)?;
+    for (topic, cut) in &adopted.offsets {
+        let now = query.committed(topic, reading)?;
+        has_moved |= now.iter().zip(cut).any(|(now, cut)| now.is_some_and(|now| now != *cut));
+    }
+    if has_moved { Err(Error::invalid("ksqlDB has started it again meanwhile")) } else { Ok(()) }
+}
+
+fn copy_until_stopped(lanes: &mut Lanes<Transfer>, progress: Progress) -> Result<()> {
     let (mut last_round, mut asked) = (u64::MAX, None::<Instant>);
     loop {
-        let mut running = Vec::new();
-        for transfer in transfers.iter() {
-            running.extend(transfer.query.is_running(&tools.reading)?.then(|| transfer.query.planned.id.0.clone()));
-        }
+        let running = lanes.each(|Transfer { query, .. }, tools| {
+            Ok(query.is_running(&tools.reading)?.then(|| query.planned.id.0.clone()))
+        })?;
+        let running = Vec::from_iter(running.into_iter().flatten());
         if running.is_empty() {
             return Ok(());
         }
-        let round = transfers.iter_mut().map(|it| it.catch_up(tools).map_err(of(it.query))).sum::<Result<u64>>()?;
+        let round: u64 = lanes.each(|it, tools| it.catch_up(tools).map_err(of(it.query)))?.into_iter().sum();
         // Once the rounds get no shorter, waiting gains nothing.
         let is_caught_up = round <= CAUGHT_UP || round >= std::mem::replace(&mut last_round, round);
         match asked {
-            None if is_caught_up => (tools.progress)("The state is copied. Stop every ksqlDB server now"),
+            None if is_caught_up => progress("The state is copied. Stop every ksqlDB server now"),
             Some(at) if at.elapsed() >= REMINDER_INTERVAL => {
-                (tools.progress)(&format!("Waiting until ksqlDB has left the groups of {}", running.join(", ")))
+                progress(&format!("Waiting until ksqlDB has left the groups of {}", running.join(", ")))
             }
             _ => {
                 std::thread::sleep(PAUSE_BETWEEN_ROUNDS);
