@@ -104,10 +104,38 @@ fn check_inventory(id: &str, group: &str, inventory: &Inventory, run: &Value) ->
     }
 }
 
+/// A headless service stores no plans. What is assumed in their place must fit the topics that they describe.
+fn check_as_headless(run: &Value, stored: &Survey, log: Arc<dyn Log>) -> Result<(), String> {
+    let file = format!("{}/queries.sql", env!("CARGO_TARGET_TMPDIR"));
+    let statements =
+        list(&run["plans"]).map(|plan| format!("{};\n", text(&plan["statementText"]).trim_end_matches(';')));
+    std::fs::write(&file, String::from_iter(statements)).unwrap();
+    let given = [("ksql.service.id", SERVICE_ID), ("ksql.queries.file", &file)];
+    let (settings, _) = Settings::load(given.map(|(name, value)| (name.to_owned(), value.to_owned()))).unwrap();
+    // A stored text may name a schema that only ksqlDB's registry had.
+    let Ok(assumed) = Survey::new(settings, log, Formats::default(), Options::default()) else { return Ok(()) };
+    for (assumed, stored) in assumed.entries.iter().zip(&stored.entries) {
+        let (Ok((_, ours)), Ok((_, theirs))) = (&assumed.outcome, &stored.outcome) else { continue };
+        for feed in &ours.feeds {
+            let Some(real) = theirs.feeds.iter().find(|real| real.topic() == feed.topic()) else { continue };
+            let (ours, real) = (&feed.layout, &real.layout);
+            let is_state = |name: &str| name.starts_with("KSQL_AGG_VARIABLE_");
+            let has_keys = ours.key_encoding.unwrapped || ours.key_fields() == real.key_fields();
+            let mut values = ours.value_fields().into_iter().filter(|field| is_state(&field.name));
+            if !has_keys || !values.all(|field| real.value_fields().contains(&field)) {
+                return Err(format!("headless, {} is ({}), not ({})", ours.name, schema_of(ours), schema_of(real)));
+            }
+            check_formats(ours, run).map_err(|why| format!("headless, {why}"))?;
+        }
+    }
+    Ok(())
+}
+
 /// Returns why each query that is rebuilt is.
 fn dry_run(run: &Value) -> Result<Vec<String>, String> {
+    let log = log_of(run);
     let (settings, _) = Settings::load([("ksql.service.id".to_owned(), SERVICE_ID.to_owned())]).unwrap();
-    let survey = Survey::new(settings, log_of(run), Formats::default(), Options::default()).map_err(|it| it.message)?;
+    let survey = Survey::new(settings, log.clone(), Formats::default(), Options::default()).map_err(|it| it.message)?;
     let mut rebuilt = Vec::new();
     for entry in &survey.entries {
         let (query, inventory) = entry.outcome.as_ref().map_err(|_| entry.to_string())?;
@@ -128,7 +156,7 @@ fn dry_run(run: &Value) -> Result<Vec<String>, String> {
             check_formats(source, run)?;
         }
     }
-    Ok(rebuilt)
+    check_as_headless(run, &survey, log).map(|()| rebuilt)
 }
 
 #[test]

@@ -19,6 +19,10 @@ pub(crate) fn assumed_steps(plan: &QueryPlan) -> Result<Step, Obstacle> {
             source.value_encoding.format
         ));
     }
+    let key_formats = Vec::from_iter(plan.sources().map(|source| source.key_encoding.format));
+    if key_formats.iter().any(|format| *format != key_formats[0]) {
+        return Err("a headless ksqlDB does not store which of its sources' key formats its state has".to_owned());
+    }
     Ok(step(plan, plan.steps.len() - 1, ""))
 }
 

@@ -44,7 +44,8 @@ impl Inventory {
                 plan.consumer(feed.step)
                     .is_some_and(|(next, _)| matches!(plan.steps[next].operation, Operation::Aggregate { .. }))
             };
-            inventory.feeds.retain(|feed| feed.is_in_flight() && is_before_aggregate(feed));
+            let is_readable = |feed: &Feed| FeedReader::new(feed, formats).is_ok();
+            inventory.feeds.retain(|feed| feed.is_in_flight() && is_before_aggregate(feed) && is_readable(feed));
             inventory.reread = steps_of(plan, |operation, _| matches!(operation, Operation::Read { .. }));
             inventory.rebuilt_because = Some(obstacle);
         }
