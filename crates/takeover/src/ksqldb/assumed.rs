@@ -20,8 +20,8 @@ pub(crate) fn assumed_steps(plan: &QueryPlan) -> Result<Step, Obstacle> {
         ));
     }
     let key_formats = Vec::from_iter(plan.sources().map(|source| source.key_encoding.format));
-    if key_formats.iter().any(|format| *format != key_formats[0]) {
-        return Err("a headless ksqlDB does not store which of its sources' key formats its state has".to_owned());
+    if key_formats.iter().any(|format| *format != key_formats[0] || *format == Format::None) {
+        return Err("a headless ksqlDB does not store which key format its state has".to_owned());
     }
     Ok(step(plan, plan.steps.len() - 1, ""))
 }
@@ -104,7 +104,6 @@ fn formats_of(plan: &QueryPlan, id: StepId) -> Formats {
         steps.find_map(|step| if let Operation::Read { source, .. } = &step.operation { Some(source) } else { None });
     let (key, value) =
         first.map_or((Format::Kafka, Format::Json), |it| (it.key_encoding.format, it.value_encoding.format));
-    let key = if key == Format::None { Format::Kafka } else { key };
     let stored = |format: Format| super::Format { format: format.name().to_owned(), ..Default::default() };
     let is_bare = plan.shape(id).key.len() == 1 && key.supports_unwrapping();
     Formats {
