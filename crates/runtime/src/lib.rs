@@ -68,6 +68,7 @@ use freshet_state::{Database, Keyspace, Layout};
 use freshet_types::{Millis, QueryId, Timestamp};
 pub use node::Node;
 pub use origin::date_time;
+pub use persistent::{Import, Results};
 pub use persistent::{QuerySpec, QueryState, ReadPosition, Role, RunningQuery, Seek, TaskStatus, WholeTable};
 pub use pool::STACK_SIZE;
 pub use processing_log::{Event, ProcessingLog};
