@@ -47,7 +47,7 @@ test-install: ## Install from the tarball, the checkout and its git URL, and run
 test-crash: ## Run the tests of SIGKILLs and replays on millions of records, on both logs (optimized build)
 	@scripts/setup.sh build kafka
 	$(ENV) FRESHET_FULL_SIZE=1 scripts/kafka.sh run -- \
-	  cargo test --locked --profile optimized --test e2e -- backfill:: crash:: dead_letters::results durability:: overload:: pipelines:: replay:: takeover::by_hand::outputs --include-ignored --test-threads 1 --nocapture
+	  cargo test --locked --profile optimized --test e2e -- backfill:: crash:: dead_letters::results durability:: overload:: pipelines:: replay:: takeover:: --include-ignored --test-threads 1 --nocapture
 
 test-flink: ## Compare QUERIES=300 random patterns and rolling frames, from SEED=1, with a real Flink SQL
 	@scripts/setup.sh build kafka

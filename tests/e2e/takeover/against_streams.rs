@@ -210,9 +210,6 @@ impl Shop {
 }
 
 fn outputs_equal_those_of_an_uninterrupted_run(id: &str, format: &'static str) {
-    // Two at once would starve the broker of a small machine.
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = TURN.lock();
     let registry_dir = tempfile::tempdir().unwrap();
     let registry =
         Process::start(freshet(&["registry", "--listen", "127.0.0.1:0", "--data-dir"]).arg(registry_dir.path()));
@@ -308,11 +305,13 @@ impl Drop for SetOnDrop<'_> {
 }
 
 #[test]
+#[ignore = "runs 22 Kafka Streams applications: run `make test-crash`"]
 fn json_outputs_equal_those_of_an_uninterrupted_run_on_kafka() {
     outputs_equal_those_of_an_uninterrupted_run("json_shop_", "JSON");
 }
 
 #[test]
+#[ignore = "runs 22 Kafka Streams applications: run `make test-crash`"]
 fn avro_outputs_equal_those_of_an_uninterrupted_run_on_kafka() {
     outputs_equal_those_of_an_uninterrupted_run("avro_shop_", "AVRO");
 }

@@ -229,6 +229,56 @@ fn a_table_with_avro_keys_is_aggregated_where_its_producer_puts_them_on_kafka() 
 }
 
 #[test]
+fn windows_and_the_rows_that_wait_in_a_right_join_go_on_on_kafka() {
+    let service = Counting::new("timed_", "");
+    let (Counting { ksqldb, clicks, .. }, time) = (&service, recent_time() as i64 / 60_000 * 60_000);
+    let (views, seen) = (ksqldb.stream("VIEWS", "ID", "AD STRING"), ksqldb.stream("SEEN", "ID", "PAGE STRING"));
+    [clicks, &views].into_iter().for_each(|stream| ksqldb.store(&stream.declaration()));
+    let changelog = |query: &str, store: &str, rows: &[(Vec<u8>, i64, Option<&str>)]| {
+        let topic = format!("{}-{store}-changelog", ksqldb.group(query));
+        ksqldb.create_topic(&topic);
+        ksqldb.write(&topic, rows);
+        ksqldb.commit(query, &clicks.topic);
+    };
+    let (at, sequence) = (&time.to_be_bytes()[..], &[0_u8; 4][..]);
+    for (name, clause, window, [in_output, in_changelog]) in [
+        ("MINUTELY", "TUMBLING (SIZE 1 MINUTE)", json!({"type": "TUMBLING", "size": 60.0}), [&[][..], sequence]),
+        ("VISITS", "SESSION (1 MINUTE)", json!({"type": "SESSION"}), [at, at]),
+    ] {
+        let table = Source { window, ..ksqldb.table(name, "PAGE", "N BIGINT") };
+        let select = SELECT.replace("GROUP BY", &format!("WINDOW {clause} GROUP BY"));
+        ksqldb.store(&table.created_as(1, &select, clicks.aggregate(&["PAGE", "ROWTIME"], &["COUNT(ROWTIME)"])));
+        let key = |end: &[u8]| [&b"home"[..], at, end].concat();
+        let state = [(key(in_changelog), time, Some(r#"{"KSQL_AGG_VARIABLE_0":4}"#))];
+        changelog(&format!("CTAS_{name}_1"), "Aggregate-Aggregate-Materialize", &state);
+        ksqldb.write(&table.topic, &[(key(in_output), time, Some(r#"{"N":4}"#))]);
+    }
+    let join = clicks.join("streamStream", clicks.side("Left", "C", None), views.side("Right", "V", None));
+    let from = "CLICKS C RIGHT JOIN VIEWS V WITHIN 1 MINUTE GRACE PERIOD 1 MINUTE ON C.ID = V.ID";
+    ksqldb.store(&seen.created_as(2, &format!("SELECT V.ID ID, C.PAGE PAGE FROM {from}"), join));
+    // The first store has the right side. The row c has been written, and a and b wait.
+    let buffered = ["a", "b", "c"].map(|id| ([id.as_bytes(), at, sequence].concat(), time, Some(r#"{"V_ID":"?"}"#)));
+    let waiting = ["a", "b"].map(|id| ([at, &[1_u8][..], id.as_bytes()].concat(), time, Some("")));
+    changelog("CSAS_SEEN_2", "KSTREAM-JOINTHIS-0000000008-store", &buffered);
+    changelog("CSAS_SEEN_2", "KSTREAM-OUTEROTHER-0000000009-store", &[]);
+    changelog("CSAS_SEEN_2", "KSTREAM-OUTERSHARED-0000000008-store", &waiting);
+    assert!(!service.take_over(&[]).success().contains("rebuilt"));
+
+    let server = ksqldb.start_freshet();
+    ksqldb.write(&clicks.topic, &[("a", time + 1, Some(r#"{"PAGE":"home"}"#))]);
+    for table in ["MINUTELY", "VISITS"] {
+        wait_for_rows(&server, &format!("SELECT WINDOWSTART, N FROM {table};"), json!([[time, 5]]));
+    }
+    ksqldb.write(&clicks.topic, &["a", "b", "c"].map(|id| (id, time + 600_000, Some(r#"{"PAGE":"later"}"#))));
+    let expected = [("a", r#"{"PAGE":"home"}"#), ("b", r#"{"PAGE":null}"#)];
+    wait_until("both rows are written, once", || {
+        let mut found = ksqldb.read(&seen.topic);
+        found.sort();
+        found == expected.map(|(id, row)| (id.as_bytes().to_vec(), Some(row.as_bytes().to_vec())))
+    });
+}
+
+#[test]
 fn a_sketch_is_rebuilt_only_from_a_source_that_reaches_back_on_kafka() {
     let service = Counting::new("sketch_", "");
     service.ksqldb.store(&service.clicks.declaration());

@@ -71,9 +71,9 @@ impl Ksqldb {
     }
 
     /// Each record has a key, a time and a value, and goes where Java's partitioner puts it.
-    pub fn write<V: AsRef<[u8]>>(&self, topic: &str, records: &[(String, i64, Option<V>)]) {
+    pub fn write<K: AsRef<[u8]>, V: AsRef<[u8]>>(&self, topic: &str, records: &[(K, i64, Option<V>)]) {
         let records = records.iter().map(|(key, time, value)| {
-            let (key, value) = (key.as_bytes(), value.as_ref().map(V::as_ref));
+            let (key, value) = (key.as_ref(), value.as_ref().map(V::as_ref));
             (
                 partition_for(key, PARTITIONS),
                 Record { key: Some(key), value, timestamp: Some(Timestamp(*time)), ..Record::default() },
