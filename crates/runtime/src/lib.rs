@@ -32,6 +32,7 @@ mod persistent;
 mod pool;
 mod print;
 mod processing_log;
+mod processor_time;
 mod pull;
 mod record_decoder;
 mod record_encoder;

@@ -10,6 +10,7 @@ use freshet_log::Waker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::Clock;
+use crate::processor_time::{Speed, thread_time};
 
 /// For each thread that plans or runs a query: both recurse, and unoptimized builds use much more stack for it.
 pub const STACK_SIZE: usize = 16 << 20;
@@ -78,6 +79,7 @@ struct Schedule {
     running: usize,
     last_id: JobId,
     closed: bool,
+    workers_speed: Speed,
 }
 
 #[derive(Default)]
@@ -168,11 +170,12 @@ impl Drop for Pool {
 }
 
 impl Jobs {
-    pub fn is_a_worker_busy(&self) -> bool {
-        self.shared.upgrade().is_some_and(|shared| {
-            let workers = &shared.schedule.lock().queues[Kind::Worker as usize];
-            workers.free_threads < workers.threads
-        })
+    /// If a worker is in a turn, the part of a core that workers have lately had during theirs.
+    pub fn busy_workers_speed(&self) -> Option<f64> {
+        let shared = self.shared.upgrade()?;
+        let schedule = shared.schedule.lock();
+        let workers = &schedule.queues[Kind::Worker as usize];
+        (workers.free_threads < workers.threads).then(|| schedule.workers_speed.part_of_a_core())
     }
 
     /// `make` gets the waker that asks for the job's next turn.
@@ -257,7 +260,11 @@ impl Shared {
                 // This thread may have been the one that waited for the next alarm.
                 self.call_thread(&mut schedule, kind);
             }
+            let began = (kind == Kind::Worker as usize).then(|| (Instant::now(), thread_time()));
             run(&mut schedule, id);
+            if let Some((at, time)) = began {
+                schedule.workers_speed.note(at.elapsed(), thread_time() - time);
+            }
             schedule.queues[kind].free_threads += 1;
         }
     }

@@ -44,7 +44,10 @@ pub async fn measure(options: &Options) -> Result<()> {
             let (info, cpu_before) = (rate(&server, Request::Info, round).await?, server.process.cpu_seconds()?);
             let pulls = rate(&server, Request::Pull { keys }, round).await?;
             let by_cpu = pulls * ROUND.as_secs_f64() / (server.process.cpu_seconds()? - cpu_before);
-            println!("  {info:.0} GET /info and {pulls:.0} pulls a second: {:.2}; {by_cpu:.0} pulls a CPU-second", pulls / info);
+            println!(
+                "  {info:.0} GET /info and {pulls:.0} pulls a second: {:.2}; {by_cpu:.0} pulls a CPU-second",
+                pulls / info
+            );
             ratios.push(pulls / info);
         }
         Result::Ok(ratios)

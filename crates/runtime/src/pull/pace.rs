@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::pool::Jobs;
+use crate::processor_time::thread_time;
 
-/// Of the workers' cores. It is well below half, since the threads that fetch and send a pull's rows are not counted.
+/// Of what busy workers get. It is well below half, since the threads that fetch and send a pull's rows are not counted.
 const SHARE: f64 = 0.2;
 /// A pull that ends within this time never waits.
 const FREE: Duration = Duration::from_millis(20);
@@ -51,7 +51,8 @@ impl Allowance {
 
     /// Time is free while no worker is in a turn, so the limit is as tight as the workers are busy.
     fn charge(&self, used: Duration) -> Option<Instant> {
-        self.jobs.is_a_worker_busy().then(|| book(&mut self.paid_until.lock(), Instant::now(), used, self.cores))
+        let cores = self.cores * self.jobs.busy_workers_speed()?;
+        Some(book(&mut self.paid_until.lock(), Instant::now(), used, cores))
     }
 
     pub(super) fn pace(&self) -> Pace<'_> {
@@ -89,10 +90,6 @@ impl Pace<'_> {
         }
         self.next_look = Some(Instant::now() + SLICE);
     }
-}
-
-fn thread_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 #[cfg(test)]
