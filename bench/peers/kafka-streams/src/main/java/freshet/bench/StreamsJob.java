@@ -26,6 +26,10 @@ public final class StreamsJob {
     String query = arguments[0];
     int applications =
         Map.of("pipeline", Pipeline.QUERIES, "fan-out", Queries.FILTERS).getOrDefault(query, 1);
+    // At the default of a megabyte, fifty applications' fetches would fill the heap.
+    settings.put(
+        StreamsConfig.consumerPrefix(ConsumerConfig.MAX_PARTITION_FETCH_BYTES_CONFIG),
+        Math.min(1 << 20, (12 << 20) / applications));
     // As in ksqlDB, each query is an application of its own.
     for (int output = 0; output < applications; output++) {
       Properties own = new Properties();
