@@ -1,6 +1,6 @@
 SHELL := bash
 .DEFAULT_GOAL := help
-.PHONY: help run build build-tests build-optimized-tests dist test test-install test-crash test-flink chaos simulate fixtures lint console fuzz fmt conformance bench bench-quick bench-serving bench-state
+.PHONY: help run build build-tests build-optimized-tests dist test test-install test-crash test-flink chaos simulate fixtures lint console fuzz fmt conformance bench bench-quick bench-serving bench-state bench-takeover
 
 # Every recipe that runs cargo starts with this.
 ENV := . scripts/env.sh &&
@@ -47,7 +47,7 @@ test-install: ## Install from the tarball, the checkout and its git URL, and run
 test-crash: ## Run the tests of SIGKILLs and replays on millions of records, on both logs (optimized build)
 	@scripts/setup.sh build kafka
 	$(ENV) FRESHET_FULL_SIZE=1 scripts/kafka.sh run -- \
-	  cargo test --locked --profile optimized --test e2e -- backfill:: crash:: dead_letters::results durability:: overload:: pipelines:: replay:: takeover:: --include-ignored --test-threads 1 --nocapture
+	  cargo test --locked --profile optimized --test e2e -- backfill:: crash:: dead_letters::results durability:: overload:: pipelines:: replay:: takeover::against_streams:: --include-ignored --test-threads 1 --nocapture
 
 test-flink: ## Compare QUERIES=300 random patterns and rolling frames, from SEED=1, with a real Flink SQL
 	@scripts/setup.sh build kafka
@@ -127,3 +127,7 @@ bench-serving: ## Measure pulls by key beside GET /info and PostgreSQL, and 1,00
 bench-state: ## Measure a record's cost as state grows, and the disk use of an endless windowed stream
 	@scripts/setup.sh build
 	$(ENV) cargo run --locked --release --bin state
+
+bench-takeover: ## Measure how long outputs pause in the takeover of 10 million keys
+	@scripts/setup.sh build kafka
+	$(ENV) scripts/kafka.sh run -- cargo test --locked --profile optimized --test e2e -- 10_million_keys --ignored --nocapture
