@@ -260,11 +260,7 @@ impl Shared {
                 // This thread may have been the one that waited for the next alarm.
                 self.call_thread(&mut schedule, kind);
             }
-            let began = (kind == Kind::Worker as usize).then(|| (Instant::now(), thread_time()));
             run(&mut schedule, id);
-            if let Some((at, time)) = began {
-                schedule.workers_speed.note(at.elapsed(), thread_time() - time);
-            }
             schedule.queues[kind].free_threads += 1;
         }
     }
@@ -273,9 +269,14 @@ impl Shared {
 fn run(schedule: &mut MutexGuard<Schedule>, id: JobId) {
     let job = schedule.jobs.get_mut(&id).expect("a ready job is scheduled");
     job.status = Status::Running { woken: false };
-    let turn = job.turn.clone();
+    let (turn, is_workers) = (job.turn.clone(), job.kind == Kind::Worker as usize);
     schedule.running += 1;
-    let next = MutexGuard::unlocked(schedule, move || turn());
+    // Reading a thread's time is a system call, so it is not done under the lock.
+    let (next, took) = MutexGuard::unlocked(schedule, move || {
+        let began = is_workers.then(|| (Instant::now(), thread_time()));
+        (turn(), began.map(|(at, time)| (at.elapsed(), thread_time() - time)))
+    });
+    took.into_iter().for_each(|(elapsed, used)| schedule.workers_speed.note(elapsed, used));
     if let Some(ended) = schedule.finish(id, next) {
         // Dropping a job can call its waker, which takes this lock.
         MutexGuard::unlocked(schedule, move || drop(ended));
