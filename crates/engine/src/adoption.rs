@@ -6,13 +6,14 @@ use std::sync::Arc;
 use freshet_formats::Formats;
 use freshet_log::{Log, TopicPartition};
 use freshet_plan::{Catalog, Change, PersistentQuery};
-use freshet_runtime::{Node, Partitions, Services};
+use freshet_runtime::{ASSIGNMENTS, CHECKPOINTS, Node, Partitions, Services};
 use freshet_settings::Settings;
 use freshet_state::Database;
 use freshet_types::{Offset, PartitionId, QueryId};
 
 use crate::commands::{Command, CommandTopic, Launch, Proposal, Replica, Turn, outrun};
 use crate::engine::{open_log, open_replica};
+use crate::reconciler::random_tag;
 use crate::shutdown::Shutdown;
 use crate::{Error, Result};
 
@@ -48,13 +49,13 @@ impl Adoption {
     /// Fails unless the service is empty, or has only an adoption that no server has started on. Changes nothing.
     pub fn check(settings: &Settings, log: &Arc<dyn Log>) -> Result<()> {
         let (topic, servers, mut entries) = (settings.command_topic(), settings.servers_prefix(), Vec::new());
-        if !log.members_of(&format!("{servers}assignments"))?.is_empty() {
+        if !log.members_of(&format!("{servers}{ASSIGNMENTS}"))?.is_empty() {
             return Err(Error::invalid(format!("a Freshet server of the service {} is running", settings.service_id)));
         }
         if log.describe_topic(&topic)?.is_some() {
             CommandTopic::open(log.clone(), topic.clone(), &Arc::default())?.read_to_end(&mut entries)?;
         }
-        let has_run = log.describe_topic(&format!("{servers}checkpoints"))?.is_some();
+        let has_run = log.describe_topic(&format!("{servers}{CHECKPOINTS}"))?.is_some();
         let is_ours = |bytes: &[u8]| !has_run && Command::from_bytes(bytes).is_ok_and(|it| it.message == MESSAGE);
         match entries.iter().all(|(_, bytes)| is_ours(bytes)) {
             true => Ok(()),
@@ -85,8 +86,7 @@ impl Adoption {
 
     /// Creates the internal topics of `query`, and returns the name that they begin with.
     pub fn launch(&self, query: &PersistentQuery) -> Result<String> {
-        let random = uuid::Uuid::new_v4().simple().to_string();
-        let name = format!("{}{}", self.stem(&query.id), &random[..8 - TAG.len()]);
+        let name = format!("{}{}", self.stem(&query.id), &random_tag()[TAG.len()..]);
         self.replica.reconciler.topics.create_internal(&self.replica.reconciler.topics_of(&name, query, false)?)?;
         Ok(name)
     }

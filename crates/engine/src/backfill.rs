@@ -48,9 +48,10 @@ fn check_history_is_kept(
         let Operation::Read { source, start: Start::Earliest } = &step.operation else { continue };
         let topic = &source.topic;
         // A compacted table keeps every row, wherever it begins.
-        let is_compacted =
-            || log.topic_settings(topic).map(|all| all.get("cleanup.policy").is_some_and(|it| it == "compact"));
-        if old.plan.sources().all(|read| read.topic != *topic) || (source.kind == Kind::Table && is_compacted()?) {
+
+        if old.plan.sources().all(|read| read.topic != *topic)
+            || (source.kind == Kind::Table && log.is_only_compacted(topic)?)
+        {
             continue;
         }
         let began = running.start_offsets.get(topic).or(running.beginnings.get(topic));

@@ -31,7 +31,7 @@ impl Error {
     }
 
     /// For a statement that has no place in a script.
-    pub(crate) fn from_refusal(refusal: Refusal) -> Error {
+    pub fn from_refusal(refusal: Refusal) -> Error {
         match refusal {
             Refusal::Sql(error) => Error::invalid(error.message),
             Refusal::Other(error) => error,

@@ -217,7 +217,7 @@ impl Reconciler {
     }
 }
 
-fn random_tag() -> String {
+pub(crate) fn random_tag() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..8].to_owned()
 }
 

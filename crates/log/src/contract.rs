@@ -54,6 +54,11 @@ pub trait Log: Send + Sync {
     /// The topic's effective settings, under Kafka's names.
     fn topic_settings(&self, name: &str) -> Result<BTreeMap<String, String>>;
 
+    /// Whether the topic keeps the last record of every key, and deletes none by age or size.
+    fn is_only_compacted(&self, name: &str) -> Result<bool> {
+        Ok(self.topic_settings(name)?.get("cleanup.policy").is_some_and(|policy| policy == "compact"))
+    }
+
     /// Changes these settings and leaves the others. When this returns, they are in effect.
     fn change_topic_settings(&self, name: &str, settings: &BTreeMap<String, String>) -> Result<()>;
 

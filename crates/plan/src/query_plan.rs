@@ -240,7 +240,7 @@ pub(crate) fn conjuncts(condition: &Expr) -> Vec<&Expr> {
 }
 
 /// The name of the column that `expr` is, if it is nothing more.
-pub(crate) fn column_name(expr: &Expr) -> Option<&str> {
+pub fn column_name(expr: &Expr) -> Option<&str> {
     match &expr.kind {
         ExprKind::Column { name, .. } => Some(&name.name),
         _ => None,

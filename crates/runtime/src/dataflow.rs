@@ -20,6 +20,10 @@ use crate::wakers::Bell;
 use crate::worker::{RecentAnswers, Worker};
 use crate::{Error, Result, Services};
 
+/// The names of the service's two topics, after its prefix. The second also names its consumer group.
+pub const CHECKPOINTS: &str = "checkpoints";
+pub const ASSIGNMENTS: &str = "assignments";
+
 const RETRY: Duration = Duration::from_secs(1);
 const BATCHES_IN_A_TURN: usize = 16;
 /// A standing job that keeps failing in one way says so this often.
@@ -54,8 +58,8 @@ impl Dataflow {
     pub fn new(services: Arc<Services>, jobs: Jobs, workers: usize, prefix: &str) -> Dataflow {
         let topic = |name| FollowedTopic::new(services.log.clone(), format!("{prefix}{name}"));
         Dataflow {
-            checkpoints: Arc::new(Checkpoints::new(topic("checkpoints"))),
-            assignments: topic("assignments"),
+            checkpoints: Arc::new(Checkpoints::new(topic(CHECKPOINTS))),
+            assignments: topic(ASSIGNMENTS),
             dispatcher: Dispatcher::new(&services.node, workers),
             services,
             jobs,

@@ -59,6 +59,7 @@ use std::time::{Duration, Instant};
 pub use client::{ClientRow, Demand, End, Page, RowSink};
 pub use clock::Clock;
 pub use continuation::Continuation;
+pub use dataflow::{ASSIGNMENTS, CHECKPOINTS};
 pub use error::{Error, Result};
 use freshet_formats::Formats;
 use freshet_log::Log;

@@ -16,7 +16,7 @@ use freshet_types::key_codec::{read_i64, read_key, write_i64, write_key};
 use freshet_types::{Arena, Millis, Offset, PartitionId, Timestamp, Value, Window};
 
 use crate::ksqldb::Step;
-use crate::state::shown_key;
+use crate::state::{shown_key, shown_value};
 use crate::{Obstacle, Query, Result};
 
 /// The last byte of an entry's key.
@@ -243,11 +243,7 @@ impl Comparison {
         let differing = (0..ours.len()).find(|&at| self.rules.columns[at] && !is_same(&ours[at], &theirs[at]));
         Ok(differing.map(|at| {
             let field = &table.value_fields()[at];
-            let [ours, theirs] = [ours[at], theirs[at]].map(|value| {
-                let mut json = Vec::new();
-                freshet_formats::json::write_rest_value(&value, &field.ty, &mut json);
-                String::from_utf8_lossy(&json).into_owned()
-            });
+            let [ours, theirs] = [ours[at], theirs[at]].map(|value| shown_value(&value, field));
             format!("the key {} has {} = {ours} in its state, and {theirs} in {topic}", key(), field.name)
         }))
     }

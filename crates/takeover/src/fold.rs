@@ -233,8 +233,5 @@ fn writing(mut query: PersistentQuery, target: Arc<Source>) -> Result<Persistent
 }
 
 fn cause_of(refusal: Refusal) -> Obstacle {
-    match refusal {
-        Refusal::Sql(error) => error.message,
-        Refusal::Other(error) => error.message,
-    }
+    Error::from_refusal(refusal).message
 }

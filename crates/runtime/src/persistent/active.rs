@@ -250,7 +250,7 @@ impl ActiveTask {
         }
         let status = TaskStatus {
             inputs,
-            watermark: Some(watermark).filter(|&time| stage.needs_watermarks && time > Timestamp::MIN),
+            watermark: Some(watermark).filter(|&time| stage.needs_watermarks() && time > Timestamp::MIN),
             waiting: self.task.waiting(&stage.operators)?,
             changelog: self.changelog_end.map(|end| ReadPosition { position: end, end }),
             ..TaskStatus::new((self.stage, self.partition), Role::Active)

@@ -164,9 +164,7 @@ impl Attempt {
 
     pub fn turn(&mut self, tools: &mut Tools, room: Size) -> Result<Turn> {
         let (query, now, mut turn) = (self.query.clone(), self.clock.now(), Turn::default());
-
         turn.worked = self.startup.step(&query, tools, &self.waker, &mut self.outputs, &mut self.tasks)?;
-
         if self.halted_until.take_if(|until| *until <= now).is_some() {
             self.has_committed = false;
         }

@@ -1,22 +1,22 @@
 //! Writes the rows that leave a persistent query's stages to repartition topics and to its target.
 
-use freshet_formats::{Layout, Side};
 use freshet_log::{Headers, OutputId, Record, librdkafka_partition_for};
 use freshet_operators::{Row, Stop};
-use freshet_plan::{Kind, Operation, Placement, Source, StepId};
+use freshet_plan::{Kind, Operation, Source, StepId};
 use freshet_state::TaskState;
-use freshet_types::{Arena, PartitionId, Timestamp};
+use freshet_types::{PartitionId, Timestamp};
 
 use super::coalescer::Coalescer;
 use super::dead_letters::DeadLetters;
 use super::outputs::Opening;
 use super::packer::Packer;
+use super::placer::Placer;
 use super::result_headers::ResultHeaders;
-use super::sender::{Placer, Sender};
+use super::sender::Sender;
 use super::wiring::{InputKind, WiredStage};
 use crate::error::stop;
 use crate::origin::Origin;
-use crate::record_encoder::SideEncoder;
+
 use crate::task::Destination;
 use crate::worker::{Budget, Outbox, Purpose, RECORD_OVERHEAD};
 use crate::{Cause, Guarantee, RecordEncoder, Rejected, Result};
@@ -82,17 +82,7 @@ impl Exit {
             return Ok(Exit::Target(Box::new(Target::open(target, step.inputs[0], opening)?)));
         }
         let repartition = &query.wiring.repartitions[&id];
-        let placer = match &step.operation {
-            Operation::Repartition { placement: Placement::Encoded(encoding) } => {
-                let layout = Layout { topic: &repartition.topic, side: Side::Key, encoding, columns: &step.output.key };
-                Placer::EncodedKey(SideEncoder::new(opening.formats.encoder(layout)?, Side::Key))
-            }
-            Operation::Repartition { placement: Placement::By(values) } => {
-                let compiled = values.iter().map(|expr| freshet_expr::compile(expr, &step.output.columns));
-                Placer::Values(compiled.collect::<Result<_, _>>()?, Arena::new())
-            }
-            _ => Placer::InternalKey,
-        };
+        let placer = Placer::of_repartition(step, &repartition.topic, opening.formats)?;
         Ok(Exit::Repartition(Sender::new(
             opening.own_topic(&repartition.topic, Purpose::Transactional),
             repartition,

@@ -5,16 +5,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use freshet_formats::{Formats, Layout, Side};
-use freshet_log::{Headers, OutputId, Receipts, Record, TopicPartition, Writer, partition_for};
+use freshet_formats::{Formats, Side};
+use freshet_log::{Headers, OutputId, Receipts, Record, TopicPartition, Writer};
 use freshet_operators::{Buffers, Imported, Notice, Output, Row, Stage, Stop, Task, TimeLimits};
-use freshet_plan::{Cut, Operation, Placement, QueryPlan, StepId, stage_of_each_step};
+use freshet_plan::{Cut, Operation, QueryPlan, StepId, stage_of_each_step};
 use freshet_state::TaskState;
-use freshet_types::{Arena, Offset, PartitionId, Timestamp, key_codec};
+use freshet_types::{Arena, Offset, PartitionId, Timestamp};
 
+use super::placer::Placer;
 use super::{InputKind, Wiring};
 use crate::interrupted::Interrupted;
-use crate::record_encoder::SideEncoder;
+
 use crate::{Result, Services, Tuning, repartition};
 
 /// One transaction takes about this much changed state, or this much of rows in flight.
@@ -31,8 +32,8 @@ pub struct Import {
     tasks: Vec<Vec<(TaskState, Buffers)>>,
     /// For each step, the read or repartition step that has placed its rows.
     placed_by: Vec<StepId>,
-    /// For each of those. `None` places by Freshet's own key bytes.
-    key_encoders: BTreeMap<StepId, Option<SideEncoder>>,
+    /// For each of those.
+    placers: BTreeMap<StepId, Placer>,
     limits: TimeLimits,
     outputs: BTreeMap<String, OutputId>,
     /// The rows on their way to another stage, each after its repartition step.
@@ -74,27 +75,25 @@ impl Import {
         let (wiring, mut tasks) = (Wiring::new(name, &plan, services)?, Vec::new());
         for (number, stage) in wiring.stages.iter().enumerate() {
             let open = |partition| {
-                let keyspace = services.keyspace(&stage.layout, name, &format!("{number}/{partition}"))?;
+                let keyspace = wiring.keyspace(name, (number, PartitionId(partition)), services)?;
                 Ok((TaskState::resume(&stage.layout, keyspace, Vec::new())?, Buffers::default()))
             };
             tasks.push((0..stage.partitions).map(open).collect::<Result<_>>()?);
         }
-        let (mut placed_by, mut key_encoders) = (Vec::new(), BTreeMap::new());
+        let (mut placed_by, mut placers) = (Vec::new(), BTreeMap::new());
         for (id, step) in plan.steps.iter().enumerate() {
-            let encoder = |layout| formats.encoder(layout).map(|encoder| Some(SideEncoder::new(encoder, Side::Key)));
-            let encoder = match &step.operation {
-                Operation::Read { source, .. } => encoder(source.layout(Side::Key, &source.key_fields()))?,
-                Operation::Repartition { placement: Placement::Encoded(encoding) } => {
-                    encoder(Layout { topic: name, side: Side::Key, encoding, columns: &step.output.key })?
+            let placer = match &step.operation {
+                Operation::Read { source, .. } => {
+                    Placer::of_encoded_key(source.layout(Side::Key, &source.key_fields()), formats)?
                 }
-                Operation::Repartition { .. } => None,
+                Operation::Repartition { .. } => Placer::of_repartition(step, name, formats)?,
                 _ => {
                     placed_by.push(placed_by[step.inputs[0]]);
                     continue;
                 }
             };
             placed_by.push(id);
-            key_encoders.insert(id, encoder);
+            placers.insert(id, placer);
         }
         let limits = TimeLimits { trusted_until: tuning.trusted_until(&crate::clock::SYSTEM), ..TimeLimits::NONE };
         let stage_of = stage_of_each_step(&plan, Cut::AtRepartitions);
@@ -105,7 +104,7 @@ impl Import {
             stage_of,
             tasks,
             placed_by,
-            key_encoders,
+            placers,
             limits,
             outputs,
             passing,
@@ -252,16 +251,12 @@ impl Import {
     /// The partition on which a row that leaves `step` lies.
     fn home(&mut self, step: StepId, row: &Row) -> Result<usize> {
         let stage = &self.wiring.stages[self.stage_of[step]];
-        let Some(key) = row.key.filter(|_| stage.changelog.is_some()) else { return Ok(0) };
-        let bytes = match self.key_encoders.get_mut(&self.placed_by[step]).and_then(Option::as_mut) {
-            Some(encoder) => encoder.encode(Some(key)).map_err(|rejected| Stop::Failed(rejected.problem.into()))?,
-            None => {
-                self.key_bytes.clear();
-                key_codec::write_key(key, &mut self.key_bytes);
-                Some(&self.key_bytes[..])
-            }
-        };
-        Ok(bytes.map_or(0, |bytes| partition_for(bytes, stage.partitions).0 as usize))
+        if row.key.is_none() || stage.changelog.is_none() {
+            return Ok(0);
+        }
+        let placer = self.placers.get_mut(&self.placed_by[step]).expect("each read and repartition step has one");
+        let home = placer.place(row, stage.partitions, &mut self.key_bytes);
+        Ok(home.map_err(|rejected| Stop::Failed(rejected.problem.into()))?.map_or(0, |home| home.0 as usize))
     }
 
     fn in_task(

@@ -15,6 +15,7 @@ mod import;
 mod mirror;
 mod outputs;
 mod packer;
+mod placer;
 mod restore;
 mod result_headers;
 mod sample;
@@ -214,9 +215,9 @@ fn staging_of(name: &str, plan: &QueryPlan) -> Option<NewTopic> {
 
 impl Shared {
     fn context<'a>(&'a self, stage: usize, stats: &'a QueryStats, clock: &'a Clock) -> Context<'a> {
-        let WiredStage { operators, needs_watermarks, .. } = &self.wiring.stages[stage];
+        let wired @ WiredStage { operators, .. } = &self.wiring.stages[stage];
         Context {
-            needs_watermarks: *needs_watermarks,
+            needs_watermarks: wired.needs_watermarks(),
             source_topics: &self.source_topics,
             skipped: &self.spec.skipped,
             clock,
@@ -250,8 +251,8 @@ impl Shared {
         }
     }
 
-    fn keyspace(&self, (stage, partition): TaskId) -> Result<Keyspace> {
-        self.services.keyspace(&self.wiring.stages[stage].layout, &self.spec.name, &format!("{stage}/{partition}"))
+    fn keyspace(&self, task: TaskId) -> Result<Keyspace> {
+        self.wiring.keyspace(&self.spec.name, task, &self.services)
     }
 }
 

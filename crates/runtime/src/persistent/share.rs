@@ -272,7 +272,7 @@ impl Share {
     /// True if it needs a turn.
     pub fn follow_pipeline(&mut self, pipeline: &Pipeline) -> bool {
         self.is_chained = pipeline.writes_any(&self.query.source_topics);
-        self.query.wiring.stages.iter().any(|stage| stage.needs_watermarks)
+        self.query.wiring.stages.iter().any(|stage| stage.needs_watermarks())
     }
 
     pub fn is_backing_off(&self, now: Instant) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use freshet_log::{NewTopic, TopicPartition};
 use freshet_operators::{Stage, Topology};
 use freshet_plan::{Cut, Operation, QueryPlan, Step, StepId, stage_of_each_step};
-use freshet_state::{Layout, RegisterId};
+use freshet_state::{Keyspace, Layout, RegisterId};
 use freshet_types::PartitionId;
 
 use super::board::TaskId;
@@ -24,9 +24,7 @@ pub(crate) struct WiredStage {
     pub inputs: Vec<StageInput>,
     /// `None` for a stage with no state.
     pub changelog: Option<String>,
-    /// It follows time, or a stage after it does.
-    pub needs_watermarks: bool,
-    /// One after it does.
+    /// A stage after it follows time.
     pub sends_watermarks: bool,
     /// The stages and inputs that get its watermarks.
     pub reports_to: Vec<(usize, usize)>,
@@ -61,6 +59,12 @@ pub(crate) struct Repartition {
     pub partitions: u32,
     /// Some stage after it follows time, and so needs to know how far its senders have read.
     pub carries_watermarks: bool,
+}
+
+impl WiredStage {
+    pub fn needs_watermarks(&self) -> bool {
+        self.operators.follows_time || self.sends_watermarks
+    }
 }
 
 impl Wiring {
@@ -113,7 +117,7 @@ impl Wiring {
                 operators.exits.iter().any(|exit| repartitions.get(exit).is_some_and(|it| it.carries_watermarks));
             WiredStage {
                 partitions,
-                needs_watermarks: operators.follows_time || sends_watermarks,
+
                 sends_watermarks,
                 reports_to: Vec::new(),
                 changelog: (!layout.is_empty()).then(|| format!("{name}-{number}-changelog")),
@@ -136,6 +140,11 @@ impl Wiring {
             }
         }
         Ok(Wiring { stages, repartitions })
+    }
+
+    /// Where a task of the query `name` keeps its state.
+    pub fn keyspace(&self, name: &str, (stage, partition): TaskId, services: &Services) -> Result<Keyspace> {
+        services.keyspace(&self.stages[stage].layout, name, &format!("{stage}/{partition}"))
     }
 
     pub fn table_stage(&self) -> Option<usize> {
@@ -192,7 +201,7 @@ impl Wiring {
 
     /// The users' topics whose watermarks it needs, with their numbers of partitions.
     pub fn timed_sources(&self) -> Vec<(String, u32)> {
-        let stages = self.stages.iter().filter(|stage| stage.needs_watermarks);
+        let stages = self.stages.iter().filter(|stage| stage.needs_watermarks());
         let inputs = stages.flat_map(|stage| stage.inputs.iter().map(|input| (input, stage.partitions)));
         let sources = inputs.filter(|(input, _)| matches!(input.kind, InputKind::Source(_)));
         sources.map(|(input, partitions)| (input.topic.clone(), partitions)).collect()

@@ -24,14 +24,9 @@ impl Inventory {
         for &read in &self.reread {
             let Operation::Read { source, start } = &plan.steps[read].operation else { continue };
             let (topic, starts) = (&source.topic, reading.edges(&source.topic, Edge::Start)?);
-            let is_compacted = || {
-                Ok::<_, Error>(
-                    reading.log.topic_settings(topic)?.get("cleanup.policy").is_some_and(|it| it == "compact"),
-                )
-            };
             let is_table = source.kind == freshet_plan::Kind::Table;
             // Compaction keeps a table whole, and takes rows out of a stream.
-            if !is_table && is_compacted()? {
+            if !is_table && reading.log.is_only_compacted(topic)? {
                 return Err(Error::invalid(format!("{because}, and its source {topic} is a compacted stream")));
             }
             let needed_from = [
@@ -114,10 +109,10 @@ fn gap_in(feed: &Feed, plan: &QueryPlan, formats: &Formats, reading: &mut Readin
     if matches!(operation, Operation::Aggregate { window: Some(Windowing { emit: Emit::Changes, .. }), .. }) {
         return Ok(None);
     }
-    let (partitions, ends) = (reading.log.partition_count(topic)?, reading.edges(topic, Edge::StableEnd)?);
+    let ends = reading.edges(topic, Edge::StableEnd)?;
     for (number, offset, time, key) in firsts {
         // With no later record than these, stream time has not left the first one behind.
-        let later = offsets_at(&*reading.log, topic, partitions, time + needed_for)?;
+        let later = offsets_at(&*reading.log, topic, ends.len() as u32, time + needed_for)?;
         if later[number.0 as usize] >= ends[number.0 as usize] {
             let time = date_time(time);
             return Ok(Some(format!(

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use freshet_formats::{Encoding, Formats, Side};
-use freshet_plan::{Column, JoinKind, Kind, Operation, Origin, QueryPlan, Role, Shape, Source, StepId};
-use freshet_sql::{Expr, ExprKind};
+use freshet_plan::{Column, JoinKind, Kind, Operation, Origin, QueryPlan, Role, Shape, Source, StepId, column_name};
+use freshet_sql::Expr;
 use freshet_types::{Field, SqlType};
 
 use super::aggregates::{mentions, name_of};
@@ -317,8 +317,4 @@ fn stored_column(name: &str, rows: &Step, shape: &Shape) -> (Field, Option<usize
     let ty = ty.or_else(|| freshet_expr::compile(&computed()?, &shape.columns).ok()?.ty().cloned());
     // What remains is a copy of a computed key.
     (Field::new(name, ty.or_else(|| Some(shape.key.first()?.ty.clone())).unwrap_or(SqlType::String)), ours)
-}
-
-fn column_name(expr: &Expr) -> Option<&str> {
-    if let ExprKind::Column { name, .. } = &expr.kind { Some(&name.name) } else { None }
 }

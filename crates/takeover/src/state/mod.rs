@@ -8,7 +8,7 @@ mod rows;
 use freshet_plan::{Source, StepId};
 
 pub(crate) use self::aggregates::Function;
-pub(crate) use self::rows::{FeedReader, shown_key};
+pub(crate) use self::rows::{FeedReader, shown_key, shown_value};
 use crate::Obstacle;
 
 #[derive(Default)]

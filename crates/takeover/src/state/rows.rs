@@ -91,13 +91,16 @@ fn split_change(bytes: &[u8]) -> Option<[Option<&[u8]>; 2]> {
     }
 }
 
+/// For a message.
+pub(crate) fn shown_value(value: &Value, field: &Field) -> String {
+    let mut json = Vec::new();
+    freshet_formats::json::write_rest_value(value, &field.ty, &mut json);
+    String::from_utf8_lossy(&json).into_owned()
+}
+
 /// For a message: the key of `row`, which is one of `source`, and its window.
 pub(crate) fn shown_key(row: &Row, source: &Source) -> String {
-    let shown = |(value, Field { ty, .. }): (&Value, &Field)| {
-        let mut json = Vec::new();
-        freshet_formats::json::write_rest_value(value, ty, &mut json);
-        String::from_utf8_lossy(&json).into_owned()
-    };
+    let shown = |(value, field): (&Value, &Field)| shown_value(value, field);
     let key = Vec::from_iter(row.key.unwrap_or(&[Value::Null]).iter().zip(&source.key_fields()).map(shown)).join(", ");
     row.window.iter().fold(key, |key, window| format!("{key} in the window from {}", date_time(window.start)))
 }
