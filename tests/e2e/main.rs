@@ -40,6 +40,7 @@ mod cluster;
 mod completions;
 mod connectors;
 mod console;
+mod coordinators;
 mod crash;
 mod dead_letters;
 mod durability;

@@ -82,6 +82,8 @@ impl Cluster {
 
     /// Returns the fault that it did cause: a cluster that is short of a server scales out instead of in.
     pub fn suffer(&mut self, fault: Fault, random: &mut Random) -> Fault {
+        // A kill would hide that a server has crashed.
+        self.servers.iter_mut().flatten().for_each(|server| server.process.assert_is_running());
         if let Some(free) = self.servers.iter().position(Option::is_none)
             && matches!(fault, Fault::ScaleIn | Fault::ScaleOut)
         {

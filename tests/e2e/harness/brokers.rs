@@ -63,6 +63,8 @@ impl Brokers {
             std::fs::write(dir.path().join("overrides.properties"), overrides).unwrap();
             let arguments = [&["--cluster-id", CLUSTER_ID], format_arguments].concat().join("\n");
             std::fs::write(dir.path().join("format-arguments"), arguments).unwrap();
+            // They are restarted often and carry little, so Java's optimizing compiler would only take the cores.
+            std::fs::write(dir.path().join("java-options"), "-XX:TieredStopAtLevel=1").unwrap();
             prepare(dir.path());
             dir
         };

@@ -85,6 +85,13 @@ impl Process {
         line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
     }
 
+    #[track_caller]
+    pub fn assert_is_running(&mut self) {
+        if let Some(status) = self.child.try_wait().unwrap() {
+            panic!("process {} has ended with {status}", self.id());
+        }
+    }
+
     pub fn stderr(&self) -> String {
         std::fs::read_to_string(self.stderr.path()).unwrap()
     }

@@ -26,6 +26,8 @@ pub(super) struct Admin {
     client: Mutex<(Client, BTreeSet<String>)>,
     /// For requests to a group's coordinator, made when first needed. See [`Admin::ask_coordinator`].
     group_client: Mutex<Option<Client>>,
+    /// Finds stable ends, since librdkafka has one isolation level for each client.
+    committed_client: Client,
     config: Config,
     /// How long a crashed member can stay in its group.
     session_timeout: Duration,
@@ -33,10 +35,14 @@ pub(super) struct Admin {
 
 impl Admin {
     pub fn new(settings: &KafkaSettings) -> Result<Admin> {
-        let config = settings.config(Role::Admin)?;
+        let mut config = settings.config(Role::Admin)?;
+        config.native.set("isolation.level", "read_committed");
+        let committed_client = Client::producer(&config)?;
+        config.native.set("isolation.level", "read_uncommitted");
         Ok(Admin {
             client: Mutex::new((Client::producer(&config)?, BTreeSet::new())),
             group_client: Mutex::default(),
+            committed_client,
             config,
             session_timeout: settings.session_timeout()?,
         })
@@ -47,6 +53,14 @@ impl Admin {
         let client = self.client.lock().0.clone();
         client.serve(Duration::ZERO);
         client
+    }
+
+    fn client_that_sees(&self, edge: Edge) -> Client {
+        if edge != Edge::StableEnd {
+            return self.client();
+        }
+        self.committed_client.serve(Duration::ZERO);
+        self.committed_client.clone()
     }
 
     /// For a request that describes `topic`.
@@ -63,7 +77,8 @@ impl Admin {
     }
 
     /// librdkafka aborts the process if it reaches a coordinator after the request for it has timed out. So it is given
-    /// no timeout that could pass, and a client whose request we give up on is dropped along with that.
+    /// no timeout that could pass, and a client whose request we give up on is dropped along with that. So is one whose
+    /// coordinator has moved, since it would go on asking the old one for as long as that broker is up.
     fn ask_coordinator<T>(&self, ask: impl FnOnce(&Client) -> Outcome<T>) -> Outcome<T> {
         let refused = |error: Error| Failure { code: Code::InvalidConfig, text: error.to_string() };
         let client = match &mut *self.group_client.lock() {
@@ -72,7 +87,7 @@ impl Admin {
         };
         client.serve(Duration::ZERO);
         let outcome = ask(&client);
-        if outcome.as_ref().is_err_and(|failure| failure.code == Code::OperationTimedOut) {
+        if outcome.as_ref().is_err_and(|it| matches!(it.code, Code::OperationTimedOut | Code::NotCoordinator)) {
             *self.group_client.lock() = None;
         }
         outcome
@@ -236,9 +251,9 @@ impl Admin {
     }
 
     pub fn bounds(&self, at: &TopicPartition) -> Result<Bounds> {
-        let client = &self.client_for(&at.topic);
-        find_partition(client, at)?;
+        find_partition(&self.client_for(&at.topic), at)?;
         let offset = |edge| {
+            let client = &self.client_that_sees(edge);
             let offsets = retry(REQUEST_TIMEOUT, is_passing, || client.list_offsets(std::slice::from_ref(at), edge));
             let offset = offsets.and_then(|offsets| offsets[0].ok_or(Code::OffsetNotAvailable.into()));
             offset.map_err(|failure| explain(client, format_args!("list the offsets of {at}"), failure))
@@ -259,7 +274,7 @@ impl Admin {
     }
 
     pub fn edges_of(&self, partitions: &[TopicPartition], edge: Edge) -> Result<Vec<Offset>> {
-        let client = &self.client();
+        let client = &self.client_that_sees(edge);
         let offsets = client
             .list_offsets(partitions, edge)
             .and_then(|offsets| offsets.into_iter().collect::<Option<_>>().ok_or(Code::OffsetNotAvailable.into()));

@@ -35,6 +35,7 @@ pub(super) fn is_passing(code: Code) -> bool {
         Code::LeaderNotAvailable
             | Code::NoEnt
             | Code::BrokerTransportFailure
+            | Code::DestroyBroker
             | Code::NotLeaderForPartition
             | Code::UnknownLeaderEpoch
             | Code::FencedLeaderEpoch

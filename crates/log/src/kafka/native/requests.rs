@@ -2,7 +2,7 @@
 //!
 //! They share a reason to be sound: librdkafka copies a request, and the parts of an answer live as long as its event.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use super::{
     items, millis, partition_list, partition_of, real_offset, text,
 };
 use crate::kafka::REQUEST_TIMEOUT;
-use crate::kafka::failure::is_unknown_topic;
+use crate::kafka::failure::{is_passing, is_unknown_topic};
 use crate::{Committed, Edge, MemberInfo, NewTopic, TopicId, TopicIdentity, TopicPartition};
 
 /// These must never time out inside librdkafka: see `Admin::ask_coordinator`.
@@ -223,37 +223,55 @@ impl Client {
         }
     }
 
+    /// The end is the stable one if this client's `isolation.level` is `read_committed`.
     pub fn list_offsets(&self, partitions: &[TopicPartition], edge: Edge) -> Outcome<Vec<Option<Offset>>> {
         let spec = if edge == Edge::Start { sys::RD_KAFKA_OFFSET_BEGINNING } else { sys::RD_KAFKA_OFFSET_END };
-        self.find_offsets(partitions, spec.into(), edge)
+        self.find_offsets(partitions, spec.into())
     }
 
     /// The first record or marker with this timestamp or a later one.
     pub fn offsets_since(&self, partitions: &[TopicPartition], time: Timestamp) -> Outcome<Vec<Option<Offset>>> {
-        self.find_offsets(partitions, time.0.max(0), Edge::End)
+        self.find_offsets(partitions, time.0.max(0))
     }
 
-    /// `spec` is a time, or stands for an edge. The search goes no further than `limit`.
-    fn find_offsets(&self, partitions: &[TopicPartition], spec: i64, limit: Edge) -> Outcome<Vec<Option<Offset>>> {
-        let isolation = match limit {
-            Edge::StableEnd => sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED,
-            _ => sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED,
-        };
+    /// `spec` is a time, or stands for an edge.
+    fn find_offsets(&self, partitions: &[TopicPartition], spec: i64) -> Outcome<Vec<Option<Offset>>> {
+        match self.ask_leaders(partitions, spec) {
+            // What the client remembers of the topics may be out of date, and only a description renews that.
+            Err(failure) if is_unknown_topic(failure.code) || is_passing(failure.code) => {
+                let topics = BTreeSet::from_iter(partitions.iter().map(|at| &at.topic[..]));
+                self.identify_topics(&Vec::from_iter(topics))?;
+                self.ask_leaders(partitions, spec)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Not through `rd_kafka_ListOffsets`. While a leader is unknown, that call shares its request with librdkafka's own
+    /// thread, which may free it meanwhile.
+    fn ask_leaders(&self, partitions: &[TopicPartition], spec: i64) -> Outcome<Vec<Option<Offset>>> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
         let list = partition_list(partitions.iter().map(|at| (at, spec)))?;
-        // SAFETY: see the top of this file.
+        // SAFETY: the client is alive, and fills in our list.
         unsafe {
-            let event = self.request(RD_KAFKA_ADMIN_OP_LISTOFFSETS, |client, options, queue| {
-                check_error(sys::rd_kafka_AdminOptions_set_isolation_level(options, isolation))?;
-                sys::rd_kafka_ListOffsets(client, list.ptr(), options, queue);
-                Ok(())
-            })?;
-            let answers = results(&event, sys::rd_kafka_ListOffsets_result_infos);
-            let answers = answers.iter().map(|&info| &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(info));
-            Ok(offsets_of(partitions, answers)?.into_iter().map(|found| Some(found?.offset)).collect())
+            match check(sys::rd_kafka_offsets_for_times(self.pointer(), list.ptr(), millis(REQUEST_TIMEOUT))) {
+                // It stands for "no partition has a leader", and the entries say why.
+                Err(failure) if failure.code == Code::UnknownPartition => {
+                    entries(list.ptr()).iter().try_for_each(|entry| check(entry.err)).and(Err(failure))
+                }
+                Err(failure) => Err(failure),
+                Ok(()) => {
+                    Ok(offsets_of(partitions, entries(list.ptr()))?.into_iter().map(|it| Some(it?.offset)).collect())
+                }
+            }
         }
     }
 
     pub fn delete_records(&self, at: &TopicPartition, before: Offset) -> Outcome<()> {
+        // This request has the flaw that `ask_leaders` names, so the leader must be known.
+        self.list_offsets(std::slice::from_ref(at), Edge::Start)?;
         let list = partition_list([(at, before.0)])?;
         // SAFETY: see the top of this file.
         unsafe {

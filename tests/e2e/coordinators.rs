@@ -1,0 +1,34 @@
+//! Groups whose coordinator moves to another broker, as at the end of a rolling restart.
+
+use std::process::Command;
+
+use freshet_log::{Log, NewTopic, TopicPartition};
+use freshet_types::{Offset, PartitionId};
+
+use crate::harness::brokers::Brokers;
+use crate::harness::service::connect;
+use crate::harness::{ROOT, run, wait_until};
+
+#[test]
+fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_up() {
+    let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "offsets.topic.num.partitions=3", &[]);
+    let (log, at) = (connect(&brokers.bootstrap()), TopicPartition::new("events", PartitionId(0)));
+    log.create_topic(&NewTopic::new("events", 1)).unwrap();
+    // Each broker is the coordinator of one of them.
+    let use_groups = |offset| {
+        for group in ["a", "b", "c"] {
+            wait_until("the offset is set", || log.set_committed(group, &[(at.clone(), offset)], "").is_ok());
+            let committed = log.committed(group, std::slice::from_ref(&at)).unwrap().remove(0);
+            assert_eq!((committed.unwrap().offset, log.members_of(group).unwrap().len()), (offset, 0));
+        }
+    };
+    use_groups(Offset(1));
+    brokers.restart(0, "TERM");
+    use_groups(Offset(2));
+
+    let mut elect = Command::new(format!("{ROOT}/scripts/kafka.sh"));
+    elect.args(["tool", "org.apache.kafka.tools.LeaderElectionCommand", "--bootstrap-server", &brokers.bootstrap()]);
+    elect.args(["--election-type=preferred", "--all-topic-partitions"]);
+    wait_until("the restarted broker leads again", || run(&mut elect, "").code == Some(0));
+    use_groups(Offset(3));
+}
