@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use freshet_log::{Log as _, Record, librdkafka_partition_for};
+use freshet_log::{Log as _, Record, librdkafka_partition_for, partition_for};
 use freshet_types::Timestamp;
 use serde_json::{Value, json};
 
@@ -164,6 +164,31 @@ fn keys_meet(server: &Server, name: &str) {
         let rows = results(server, &format!("{name}_{target}"), 400);
         assert_eq!(rows.iter().filter(|row| row["OWN"] == row["FOUND"]).count(), 400, "{target}");
     }
+}
+
+/// The partition that the later producer's rows belong on is short, so its task is the first to finish.
+#[test]
+fn a_producer_with_another_partitioner_that_began_late_in_a_backlog_loses_no_row_on_kafka() {
+    let (server, start, log) = (Server::start(Log::Kafka), recent_time() as i64, connect(&kafka_tools::broker()));
+    server.ksql(
+        "CREATE STREAM s (k STRING KEY, v INT) WITH (KAFKA_TOPIC='joined_late', VALUE_FORMAT='JSON', PARTITIONS=2);",
+    );
+    let (rare, busy) = (&b"a"[..], &b"d"[..]);
+    assert_ne!(partition_for(rare, 2), partition_for(busy, 2));
+    let mut records = Vec::new();
+    for number in 0..60_000 {
+        let (value, timestamp) = (Some(&br#"{"v":1}"#[..]), Some(Timestamp(start + number)));
+        let record = |key| Record { key: Some(key), value, timestamp, ..Record::default() };
+        records.push((partition_for(busy, 2), record(if number > 50_000 && number % 10 == 5 { rare } else { busy })));
+        records.extend((number % 1000 == 999).then(|| (partition_for(rare, 2), record(rare))));
+    }
+    log.append("joined_late", &records).unwrap();
+    server.ksql(
+        "SET 'auto.offset.reset' = 'earliest';
+         CREATE TABLE joined_late_counts AS SELECT k, COUNT(*) AS n FROM s
+           WINDOW TUMBLING (SIZE 1 SECOND, RETENTION 1 DAY, GRACE PERIOD 0 SECONDS) GROUP BY k;",
+    );
+    wait_for_rows(&server, "SELECT SUM(n) FROM joined_late_counts;", json!([[records.len()]]));
 }
 
 #[test]

@@ -9,6 +9,7 @@ use freshet_plan::{Kind, Operation, QueryPlan};
 use freshet_state::{RegisterId, TaskState};
 use freshet_types::{Arena, Millis, Offset, Timestamp};
 
+use crate::idleness::Confirmation;
 use crate::key_placement::KeyPlacement;
 use crate::merge::Part;
 use crate::origin::Dropped;
@@ -50,9 +51,12 @@ pub(crate) struct Input {
     pub is_doubted: bool,
     /// With nothing to read, it counts as having passed no later time than this.
     pub idle_until: Timestamp,
+    pub confirmation: Confirmation,
     /// How many batches in a row have not reached the end.
     behind_for: u8,
     fetched_until: Offset,
+    /// As the reader had heard at the last fetch that did not reach it.
+    known_end: Option<Offset>,
     caught_up: bool,
     next_time: Option<Timestamp>,
 }
@@ -148,8 +152,10 @@ impl Input {
             sampled_until: Offset(0),
             is_doubted: false,
             idle_until: Timestamp::MAX,
+            confirmation: Confirmation::NONE,
             behind_for: 0,
             fetched_until: from,
+            known_end: None,
             caught_up: false,
             next_time: None,
         }
@@ -163,7 +169,7 @@ impl Input {
         if fetched.caught_up && batch.is_empty() {
             batch.clear_for_idling();
         }
-        self.begin_batch(0, fetched);
+        self.begin_batch(0, fetched, || reader.known_end(id));
         Ok(())
     }
 
@@ -180,7 +186,7 @@ impl Input {
         if let Some(records) = portion.records {
             ((self.batch, first), self.rows) = (records, portion.rows);
         }
-        self.begin_batch(first, portion.fetched);
+        self.begin_batch(first, portion.fetched, || cursor.known_end());
         Ok(())
     }
 
@@ -191,8 +197,11 @@ impl Input {
         !self.has_record() && !self.has_ended() && !is_held_off
     }
 
-    fn begin_batch(&mut self, first: usize, fetched: Fetched) {
+    fn begin_batch(&mut self, first: usize, fetched: Fetched, known_end: impl FnOnce() -> Option<Offset>) {
         (self.next, self.fetched_until, self.caught_up) = (first, fetched.position, fetched.caught_up);
+        if !fetched.caught_up && self.has_record() {
+            self.known_end = known_end();
+        }
         self.behind_for = if fetched.caught_up { 0 } else { self.behind_for.saturating_add(self.has_record().into()) };
         if let Some(check) = self.check.as_mut().filter(|check| !check.has_failed) {
             check.has_failed = check.placement.finds_misplaced(&self.batch, self.partition.partition);
@@ -217,6 +226,11 @@ impl Input {
 
     pub fn fetched_until(&self) -> Offset {
         self.fetched_until
+    }
+
+    /// Its records are known to have been written up to here.
+    pub fn known_reach(&self) -> Offset {
+        self.known_end.unwrap_or_default().max(self.fetched_until)
     }
 
     pub fn has_backlog(&self) -> bool {

@@ -22,6 +22,7 @@ mod event_time;
 mod followed_topic;
 mod global;
 mod held_updates;
+mod idleness;
 mod input;
 mod interrupted;
 mod key_placement;

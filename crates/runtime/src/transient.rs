@@ -14,6 +14,7 @@ use super::stats;
 use crate::client::{Delivery, Page};
 use crate::error::isolated;
 use crate::global::Gate;
+use crate::idleness::Idleness;
 use crate::input::{Feed, Input};
 use crate::origin::Origin;
 use crate::pool::{Job, JobHandle, NextTurn};
@@ -126,6 +127,8 @@ struct Transient {
     skips: SkipReports,
     continuation: Option<Continuation>,
     gate: Gate,
+    /// For an endless query whose results depend on the order of its rows.
+    idleness: Option<Idleness>,
     /// A pull query's. It has no turn before `rests_until`.
     allowance: Option<Arc<Allowance>>,
     rests_until: Option<Instant>,
@@ -160,6 +163,8 @@ pub(crate) fn start(
         let needs_watermarks = stage.follows_time && extent == Extent::Endless;
         let topics = inputs.chunk_by(|a, b| a.partition.topic == b.partition.topic).filter(|_| needs_watermarks);
         let topics = topics.map(|inputs| (inputs[0].partition.topic.clone(), inputs.len() as u32)).collect();
+        let idleness = needs_watermarks
+            .then(|| Idleness::new(services.log.clone(), runtime.pool.jobs.clone(), &tuning, waker.clone()));
         let follower =
             Follower::new(services.clone(), Arc::new(Probes::new(runtime, "", topics, &tuning).into()), waker);
         let work = Some((reader, StageTask::open(inputs, state, &Context::alone(&stage, &stats, &tuning))?, follower));
@@ -176,6 +181,7 @@ pub(crate) fn start(
             skips,
             continuation,
             gate,
+            idleness,
             allowance,
             rests_until: None,
             work,
@@ -269,11 +275,13 @@ impl Transient {
             return Ok(NextTurn::At(Instant::now() + IDLE_CHECK));
         }
         follower.introduce(task, &self.stage);
+        self.idleness.iter_mut().for_each(|idleness| idleness.update(std::slice::from_mut(task)));
         let worked = task.drain(&context, &mut self.delivery)?;
         let (alarm, latest) = (task.tick(&context, &mut self.delivery)?, task.latest_seen);
         let followed = follower.follow(std::slice::from_mut(task), latest)?;
         let (worked, next_check) = (worked || followed.worked, Instant::now() + IDLE_CHECK);
-        let alarm = alarm.into_iter().chain(followed.call_again).min();
+        let ask_again = self.idleness.as_mut().and_then(|idleness| idleness.ask(std::slice::from_mut(task), latest));
+        let alarm = [alarm, followed.call_again, ask_again].into_iter().flatten().min();
         if task.state.changed_bytes() > SAVE_AT_BYTES {
             task.state.save(Offset(0))?;
             task.purge(&self.stage, PURGE_LIMIT)?;

@@ -9,7 +9,7 @@ use super::alignment::Trail;
 use super::board::{ReadPosition, Role, TaskId, TaskStatus};
 use super::checkpoints::{self, Checkpoint, Position};
 use super::exits::{Exit, StageOutputs};
-use super::idleness::Confirmation;
+
 use super::starting_point::StartingPoint;
 use crate::Result;
 use crate::input::Input;
@@ -26,7 +26,7 @@ pub(super) struct ActiveTask {
     /// For each input.
     cursors: Vec<(Option<Cursor>, TopicId)>,
     pub trails: Vec<Trail>,
-    pub confirmations: Vec<Confirmation>,
+
     /// The offsets in its last checkpoint, which may be on its way.
     pub sealed: Vec<Offset>,
     /// Those that the log has, and those that the last status showed.
@@ -60,12 +60,13 @@ impl AsMut<StageTask> for ActiveTask {
 
 impl ActiveTask {
     pub fn new(
-        (id, task): (TaskId, StageTask),
+        (id, mut task): (TaskId, StageTask),
         cursors: Vec<(Option<Cursor>, TopicId)>,
         StartingPoint { checkpoint, grown, .. }: &StartingPoint,
         changelog_end: Option<Offset>,
         query: &Shared,
     ) -> ActiveTask {
+        task.sends_watermarks = query.wiring.stages[id.0].sends_watermarks;
         let offsets: Vec<Offset> = task.inputs.iter().map(Input::position).collect();
         let mut active = ActiveTask {
             stage: id.0,
@@ -73,7 +74,7 @@ impl ActiveTask {
             task,
             cursors,
             trails: offsets.iter().map(|_| Trail::default()).collect(),
-            confirmations: vec![Confirmation::NONE; offsets.len()],
+
             sealed: offsets.clone(),
             committed: offsets,
             shown: Vec::new(),
@@ -130,11 +131,6 @@ impl ActiveTask {
         self.cursors[position].0.as_ref()?.known_end()
     }
 
-    /// The records of the input at `position` are known to have been written up to here.
-    pub fn known_reach(&self, position: usize) -> Offset {
-        self.known_end(position).unwrap_or_default().max(self.task.inputs[position].fetched_until())
-    }
-
     pub fn rest(&self) {
         self.cursors.iter().flat_map(|(cursor, _)| cursor).for_each(Cursor::rest);
     }
@@ -143,7 +139,7 @@ impl ActiveTask {
     pub fn has_uncommitted_work(&self, query: &Shared, latest: Timestamp) -> bool {
         self.has_moved()
             || self.task.state.has_changes()
-            || self.new_watermark(query, latest).is_some()
+            || self.new_watermark(latest).is_some()
             || self.unreported_sources(latest).next().is_some()
             || self.unfinished_from != self.task.unfinished_from(&query.wiring.stages[self.stage].operators)
     }
@@ -156,8 +152,7 @@ impl ActiveTask {
         self.mixes_keys |=
             outputs.exits.iter().any(Exit::mixes_keys) || self.task.inputs.iter().any(Input::is_forwarded);
         let unfinished_before = std::mem::replace(&mut self.unfinished_from, self.task.unfinished_from(stage));
-        let (forwarded, watermark) =
-            (Vec::from_iter(self.unreported_sources(latest)), self.new_watermark(query, latest));
+        let (forwarded, watermark) = (Vec::from_iter(self.unreported_sources(latest)), self.new_watermark(latest));
         for &(source, watermark) in &forwarded {
             outputs.misplaced[source].iter_mut().for_each(|packer| packer.report(self.partition, watermark));
             self.task.inputs[source].check.iter_mut().for_each(|check| check.reported = watermark);
@@ -269,9 +264,8 @@ impl ActiveTask {
         inputs.map(|(input, &(_, topic))| Position { topic, offset: input.position() })
     }
 
-    fn new_watermark(&self, query: &Shared, latest: Timestamp) -> Option<Timestamp> {
-        let is_followed = query.wiring.stages[self.stage].sends_watermarks;
-        is_followed.then(|| self.task.watermark(latest)).filter(|&watermark| watermark > self.reported)
+    fn new_watermark(&self, latest: Timestamp) -> Option<Timestamp> {
+        self.task.sends_watermarks.then(|| self.task.watermark(latest)).filter(|&watermark| watermark > self.reported)
     }
 
     /// Each source that it forwards and has a new watermark for, with that.

@@ -12,12 +12,13 @@ use super::active::ActiveTask;
 use super::alignment::align;
 use super::board::TaskId;
 use super::exits::{StageOutputs, TaskExits};
-use super::idleness::Idleness;
+
 use super::outputs::{Outputs, Silence};
 use super::sample::Sample;
 use super::share::Turn;
 use super::startup::Startup;
 use crate::dataflow::Dataflow;
+use crate::idleness::Idleness;
 use crate::input::Input;
 use crate::swap::Directive;
 use crate::task::Context;
@@ -84,7 +85,7 @@ impl Attempt {
         Attempt {
             startup: Startup::new(partitions),
             follower: Follower::new(query.services.clone(), query.probes.clone(), waker.clone()),
-            idleness: Idleness::new(now),
+            idleness: Idleness::new(query.services.log.clone(), flow.jobs.clone(), &query.spec.tuning, waker.clone()),
             uncommitted: query.stats.uncommitted(),
             clock: flow.jobs.clock.clone(),
             query,
@@ -185,7 +186,7 @@ impl Attempt {
             self.tasks.iter_mut().for_each(|active| turn.worked |= active.close_at_cut(latest));
             let followed = self.follower.follow(&mut self.tasks, latest)?;
             turn.worked |= followed.worked;
-            let ask_again = self.idleness.ask(&mut self.tasks, latest, &query, (&tools.flow.jobs, &self.waker));
+            let ask_again = self.idleness.ask(&mut self.tasks, latest);
             turn.alarm = [turn.alarm, followed.call_again, ask_again, self.sample.due.filter(|&due| due > now)]
                 .into_iter()
                 .flatten()
@@ -225,7 +226,7 @@ impl Attempt {
         if !self.sample.is_being_taken() {
             self.tasks.iter_mut().try_for_each(ActiveTask::refill)?;
         }
-        self.idleness.update(&mut self.tasks, &self.query, self.clock.now());
+        self.idleness.update(&mut self.tasks);
         if !self.sample.is_done(&self.query, &mut self.tasks, &tools.flow.jobs, &self.waker)?
             || !self.follower.knows_order(&mut self.tasks)?
         {

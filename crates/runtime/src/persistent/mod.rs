@@ -10,7 +10,7 @@ mod dead_letters;
 mod dispatcher;
 mod exits;
 mod homes;
-mod idleness;
+
 mod import;
 mod mirror;
 mod outputs;

@@ -1,4 +1,4 @@
-//! Looks at the next records of every partition of a source, before a share's tasks take theirs.
+//! Looks at the next and the last records of every partition of a source, before a share's tasks take theirs.
 //!
 //! A task sees the misplaced records of its own partition. Without the sample, one whose partition has none would run ahead
 //! of the records that other tasks are about to send it. So a sample is taken before a backlog, and again for as long as a
@@ -25,6 +25,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A source with this many records, all well placed, is trusted.
 const PROOF: i64 = 16;
+
+/// So many offsets at a partition's end show a producer that has begun later than the backlog.
+const TAIL: i64 = 1000;
 
 /// A stage, and a position among its inputs.
 type SourceId = (usize, usize);
@@ -55,10 +58,11 @@ struct Reading {
 struct Unread {
     source: SourceId,
     placement: KeyPlacement,
-    partition: PartitionId,
+    at: TopicPartition,
     input: InputId,
     end: Offset,
-    records: usize,
+    /// How many have been looked at, until it has gone on to the tail.
+    records: Option<usize>,
 }
 
 impl Sample {
@@ -111,10 +115,8 @@ impl Sample {
     }
 
     fn begin(&mut self, query: &Arc<Shared>, tasks: &mut [ActiveTask], jobs: &Jobs, waker: &Waker) {
-        for active in tasks {
-            for position in 0..active.task.inputs.len() {
-                active.task.inputs[position].sampled_until = active.known_reach(position);
-            }
+        for input in tasks.iter_mut().flat_map(|active| &mut active.task.inputs) {
+            input.sampled_until = input.known_reach();
         }
         let (query, earlier) = (query.clone(), self.findings.clone());
         self.taking = Some(jobs.errand(Kind::Start, waker, move || take(&query, earlier)));
@@ -184,7 +186,7 @@ impl Reading {
         for (source, read, at, offsets) in unread {
             let placement = KeyPlacement::new(&query.spec.plan, read, &query.services.formats)?;
             let input = reader.open_input(&at, offsets.start)?;
-            left.push(Unread { source, placement, partition: at.partition, input, end: offsets.end, records: 0 });
+            left.push(Unread { source, placement, at, input, end: offsets.end, records: Some(0) });
         }
         Ok(Some(Reading { reader, left }))
     }
@@ -194,11 +196,17 @@ impl Reading {
         let (mut batch, mut has_got_on) = (Batch::default(), false);
         for mut unread in std::mem::take(&mut self.left) {
             let position = self.reader.fetch(unread.input, &mut batch)?.position;
-            (unread.records, has_got_on) = (unread.records + batch.len(), has_got_on || !batch.is_empty());
-            if unread.placement.finds_misplaced(&batch, unread.partition) && !misplaced.contains(&unread.source) {
+            (unread.records, has_got_on) =
+                (unread.records.map(|seen| seen + batch.len()), has_got_on || !batch.is_empty());
+            if unread.placement.finds_misplaced(&batch, unread.at.partition) && !misplaced.contains(&unread.source) {
                 misplaced.push(unread.source);
             }
-            match position < unread.end && unread.records < PROOF as usize {
+            let tail = Offset(unread.end.0 - TAIL);
+            if unread.records.take_if(|seen| *seen >= PROOF as usize).is_some() && position < tail {
+                self.reader.close_input(unread.input)?;
+                unread.input = self.reader.open_input(&unread.at, tail)?;
+            }
+            match position < unread.end {
                 true => self.left.push(unread),
                 false => self.reader.close_input(unread.input)?,
             }

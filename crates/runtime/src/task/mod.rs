@@ -78,6 +78,8 @@ pub(crate) struct StageTask {
     pub latest_seen: Timestamp,
     /// The version of the probes that its inputs' points are for.
     pub probes_version: u64,
+    /// The tasks of a later stage follow its watermark.
+    pub sends_watermarks: bool,
     limits: TimeLimits,
     /// The horizon for which the operators have emitted all that is due.
     advanced: Timestamp,
@@ -118,6 +120,7 @@ impl StageTask {
             state,
             latest_seen: latest_seen.min(trusted_until),
             probes_version: 0,
+            sends_watermarks: false,
             limits: TimeLimits { trusted_until, ..TimeLimits::NONE },
             advanced: if interrupted.is_some() { Timestamp::MIN } else { Timestamp::MAX },
             ancestry: Ancestry::default(),

@@ -4,6 +4,7 @@
 
 mod chain;
 mod faults;
+mod push;
 mod results;
 mod run;
 mod scaling;

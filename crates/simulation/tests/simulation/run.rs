@@ -75,7 +75,7 @@ pub fn run(seed: u64) -> Result<Outcome, String> {
     Ok(Outcome { faults, offsets_used: run.world.kafka.size() })
 }
 
-fn settings() -> Settings {
+pub fn settings() -> Settings {
     Settings::load([("ksql.streams.auto.offset.reset".into(), "earliest".into())]).unwrap().0
 }
 
