@@ -97,6 +97,10 @@ impl Server {
         self.count("records-written").await
     }
 
+    pub async fn records_read(&self) -> Result<u64> {
+        self.count("records-read").await
+    }
+
     async fn count(&self, counter: &str) -> Result<u64> {
         let reply = self.ksql("SHOW QUERIES EXTENDED;").await?;
         let queries = reply[0]["queryDescriptions"].as_array().into_iter().flatten();

@@ -13,6 +13,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
+use crate::second_broker::SecondBroker;
+
 /// Longer than the commit interval, so that each row finds the chain at rest.
 const BETWEEN_SINGLE_ROWS: Duration = Duration::from_millis(330);
 const BETWEEN_STEADY_ROWS: Duration = Duration::from_millis(7);
@@ -25,6 +27,8 @@ pub enum Trouble {
     Backlog,
     /// The other query waits for a schema registry that does not answer
     Registry,
+    /// The other query writes a topic that has no leader
+    Leader,
 }
 
 /// Writes rows to `events`, and reads them from a query's topic.
@@ -53,22 +57,30 @@ pub async fn neighbour(freshet: &Path, broker: &str, trouble: Trouble, records: 
     let settings = [format!("ksql.schema.registry.url=http://{address}"), "auto.offset.reset=earliest".into()];
     let server = Server::start(freshet, Some(broker), &settings).await?;
     let (probe, topic) = (Probe::through(&server, broker, 1).await?, format!("{}other", server.topic));
-    let format = if matches!(trouble, Trouble::Backlog) { "JSON" } else { "AVRO" };
-    let with = format!("KAFKA_TOPIC='{topic}', VALUE_FORMAT='{format}', PARTITIONS=4");
-    server.ksql(&format!("CREATE STREAM other (id STRING KEY, n INT) WITH ({with});")).await?;
-    server.ksql("CREATE TABLE counts WITH (VALUE_FORMAT='JSON') AS SELECT id, SUM(n) FROM other GROUP BY id; PAUSE CTAS_COUNTS_1;").await?;
+    let mut second_broker = None;
     match trouble {
-        Trouble::Backlog => (0..records).try_for_each(|number| probe.send(&topic, number % 100_000, br#"{"n":1}"#))?,
-        // Each names a schema that only the registry could know.
-        Trouble::Registry => (0..100).try_for_each(|number| probe.send(&topic, number, &[0, 0, 0, 1, 0, 0]))?,
+        Trouble::Backlog => {
+            create_paused_count(&server, &topic, "JSON").await?;
+            (0..records).try_for_each(|number| probe.send(&topic, number % 100_000, br#"{"n":1}"#))?;
+        }
+        Trouble::Registry => {
+            create_paused_count(&server, &topic, "AVRO").await?;
+            // Each names a schema that only the registry could know.
+            (0..100).try_for_each(|number| probe.send(&topic, number, &[0, 0, 0, 1, 0, 0]))?;
+        }
+        Trouble::Leader => {
+            second_broker = Some(SecondBroker::with_topic(broker, &topic).await?);
+            server.ksql(&format!("CREATE STREAM other WITH (KAFKA_TOPIC='{topic}') AS SELECT * FROM events;")).await?;
+        }
     }
     probe.producer.flush(PATIENCE)?;
     let alone = probe.percentile(99, BETWEEN_STEADY_ROWS, MEASURED)?;
+    drop(second_broker);
     Command::new("kill").args(["-STOP", &registry.id().to_string()]).status()?;
     server.ksql("RESUME ALL;").await?;
     probe.percentile(99, BETWEEN_STEADY_ROWS, SETTLING)?;
     let beside = probe.percentile(99, BETWEEN_STEADY_ROWS, MEASURED)?;
-    if server.records_written().await? >= records {
+    if server.records_read().await? >= records {
         return Err("the backlog was read too soon: give more --records".into());
     }
     println!(
@@ -76,6 +88,15 @@ pub async fn neighbour(freshet: &Path, broker: &str, trouble: Trouble, records: 
         beside / alone
     );
     Ok(())
+}
+
+async fn create_paused_count(server: &Server, topic: &str, format: &str) -> Result<()> {
+    let statements = format!(
+        "CREATE STREAM other (id STRING KEY, n INT) WITH (KAFKA_TOPIC='{topic}', VALUE_FORMAT='{format}', PARTITIONS=4);
+         CREATE TABLE counts WITH (VALUE_FORMAT='JSON') AS SELECT id, SUM(n) FROM other GROUP BY id;
+         PAUSE CTAS_COUNTS_1;"
+    );
+    server.ksql(&statements).await.map(drop)
 }
 
 impl Probe {

@@ -9,6 +9,7 @@ mod idle;
 mod latency;
 mod memory;
 mod replay;
+mod second_broker;
 mod sharing;
 mod workers;
 
