@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::error::ApiError;
 
 /// Callers' names, by the query's id in upper case.
-type Owners = Arc<Mutex<HashMap<String, Arc<str>>>>;
+type Owners = Arc<Mutex<HashMap<String, String>>>;
 
 pub(crate) struct OpenQueries {
     limit: usize,

@@ -61,8 +61,10 @@ impl KsqlRequest {
         let body: Body = parse_json(json, r#"{"ksql": "SHOW STREAMS;"}"#)?;
         let mut properties = texts(body.streams_properties)?;
         properties.extend(texts(body.properties)?);
-        let of_request = body.request_properties.into_iter().flatten();
-        properties.extend(texts(Some(of_request.filter(|(name, _)| name == CONTINUATION_TOKEN).collect()))?);
+        if let Some(mut of_request) = body.request_properties {
+            of_request.retain(|name, _| name == CONTINUATION_TOKEN);
+            properties.extend(texts(Some(of_request))?);
+        }
         let session = Session { caller, properties, variables: texts(body.session_variables)? };
         Ok(KsqlRequest {
             sql: body.ksql,

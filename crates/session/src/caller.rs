@@ -1,27 +1,25 @@
 //! Who is calling, and what their role allows.
 
-use std::sync::Arc;
-
 use freshet_settings::Settings;
 
 use crate::{Denial, Role};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
-    pub name: Arc<str>,
+    pub name: String,
     /// `None` for one who is known, and may do nothing.
     pub role: Option<Role>,
     has_logged_in: bool,
 }
 
 impl Caller {
-    pub fn new(name: Arc<str>, role: Option<Role>) -> Caller {
+    pub fn new(name: String, role: Option<Role>) -> Caller {
         Caller { name, role, has_logged_in: true }
     }
 
     /// The server itself, or any client of a server that has no roles.
     pub fn unrestricted() -> Caller {
-        Caller { name: Arc::default(), role: Some(Role::Admin), has_logged_in: false }
+        Caller { name: String::new(), role: Some(Role::Admin), has_logged_in: false }
     }
 
     pub fn is(&self, role: Role) -> bool {

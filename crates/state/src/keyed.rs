@@ -150,6 +150,7 @@ impl KeyedStore {
 
     /// Forgets the entries that were not used again since the last eviction. Call only when all are saved.
     pub(crate) fn evict(&mut self) {
+        self.changed = Vec::new();
         self.index.retain(&mut self.entries, |entry| {
             let is_kept = entry.present && std::mem::take(&mut entry.used_since_eviction);
             if entry.present && !is_kept {

@@ -197,6 +197,9 @@ impl TaskState {
 
 impl Drop for TaskState {
     fn drop(&mut self) {
-        self.keyspace.rocks().account_cache(self.accounted_bytes, 0);
+        // Each pull query opens some, and they would all contend for the counter.
+        if self.accounted_bytes > 0 {
+            self.keyspace.rocks().account_cache(self.accounted_bytes, 0);
+        }
     }
 }

@@ -17,6 +17,7 @@ use crate::second_broker::SecondBroker;
 
 /// Longer than the commit interval, so that each row finds the chain at rest.
 const BETWEEN_SINGLE_ROWS: Duration = Duration::from_millis(330);
+const CHAIN_ROUNDS: usize = 45;
 const BETWEEN_STEADY_ROWS: Duration = Duration::from_millis(7);
 const SETTLING: Duration = Duration::from_secs(15);
 const MEASURED: Duration = Duration::from_secs(10);
@@ -39,12 +40,20 @@ struct Probe {
 }
 
 pub async fn chain(freshet: &Path, broker: &str) -> Result<()> {
-    let mut medians = [0.0; 2];
-    for (median, length) in medians.iter_mut().zip([1, 6]) {
-        let server = Server::start(freshet, Some(broker), &[]).await?;
-        *median = Probe::through(&server, broker, length).await?.percentile(50, BETWEEN_SINGLE_ROWS, MEASURED * 2)?;
+    let servers = [Server::start(freshet, Some(broker), &[]).await?, Server::start(freshet, Some(broker), &[]).await?];
+    let probes = [Probe::through(&servers[0], broker, 1).await?, Probe::through(&servers[1], broker, 6).await?];
+    // In turns, since the broker gets faster as it warms up.
+    let mut latencies = [Vec::new(), Vec::new()];
+    for _ in 0..CHAIN_ROUNDS {
+        for (probe, latencies) in probes.iter().zip(&mut latencies) {
+            std::thread::sleep(BETWEEN_SINGLE_ROWS);
+            latencies.push(probe.percentile(50, BETWEEN_SINGLE_ROWS, BETWEEN_SINGLE_ROWS)?);
+        }
     }
-    let [one, six] = medians;
+    let [one, six] = latencies.map(|mut all| {
+        all.sort_by(f64::total_cmp);
+        all[all.len() / 2]
+    });
     println!("A row took {one:.1} ms through one query, and {six:.1} ms through six: {:.1} times as long", six / one);
     Ok(())
 }

@@ -19,8 +19,7 @@ use crate::{Engine, Error, Result};
 pub struct PreparedQuery {
     pub id: QueryId,
     pub columns: Arc<[Field]>,
-    /// For each column of a pull query on a table, whether it is a part of the key. Empty for the others.
-    pub is_key: Arc<[bool]>,
+
     pub kind: QueryKind,
     /// The request asks for a table's deleted rows even in a form of reply that ksqlDB gives none in.
     pub insists_on_deletes: bool,
@@ -76,15 +75,13 @@ impl PreparedQuery {
         columns: Arc<[Field]>,
         work: Work,
     ) -> PreparedQuery {
-        let (engine, is_key) = (engine.clone(), Arc::default());
         PreparedQuery {
             id,
             columns,
-            is_key,
             kind,
             insists_on_deletes: false,
             is_listed: true,
-            engine,
+            engine: engine.clone(),
             work,
             link: None,
         }
@@ -94,24 +91,26 @@ impl PreparedQuery {
         // Nothing is kept under this id, and a random one would cost a system call.
         static PULLS: AtomicU64 = AtomicU64::new(1);
         let id = QueryId(format!("query_{}", PULLS.fetch_add(1, Ordering::Relaxed)));
-        let (columns, is_key) = (pull.plan.columns.clone(), pull.plan.is_key.clone());
-        PreparedQuery {
-            is_key,
-            ..PreparedQuery::new(engine, id, QueryKind::TablePull, columns, Work::LookUp { pull, lookups, reach })
-        }
+        PreparedQuery::new(
+            engine,
+            id,
+            QueryKind::TablePull,
+            pull.plan.columns.clone(),
+            Work::LookUp { pull, lookups, reach },
+        )
     }
 
     /// Its columns and their types, as ksqlDB lists them. That marks key columns only for a pull query on a table.
     pub fn schema(&self) -> Cow<'_, str> {
-        let write = || {
-            let mark = |position| if self.is_key.get(position) == Some(&true) { " KEY" } else { "" };
+        let write = |is_key: &[bool]| {
+            let mark = |position| if is_key.get(position) == Some(&true) { " KEY" } else { "" };
             let columns =
                 self.columns.iter().enumerate().map(|(position, column)| format!("{column}{}", mark(position)));
             Vec::from_iter(columns).join(", ")
         };
         match &self.work {
-            Work::LookUp { pull, .. } => pull.schema.get_or_init(write).into(),
-            _ => write().into(),
+            Work::LookUp { pull, .. } => pull.schema.get_or_init(|| write(&pull.plan.is_key)).into(),
+            _ => write(&[]).into(),
         }
     }
 

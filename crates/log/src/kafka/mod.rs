@@ -143,7 +143,7 @@ impl Log for KafkaLog {
     }
 
     fn reader(&self, waker: Waker) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(KafkaReader::new(&self.settings, waker)?))
+        Ok(Box::new(KafkaReader::new(&self.settings, &self.admin, waker)?))
     }
 
     fn writer(&self, transactional_id: &str) -> Result<Box<dyn Writer>> {

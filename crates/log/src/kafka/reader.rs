@@ -3,20 +3,23 @@
 //! librdkafka names every partition in every fetch, many times a second. So a reader with many inputs hands the idle
 //! ones to a second client, whose fetches wait long. A record ends that wait at once.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_types::Offset;
 
 use super::KafkaSettings;
+use super::admin::Admin;
 use super::failure::{explain, find_partition, is_unknown_topic};
 use super::native::{Client, Code, Failure, Fetcher, Notice, Outcome, Topic};
 use super::settings::Role;
 use crate::inputs::Inputs;
-use crate::{Batch, Error, Fetched, InputId, Reader, Result, TopicPartition, Waker};
+use crate::{Batch, Error, Fetched, InputId, Reader, Result, TopicIdentity, TopicPartition, Waker, check_topic_name};
 
 const MANY_INPUTS: usize = 64;
 const IDLE_AFTER: Duration = Duration::from_secs(3);
-const IDLE_FETCH_WAIT_MILLIS: &str = "2000";
+const IDLE_FETCH_WAIT_MILLIS: &str = "5000";
 /// Bounds the time that [`Reader::tend`] takes.
 const HANDED_OVER_AT_ONCE: usize = 1000;
 
@@ -24,6 +27,9 @@ pub(super) struct KafkaReader {
     inputs: Inputs<Input>,
     client: Client,
     idle_client: Option<Client>,
+    /// As `client` has heard of them, or soon will.
+    topics: BTreeMap<String, TopicIdentity>,
+    admin: Arc<Admin>,
     settings: KafkaSettings,
     waker: Waker,
 }
@@ -52,9 +58,28 @@ enum Activity {
 }
 
 impl KafkaReader {
-    pub fn new(settings: &KafkaSettings, waker: Waker) -> Result<KafkaReader> {
+    pub fn new(settings: &KafkaSettings, admin: &Arc<Admin>, waker: Waker) -> Result<KafkaReader> {
         let client = Client::consumer(&settings.config(Role::Reader)?)?;
-        Ok(KafkaReader { inputs: Inputs::new(), client, idle_client: None, settings: settings.clone(), waker })
+        let (topics, admin, settings) = (BTreeMap::new(), admin.clone(), settings.clone());
+        Ok(KafkaReader { inputs: Inputs::new(), client, idle_client: None, topics, admin, settings, waker })
+    }
+
+    /// A question through `client` would wait behind its fetch, so that is left to find a topic's leaders by itself. It does
+    /// so at once only if it is connected and has not known the topic as something else.
+    fn find_partition(&mut self, at: &TopicPartition) -> Result<Topic> {
+        check_topic_name(&at.topic).map_err(|_| Error::UnknownTopic(at.topic.clone()))?;
+        let identity = self.admin.identify_topics(&[&at.topic])?.pop().flatten();
+        let identity = identity.ok_or_else(|| Error::UnknownTopic(at.topic.clone()))?;
+        let has_changed = self.topics.get(&at.topic).is_some_and(|known| *known != identity);
+        let topic = match has_changed || self.inputs.count() == 0 || at.partition.0 >= identity.partitions {
+            true => find_partition(&self.client, at)?,
+            false => self
+                .client
+                .topic(&at.topic)
+                .map_err(|failure| explain(&self.client, format_args!("read {at}"), failure))?,
+        };
+        self.topics.insert(at.topic.clone(), identity);
+        Ok(topic)
     }
 
     fn idle_client(&mut self) -> Result<Client> {
@@ -143,6 +168,7 @@ impl Input {
 
 impl Reader for KafkaReader {
     fn open_input_waking(&mut self, at: &TopicPartition, from: Offset, waker: Option<Waker>) -> Result<InputId> {
+        let topic = self.find_partition(at)?;
         let (client, waker) = (&self.client, waker.unwrap_or_else(|| self.waker.clone()));
         self.inputs.open(at, || {
             // librdkafka gives negative offsets meanings, such as "the end".
@@ -151,7 +177,7 @@ impl Reader for KafkaReader {
             }
             let failed = |failure| explain(client, format_args!("read {at}"), failure);
             Ok(Input {
-                _topic: find_partition(client, at)?,
+                _topic: topic,
                 fetcher: start(client, at, from, &waker).map_err(failed)?,
                 activity: Activity::Busy(Instant::now()),
                 waker,

@@ -119,11 +119,16 @@ impl ActiveTask {
     }
 
     pub fn refill(&mut self) -> Result<()> {
-        self.task
-            .inputs
-            .iter_mut()
-            .zip(&self.cursors)
-            .try_for_each(|(input, (cursor, _))| cursor.iter().try_for_each(|it| input.refill_from(it)))
+        self.refill_if(|_| true)
+    }
+
+    pub fn refill_internal_inputs(&mut self) -> Result<()> {
+        self.refill_if(|input| !input.is_source())
+    }
+
+    fn refill_if(&mut self, is_wanted: impl Fn(&Input) -> bool) -> Result<()> {
+        let mut inputs = self.task.inputs.iter_mut().zip(&self.cursors).filter(|(input, _)| is_wanted(input));
+        inputs.try_for_each(|(input, (cursor, _))| cursor.iter().try_for_each(|it| input.refill_from(it)))
     }
 
     /// The end of the input at `position`, as its reader last heard.

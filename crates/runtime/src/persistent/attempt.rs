@@ -15,13 +15,13 @@ use super::exits::{StageOutputs, TaskExits};
 
 use super::outputs::{Outputs, Silence};
 use super::sample::Sample;
-use super::share::Turn;
+use super::share::{Scope, Turn};
 use super::startup::Startup;
 use crate::dataflow::Dataflow;
 use crate::idleness::Idleness;
 use crate::input::Input;
 use crate::swap::Directive;
-use crate::task::Context;
+use crate::task::{Context, StageTask};
 use crate::upstream::Follower;
 use crate::worker::{Budget, Parcel, Receipt, Route, Size, Tools};
 use crate::{Clock, QueryStats, Result};
@@ -29,6 +29,8 @@ use crate::{Clock, QueryStats, Result};
 /// Each commit may delete this many expired entries, and as many again as it wrote, so that expiry keeps up.
 const PURGE_AT_LEAST: usize = 10_000;
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
+/// A share that has not committed for this long gives back the memory of its buffers.
+const ROOM_KEPT: Duration = Duration::from_secs(1);
 /// Kafka forgets the offsets of a group with no members after a week.
 const MIRROR_AGAIN: Duration = Duration::from_secs(3600);
 
@@ -57,6 +59,7 @@ pub(super) struct Attempt {
     last_commit: Instant,
     last_status: Instant,
     last_mirrored: Instant,
+    keeps_room: bool,
 }
 
 /// What to do once a parcel has been committed.
@@ -103,6 +106,7 @@ impl Attempt {
             last_commit: now,
             last_status: now,
             last_mirrored: now,
+            keeps_room: false,
         }
     }
 
@@ -163,7 +167,7 @@ impl Attempt {
         Some(self.outputs.as_mut()?.outbox.take_immediate())
     }
 
-    pub fn turn(&mut self, tools: &mut Tools, room: Size) -> Result<Turn> {
+    pub fn turn(&mut self, tools: &mut Tools, room: Size, scope: Scope) -> Result<Turn> {
         let (query, now, mut turn) = (self.query.clone(), self.clock.now(), Turn::default());
         turn.worked = self.startup.step(&query, tools, &self.waker, &mut self.outputs, &mut self.tasks)?;
         if self.halted_until.take_if(|until| *until <= now).is_some() {
@@ -181,7 +185,7 @@ impl Attempt {
                 self.tasks.iter().for_each(ActiveTask::rest);
             }
         } else if self.is_gate_open && self.halted_until.is_none() {
-            self.process(tools, room, &mut turn)?;
+            self.process(tools, room, scope, &mut turn)?;
             let latest = self.latest_seen();
             self.tasks.iter_mut().for_each(|active| turn.worked |= active.close_at_cut(latest));
             let followed = self.follower.follow(&mut self.tasks, latest)?;
@@ -215,10 +219,14 @@ impl Attempt {
     }
 
     /// Gives each task one batch of each input, while the budget lasts.
-    fn process(&mut self, tools: &mut Tools, room: Size, turn: &mut Turn) -> Result<()> {
+    fn process(&mut self, tools: &mut Tools, room: Size, scope: Scope, turn: &mut Turn) -> Result<()> {
         self.budget.begin_turn(room, self.tasks.iter().map(|active| active.task.state.changed_bytes()).sum());
         if self.budget.is_full() {
             turn.is_starved = true;
+            if !self.sample.is_being_taken() {
+                self.tasks.iter_mut().try_for_each(ActiveTask::refill_internal_inputs)?;
+            }
+            turn.has_rows_in_flight = self.tasks.iter().any(|active| has_rows_in_flight(&active.task));
             return Ok(());
         }
         align(&mut self.tasks, &self.query.wiring);
@@ -237,6 +245,9 @@ impl Attempt {
         outbox.borrow_room(&mut tools.spare_batches);
         let mut served = 0;
         for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
+            if scope == Scope::RowsInFlight && !has_rows_in_flight(task) {
+                continue;
+            }
             self.budget.begin_task(&task.state);
             let context =
                 Context { is_silent: silence.is_some(), ..self.query.context(*stage, &self.uncommitted, &self.clock) };
@@ -277,6 +288,9 @@ impl Attempt {
 
     /// Fails if a topic that it reads is no longer the one that it began with.
     pub fn tend(&mut self, flow: &Dataflow, now: Instant) -> Result<()> {
+        if now > self.last_commit + ROOM_KEPT && std::mem::take(&mut self.keeps_room) {
+            self.outputs.iter_mut().flat_map(|outputs| &mut outputs.stages).for_each(StageOutputs::free_room);
+        }
         if now > self.last_mirrored + MIRROR_AGAIN {
             self.last_mirrored = now;
             self.query.unmirrored.note(self.tasks.iter().filter_map(ActiveTask::recorded_offsets));
@@ -335,6 +349,7 @@ impl Attempt {
         let stats = std::mem::replace(&mut self.uncommitted, query.stats.uncommitted());
         (self.budget, self.last_commit, self.has_sent_ahead) = (Budget::default(), self.clock.now(), false);
         self.idleness.note_commit();
+        self.keeps_room = true;
         Ok((outbox.seal(checkpoints), Sealed { tasks, stats, written, changes }))
     }
 
@@ -355,4 +370,8 @@ impl Attempt {
         }
         Ok(())
     }
+}
+
+fn has_rows_in_flight(task: &StageTask) -> bool {
+    task.inputs.iter().any(|input| !input.is_source() && input.has_record())
 }

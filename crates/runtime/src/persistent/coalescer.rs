@@ -81,6 +81,13 @@ impl Coalescer {
         self.held.size()
     }
 
+    /// If it holds nothing.
+    pub fn free_room(&mut self) {
+        if self.held.is_empty() {
+            *self = Coalescer::new(self.limit);
+        }
+    }
+
     fn clear(&mut self) {
         self.held.clear();
         self.slots.clear();

@@ -37,6 +37,15 @@ impl StageOutputs {
         });
         of_exits.chain(self.misplaced.iter_mut().flatten())
     }
+
+    pub fn free_room(&mut self) {
+        self.packers().for_each(Packer::free_room);
+        for exit in &mut self.exits {
+            if let Exit::Target(target) = exit {
+                target.coalescer.iter_mut().for_each(Coalescer::free_room);
+            }
+        }
+    }
 }
 
 pub(super) enum Exit {

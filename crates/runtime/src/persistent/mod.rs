@@ -44,7 +44,7 @@ pub(crate) use self::dispatcher::{Dispatcher, Duty, Ending, Inbox, Lease, Order}
 pub use self::import::{Import, Results};
 pub(crate) use self::mirror::Mirror;
 use self::mirror::Unmirrored;
-pub(crate) use self::share::{Share, Turn};
+pub(crate) use self::share::{Scope, Share, Turn};
 pub(crate) use self::standbys::Standbys;
 pub(crate) use self::wiring::{InputKind, StageTopics, Wiring, topics_of_stages};
 use self::wiring::{StageInput, WiredStage};

@@ -63,6 +63,10 @@ impl Packer {
         Ok(())
     }
 
+    pub fn free_room(&mut self) {
+        self.packs.iter_mut().for_each(Vec::shrink_to_fit);
+    }
+
     pub fn flush(&mut self, outbox: &mut Outbox) -> Result<()> {
         (0..self.partitions()).try_for_each(|number| self.send_pack(PartitionId(number), Headers::default(), outbox))
     }

@@ -52,12 +52,22 @@ pub(crate) struct Share {
     leases: BTreeMap<PartitionId, (Lease, Option<Ending>)>,
 }
 
+/// Which of a share's tasks a turn is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    All,
+    /// Those that have fetched rows from an earlier stage.
+    RowsInFlight,
+}
+
 #[derive(Default)]
 pub(crate) struct Turn {
     /// It may get further at once.
     pub worked: bool,
     /// It needs room in the next transaction.
     pub is_starved: bool,
+    /// It is starved, and holds rows that an earlier stage has sent.
+    pub has_rows_in_flight: bool,
     /// It needs an answer that its worker cannot wait for.
     pub has_stalled: bool,
     pub alarm: Option<Instant>,
@@ -99,9 +109,9 @@ impl Share {
         }
     }
 
-    pub fn turn(&mut self, tools: &mut Tools, room: Size, may_work_ahead: bool) -> Turn {
+    pub fn turn(&mut self, tools: &mut Tools, room: Size, scope: Scope, may_work_ahead: bool) -> Turn {
         let began = tools.flow.jobs.clock.now();
-        let outcome = isolated(|| self.work(tools, room, may_work_ahead));
+        let outcome = isolated(|| self.work(tools, room, scope, may_work_ahead));
         let now = tools.flow.jobs.clock.now();
         match &outcome {
             _ if now > began + SLOW_TURNS.0 => (self.slow_turns, self.last_trouble) = (self.slow_turns + 1, now),
@@ -111,7 +121,7 @@ impl Share {
         self.judge(outcome, tools).unwrap_or_else(|has_stalled| Turn { worked: true, has_stalled, ..Turn::default() })
     }
 
-    fn work(&mut self, tools: &mut Tools, room: Size, may_work_ahead: bool) -> Result<Turn> {
+    fn work(&mut self, tools: &mut Tools, room: Size, scope: Scope, may_work_ahead: bool) -> Result<Turn> {
         self.bad_news.take().map_or(Ok(()), Err)?;
         if self.in_flight.is_none() && self.is_ending() && !(tools.can_commit && self.commit_due().is_some()) {
             self.commit_due().inspect(|_| self.roll_back());
@@ -134,7 +144,7 @@ impl Share {
                 none.insert(attempt.halted_until(halted_until, self.is_suspect))
             }
         };
-        let turn = attempt.turn(tools, room)?;
+        let turn = attempt.turn(tools, room, scope)?;
         match attempt.is_running() {
             true if has_failed && !attempt.has_proved_itself() => {}
             true => self.set_state(QueryState::Running),

@@ -70,26 +70,43 @@ impl Committer {
 
     /// Commits the parcels together, but for those whose topics are not what they were.
     pub fn commit(&mut self, parcels: &[Parcel]) -> Result<Vec<Result<Receipt>>, Failure> {
-        let failed = |error, writer: &dyn Writer| Failure { topic: writer.failed_topic().or(topic_of(&error)), error };
-        let names = parcels.iter().flat_map(|parcel| &*parcel.routes).map(|route| &route.topic[..]);
-        let names = Vec::from_iter(BTreeSet::from_iter(names));
-        let present = self.log.identify_topics(&names).map_err(|error| failed(error, &*self.writer))?;
-        let check = |route: &Route| match names.binary_search(&&route.topic[..]).ok().and_then(|at| present[at]) {
-            None => Err(freshet_log::Error::UnknownTopic(route.topic.clone()).into()),
-            Some(identity) if identity.id != route.identity.id => Err(Error::TopicRecreated(route.topic.clone())),
-            // Its results would have passed over the rows of the new partitions.
-            Some(identity) if route.purpose == Purpose::Source && identity.partitions > route.identity.partitions => {
-                Err(Error::TopicGrown(route.topic.clone()))
-            }
-            Some(_) => Ok(()),
-        };
+        self.try_commit(parcels).map_err(|error| self.failure(error))
+    }
+
+    /// For parcels that have only immediate records. The next commit says whether they were written.
+    pub fn send_ahead(&mut self, parcels: &[Parcel]) -> Result<(), Failure> {
+        let sent = parcels.iter().try_for_each(|it| self.open_outputs(it).and_then(|outputs| self.send(it, &outputs)));
+        sent.map_err(|error| self.failure(error))
+    }
+
+    fn failure(&self, error: freshet_log::Error) -> Failure {
+        Failure { topic: self.writer.failed_topic().or(topic_of(&error)), error }
+    }
+
+    fn try_commit(&mut self, parcels: &[Parcel]) -> freshet_log::Result<Vec<Result<Receipt>>> {
+        let is_small = parcels.iter().map(|parcel| parcel.records.size()).sum::<usize>() <= QUICKLY_SENT_BYTES;
+        // A small transaction is on its way while its topics are checked, which saves it a round trip.
+        let may_go_first = is_small && parcels.iter().all(|parcel| parcel.immediate.is_empty());
+        let mut is_sent = may_go_first && self.send_to_known_outputs(parcels)?;
+        let checks = self.check_topics(parcels)?;
+        if is_sent && checks.iter().any(Result::is_err) {
+            self.writer.abort()?;
+            is_sent = false;
+        }
         // All are opened first, since the transaction's time runs from its first record.
-        let open =
-            |parcel: &Parcel| parcel.routes.iter().try_for_each(check).and_then(|()| Ok(self.open_outputs(parcel)?));
-        let outputs = Vec::from_iter(parcels.iter().map(open));
-        let accepted =
-            Vec::from_iter(parcels.iter().zip(&outputs).filter_map(|(it, ids)| Some((it, &ids.as_ref().ok()?[..]))));
-        let ends = self.write(&accepted).map_err(|error| failed(error, &*self.writer))?;
+        let open = |(parcel, check): (_, Result<()>)| check.and_then(|()| Ok(self.open_outputs(parcel)?));
+        let outputs = Vec::from_iter(parcels.iter().zip(checks).map(open));
+        let accepted = || parcels.iter().zip(&outputs).filter_map(|(parcel, ids)| Some((parcel, ids.as_ref().ok()?)));
+        if !is_sent {
+            accepted().try_for_each(|(parcel, outputs)| self.send(parcel, outputs))?;
+        }
+        if self.is_spare || !is_small {
+            self.writer.flush()?;
+        }
+        for (_, checkpoint) in accepted().flat_map(|(parcel, _)| parcel.checkpoints.iter()) {
+            self.writer.send(self.checkpoints, PartitionId(0), &checkpoint)?;
+        }
+        let ends = self.writer.commit()?;
         let mut by_output = BTreeMap::<_, Vec<_>>::new();
         ends.into_iter()
             .for_each(|(output, partition, end)| by_output.entry(output.0).or_default().push((partition, end)));
@@ -100,10 +117,37 @@ impl Committer {
         Ok(outputs.into_iter().map(|outputs| outputs.map(receipt)).collect())
     }
 
-    /// For parcels that have only immediate records. The next commit says whether they were written.
-    pub fn send_ahead(&mut self, parcels: &[Parcel]) -> Result<(), Failure> {
-        let sent = parcels.iter().try_for_each(|it| self.open_outputs(it).and_then(|outputs| self.send(it, &outputs)));
-        sent.map_err(|error| Failure { topic: self.writer.failed_topic().or(topic_of(&error)), error })
+    /// For each parcel, whether its topics are still what they were.
+    fn check_topics(&self, parcels: &[Parcel]) -> freshet_log::Result<Vec<Result<()>>> {
+        let names = parcels.iter().flat_map(|parcel| &*parcel.routes).map(|route| &route.topic[..]);
+        let names = Vec::from_iter(BTreeSet::from_iter(names));
+        let present = self.log.identify_topics(&names)?;
+        let check = |route: &Route| match names.binary_search(&&route.topic[..]).ok().and_then(|at| present[at]) {
+            None => Err(freshet_log::Error::UnknownTopic(route.topic.clone()).into()),
+            Some(identity) if identity.id != route.identity.id => Err(Error::TopicRecreated(route.topic.clone())),
+            // Its results would have passed over the rows of the new partitions.
+            Some(identity) if route.purpose == Purpose::Source && identity.partitions > route.identity.partitions => {
+                Err(Error::TopicGrown(route.topic.clone()))
+            }
+            Some(_) => Ok(()),
+        };
+        Ok(parcels.iter().map(|parcel| parcel.routes.iter().try_for_each(check)).collect())
+    }
+
+    /// Sends nothing, and returns false, unless every record has an output that is open already.
+    fn send_to_known_outputs(&mut self, parcels: &[Parcel]) -> freshet_log::Result<bool> {
+        let known = |route: &Route| {
+            let (_, outputs) = self.outputs.get(&route.topic).filter(|(known, _)| *known == route.identity)?;
+            outputs.get(&route.purpose).copied()
+        };
+        let outputs = Vec::from_iter(parcels.iter().map(|parcel| Vec::from_iter(parcel.routes.iter().map(known))));
+        let is_known = |(parcel, ids): (&Parcel, &Vec<Option<OutputId>>)| {
+            parcel.records.offsets().all(|at| ids[address(at).0].is_some())
+        };
+        if !parcels.iter().zip(&outputs).all(is_known) {
+            return Ok(false);
+        }
+        parcels.iter().zip(&outputs).try_for_each(|(parcel, outputs)| self.send(parcel, outputs)).map(|()| true)
     }
 
     /// For each of its routes that it has a record for.
@@ -130,18 +174,6 @@ impl Committer {
         };
         outputs.insert(*purpose, output);
         Ok(output)
-    }
-
-    fn write(&mut self, parcels: &[(&Parcel, &[Option<OutputId>])]) -> freshet_log::Result<Receipt> {
-        parcels.iter().try_for_each(|(parcel, outputs)| self.send(parcel, outputs))?;
-        if self.is_spare || parcels.iter().map(|(parcel, _)| parcel.records.size()).sum::<usize>() > QUICKLY_SENT_BYTES
-        {
-            self.writer.flush()?;
-        }
-        for (_, checkpoint) in parcels.iter().flat_map(|(parcel, _)| parcel.checkpoints.iter()) {
-            self.writer.send(self.checkpoints, PartitionId(0), &checkpoint)?;
-        }
-        self.writer.commit()
     }
 
     fn send(&mut self, parcel: &Parcel, outputs: &[Option<OutputId>]) -> freshet_log::Result<()> {

@@ -14,7 +14,7 @@ mod patience;
 mod shares;
 mod transactions;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -28,7 +28,7 @@ pub(crate) use self::patience::{Patience, RecentAnswers};
 use self::shares::Shares;
 use self::transactions::Transactions;
 use crate::dataflow::Dataflow;
-use crate::persistent::{Inbox, Order, QueryKey, Share};
+use crate::persistent::{Inbox, Order, QueryKey, Scope, Share};
 use crate::pool::{Job, NextTurn};
 use crate::shared_reads::SharedReads;
 
@@ -59,6 +59,8 @@ pub(crate) struct Worker {
     transactions: Transactions,
     /// Those that have work, and wait for the open transaction to make room. The longest waiting comes first.
     starved: VecDeque<QueryKey>,
+    /// Those of them with rows between two stages. These rows go first, or those of all queries would pile up in memory.
+    draining: BTreeSet<QueryKey>,
     pipeline_version: u64,
     tend_at: Instant,
 }
@@ -75,6 +77,7 @@ impl Worker {
             shares: Shares::default(),
             transactions: Transactions::new(flow.clone(), is_spare, waker),
             starved: VecDeque::new(),
+            draining: BTreeSet::new(),
             pipeline_version: 0,
             tend_at: flow.jobs.clock.now(),
             tools: Tools { flow, reads, patience, formats, spare_batches: Vec::new(), can_commit: false },
@@ -104,24 +107,29 @@ impl Worker {
     }
 
     fn give_turns(&mut self, began: Instant) {
-        let clock = self.tools.flow.jobs.clock.clone();
         for _ in 0..self.shares.ready() {
             let Some(key) = self.shares.next_ready() else { break };
-            let is_in_the_way =
-                self.transactions.last_live.is_some_and(|(live, at)| live != key && began < at + LIVE_FOR);
-            let (has_neighbours, others) = (self.shares.count() > 1, self.shares.used_by_others(key));
-            let Some(share) = self.shares.get(key) else { continue };
-            let room = self.transactions.size(is_in_the_way && share.is_far_behind()).minus(others);
-            let turn = share.turn(&mut self.tools, room, self.transactions.may_work_ahead());
-            if !self.is_spare && (turn.has_stalled || (has_neighbours && share.is_slow())) {
-                share.go_to_spare_worker(&self.tools.flow);
-            }
-            if self.shares.note_turn(key, &turn) {
-                self.starved.push_back(key);
-            }
-            if clock.now() > began + LONGEST_ROUND {
+            self.give_turn(key, Scope::All, began);
+            if self.tools.flow.jobs.clock.now() > began + LONGEST_ROUND {
                 break;
             }
+        }
+    }
+
+    fn give_turn(&mut self, key: QueryKey, scope: Scope, now: Instant) {
+        let is_in_the_way = self.transactions.last_live.is_some_and(|(live, at)| live != key && now < at + LIVE_FOR);
+        let (has_neighbours, others) = (self.shares.count() > 1, self.shares.used_by_others(key));
+        let Some(share) = self.shares.get(key) else { return };
+        let room = self.transactions.size(is_in_the_way && share.is_far_behind()).minus(others);
+        let turn = share.turn(&mut self.tools, room, scope, self.transactions.may_work_ahead());
+        if !self.is_spare && (turn.has_stalled || (has_neighbours && share.is_slow())) {
+            share.go_to_spare_worker(&self.tools.flow);
+        }
+        if self.shares.note_turn(key, &turn) {
+            self.starved.push_back(key);
+        }
+        if turn.has_rows_in_flight {
+            self.draining.insert(key);
         }
     }
 
@@ -159,6 +167,9 @@ impl Job for Worker {
         let is_full = !self.starved.is_empty();
         let commit_at = self.transactions.begin_if_due(is_full, &mut self.shares, &mut self.tools);
         if is_full && self.shares.take_freed_room() {
+            for key in std::mem::take(&mut self.draining) {
+                self.give_turn(key, Scope::RowsInFlight, now);
+            }
             self.shares.feed(self.starved.drain(..));
         }
         // Once more after the last share has gone, to close what it had open.
