@@ -28,6 +28,8 @@ pub struct Stage {
     pub partitions: u32,
     /// Its results depend on stream time, or on the order of its rows in time.
     pub follows_time: bool,
+    /// It does so for more than the order of each key's rows, so reading its table may need its registers.
+    pub has_stream_time: bool,
     pub row_order: RowOrder,
     /// `None` for a stage that keeps no state, or depends neither on time nor on placement.
     pub time: Option<TimeState>,
@@ -61,6 +63,7 @@ impl Topology {
                 stage.nodes.push(Node { operator, target: Target::Nowhere, step: id as u32 });
             }
             stage.follows_time |= step.operation.needs_watermarks();
+            stage.has_stream_time |= step.operation.follows_time();
             stage.row_order = stage.row_order.max(step.operation.row_order());
         }
         for (id, step) in plan.steps.iter().enumerate() {

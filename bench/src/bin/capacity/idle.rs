@@ -7,8 +7,8 @@ use freshet_bench::Result;
 use freshet_bench::server::Server;
 
 const RECORDS: u64 = 10_000;
-/// Time for the last commits to end.
-const REST: Duration = Duration::from_secs(5);
+/// Time for the last commits to end, and for the readers to hand their idle partitions over.
+const REST: Duration = Duration::from_secs(20);
 
 pub async fn measure(freshet: &Path, broker: &str, queries: u64, seconds: u64) -> Result<()> {
     let mut server = Server::start(freshet, Some(broker), &["auto.offset.reset=earliest".to_owned()]).await?;

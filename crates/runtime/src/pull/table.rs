@@ -51,13 +51,13 @@ impl<'a> TableReader<'a> {
             Some(position) => position,
             None => {
                 // Stored rows are read from the keyspace. Only stream time, which hides old windows, needs the registers.
-                let layout = if stage.operators.follows_time { &stage.layout } else { &Layout::default() };
+                let layout = if stage.operators.has_stream_time { &stage.layout } else { &Layout::default() };
                 self.opened.push((partition, TaskState::open(layout, keyspace.clone())?));
                 self.opened.len() - 1
             }
         };
         let state = &mut self.opened[position].1;
-        let time = stage.operators.time.as_ref().filter(|_| stage.operators.follows_time);
+        let time = stage.operators.time.as_ref().filter(|_| stage.operators.has_stream_time);
         let limits =
             TimeLimits { horizon: time.map_or(Timestamp::MAX, |time| time.reached(state)), ..TimeLimits::NONE };
         self.arena.reset();
