@@ -1,5 +1,6 @@
 //! Single values as text, as JSON and DELIMITED both write them. `freshet_types::text` reads them.
 
+use std::convert::Infallible;
 use std::fmt::Display;
 use std::io::Write;
 
@@ -26,7 +27,12 @@ pub(crate) fn write(value: &Value, out: &mut Vec<u8>) {
             out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
         }
         Value::Double(number) => display(JavaDouble(number), out),
-        Value::Decimal(number) => display(number, out),
+        Value::Decimal(number) => {
+            let Ok(()) = number.write_with(|text| {
+                out.extend_from_slice(text.as_bytes());
+                Ok::<(), Infallible>(())
+            });
+        }
         Value::String(text) => out.extend_from_slice(text.as_bytes()),
         Value::Bytes(bytes) => {
             let start = out.len();

@@ -62,7 +62,6 @@ pub(crate) struct Jobs {
 struct Shared {
     schedule: Mutex<Schedule>,
     /// For each kind.
-    work_arrived: [Condvar; THREAD_NAMES.len()],
     most_threads: [usize; THREAD_NAMES.len()],
     went_idle: Condvar,
     clock: Clock,
@@ -89,6 +88,8 @@ struct Queue {
     threads: usize,
     /// Those that are in no turn.
     free_threads: usize,
+    /// The last to fall asleep is called first. Its caches and its allocator's pages are still warm.
+    sleepers: Vec<Arc<Condvar>>,
 }
 
 struct Scheduled {
@@ -122,8 +123,8 @@ impl Pool {
     pub fn new(workers: usize, clock: Clock) -> Pool {
         let most_threads = [workers, workers, usize::MAX, ERRAND_THREADS, ERRAND_THREADS];
         let most_threads = most_threads.map(|most| if clock.is_simulated() { 0 } else { most });
-        let (schedule, work_arrived, went_idle) = Default::default();
-        let shared = Arc::new(Shared { schedule, work_arrived, most_threads, went_idle, clock: clock.clone() });
+        let (schedule, went_idle) = Default::default();
+        let shared = Arc::new(Shared { schedule, most_threads, went_idle, clock: clock.clone() });
         Pool { jobs: Jobs { shared: Arc::downgrade(&shared), clock }, shared }
     }
 
@@ -161,9 +162,10 @@ impl Drop for Pool {
         let threads = {
             let mut schedule = self.shared.schedule.lock();
             schedule.closed = true;
+            schedule.queues.iter().flat_map(|queue| &queue.sleepers).for_each(|sleeper| _ = sleeper.notify_one());
             std::mem::take(&mut schedule.threads)
         };
-        self.shared.work_arrived.iter().for_each(|arrived| _ = arrived.notify_all());
+
         // A thread that panicked has reported it already.
         threads.into_iter().for_each(|thread| drop(thread.join()));
     }
@@ -226,7 +228,7 @@ impl Shared {
     fn call_thread(self: &Arc<Self>, schedule: &mut Schedule, kind: usize) {
         let queue = &mut schedule.queues[kind];
         if queue.free_threads > 0 {
-            self.work_arrived[kind].notify_one();
+            queue.sleepers.pop().inspect(|sleeper| _ = sleeper.notify_one());
         } else if queue.threads < self.most_threads[kind] && !schedule.closed {
             let (shared, name) = (self.clone(), format!("{}-{}", THREAD_NAMES[kind], queue.threads));
             match std::thread::Builder::new().stack_size(STACK_SIZE).name(name).spawn(move || shared.work(kind)) {
@@ -240,22 +242,26 @@ impl Shared {
     }
 
     fn work(self: &Arc<Self>, kind: usize) {
-        let mut schedule = self.schedule.lock();
+        let (mut schedule, called) = (self.schedule.lock(), Arc::new(Condvar::new()));
         while !schedule.closed {
             schedule.sound_alarms(kind, self.clock.now());
             let queue = &mut schedule.queues[kind];
             let (next, alarm) = (queue.ready.pop_front(), queue.alarms.first().map(|&(at, _)| at));
             let Some(id) = next else {
+                if !queue.sleepers.iter().any(|sleeper| Arc::ptr_eq(sleeper, &called)) {
+                    queue.sleepers.push(called.clone());
+                }
                 if !schedule.is_busy() {
                     self.went_idle.notify_all();
                 }
                 match alarm {
-                    Some(at) => drop(self.work_arrived[kind].wait_until(&mut schedule, at)),
-                    None => self.work_arrived[kind].wait(&mut schedule),
+                    Some(at) => drop(called.wait_until(&mut schedule, at)),
+                    None => called.wait(&mut schedule),
                 }
                 continue;
             };
             queue.free_threads -= 1;
+            queue.sleepers.retain(|sleeper| !Arc::ptr_eq(sleeper, &called));
             if !queue.ready.is_empty() || alarm.is_some() {
                 // This thread may have been the one that waited for the next alarm.
                 self.call_thread(&mut schedule, kind);

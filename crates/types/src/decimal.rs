@@ -130,6 +130,14 @@ impl<'a> Decimal<'a> {
 /// Plain notation with every digit of the scale, as Java's `toPlainString`.
 impl fmt::Display for Decimal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_with(|text| f.write_str(text))
+    }
+}
+
+impl Decimal<'_> {
+    /// Gives `put` its text in pieces, which costs less than going through a formatter.
+    #[inline]
+    pub fn write_with<E>(&self, mut put: impl FnMut(&str) -> Result<(), E>) -> Result<(), E> {
         let (mut buffer, large);
         let mut digits = match self.small() {
             Some(unscaled) => {
@@ -142,16 +150,16 @@ impl fmt::Display for Decimal<'_> {
             }
         };
         if let Some(magnitude) = digits.strip_prefix('-') {
-            f.write_str("-")?;
+            put("-")?;
             digits = magnitude;
         }
         let scale = self.scale() as usize;
         let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-        f.write_str(if whole.is_empty() { "0" } else { whole })?;
+        put(if whole.is_empty() { "0" } else { whole })?;
         if scale > 0 {
-            f.write_str(".")?;
-            (fraction.len()..scale).try_for_each(|_| f.write_str("0"))?;
-            f.write_str(fraction)?;
+            put(".")?;
+            (fraction.len()..scale).try_for_each(|_| put("0"))?;
+            put(fraction)?;
         }
         Ok(())
     }

@@ -264,7 +264,13 @@ impl Aggregate {
         self.named(self.accumulator.result(state, arena))
     }
 
+    #[inline(always)]
     fn named<'a>(&self, result: Eval<Value<'a>>) -> Eval<Value<'a>> {
-        result.map_err(|error| self.built_in.iter().fold(error, |error, function| error.in_function(function.name)))
+        result.map_err(|error| self.name_in(error))
+    }
+
+    #[cold]
+    fn name_in(&self, error: EvalError) -> EvalError {
+        self.built_in.iter().fold(error, |error, function| error.in_function(function.name))
     }
 }
