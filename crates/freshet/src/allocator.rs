@@ -7,8 +7,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 
 /// Each commit frees megabytes that the next one needs. Given back at once, they cost a fifth of the CPU in page faults,
-/// and kept for mimalloc's usual second they add a sixth to the peak.
-const PURGE_DELAY_MILLIS: std::ffi::c_long = 100;
+/// and after 100 ms still a twentieth. Kept for mimalloc's usual second, they add a sixth to the peak.
+const PURGE_DELAY_MILLIS: std::ffi::c_long = 400;
 
 /// Call it before any thread is started.
 pub(crate) fn tune() {

@@ -22,6 +22,7 @@ pub(super) fn of(argument: Compiled) -> Aggregate {
         supports_tables: true,
         arguments: vec![argument],
         is_filtered: false,
+        state_is_result: false,
         ty: SqlType::BigInt,
         accumulator: Box::new(ExactDistinct { is_sorted }),
     }

@@ -112,6 +112,11 @@ pub(crate) trait Accumulator: Send + Sync {
     fn result<'a>(&self, state: Value<'a>, _arena: &'a Arena) -> Eval<Value<'a>> {
         Ok(state)
     }
+
+    /// Saying so spares each row the call of [`Accumulator::result`].
+    fn state_is_result(&self) -> bool {
+        false
+    }
 }
 
 fn corrupt() -> EvalError {
@@ -131,6 +136,7 @@ pub struct Aggregate {
     is_filtered: bool,
     ty: SqlType,
     accumulator: Box<dyn Accumulator>,
+    pub state_is_result: bool,
 }
 
 pub fn compile_aggregate(call: &Expr, columns: &[Field]) -> Result<Aggregate> {
@@ -181,7 +187,8 @@ fn compile(call: &Expr, options: AggregateOptions, compiler: &mut Compiler) -> R
         make(&Setup { constants: &constants, result: &ty, options }).map_err(|error| error.or_at(call.span))?;
     let arguments = arguments.into_iter().map(|(_, argument)| argument).collect();
     let (built_in, supports_tables) = (Some(resolved.function), resolved.function.supports_tables);
-    Ok(Aggregate { built_in, supports_tables, arguments, is_filtered: false, ty, accumulator })
+    let state_is_result = accumulator.state_is_result();
+    Ok(Aggregate { built_in, supports_tables, arguments, is_filtered: false, ty, accumulator, state_is_result })
 }
 
 impl Aggregate {

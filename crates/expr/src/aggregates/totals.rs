@@ -39,6 +39,10 @@ fn count_by(step: i64, state: Value, arguments: &[Value]) -> Eval<Value<'static>
 }
 
 impl Accumulator for Count {
+    fn state_is_result(&self) -> bool {
+        true
+    }
+
     fn initial(&self) -> Value<'static> {
         Value::BigInt(0)
     }
@@ -60,6 +64,10 @@ impl Accumulator for Count {
 struct Extreme(Ordering);
 
 impl Accumulator for Extreme {
+    fn state_is_result(&self) -> bool {
+        true
+    }
+
     fn initial(&self) -> Value<'static> {
         Value::Null
     }

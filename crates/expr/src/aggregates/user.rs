@@ -26,6 +26,7 @@ pub(super) fn compile(function: &UserFunction, args: &[Expr], compiler: &mut Com
         supports_tables: body.retracts,
         arguments,
         is_filtered: false,
+        state_is_result: false,
         ty: function.result.clone(),
         accumulator: Box::new(Guest::new(function, body)?),
     })

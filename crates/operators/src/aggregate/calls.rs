@@ -329,6 +329,7 @@ impl Calls {
         values[second_at..results_at].copy_from_slice(leading[1]);
         for ((result, function), &state) in values[results_at..].iter_mut().zip(&self.functions).zip(states) {
             *result = match (function, state) {
+                (Function::Plain(aggregate), _) if aggregate.state_is_result => state,
                 (Function::Plain(aggregate), _) => {
                     aggregate.result(state, arena).map_err(&mut failed).unwrap_or_default()
                 }
