@@ -95,6 +95,9 @@ struct Options {
     /// How long latency is measured for; 0 leaves it out
     #[arg(long, default_value_t = 20, value_parser = value_parser!(u64).range(..=300))]
     latency_seconds: u64,
+    /// Records a second at which latency is measured [default: half the slowest engine's top rate]
+    #[arg(long, value_parser = value_parser!(u64).range(1..))]
+    latency_rate: Option<u64>,
     /// Freshet's workers, Kafka Streams' threads and Flink's parallelism
     #[arg(long, default_value_t = 2, value_parser = value_parser!(u32).range(1..=input::PARTITIONS.into()))]
     threads: u32,
@@ -174,8 +177,9 @@ fn measure(options: &Options, broker: &Broker, workload: Workload, engines: &[En
         let timed: Vec<_> =
             runs.iter_mut().filter(|run| !matches!(run.engine, Engine::CopyLoop | Engine::InMemory)).collect();
         let slowest = timed.iter().map(|run| run.records_per_second as u64).min().unwrap_or(0);
+        let rate = options.latency_rate.unwrap_or(slowest.div_ceil(2));
         for run in timed {
-            let outcome = trial::latency(options, broker, workload, run.engine, slowest.div_ceil(2));
+            let outcome = trial::latency(options, broker, workload, run.engine, rate);
             run.latency = outcome.map_err(|error| fail(run.engine, format!("measuring latency, {error}"))).ok();
         }
     }

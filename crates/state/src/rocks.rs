@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 use rocksdb::{
     BlockBasedOptions, Cache, DB, DBCompressionType, DBPinnableSlice, DataBlockIndexType, Env, ErrorKind, FlushOptions,
     Options, ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
@@ -91,6 +92,7 @@ impl Rocks {
 
     #[inline]
     pub fn get(&self, key: &[u8]) -> Result<Option<DBPinnableSlice<'_>>> {
+        stop_counting();
         self.check(self.db.get_pinned_opt(key, &self.point_read))
     }
 
@@ -105,6 +107,7 @@ impl Rocks {
         }
         let mut options = WriteOptions::default();
         options.disable_wal(true);
+        stop_counting();
         self.unflushed.fetch_add(batch.len(), Ordering::Relaxed);
         self.check(self.db.write_opt(batch, &options))
     }
@@ -136,6 +139,13 @@ impl Drop for Files {
             tracing::warn!("cannot delete the damaged state in {}: {error}", path.display());
         }
     }
+}
+
+/// Unless told otherwise on each thread, RocksDB counts every comparison of keys, which nothing here reads.
+#[inline]
+fn stop_counting() {
+    thread_local!(static STOPPED: () = set_perf_stats(PerfStatsLevel::Disable));
+    STOPPED.with(|()| {});
 }
 
 /// A file that is garbled or missing, as opposed to a disk that is full or a lock that is held.
