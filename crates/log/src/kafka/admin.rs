@@ -159,15 +159,14 @@ impl Admin {
         // A broker whose default is `LogAppendTime` would overwrite event time.
         topic.settings.insert("message.timestamp.type".into(), "CreateTime".into());
         let name = &topic.name;
-        let partitions: Vec<_> =
-            (0..topic.partitions).map(|index| TopicPartition::new(name, PartitionId(index))).collect();
-        let wait_until_served = || {
+        let wait_until_served = |patience| {
             retry(
-                PATIENCE,
+                patience,
                 |code| is_passing(code) || is_unknown_topic(code),
                 || {
-                    client.topic(name)?.describe(REQUEST_TIMEOUT)?;
-                    client.list_offsets(&partitions, Edge::End).map(drop)
+                    let count = client.topic(name)?.describe(REQUEST_TIMEOUT)?.partitions;
+                    let partitions = (0..count).map(|index| TopicPartition::new(name, PartitionId(index)));
+                    client.list_offsets(&Vec::from_iter(partitions), Edge::End).map(drop)
                 },
             )
         };
@@ -182,7 +181,11 @@ impl Admin {
             }
             outcome => outcome,
         };
-        created.and_then(|()| wait_until_served()).map_err(|failure| match failure.code {
+        if created.as_ref().is_err_and(|failure| failure.code == Code::TopicAlreadyExists) {
+            // Another server may have created it a moment ago, and the caller is about to use it.
+            drop(wait_until_served(REQUEST_TIMEOUT));
+        }
+        created.and_then(|()| wait_until_served(PATIENCE)).map_err(|failure| match failure.code {
             Code::TopicAlreadyExists => Error::TopicExists(name.clone()),
             Code::InvalidTopic
             | Code::InvalidPartitions
