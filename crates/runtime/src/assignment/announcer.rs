@@ -25,6 +25,8 @@ struct State {
     announcement: Announcement,
     /// Where the topic ended after the announcement was written. `None` if the log may not have it.
     written_before: Option<Offset>,
+    /// How many writes have failed. See [`super::records`].
+    series: u64,
     /// Numbers that have been used, and have no open transaction.
     free: BTreeSet<u32>,
     ever_used: u32,
@@ -76,8 +78,12 @@ impl State {
         self.written_before = None;
         self.announcement.sequence += 1;
         self.announcement.written = flow.jobs.clock.wall_time();
-        let (topic, encoded) = (&flow.assignments, of_member(&flow.services.node.member, Some(&self.announcement)));
-        topic.log.append(topic.name(), &[(topic.partition.partition, as_record(&encoded))])?;
+        let (topic, encoded) =
+            (&flow.assignments, of_member(&flow.services.node.member, self.series, &self.announcement));
+        topic
+            .log
+            .append(topic.name(), &[(topic.partition.partition, as_record(&encoded))])
+            .inspect_err(|_| self.series += 1)?;
         self.written_before = Some(topic.end()?);
         Ok(())
     }

@@ -9,7 +9,7 @@ use freshet_log::{OutputId, Receipts, Waker, Writer};
 use freshet_types::{Millis, Offset};
 
 use super::balance::Demand;
-use super::records::{Encoded, as_record, of_member, of_query, writer_id};
+use super::records::{Encoded, as_record, of_query, writer_id};
 use super::transitions::Situation;
 use super::{Phase, View};
 use crate::Result;
@@ -101,7 +101,7 @@ impl Assignor {
         let is_live = |id: &str| live.values().any(|&member| member == id);
         let unused = view.members.iter().filter(|(id, _)| !owners.contains(id) && !is_live(id));
         let forgotten = unused.filter(|(_, it)| it.is_closed || now > it.written + Millis::DAY);
-        forgotten.map(|(id, _)| of_member(id, None)).collect()
+        forgotten.flat_map(|(id, _)| view.tombstones_of(id)).collect()
     }
 
     fn publish(&mut self, records: Vec<Encoded>) -> Result<()> {

@@ -1,9 +1,12 @@
 //! The records of the assignments' topic. This is a stored format: JSON whose first field is its version.
 //!
 //! ```text
-//! query/<query's name>   Assignment
-//! member/<member's id>   Announcement
+//! query/<query's name>            Assignment
+//! member/<member's id>/<series>   Announcement
 //! ```
+//!
+//! A write that seemed to fail may arrive after later ones, and compaction would then keep it in their place. So a member
+//! begins a new *series*, with a key of its own, after each such write.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -79,6 +82,8 @@ pub(crate) struct Progress {
 pub(crate) struct View {
     pub queries: BTreeMap<String, Arc<Assignment>>,
     pub members: BTreeMap<String, Arc<Announcement>>,
+    /// By member, the keys that hold an announcement.
+    member_keys: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// A key and a value.
@@ -88,8 +93,8 @@ pub(super) fn of_query(name: &str, assignment: Option<&Assignment>) -> Encoded {
     (format!("{QUERY}{name}"), assignment.map(encode))
 }
 
-pub(super) fn of_member(id: &str, announcement: Option<&Announcement>) -> Encoded {
-    (format!("{MEMBER}{id}"), announcement.map(encode))
+pub(super) fn of_member(id: &str, series: u64, announcement: &Announcement) -> Encoded {
+    (format!("{MEMBER}{id}/{series}"), Some(encode(announcement)))
 }
 
 pub(super) fn as_record((key, value): &Encoded) -> Record<'_> {
@@ -124,13 +129,25 @@ impl View {
             };
             return Ok(Some(name.to_owned()));
         }
-        let Some(id) = key.strip_prefix(MEMBER) else { return Ok(None) };
+        let Some(id) = key.strip_prefix(MEMBER).and_then(|rest| rest.split('/').next()) else { return Ok(None) };
+        let keys = self.member_keys.entry(id.to_owned()).or_default();
+        if record.value.is_some() {
+            keys.insert(key.to_string());
+        } else {
+            keys.remove(&*key);
+            self.member_keys.retain(|_, keys| !keys.is_empty());
+        }
         match record.value.map(|bytes| decode::<Announcement>(&key, bytes)).transpose()? {
             Some(new) if self.members.get(id).is_some_and(|known| known.sequence > new.sequence) => None,
             Some(new) => self.members.insert(id.to_owned(), new),
             None => self.members.remove(id),
         };
         Ok(None)
+    }
+
+    /// The records that delete a member's announcements.
+    pub(super) fn tombstones_of(&self, member: &str) -> impl Iterator<Item = Encoded> + use<'_> {
+        self.member_keys.get(member).into_iter().flatten().map(|key| (key.clone(), None))
     }
 }
 
@@ -143,16 +160,24 @@ pub(super) fn writer_id(topic: &str, member: &str, number: u32) -> String {
 mod tests {
     use super::*;
 
-    fn announce(view: &mut View, sequence: u64) {
-        let encoded = of_member("a", Some(&Announcement { sequence, ..Announcement::default() }));
-        view.apply(&as_record(&encoded)).unwrap();
+    fn announcement(series: u64, sequence: u64) -> Encoded {
+        of_member("a", series, &Announcement { sequence, ..Announcement::default() })
     }
 
     #[test]
     fn an_announcement_that_arrives_late_replaces_no_later_one() {
-        let mut view = View::default();
-        [1, 3, 2].into_iter().for_each(|sequence| announce(&mut view, sequence));
-        assert_eq!(view.members["a"].sequence, 3);
+        let written = [announcement(0, 1), announcement(1, 3), announcement(0, 2)];
+        let compacted = Vec::from_iter(BTreeMap::from_iter(written.clone()));
+        for records in [&written[..], &compacted] {
+            let mut view = View::default();
+            records.iter().for_each(|record| drop(view.apply(&as_record(record)).unwrap()));
+            assert_eq!(view.members["a"].sequence, 3);
+
+            let tombstones = Vec::from_iter(view.tombstones_of("a"));
+            assert_eq!(tombstones, [("member/a/0".into(), None), ("member/a/1".into(), None)]);
+            tombstones.iter().for_each(|record| drop(view.apply(&as_record(record)).unwrap()));
+            assert!(view.members.is_empty() && view.member_keys.is_empty());
+        }
     }
 
     #[test]
