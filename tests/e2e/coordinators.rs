@@ -1,13 +1,11 @@
 //! Groups whose coordinator moves to another broker, as at the end of a rolling restart.
 
-use std::process::Command;
-
 use freshet_log::{Log, NewTopic, TopicPartition};
 use freshet_types::{Offset, PartitionId};
 
 use crate::harness::brokers::Brokers;
 use crate::harness::service::connect;
-use crate::harness::{ROOT, run, wait_until};
+use crate::harness::{kafka_tools, run, wait_until};
 
 #[test]
 fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_up() {
@@ -26,8 +24,7 @@ fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_up() {
     brokers.restart(0, "TERM");
     use_groups(Offset(2));
 
-    let mut elect = Command::new(format!("{ROOT}/scripts/kafka.sh"));
-    elect.args(["tool", "org.apache.kafka.tools.LeaderElectionCommand", "--bootstrap-server", &brokers.bootstrap()]);
+    let mut elect = kafka_tools::tool_at(&brokers.bootstrap(), "org.apache.kafka.tools.LeaderElectionCommand");
     elect.args(["--election-type=preferred", "--all-topic-partitions"]);
     wait_until("the restarted broker leads again", || run(&mut elect, "").code == Some(0));
     use_groups(Offset(3));

@@ -1,13 +1,11 @@
 //! A query in trouble shares its worker with another, which goes on.
 
-use std::process::Command;
-
 use reqwest::Method;
 use serde_json::json;
 
 use crate::harness::brokers::Brokers;
 use crate::harness::service::Service;
-use crate::harness::{ROOT, Server, run, wait_for_rows, wait_until};
+use crate::harness::{Server, kafka_tools, run, wait_for_rows, wait_until};
 use crate::registry::{Registry, record};
 
 const ONE_WORKER: &str = "num.stream.threads=1";
@@ -53,14 +51,8 @@ fn kafka_a_registry_that_hangs_holds_up_only_the_query_that_asks_it() {
 #[test]
 fn kafka_a_topic_with_no_leader_holds_up_only_the_query_that_writes_it() {
     let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "", &[]);
-    let mut create = Command::new(format!("{ROOT}/scripts/kafka.sh"));
-    create.args([
-        "tool",
-        "org.apache.kafka.tools.TopicCommand",
-        "--bootstrap-server",
-        &brokers.bootstrap(),
-        "--create",
-    ]);
+    let mut create = kafka_tools::tool_at(&brokers.bootstrap(), "org.apache.kafka.tools.TopicCommand");
+    create.arg("--create");
     run(create.args(["--topic=fragile", "--replica-assignment=3,3", "--config=min.insync.replicas=1"]), "").success();
     let server =
         Service::new("leaderless", &[ONE_WORKER, &format!("bootstrap.servers={}", brokers.bootstrap())]).start_server();

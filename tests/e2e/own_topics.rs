@@ -1,7 +1,6 @@
 //! The topics that Freshet creates: their settings, their repair, and their deletion after a crash.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::sync::Arc;
 
 use freshet_log::{KafkaLog, Log as _, Membership, NewTopic, Record, TopicPartition};
@@ -11,7 +10,7 @@ use serde_json::json;
 
 use crate::harness::brokers::Brokers;
 use crate::harness::service::{Service, connect};
-use crate::harness::{Log, ROOT, Server, assert_contains, freshet, kafka_tools, run, wait_for_rows, wait_until};
+use crate::harness::{Log, Server, assert_contains, freshet, kafka_tools, run, wait_for_rows, wait_until};
 
 on_both_logs!(a_plan_of_more_than_a_megabyte_is_stored, a_keys_state_of_several_megabytes_is_restored);
 
@@ -210,13 +209,7 @@ fn kafka_keeps_results_with_old_event_times_for_the_next_query() {
             json!([[30, old.unwrap().0]])
         );
     }
-    let mut console = Command::new(format!("{ROOT}/scripts/kafka.sh"));
-    console.args([
-        "tool",
-        "org.apache.kafka.tools.consumer.ConsoleConsumer",
-        "--bootstrap-server",
-        &broker.bootstrap(),
-    ]);
+    let mut console = kafka_tools::tool_at(&broker.bootstrap(), "org.apache.kafka.tools.consumer.ConsoleConsumer");
     let uncommitted = run(console.args(["--topic", "ONCE", "--from-beginning", "--max-messages", "30"]), "").success();
     assert_eq!(uncommitted.lines().filter(|line| line.starts_with("10000000000")).count(), 30, "{uncommitted}");
 }

@@ -1,11 +1,9 @@
 //! A broker that holds producers back. The test has one of its own, since a quota binds every client.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::harness::brokers::Brokers;
-use crate::harness::{Log, ROOT, Random, Server, run, wait_for_rows, wait_until};
+use crate::harness::{Log, Random, Server, kafka_tools, run, wait_for_rows, wait_until};
 
 #[test]
 fn a_backlog_is_written_once_under_a_producer_quota_on_kafka() {
@@ -21,9 +19,15 @@ fn a_backlog_is_written_once_under_a_producer_quota_on_kafka() {
         format!("{n}|{}\n", json!({"n": n, "text": text}))
     };
     server.produce("pages", &(0..records).map(&mut line).collect::<String>());
-    let mut configs = Command::new(format!("{ROOT}/scripts/kafka.sh"));
-    configs.args(["tool", "kafka.admin.ConfigCommand", "--bootstrap-server", &brokers.bootstrap(), "--alter"]);
-    configs.args(["--add-config", "producer_byte_rate=65536", "--entity-type", "clients", "--entity-default"]);
+    let mut configs = kafka_tools::tool_at(&brokers.bootstrap(), "kafka.admin.ConfigCommand");
+    configs.args([
+        "--alter",
+        "--add-config",
+        "producer_byte_rate=65536",
+        "--entity-type",
+        "clients",
+        "--entity-default",
+    ]);
     run(&mut configs, "").success();
 
     server.ksql("SET 'auto.offset.reset'='earliest'; CREATE STREAM copy AS SELECT * FROM pages;");

@@ -48,7 +48,6 @@ fn check_history_is_kept(
         let Operation::Read { source, start: Start::Earliest } = &step.operation else { continue };
         let topic = &source.topic;
         // A compacted table keeps every row, wherever it begins.
-
         if old.plan.sources().all(|read| read.topic != *topic)
             || (source.kind == Kind::Table && log.is_only_compacted(topic)?)
         {

@@ -19,9 +19,16 @@ pub fn broker() -> String {
         .expect("this test needs Kafka: run `scripts/kafka.sh run -- cargo test`, or set FRESHET_TEST_KAFKA=host:port")
 }
 
-fn tool(class: &str, topic: &str, properties: &[&str]) -> Command {
+/// One of Kafka's tools, by its Java class.
+pub fn tool_at(bootstrap_servers: &str, class: &str) -> Command {
     let mut command = Command::new(format!("{ROOT}/scripts/kafka.sh"));
-    command.args(["tool", class, "--bootstrap-server", &broker(), "--topic", topic]);
+    command.args(["tool", class, "--bootstrap-server", bootstrap_servers]);
+    command
+}
+
+fn tool(class: &str, topic: &str, properties: &[&str]) -> Command {
+    let mut command = tool_at(&broker(), class);
+    command.args(["--topic", topic]);
     command.args(properties.iter().flat_map(|property| ["--property", property]));
     command
 }

@@ -19,7 +19,6 @@ use crate::{Engine, Error, Result};
 pub struct PreparedQuery {
     pub id: QueryId,
     pub columns: Arc<[Field]>,
-
     pub kind: QueryKind,
     /// The request asks for a table's deleted rows even in a form of reply that ksqlDB gives none in.
     pub insists_on_deletes: bool,

@@ -9,7 +9,6 @@ use super::alignment::Trail;
 use super::board::{ReadPosition, Role, TaskId, TaskStatus};
 use super::checkpoints::{self, Checkpoint, Position};
 use super::exits::{Exit, StageOutputs};
-
 use super::starting_point::StartingPoint;
 use crate::Result;
 use crate::input::Input;
@@ -26,7 +25,6 @@ pub(super) struct ActiveTask {
     /// For each input.
     cursors: Vec<(Option<Cursor>, TopicId)>,
     pub trails: Vec<Trail>,
-
     /// The offsets in its last checkpoint, which may be on its way.
     pub sealed: Vec<Offset>,
     /// Those that the log has, and those that the last status showed.
@@ -74,7 +72,6 @@ impl ActiveTask {
             task,
             cursors,
             trails: offsets.iter().map(|_| Trail::default()).collect(),
-
             sealed: offsets.clone(),
             committed: offsets,
             shown: Vec::new(),

@@ -12,7 +12,6 @@ use super::active::ActiveTask;
 use super::alignment::align;
 use super::board::TaskId;
 use super::exits::{StageOutputs, TaskExits};
-
 use super::outputs::{Outputs, Silence};
 use super::sample::Sample;
 use super::share::{Scope, Turn};

@@ -16,7 +16,6 @@ use super::sender::Sender;
 use super::wiring::{InputKind, WiredStage};
 use crate::error::stop;
 use crate::origin::Origin;
-
 use crate::task::Destination;
 use crate::worker::{Budget, Outbox, Purpose, RECORD_OVERHEAD};
 use crate::{Cause, Guarantee, RecordEncoder, Rejected, Result};

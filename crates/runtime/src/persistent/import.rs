@@ -15,7 +15,6 @@ use freshet_types::{Arena, Offset, PartitionId, Timestamp};
 use super::placer::Placer;
 use super::{InputKind, Wiring};
 use crate::interrupted::Interrupted;
-
 use crate::{Result, Services, Tuning, repartition};
 
 /// One transaction takes about this much changed state, or this much of rows in flight.

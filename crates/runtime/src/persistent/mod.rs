@@ -10,7 +10,6 @@ mod dead_letters;
 mod dispatcher;
 mod exits;
 mod homes;
-
 mod import;
 mod mirror;
 mod outputs;

@@ -117,7 +117,6 @@ impl Wiring {
                 operators.exits.iter().any(|exit| repartitions.get(exit).is_some_and(|it| it.carries_watermarks));
             WiredStage {
                 partitions,
-
                 sends_watermarks,
                 reports_to: Vec::new(),
                 changelog: (!layout.is_empty()).then(|| format!("{name}-{number}-changelog")),

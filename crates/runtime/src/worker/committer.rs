@@ -29,6 +29,9 @@ pub(super) struct Committer {
 /// For each partition of a changelog that a parcel has written, its route and the offset after its last record.
 pub(crate) type Receipt = Vec<(OutputId, PartitionId, Offset)>;
 
+/// For each route of a parcel. Those with a record have one.
+type Outputs = Vec<Option<OutputId>>;
+
 /// A transaction that may or may not have been committed.
 pub(super) struct Failure {
     pub error: freshet_log::Error,
@@ -87,30 +90,24 @@ impl Committer {
         let is_small = parcels.iter().map(|parcel| parcel.records.size()).sum::<usize>() <= QUICKLY_SENT_BYTES;
         // A small transaction is on its way while its topics are checked, which saves it a round trip.
         let may_go_first = is_small && parcels.iter().all(|parcel| parcel.immediate.is_empty());
-        let mut is_sent = may_go_first && self.send_to_known_outputs(parcels)?;
+        let sent_to = if may_go_first { self.send_to_known_outputs(parcels)? } else { None };
         let checks = self.check_topics(parcels)?;
-        if is_sent && checks.iter().any(Result::is_err) {
-            self.writer.abort()?;
-            is_sent = false;
-        }
-        // All are opened first, since the transaction's time runs from its first record.
-        let open = |(parcel, check): (_, Result<()>)| check.and_then(|()| Ok(self.open_outputs(parcel)?));
-        let outputs = Vec::from_iter(parcels.iter().zip(checks).map(open));
-        let accepted = || parcels.iter().zip(&outputs).filter_map(|(parcel, ids)| Some((parcel, ids.as_ref().ok()?)));
-        if !is_sent {
-            accepted().try_for_each(|(parcel, outputs)| self.send(parcel, outputs))?;
-        }
+        let outputs = match sent_to {
+            Some(outputs) if checks.iter().all(Result::is_ok) => outputs.into_iter().map(Ok).collect(),
+            Some(_) => self.writer.abort().and_then(|()| self.send_checked(parcels, checks))?,
+            None => self.send_checked(parcels, checks)?,
+        };
         if self.is_spare || !is_small {
             self.writer.flush()?;
         }
-        for (_, checkpoint) in accepted().flat_map(|(parcel, _)| parcel.checkpoints.iter()) {
+        for (_, checkpoint) in accepted(parcels, &outputs).flat_map(|(parcel, _)| parcel.checkpoints.iter()) {
             self.writer.send(self.checkpoints, PartitionId(0), &checkpoint)?;
         }
         let ends = self.writer.commit()?;
         let mut by_output = BTreeMap::<_, Vec<_>>::new();
         ends.into_iter()
             .for_each(|(output, partition, end)| by_output.entry(output.0).or_default().push((partition, end)));
-        let receipt = |outputs: Vec<Option<OutputId>>| {
+        let receipt = |outputs: Outputs| {
             let written = outputs.into_iter().enumerate().filter_map(|(at, id)| Some((at, by_output.get(&id?.0)?)));
             written.flat_map(|(at, ends)| ends.iter().map(move |&(to, end)| (OutputId(at), to, end))).collect()
         };
@@ -134,24 +131,37 @@ impl Committer {
         Ok(parcels.iter().map(|parcel| parcel.routes.iter().try_for_each(check)).collect())
     }
 
-    /// Sends nothing, and returns false, unless every record has an output that is open already.
-    fn send_to_known_outputs(&mut self, parcels: &[Parcel]) -> freshet_log::Result<bool> {
+    /// Sends the parcels that have passed their check.
+    fn send_checked(
+        &mut self,
+        parcels: &[Parcel],
+        checks: Vec<Result<()>>,
+    ) -> freshet_log::Result<Vec<Result<Outputs>>> {
+        // All are opened first, since the transaction's time runs from its first record.
+        let open = |(parcel, check): (_, Result<()>)| check.and_then(|()| Ok(self.open_outputs(parcel)?));
+        let outputs = Vec::from_iter(parcels.iter().zip(checks).map(open));
+        accepted(parcels, &outputs).try_for_each(|(parcel, outputs)| self.send(parcel, outputs))?;
+        Ok(outputs)
+    }
+
+    /// Sends nothing, and returns `None`, unless every record has an output that is open already.
+    fn send_to_known_outputs(&mut self, parcels: &[Parcel]) -> freshet_log::Result<Option<Vec<Outputs>>> {
         let known = |route: &Route| {
             let (_, outputs) = self.outputs.get(&route.topic).filter(|(known, _)| *known == route.identity)?;
             outputs.get(&route.purpose).copied()
         };
         let outputs = Vec::from_iter(parcels.iter().map(|parcel| Vec::from_iter(parcel.routes.iter().map(known))));
-        let is_known = |(parcel, ids): (&Parcel, &Vec<Option<OutputId>>)| {
-            parcel.records.offsets().all(|at| ids[address(at).0].is_some())
-        };
+        let is_known =
+            |(parcel, ids): (&Parcel, &Outputs)| parcel.records.offsets().all(|at| ids[address(at).0].is_some());
         if !parcels.iter().zip(&outputs).all(is_known) {
-            return Ok(false);
+            return Ok(None);
         }
-        parcels.iter().zip(&outputs).try_for_each(|(parcel, outputs)| self.send(parcel, outputs)).map(|()| true)
+        parcels.iter().zip(&outputs).try_for_each(|(parcel, outputs)| self.send(parcel, outputs))?;
+        Ok(Some(outputs))
     }
 
     /// For each of its routes that it has a record for.
-    fn open_outputs(&mut self, parcel: &Parcel) -> freshet_log::Result<Vec<Option<OutputId>>> {
+    fn open_outputs(&mut self, parcel: &Parcel) -> freshet_log::Result<Outputs> {
         let mut outputs = vec![None; parcel.routes.len()];
         for (route, _) in parcel.records.offsets().chain(parcel.immediate.offsets()).map(address) {
             if outputs[route].is_none() {
@@ -183,6 +193,13 @@ impl Committer {
         }
         Ok(())
     }
+}
+
+fn accepted<'a>(
+    parcels: &'a [Parcel],
+    outputs: &'a [Result<Outputs>],
+) -> impl Iterator<Item = (&'a Parcel, &'a Outputs)> {
+    parcels.iter().zip(outputs).filter_map(|(parcel, outputs)| Some((parcel, outputs.as_ref().ok()?)))
 }
 
 fn topic_of(error: &freshet_log::Error) -> Option<String> {
