@@ -1,6 +1,6 @@
-//! Groups whose coordinator moves to another broker, as at the end of a rolling restart.
+//! Coordinators and leaders that move to another broker, as in a rolling restart.
 
-use freshet_log::{Log, NewTopic, TopicPartition};
+use freshet_log::{Edge, Log, NewTopic, TopicPartition};
 use freshet_types::{Offset, PartitionId};
 
 use crate::harness::brokers::Brokers;
@@ -28,4 +28,17 @@ fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_up() {
     elect.args(["--election-type=preferred", "--all-topic-partitions"]);
     wait_until("the restarted broker leads again", || run(&mut elect, "").code == Some(0));
     use_groups(Offset(3));
+}
+
+/// The brokers elect new leaders only after the client has seen the old one go.
+#[test]
+fn kafka_stable_ends_are_found_again_when_their_leader_stays_down() {
+    let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "broker.session.timeout.ms=5000", &[]);
+    let log = connect(&brokers.bootstrap());
+    log.create_topic(&NewTopic::new("events", 3)).unwrap();
+    let ends = || log.edges("events", 3, Edge::StableEnd).inspect_err(|error| println!("{error}"));
+    let are_found = || ends().is_ok_and(|ends| ends == [Offset(0); 3]);
+    wait_until("each leader has answered", are_found);
+    brokers.signal(2, "KILL");
+    wait_until("the new leader has answered", are_found);
 }

@@ -94,7 +94,7 @@ impl Brokers {
         self.dirs[number].path()
     }
 
-    fn signal(&self, number: usize, signal: &str) {
+    pub fn signal(&self, number: usize, signal: &str) {
         if let Ok(pid) = std::fs::read_to_string(self.dirs[number].path().join("pid")) {
             run(Command::new("sh").args(["-c", &format!("kill -{signal} {pid}")]), "");
         }

@@ -27,6 +27,8 @@ const TO_COORDINATORS: [rd_kafka_admin_op_t; 4] = [
     RD_KAFKA_ADMIN_OP_DELETEGROUPS,
 ];
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+/// The leader that a client remembers may be down, and another broker have taken its place.
+const REMEMBERED_LEADER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// One of librdkafka's functions that list the results in an answer.
 type Lister<T> = unsafe extern "C" fn(*const sys::rd_kafka_event_t, *mut usize) -> *mut *const T;
@@ -236,12 +238,17 @@ impl Client {
 
     /// `spec` is a time, or stands for an edge.
     fn find_offsets(&self, partitions: &[TopicPartition], spec: i64) -> Outcome<Vec<Option<Offset>>> {
-        match self.ask_leaders(partitions, spec) {
+        let is_unanswered = |code| matches!(code, Code::OperationTimedOut | Code::AllBrokersDown);
+        match self.ask_leaders(partitions, spec, REMEMBERED_LEADER_PATIENCE) {
             // What the client remembers of the topics may be out of date, and only a description renews that.
-            Err(failure) if is_unknown_topic(failure.code) || is_passing(failure.code) => {
-                let topics = BTreeSet::from_iter(partitions.iter().map(|at| &at.topic[..]));
-                self.identify_topics(&Vec::from_iter(topics))?;
-                self.ask_leaders(partitions, spec)
+            Err(failure)
+                if is_unknown_topic(failure.code) || is_passing(failure.code) || is_unanswered(failure.code) =>
+            {
+                // Any broker answers this. `identify_topics` asks the one that it remembers as the controller.
+                for name in BTreeSet::from_iter(partitions.iter().map(|at| &at.topic)) {
+                    self.topic(name)?.describe(REQUEST_TIMEOUT)?;
+                }
+                self.ask_leaders(partitions, spec, REQUEST_TIMEOUT)
             }
             outcome => outcome,
         }
@@ -249,14 +256,14 @@ impl Client {
 
     /// Not through `rd_kafka_ListOffsets`. While a leader is unknown, that call shares its request with librdkafka's own
     /// thread, which may free it meanwhile.
-    fn ask_leaders(&self, partitions: &[TopicPartition], spec: i64) -> Outcome<Vec<Option<Offset>>> {
+    fn ask_leaders(&self, partitions: &[TopicPartition], spec: i64, timeout: Duration) -> Outcome<Vec<Option<Offset>>> {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
         let list = partition_list(partitions.iter().map(|at| (at, spec)))?;
         // SAFETY: the client is alive, and fills in our list.
         unsafe {
-            match check(sys::rd_kafka_offsets_for_times(self.pointer(), list.ptr(), millis(REQUEST_TIMEOUT))) {
+            match check(sys::rd_kafka_offsets_for_times(self.pointer(), list.ptr(), millis(timeout))) {
                 // It stands for "no partition has a leader", and the entries say why.
                 Err(failure) if failure.code == Code::UnknownPartition => {
                     entries(list.ptr()).iter().try_for_each(|entry| check(entry.err)).and(Err(failure))
