@@ -77,6 +77,7 @@ mod restart;
 mod retention;
 mod right_values;
 mod roles;
+mod shared_filters;
 mod start_at;
 mod startup;
 mod stored_formats;

@@ -39,7 +39,9 @@ mod widen;
 pub use aggregates::{
     Aggregate, AggregateOptions, CollectLimits, RunsOn, compile_aggregate, compile_aggregate_with, distinct_argument,
 };
-pub use compile::{Compiled, Replay, Rules, TableFunction, compile, compile_as, compile_table_function, is_volatile};
+pub use compile::{
+    Compiled, Equality, Replay, Rules, TableFunction, compile, compile_as, compile_table_function, is_volatile,
+};
 pub use error::EvalError;
 pub use registry::{
     Example, FunctionInfo, FunctionKind, Parameter, Signature, TypePattern, function, functions, reference_page,

@@ -1,6 +1,6 @@
 //! `WHERE`, `HAVING` and `QUALIFY`.
 
-use freshet_expr::{Compiled, Replay, compile};
+use freshet_expr::{Compiled, Equality, Replay, compile};
 use freshet_plan::{FilterHistory, Kind};
 use freshet_sql::Expr;
 use freshet_types::Value;
@@ -20,6 +20,13 @@ pub(crate) struct Filter {
     /// The condition that the rows with no note have met.
     replay: Replay,
     is_screen: bool,
+    equality: Option<Equality>,
+}
+
+/// A filter of a stream that may be tried twice on a row.
+pub struct Screen<'f> {
+    pub condition: &'f Compiled,
+    pub equality: Option<&'f Equality>,
 }
 
 impl Filter {
@@ -30,7 +37,8 @@ impl Filter {
         let replay = Replay::of(std::slice::from_ref(first), columns, plan.rules)?;
         let ledger = Ledger::unless(replay.is_exact() && *history == FilterHistory::Unchanged, state);
         let is_screen = plan.shape(id).kind == Kind::Stream && !freshet_expr::is_volatile(condition, columns);
-        Ok(Filter { condition: compile(condition, columns)?, ledger, replay, is_screen })
+        let equality = Equality::leading(condition, columns);
+        Ok(Filter { condition: compile(condition, columns)?, ledger, replay, is_screen, equality })
     }
 }
 
@@ -60,8 +68,8 @@ impl Operator for Filter {
         next.emit(Row { values, previous, ..row }, task)
     }
 
-    fn screen(&self) -> Option<&Compiled> {
-        self.is_screen.then_some(&self.condition)
+    fn screen(&self) -> Option<Screen<'_>> {
+        self.is_screen.then_some(Screen { condition: &self.condition, equality: self.equality.as_ref() })
     }
 
     fn purge(&self, limit: usize, task: &mut Task) -> Result<()> {

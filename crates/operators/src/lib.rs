@@ -49,6 +49,7 @@ mod top_n;
 mod topology;
 
 pub use backlog::Backlog;
+pub use filter::Screen;
 pub use import::Imported;
 pub use row::Row;
 pub use task::{Buffers, Found, Notice, Output, RowVisitor, Task, TimeLimits};

@@ -10,7 +10,7 @@ use freshet_types::codec::{Corrupt, read_array};
 use freshet_types::{Arena, Field, Timestamp};
 
 use crate::backlog::Job;
-use crate::{Imported, Result, Row, Task, Waiting};
+use crate::{Imported, Result, Row, Screen, Task, Waiting};
 
 pub(crate) trait Operator: Send + Sync {
     fn process<'a>(&'a self, row: Row<'a>, side: Side, next: Next<'a>, task: &mut Task) -> Result<()>;
@@ -27,8 +27,7 @@ pub(crate) trait Operator: Send + Sync {
         Err(Corrupt.into())
     }
 
-    /// The condition of a filter of streams that may be tried twice on a row.
-    fn screen(&self) -> Option<&freshet_expr::Compiled> {
+    fn screen(&self) -> Option<Screen<'_>> {
         None
     }
 

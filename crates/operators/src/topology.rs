@@ -11,7 +11,7 @@ use crate::backlog::{Backlog, Job};
 use crate::build::build;
 use crate::operator::{Next, Node, Side, Target};
 use crate::step_state::StepState;
-use crate::{Imported, Result, Row, Task, TimeState, Waiting};
+use crate::{Imported, Result, Row, Screen, Task, TimeState, Waiting};
 
 pub struct Topology {
     /// Their order names their changelogs, and does not change when a query is replaced.
@@ -105,7 +105,7 @@ impl Stage {
     }
 
     /// The condition that a row of `entry` must meet first of all. One that does not has no effect, but to be counted.
-    pub fn screen(&self, entry: usize) -> Option<&freshet_expr::Compiled> {
+    pub fn screen(&self, entry: usize) -> Option<Screen<'_>> {
         let Target::Node(position, _) = self.entries[entry].target else { return None };
         self.nodes[position].operator.screen()
     }

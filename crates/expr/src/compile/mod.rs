@@ -1,6 +1,7 @@
 //! From a syntax tree to a [`Node`]: names become indexes, types are checked, and constants are folded.
 
 pub(crate) mod call;
+mod equality;
 mod lists;
 mod literal;
 mod operators;
@@ -9,6 +10,7 @@ pub(crate) mod user_call;
 
 use std::cell::Cell;
 
+pub use equality::Equality;
 use freshet_sql::{Error, Expr, ExprKind, Ident, Result, Span, TypeName};
 use freshet_types::{Arena, Field, SqlType, Value};
 use literal::Wanted;

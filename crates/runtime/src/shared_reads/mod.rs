@@ -4,6 +4,7 @@
 //! place only, so there are a few clients. When each has the partition open, the last laggards share a fetch.
 
 mod fetch;
+mod fingerprints;
 mod partition;
 mod readers;
 mod rows;
@@ -16,6 +17,7 @@ use freshet_log::{Batch, Fetched, Log, TopicId, TopicPartition, Waker};
 use freshet_types::Offset;
 use parking_lot::Mutex;
 
+pub(crate) use self::fingerprints::Fingerprint;
 use self::partition::Partition;
 use self::readers::Readers;
 pub(crate) use self::rows::{DecodedRows, Reading};

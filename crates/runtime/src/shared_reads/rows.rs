@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use freshet_expr::Equality;
 use freshet_formats::Formats;
 use freshet_log::Batch;
 use freshet_operators::Row;
@@ -10,6 +11,7 @@ use freshet_types::{Arena, PartitionId};
 use self_cell::{MutBorrow, self_cell};
 
 use super::fetch::Kept;
+use super::fingerprints::{Fingerprinted, Fingerprints};
 use crate::RecordDecoder;
 
 /// How a task reads a partition's records.
@@ -22,18 +24,28 @@ pub(crate) struct Reading {
 type Rows<'a> = Vec<Option<Row<'a>>>;
 
 self_cell!(
-    pub(crate) struct DecodedRows {
+    struct BorrowedRows {
         owner: (Arc<Batch>, MutBorrow<Arena>),
         #[covariant]
         dependent: Rows,
     }
 );
 
+pub(crate) struct DecodedRows {
+    rows: BorrowedRows,
+    fingerprints: Fingerprints,
+}
+
 impl DecodedRows {
     /// `None` for a record that gave no row. Each task decodes that one itself, to learn why.
     #[inline]
     pub fn get(&self, index: usize) -> Option<&Row<'_>> {
-        self.borrow_dependent().get(index)?.as_ref()
+        self.rows.borrow_dependent().get(index)?.as_ref()
+    }
+
+    /// For each row, or for none.
+    pub fn fingerprints(&self, equality: &Equality) -> &[Fingerprinted] {
+        self.fingerprints.of(equality, self.rows.borrow_dependent())
     }
 }
 
@@ -94,7 +106,7 @@ impl Decodings {
             none => none.insert(RecordDecoder::new(&reading.source, &reading.wanted, &self.formats).ok()?),
         };
         let arena = Arena::with_capacity(*arena_bytes * kept.batch.len());
-        let rows = Arc::new(DecodedRows::new((kept.batch.clone(), MutBorrow::new(arena)), |(batch, arena)| {
+        let rows = BorrowedRows::new((kept.batch.clone(), MutBorrow::new(arena)), |(batch, arena)| {
             let (arena, mut rows): (&Arena, _) = (arena.borrow_mut(), Vec::with_capacity(batch.len()));
             for (offset, record) in batch.iter() {
                 match decoder.decode(&record, partition, offset, arena) {
@@ -105,7 +117,8 @@ impl Decodings {
             }
             *arena_bytes = (arena.allocated_bytes() - arena.chunk_capacity()) / batch.len() + 8;
             rows
-        }));
+        });
+        let rows = Arc::new(DecodedRows { rows, fingerprints: Fingerprints::default() });
         kept.rows.push((*id, rows.clone()));
         Some(rows)
     }

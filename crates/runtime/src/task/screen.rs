@@ -2,10 +2,13 @@
 
 use std::cell::Cell;
 
-use freshet_types::Value;
+use freshet_expr::Compiled;
+use freshet_operators::{Row, Screen};
+use freshet_types::{Arena, Value};
 
 use super::{Context, StageTask};
 use crate::input::Feed;
+use crate::shared_reads::Fingerprint;
 
 /// It is tried on the first rows of each batch, and then for as long as it has dropped more than have passed.
 const CREDIT: i32 = 16;
@@ -26,18 +29,19 @@ impl StageTask {
         if input.next <= 1 {
             *screen_credit = CREDIT;
         }
-        let Some(condition) = context.stage.screen(entry).filter(|_| *screen_credit > 0) else { return 0 };
-        let (first, mut latest, failed_part) = (input.next, input.watermark, Cell::new(None));
+        let Some(Screen { condition, equality }) = context.stage.screen(entry).filter(|_| *screen_credit > 0) else {
+            return 0;
+        };
+        let fingerprints = equality.map_or(&[][..], |equality| rows.fingerprints(equality));
+        let wanted = equality.map(|equality| Fingerprint::of(equality.constant()));
+        let mut time_if_dropped = |index: usize| match fingerprints.get(index) {
+            Some(&Some((time, fingerprint))) if Some(fingerprint) != wanted => Some(time),
+            _ => rows.get(index).filter(|row| is_dropped(row, condition, arena)).map(|row| row.time),
+        };
+        let (first, mut latest) = (input.next, input.watermark);
         let mut next = first;
-        while let Some(row) = rows.get(next).filter(|row| row.time <= limits.trusted_until)
-            && let Some(values) = row.values
-        {
-            arena.reset();
-            let outcome = condition.eval_noting(values, arena, &failed_part);
-            if !matches!(outcome, Ok(Value::Boolean(false) | Value::Null)) || failed_part.take().is_some() {
-                break;
-            }
-            (latest, next) = (row.time.max(latest), next + 1);
+        while let Some(time) = time_if_dropped(next).filter(|&time| time <= limits.trusted_until) {
+            (latest, next) = (time.max(latest), next + 1);
         }
         let dropped = next - first;
         *screen_credit += dropped as i32 - 1;
@@ -53,4 +57,13 @@ impl StageTask {
         }
         dropped as u64
     }
+}
+
+/// False too if there is a failure to report.
+#[inline]
+fn is_dropped(row: &Row, condition: &Compiled, arena: &mut Arena) -> bool {
+    arena.reset();
+    let failed_part = Cell::new(None);
+    let outcome = row.values.map(|values| condition.eval_noting(values, arena, &failed_part));
+    matches!(outcome, Some(Ok(Value::Boolean(false) | Value::Null))) && failed_part.take().is_none()
 }
