@@ -41,6 +41,10 @@ impl Batch {
     pub(crate) const MAX_RECORDS: usize = 1000;
     const MAX_BYTES: usize = 1 << 20;
 
+    pub fn with_room(records: usize, bytes: usize) -> Batch {
+        Batch { entries: Vec::with_capacity(records), bytes: Vec::with_capacity(bytes) }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.entries.len()

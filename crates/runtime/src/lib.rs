@@ -161,7 +161,7 @@ impl Default for Tuning {
     fn default() -> Tuning {
         Tuning {
             commit_interval: Duration::ZERO,
-            transaction_bytes: 16 << 20,
+            transaction_bytes: 8 << 20,
             coalesce_bytes: 0,
             idle_timeout: None,
             max_ahead: Some(Millis::DAY),

@@ -87,7 +87,7 @@ pub(crate) const SETTINGS: &[Setting] = &[
     setting(
         "freshet.transaction.max.bytes",
         Query,
-        Some("16MB"),
+        Some("8MB"),
         sets!(tuning.transaction_bytes, bytes),
         "A query commits once its results and changed state reach this size, or sooner if the log has lately been \
          slow.",

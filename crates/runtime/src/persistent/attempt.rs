@@ -241,7 +241,6 @@ impl Attempt {
         }
         self.introduce_writers();
         let Some(Outputs { outbox, stages, dead_letters, silence, .. }) = &mut self.outputs else { return Ok(()) };
-        outbox.borrow_room(&mut tools.spare_batches);
         let mut served = 0;
         for ActiveTask { stage, partition, task, .. } in &mut self.tasks {
             if scope == Scope::RowsInFlight && !has_rows_in_flight(task) {
@@ -263,7 +262,6 @@ impl Attempt {
                 break;
             }
         }
-        outbox.return_unused_room(&mut tools.spare_batches);
         // Those that have had no turn come first in the next.
         self.tasks.rotate_left(served);
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use freshet_log::{Log, OutputId, Receipts, TopicIdentity, Writer};
 use freshet_types::{Offset, PartitionId};
 
-use super::outbox::{Parcel, Purpose, Route, address};
+use super::outbox::{Parcel, Purpose, Route};
 use crate::dataflow::Dataflow;
 use crate::{Error, Result};
 
@@ -151,8 +151,7 @@ impl Committer {
             outputs.get(&route.purpose).copied()
         };
         let outputs = Vec::from_iter(parcels.iter().map(|parcel| Vec::from_iter(parcel.routes.iter().map(known))));
-        let is_known =
-            |(parcel, ids): (&Parcel, &Outputs)| parcel.records.offsets().all(|at| ids[address(at).0].is_some());
+        let is_known = |(parcel, ids): (&Parcel, &Outputs)| parcel.records.routes().all(|route| ids[route.0].is_some());
         if !parcels.iter().zip(&outputs).all(is_known) {
             return Ok(None);
         }
@@ -163,7 +162,7 @@ impl Committer {
     /// For each of its routes that it has a record for.
     fn open_outputs(&mut self, parcel: &Parcel) -> freshet_log::Result<Outputs> {
         let mut outputs = vec![None; parcel.routes.len()];
-        for (route, _) in parcel.records.offsets().chain(parcel.immediate.offsets()).map(address) {
+        for OutputId(route) in parcel.records.routes().chain(parcel.immediate.routes()) {
             if outputs[route].is_none() {
                 outputs[route] = Some(self.open_output(&parcel.routes[route])?);
             }
@@ -187,11 +186,9 @@ impl Committer {
     }
 
     fn send(&mut self, parcel: &Parcel, outputs: &[Option<OutputId>]) -> freshet_log::Result<()> {
-        for (offset, record) in parcel.immediate.iter().chain(parcel.records.iter()) {
-            let (route, partition) = address(offset);
-            self.writer.send(outputs[route].expect("each route with a record is open"), partition, &record)?;
-        }
-        Ok(())
+        parcel.immediate.iter().chain(parcel.records.iter()).try_for_each(|(route, partition, record)| {
+            self.writer.send(outputs[route.0].expect("each route with a record is open"), partition, &record)
+        })
     }
 }
 

@@ -11,6 +11,7 @@ mod budget;
 mod committer;
 mod outbox;
 mod patience;
+mod records;
 mod shares;
 mod transactions;
 
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_formats::Formats;
-use freshet_log::{Batch, Waker};
+use freshet_log::Waker;
 
 pub(crate) use self::budget::{Budget, RECORD_OVERHEAD, Size};
 pub(crate) use self::committer::Receipt;
@@ -45,8 +46,6 @@ pub(crate) struct Tools {
     pub patience: Arc<Patience>,
     /// Its registry is asked through `patience`.
     pub formats: Formats,
-    /// The room of parcels that have been delivered.
-    pub spare_batches: Vec<Batch>,
     /// Whether a transaction would be tried now or soon.
     pub can_commit: bool,
 }
@@ -80,7 +79,7 @@ impl Worker {
             draining: BTreeSet::new(),
             pipeline_version: 0,
             tend_at: flow.jobs.clock.now(),
-            tools: Tools { flow, reads, patience, formats, spare_batches: Vec::new(), can_commit: false },
+            tools: Tools { flow, reads, patience, formats, can_commit: false },
         }
     }
 
@@ -138,9 +137,6 @@ impl Worker {
         let (flow, is_spare) = (&self.tools.flow, self.is_spare);
         self.shares.stir_if(|share| share.tend(flow, is_spare, now));
         self.tools.reads.tend();
-        if self.transactions.has_rested_since(now - TEND_INTERVAL) {
-            self.tools.spare_batches.clear();
-        }
         self.transactions.tend(&mut self.shares);
         if let Err(error) = flow.services.state.flush_if_due() {
             tracing::warn!("{error}");
@@ -152,7 +148,7 @@ impl Job for Worker {
     fn turn(&mut self) -> NextTurn {
         let now = self.tools.flow.jobs.clock.now();
         let had_shares = self.shares.count() > 0;
-        self.transactions.poll(&mut self.shares, &mut self.tools);
+        self.transactions.poll(&mut self.shares);
         // Before the mail, which then has every order that follows from the assignments that were read.
         let can_commit = self.transactions.can_commit();
         if std::mem::replace(&mut self.tools.can_commit, can_commit) && !can_commit {

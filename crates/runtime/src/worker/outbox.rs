@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_log::{Batch, Error, Log, OutputId, OutputRules, Record, Result, TopicIdentity};
-use freshet_types::{Offset, PartitionId};
+use freshet_types::PartitionId;
 
 use super::Patience;
+use super::records::Records;
 
 /// A topic's settings are read again before a record is refused by older ones.
 const RULES_KEPT: Duration = Duration::from_secs(5);
@@ -38,23 +39,16 @@ pub(crate) struct Outbox {
     routes: Arc<Vec<Route>>,
     /// For each route, with the time when they were read.
     rules: Vec<(OutputRules, Option<Instant>)>,
-    records: Batch,
-    immediate: Batch,
+    records: Records,
+    immediate: Records,
 }
 
 /// One query's part of a transaction.
 pub(crate) struct Parcel {
     pub routes: Arc<Vec<Route>>,
-    /// Each record's offset holds its [`address`].
-    pub records: Batch,
-    pub immediate: Batch,
+    pub records: Records,
+    pub immediate: Records,
     pub checkpoints: Batch,
-}
-
-/// A record's route and partition.
-#[inline]
-pub(super) fn address(offset: Offset) -> (usize, PartitionId) {
-    ((offset.0 >> 32) as usize, PartitionId(offset.0 as u32))
 }
 
 impl Outbox {
@@ -113,21 +107,8 @@ impl Outbox {
     #[inline]
     pub fn put(&mut self, output: OutputId, partition: PartitionId, record: &Record) {
         let is_immediate = self.routes[output.0].purpose == Purpose::Immediate;
-        let batch = if is_immediate { &mut self.immediate } else { &mut self.records };
-        batch.push(Offset((output.0 as i64) << 32 | i64::from(partition.0)), record);
-    }
-
-    /// Takes the room of an earlier parcel from `spare`, if it has none.
-    pub fn borrow_room(&mut self, spare: &mut Vec<Batch>) {
-        if self.records.capacity() == 0 {
-            self.records = spare.pop().unwrap_or_default();
-        }
-    }
-
-    pub fn return_unused_room(&mut self, spare: &mut Vec<Batch>) {
-        if self.records.is_empty() && self.records.capacity() > 0 {
-            spare.push(std::mem::take(&mut self.records));
-        }
+        let records = if is_immediate { &mut self.immediate } else { &mut self.records };
+        records.push(output, partition, record);
     }
 
     pub fn seal(&mut self, checkpoints: Batch) -> Parcel {

@@ -16,7 +16,6 @@ use crate::pool::Kind;
 use crate::{Error, Result, Tuning};
 
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
-const SPARE_BYTES: usize = 32 << 20;
 /// A writer cannot forget a topic. So it is replaced when it knows this many, and this many more for each share.
 const TOPICS_KEPT: (usize, usize) = (256, 8);
 
@@ -52,7 +51,7 @@ struct Flight {
     has_state: bool,
 }
 
-type Landing = (Vec<Parcel>, Result<(Box<Committer>, Vec<Result<Receipt>>), Failure>);
+type Landing = Result<(Box<Committer>, Vec<Result<Receipt>>), Failure>;
 
 impl Transactions {
     pub fn new(flow: Arc<Dataflow>, is_spare: bool, waker: Waker) -> Transactions {
@@ -87,10 +86,6 @@ impl Transactions {
         }
     }
 
-    pub fn has_rested_since(&self, time: Instant) -> bool {
-        self.last_begun < time
-    }
-
     pub fn tend(&mut self, shares: &mut Shares) {
         let most_topics = TOPICS_KEPT.0 + TOPICS_KEPT.1 * shares.count();
         let is_unused = self.is_spare && shares.count() == 0;
@@ -103,7 +98,7 @@ impl Transactions {
     }
 
     /// Takes in what an errand has brought.
-    pub fn poll(&mut self, shares: &mut Shares, tools: &mut Tools) {
+    pub fn poll(&mut self, shares: &mut Shares) {
         let now = self.flow.jobs.clock.now();
         self.state = match std::mem::replace(&mut self.state, State::Closed(now)) {
             State::Opening(errand) => match errand.poll() {
@@ -118,7 +113,7 @@ impl Transactions {
             },
             State::Busy(flight) => match flight.errand.poll() {
                 None => State::Busy(flight),
-                Some(landing) => self.land(flight, landing, shares, tools),
+                Some(landing) => self.land(flight, landing, shares),
             },
             unchanged => unchanged,
         };
@@ -190,22 +185,13 @@ impl Transactions {
                 false => committer.send_ahead(&parcels).map(|()| Vec::new()),
             };
             // A writer that has failed is dropped here, before anybody starts again from the checkpoints.
-            Ok((parcels, outcome.map(|receipts| (committer, receipts))))
+            Ok(outcome.map(|receipts| (committer, receipts)))
         });
         self.state = State::Busy(Flight { errand, writer_number, shares, bytes, has_state });
     }
 
-    fn land(&mut self, flight: Flight, landing: Result<Landing>, shares: &mut Shares, tools: &mut Tools) -> State {
-        let (now, (parcels, outcome)) = (self.flow.jobs.clock.now(), landing.unwrap_or_else(panicked));
-        for Parcel { mut records, .. } in parcels {
-            records.clear();
-            tools.spare_batches.extend(Some(records).filter(|records| records.capacity() > 0));
-        }
-        let mut spare_bytes = 0;
-        tools.spare_batches.retain(|batch| {
-            spare_bytes += batch.capacity();
-            spare_bytes <= SPARE_BYTES
-        });
+    fn land(&mut self, flight: Flight, landing: Result<Landing>, shares: &mut Shares) -> State {
+        let (now, outcome) = (self.flow.jobs.clock.now(), landing.unwrap_or_else(panicked));
         let (took, allowance) = (now - self.last_begun, self.allowance.as_mut().map(|(allowance, _)| allowance));
         match outcome {
             Ok((committer, _)) if flight.shares.is_empty() => State::Free(committer),
@@ -275,5 +261,5 @@ impl Transactions {
 
 fn panicked(error: Error) -> Landing {
     let error = freshet_log::Error::Kafka { action: "commit a transaction".into(), cause: error.to_string() };
-    (Vec::new(), Err(Failure { error, topic: None }))
+    Err(Failure { error, topic: None })
 }
