@@ -95,8 +95,8 @@ impl Joined {
         let (memory, segment) = (MEMORY.0.to_string(), REPEAT.as_millis().to_string());
         let settings = [("cleanup.policy", "compact,delete"), ("retention.ms", &memory), ("segment.ms", &segment)];
         create_if_missing(NewTopic::new(&name, 1).with_settings(&settings))?;
-        let (partition, mut reader) = (TopicPartition::new(&name, PartitionId(0)), log.reader(Arc::new(|| {}))?);
-        let input = reader.open_input(&partition, log.bounds(&partition)?.start)?;
+        let partition = TopicPartition::new(&name, PartitionId(0));
+        let (reader, input) = log.follow(&partition, log.bounds(&partition)?.start, Arc::new(|| {}))?;
         let (batch, reported) = Default::default();
         Ok(Joined { name, id, reader, input, batch, reported })
     }

@@ -100,6 +100,12 @@ pub trait Log: Send + Sync {
     /// A reader that belongs to no group and leaves nothing behind. It starts with no inputs.
     fn reader(&self, waker: Waker) -> Result<Box<dyn Reader>>;
 
+    /// A reader for this one input, which costs less while that is idle. It may take longer to say that it has caught up.
+    fn follow(&self, at: &TopicPartition, from: Offset, waker: Waker) -> Result<(Box<dyn Reader>, InputId)> {
+        let mut reader = self.reader(waker)?;
+        reader.open_input(at, from).map(|input| (reader, input))
+    }
+
     /// A transactional writer. Every earlier writer with this id is fenced, and its open transaction aborted.
     fn writer(&self, transactional_id: &str) -> Result<Box<dyn Writer>>;
 

@@ -8,7 +8,7 @@ use freshet_bench::server::Server;
 
 const RECORDS: u64 = 10_000;
 /// Time for the last commits to end, and for the readers to hand their idle partitions over.
-const REST: Duration = Duration::from_secs(20);
+const REST: Duration = Duration::from_secs(30);
 
 pub async fn measure(freshet: &Path, broker: &str, queries: u64, seconds: u64) -> Result<()> {
     let mut server = Server::start(freshet, Some(broker), &["auto.offset.reset=earliest".to_owned()]).await?;

@@ -38,8 +38,7 @@ impl CommandTopic {
             );
             return Err(Error::new(ErrorKind::Internal, message));
         }
-        let mut reader = log.reader(arrivals.waker())?;
-        let input = reader.open_input(&partition, position)?;
+        let (reader, input) = log.follow(&partition, position, arrivals.waker())?;
         Ok(CommandTopic { log, partition, reader, input, position, writer: None })
     }
 

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::failure::{explain, find_partition, find_topic, is_passing, is_unknown_topic, retry};
 use super::native::{Client, Code, Failure, Outcome};
-use super::settings::Config;
-use super::settings::Role;
+use super::recent_topics::RecentTopics;
+use super::settings::{Config, Role};
 use super::{KafkaSettings, PATIENCE, REQUEST_TIMEOUT};
 use crate::{
     ANY_TIMESTAMP, Bounds, Committed, Edge, Error, MemberInfo, NewTopic, Result, TopicIdentity, TopicInfo,
@@ -28,6 +28,7 @@ pub(super) struct Admin {
     group_client: Mutex<Option<Client>>,
     /// Finds stable ends, since librdkafka has one isolation level for each client.
     committed_client: Client,
+    pub recent_topics: Mutex<RecentTopics>,
     config: Config,
     /// How long a crashed member can stay in its group.
     session_timeout: Duration,
@@ -43,6 +44,7 @@ impl Admin {
             client: Mutex::new((Client::producer(&config)?, BTreeSet::new())),
             group_client: Mutex::default(),
             committed_client,
+            recent_topics: Mutex::default(),
             config,
             session_timeout: settings.session_timeout()?,
         })
@@ -142,7 +144,10 @@ impl Admin {
             None if self.describe_topic(name)?.is_some() => Ok(ask(&[name])?.remove(*name)),
             None => Ok(None),
         };
-        names.iter().map(identify).collect()
+        let identities = names.iter().map(identify).collect::<Result<Vec<_>>>()?;
+        let recent = &mut self.recent_topics.lock();
+        names.iter().zip(&identities).for_each(|(name, &identity)| recent.note(name, identity));
+        Ok(identities)
     }
 
     pub fn list_topics(&self) -> Result<Vec<TopicInfo>> {

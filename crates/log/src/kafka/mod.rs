@@ -10,6 +10,7 @@ mod native;
 mod old_records;
 mod output_limit;
 mod reader;
+mod recent_topics;
 mod settings;
 mod writer;
 
@@ -30,8 +31,8 @@ pub use self::settings::{KafkaSettings, Understood};
 use self::writer::{KafkaWriter, Purpose, Sender};
 use crate::topic_name::check_new_topic;
 use crate::{
-    Bounds, Committed, Edge, Log, Member, MemberInfo, Membership, NewTopic, OutputRules, Reader, Receipts, Record,
-    Result, TopicIdentity, TopicInfo, TopicPartition, Waker, Writer,
+    Bounds, Committed, Edge, InputId, Log, Member, MemberInfo, Membership, NewTopic, OutputRules, Reader, Receipts,
+    Record, Result, TopicIdentity, TopicInfo, TopicPartition, Waker, Writer,
 };
 
 /// For one question to a broker.
@@ -144,6 +145,12 @@ impl Log for KafkaLog {
 
     fn reader(&self, waker: Waker) -> Result<Box<dyn Reader>> {
         Ok(Box::new(KafkaReader::new(&self.settings, &self.admin, waker)?))
+    }
+
+    fn follow(&self, at: &TopicPartition, from: Offset, waker: Waker) -> Result<(Box<dyn Reader>, InputId)> {
+        let mut reader = KafkaReader::for_one_input(&self.settings, &self.admin, waker)?;
+        let input = reader.open_input(at, from)?;
+        Ok((Box::new(reader), input))
     }
 
     fn writer(&self, transactional_id: &str) -> Result<Box<dyn Writer>> {

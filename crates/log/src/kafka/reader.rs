@@ -1,7 +1,7 @@
 //! Reads partitions, each through a queue of its own. The client belongs to no group.
 //!
 //! librdkafka names every partition in every fetch, many times a second. So a reader with many inputs hands the idle
-//! ones to a second client, whose fetches wait long. A record ends that wait at once.
+//! ones down to clients whose fetches wait longer. A record ends such a wait at once, and brings its input back.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,15 +18,17 @@ use crate::inputs::Inputs;
 use crate::{Batch, Error, Fetched, InputId, Reader, Result, TopicIdentity, TopicPartition, Waker, check_topic_name};
 
 const MANY_INPUTS: usize = 64;
-const IDLE_AFTER: Duration = Duration::from_secs(3);
-const IDLE_FETCH_WAIT_MILLIS: &str = "5000";
+const IDLE_AFTER: Duration = Duration::from_secs(2);
+/// Of each further client. A handover takes up to two waits of the next, which would be too long for the first client.
+const LONGER_WAITS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(10)];
 /// Bounds the time that [`Reader::tend`] takes.
 const HANDED_OVER_AT_ONCE: usize = 1000;
 
 pub(super) struct KafkaReader {
     inputs: Inputs<Input>,
     client: Client,
-    idle_client: Option<Client>,
+    /// One for each of [`LONGER_WAITS`], once there are many inputs.
+    idle_clients: Vec<Client>,
     /// As `client` has heard of them, or soon will.
     topics: BTreeMap<String, TopicIdentity>,
     admin: Arc<Admin>,
@@ -36,7 +38,12 @@ pub(super) struct KafkaReader {
 
 struct Input {
     fetcher: Fetcher,
-    activity: Activity,
+    /// How many clients it has been handed down.
+    idleness: usize,
+    /// From then on it may be handed down.
+    idle_from: Instant,
+    /// That of the next client, which may be in the middle of a long wait. So both fetch until it has had an answer.
+    handover: Option<Fetcher>,
     /// Keeps the first client from forgetting the topic's leaders while the input is idle.
     _topic: Topic,
     waker: Waker,
@@ -49,26 +56,36 @@ struct Input {
     failure: Option<Failure>,
 }
 
-enum Activity {
-    /// With the time when it last got further.
-    Busy(Instant),
-    /// The second client may be in the middle of a long wait, so the first goes on until this one has had an answer.
-    GoingIdle(Fetcher),
-    Idle,
+fn client_that_waits(wait: Duration, settings: &KafkaSettings) -> Result<Client> {
+    let mut config = settings.config(Role::Reader)?;
+    config.native.set("fetch.wait.max.ms", wait.as_millis().to_string()).set("fetch.min.bytes", "1");
+    Client::consumer(&config)
 }
 
 impl KafkaReader {
     pub fn new(settings: &KafkaSettings, admin: &Arc<Admin>, waker: Waker) -> Result<KafkaReader> {
-        let client = Client::consumer(&settings.config(Role::Reader)?)?;
+        Ok(KafkaReader::on(Client::consumer(&settings.config(Role::Reader)?)?, settings, admin, waker))
+    }
+
+    /// With one input, nothing waits behind a long fetch.
+    pub fn for_one_input(settings: &KafkaSettings, admin: &Arc<Admin>, waker: Waker) -> Result<KafkaReader> {
+        Ok(KafkaReader::on(client_that_waits(LONGER_WAITS[0], settings)?, settings, admin, waker))
+    }
+
+    fn on(client: Client, settings: &KafkaSettings, admin: &Arc<Admin>, waker: Waker) -> KafkaReader {
         let (topics, admin, settings) = (BTreeMap::new(), admin.clone(), settings.clone());
-        Ok(KafkaReader { inputs: Inputs::new(), client, idle_client: None, topics, admin, settings, waker })
+        KafkaReader { inputs: Inputs::new(), client, idle_clients: Vec::new(), topics, admin, settings, waker }
     }
 
     /// A question through `client` would wait behind its fetch, so that is left to find a topic's leaders by itself. It does
     /// so at once only if it is connected and has not known the topic as something else.
     fn find_partition(&mut self, at: &TopicPartition) -> Result<Topic> {
         check_topic_name(&at.topic).map_err(|_| Error::UnknownTopic(at.topic.clone()))?;
-        let identity = self.admin.identify_topics(&[&at.topic])?.pop().flatten();
+        let recent = self.admin.recent_topics.lock().get(&at.topic).filter(|it| at.partition.0 < it.partitions);
+        let identity = match recent.filter(|_| self.inputs.count() >= MANY_INPUTS) {
+            None => self.admin.identify_topics(&[&at.topic])?.pop().flatten(),
+            recent => recent,
+        };
         let identity = identity.ok_or_else(|| Error::UnknownTopic(at.topic.clone()))?;
         let has_changed = self.topics.get(&at.topic).is_some_and(|known| *known != identity);
         let topic = match has_changed || self.inputs.count() == 0 || at.partition.0 >= identity.partitions {
@@ -80,15 +97,6 @@ impl KafkaReader {
         };
         self.topics.insert(at.topic.clone(), identity);
         Ok(topic)
-    }
-
-    fn idle_client(&mut self) -> Result<Client> {
-        if let Some(client) = &self.idle_client {
-            return Ok(client.clone());
-        }
-        let mut config = self.settings.config(Role::Reader)?;
-        config.native.set("fetch.wait.max.ms", IDLE_FETCH_WAIT_MILLIS).set("fetch.min.bytes", "1");
-        Ok(self.idle_client.insert(Client::consumer(&config)?).clone())
     }
 }
 
@@ -126,7 +134,8 @@ impl Input {
     }
 
     fn note_progress(&mut self, at: &TopicPartition, client: &Client) {
-        if let Activity::Idle = std::mem::replace(&mut self.activity, Activity::Busy(Instant::now())) {
+        (self.idle_from, self.handover) = (Instant::now() + IDLE_AFTER, None);
+        if std::mem::take(&mut self.idleness) > 0 {
             (self.end, self.answered) = (self.is_caught_up().then_some(self.position), false);
             match start(client, at, self.position, &self.waker) {
                 Ok(fetcher) => self.fetcher = fetcher,
@@ -135,34 +144,23 @@ impl Input {
         }
     }
 
-    /// True if it has taken a step towards the second client.
-    fn tend(&mut self, at: &TopicPartition, idle_client: &Client) -> bool {
-        let now = Instant::now();
-        self.activity = match std::mem::replace(&mut self.activity, Activity::Busy(now)) {
-            Activity::Busy(since) if now > since + IDLE_AFTER && self.is_caught_up() && self.failure.is_none() => {
-                start(idle_client, at, self.position, &self.waker).map_or(Activity::Busy(now), Activity::GoingIdle)
-            }
-            Activity::GoingIdle(mut fetcher) => {
-                let mut batch = Batch::default();
-                match fetcher.drain_into(&mut batch)[..] {
-                    _ if !batch.is_empty() => Activity::Busy(now),
-                    [] => {
-                        self.activity = Activity::GoingIdle(fetcher);
-                        return false;
-                    }
-                    [Notice::End(end)] if end == self.position => {
-                        self.fetcher = fetcher;
-                        Activity::Idle
-                    }
-                    _ => Activity::Busy(now),
-                }
-            }
-            unchanged => {
-                self.activity = unchanged;
-                return false;
-            }
+    /// True if it has taken a step towards the next of `idle_clients`.
+    fn tend(&mut self, at: &TopicPartition, idle_clients: &[Client], now: Instant) -> bool {
+        let Some(mut fetcher) = self.handover.take() else {
+            let is_idle = now >= self.idle_from && self.is_caught_up() && self.failure.is_none();
+            let Some(client) = idle_clients.get(self.idleness).filter(|_| is_idle) else { return false };
+            self.handover = start(client, at, self.position, &self.waker).ok();
+            return true;
         };
-        true
+        let mut batch = Batch::default();
+        match fetcher.drain_into(&mut batch)[..] {
+            [] if batch.is_empty() => self.handover = Some(fetcher),
+            [Notice::End(end)] if batch.is_empty() && end == self.position => {
+                (self.fetcher, self.idleness, self.end) = (fetcher, self.idleness + 1, Some(end));
+            }
+            _ => self.idle_from = now + IDLE_AFTER,
+        }
+        self.handover.is_none()
     }
 }
 
@@ -179,7 +177,9 @@ impl Reader for KafkaReader {
             Ok(Input {
                 _topic: topic,
                 fetcher: start(client, at, from, &waker).map_err(failed)?,
-                activity: Activity::Busy(Instant::now()),
+                idleness: 0,
+                idle_from: Instant::now(),
+                handover: None,
                 waker,
                 position: from,
                 end: None,
@@ -202,13 +202,14 @@ impl Reader for KafkaReader {
 
     fn tend(&mut self) {
         // Their reports of connections would pile up.
-        self.idle_client.iter().chain([&self.client]).for_each(|client| client.serve(Duration::ZERO));
-        if self.inputs.count() >= MANY_INPUTS
-            && let Ok(idle_client) = self.idle_client()
-        {
-            let steps = self.inputs.iter_mut().map(|(at, input)| input.tend(at, &idle_client));
-            steps.filter(|&has_moved| has_moved).take(HANDED_OVER_AT_ONCE).for_each(drop);
+        self.idle_clients.iter().chain([&self.client]).for_each(|client| client.serve(Duration::ZERO));
+        if self.inputs.count() >= MANY_INPUTS && self.idle_clients.is_empty() {
+            let clients = LONGER_WAITS.iter().map(|&wait| client_that_waits(wait, &self.settings));
+            self.idle_clients = clients.map_while(Result::ok).collect();
         }
+        let (clients, now) = (&self.idle_clients, Instant::now());
+        let steps = self.inputs.iter_mut().map(|(at, input)| input.tend(at, clients, now));
+        steps.filter(|&has_moved| has_moved).take(HANDED_OVER_AT_ONCE).for_each(drop);
     }
 
     fn fetch(&mut self, input: InputId, batch: &mut Batch) -> Result<Fetched> {

@@ -154,7 +154,7 @@ pub fn any_timestamp_is_taken(log: &Fixture) {
     assert_eq!(Vec::from_iter(read.iter().map(|(_, record)| record.timestamp)), times);
 }
 
-/// So many, and idle for so long, that on Kafka a second client takes them over.
+/// So many, and idle for so long, that on Kafka other clients take them over: the second in one round, and the third in the next.
 pub fn each_of_many_idle_inputs_wakes_its_own_waker(log: &Fixture) {
     let (topic, mut reader) = (log.topic("many", 70).topic, log.reader(std::sync::Arc::new(|| {})).unwrap());
     let open = |number| {
@@ -162,9 +162,9 @@ pub fn each_of_many_idle_inputs_wakes_its_own_waker(log: &Fixture) {
         (reader.open_input_waking(&at, Offset(0), Some(waker)).unwrap(), at, woken)
     };
     let inputs = Vec::from_iter((0..70).map(open));
-    for (round, text) in [(1, "first"), (2, "second")] {
+    for (round, text, seconds) in [(1, "first", 4), (2, "second", 25)] {
         let began = std::time::Instant::now();
-        while began.elapsed().as_secs() < 6 {
+        while began.elapsed().as_secs() < seconds {
             for (input, _, woken) in &inputs {
                 woken.try_iter().for_each(drop);
                 assert!(read_until(&mut *reader, *input, Offset(0)).is_empty());

@@ -18,6 +18,8 @@ use crate::{Error, Result, Tuning};
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
 /// A writer cannot forget a topic. So it is replaced when it knows this many, and this many more for each share.
 const TOPICS_KEPT: (usize, usize) = (256, 8);
+/// Each topic that a writer knows costs time even at rest. After this long with no commit, those for the shares go.
+const AT_REST_AFTER: Duration = Duration::from_secs(20);
 
 pub(super) struct Transactions {
     flow: Arc<Dataflow>,
@@ -87,7 +89,8 @@ impl Transactions {
     }
 
     pub fn tend(&mut self, shares: &mut Shares) {
-        let most_topics = TOPICS_KEPT.0 + TOPICS_KEPT.1 * shares.count();
+        let is_at_rest = self.flow.jobs.clock.now() > self.last_begun + AT_REST_AFTER;
+        let most_topics = TOPICS_KEPT.0 + if is_at_rest { 0 } else { TOPICS_KEPT.1 * shares.count() };
         let is_unused = self.is_spare && shares.count() == 0;
         if matches!(&self.state, State::Free(committer) if is_unused || committer.topics_written() > most_topics) {
             self.close(shares);
