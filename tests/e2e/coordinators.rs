@@ -1,6 +1,6 @@
 //! Coordinators and leaders that move to another broker, as in a rolling restart.
 
-use freshet_log::{Edge, Log, NewTopic, TopicPartition};
+use freshet_log::{Edge, KafkaLog, Log, NewTopic, TopicPartition};
 use freshet_types::{Offset, PartitionId};
 
 use crate::harness::brokers::Brokers;
@@ -12,11 +12,13 @@ fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_up() {
     let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "offsets.topic.num.partitions=3", &[]);
     let (log, at) = (connect(&brokers.bootstrap()), TopicPartition::new("events", PartitionId(0)));
     log.create_topic(&NewTopic::new("events", 1)).unwrap();
+    // A client of its own, so that a read is the first to meet the old coordinator.
+    let reader = connect(&brokers.bootstrap());
     // Each broker is the coordinator of one of them.
     let use_groups = |offset| {
         for group in ["a", "b", "c"] {
             wait_until("the offset is set", || log.set_committed(group, &[(at.clone(), offset)], "").is_ok());
-            let committed = log.committed(group, std::slice::from_ref(&at)).unwrap().remove(0);
+            let committed = reader.committed(group, std::slice::from_ref(&at)).unwrap().remove(0);
             assert_eq!((committed.unwrap().offset, log.members_of(group).unwrap().len()), (offset, 0));
         }
     };
@@ -41,4 +43,16 @@ fn kafka_stable_ends_are_found_again_when_their_leader_stays_down() {
     wait_until("each leader has answered", are_found);
     brokers.signal(2, "KILL");
     wait_until("the new leader has answered", are_found);
+}
+
+/// Each client is told of one broker, chosen by chance, as the controller.
+#[test]
+fn kafka_topics_are_described_when_the_remembered_controller_stays_down() {
+    let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "broker.session.timeout.ms=5000", &[]);
+    let logs = [(); 20].map(|()| connect(&brokers.bootstrap()));
+    logs[0].create_topic(&NewTopic::new("events", 3)).unwrap();
+    let identify = |log: &KafkaLog| log.identify_topics(&["events"]).unwrap()[0].unwrap();
+    let before = logs.each_ref().map(identify);
+    brokers.signal(2, "KILL");
+    assert_eq!(logs.each_ref().map(identify), before);
 }

@@ -81,11 +81,10 @@ impl Admin {
     /// librdkafka aborts the process if it reaches a coordinator after the request for it has timed out. So it is given
     /// no timeout that could pass, and a client whose request we give up on is dropped along with that. So is one whose
     /// coordinator has moved, since it would go on asking the old one for as long as that broker is up.
-    fn ask_coordinator<T>(&self, ask: impl FnOnce(&Client) -> Outcome<T>) -> Outcome<T> {
-        let refused = |error: Error| Failure { code: Code::InvalidConfig, text: error.to_string() };
+    fn ask_coordinator<T>(&self, group: &str, ask: impl FnOnce(&Client) -> Outcome<T>) -> Outcome<T> {
         let client = match &mut *self.group_client.lock() {
             Some(client) => client.clone(),
-            none => none.insert(Client::producer(&self.config).map_err(refused)?).clone(),
+            none => none.insert(self.consumer_that_never_joins(group).map_err(refused)?).clone(),
         };
         client.serve(Duration::ZERO);
         let outcome = ask(&client);
@@ -93,6 +92,14 @@ impl Admin {
             *self.group_client.lock() = None;
         }
         outcome
+    }
+
+    /// When a read of any group's offsets meets an old coordinator, librdkafka tells the client's own group, and crashes if
+    /// there is none (librdkafka issue 5040). Any group will do that the ACLs let us look up.
+    fn consumer_that_never_joins(&self, group: &str) -> Result<Client> {
+        let mut config = self.config.clone();
+        config.native.set("group.id", group).set("enable.auto.commit", "false");
+        Client::consumer(&config)
     }
 
     pub fn ping(&self, timeout: Duration) -> Result<()> {
@@ -310,7 +317,7 @@ impl Admin {
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
-        retry(PATIENCE, is_passing, || self.ask_coordinator(|client| client.group_offsets(group, partitions)))
+        retry(PATIENCE, is_passing, || self.ask_coordinator(group, |client| client.group_offsets(group, partitions)))
             .map_err(|failure| explain(&self.client(), format_args!("read the offsets of group '{group}'"), failure))
     }
 
@@ -319,13 +326,13 @@ impl Admin {
             return Ok(());
         }
         let set = |client: &Client| client.set_group_offsets(group, offsets, metadata);
-        let outcome = retry(REQUEST_TIMEOUT, is_passing, || self.ask_coordinator(set));
+        let outcome = retry(REQUEST_TIMEOUT, is_passing, || self.ask_coordinator(group, set));
         outcome.map_err(|failure| self.group_error(group, "set the offsets of", failure))
     }
 
     /// Waits until the sessions of members that crashed must have ended.
     pub fn delete_group(&self, group: &str) -> Result<()> {
-        let delete = || self.ask_coordinator(|client| client.delete_group(group));
+        let delete = || self.ask_coordinator(group, |client| client.delete_group(group));
         match retry(self.session_timeout + Duration::from_secs(2), |code| has_members(code) || is_passing(code), delete)
         {
             Err(failure) if failure.code != Code::GroupIdNotFound => Err(self.group_error(group, "delete", failure)),
@@ -334,12 +341,13 @@ impl Admin {
     }
 
     pub fn list_members(&self) -> Result<Vec<MemberInfo>> {
-        retry(REQUEST_TIMEOUT, is_passing, || self.ask_coordinator(Client::list_members))
+        // A client of its own, for the reasons of `ask_coordinator`.
+        retry(REQUEST_TIMEOUT, is_passing, || Client::producer(&self.config).map_err(refused)?.list_members())
             .map_err(|failure| explain(&self.client(), "list the members of groups", failure))
     }
 
     pub fn members_of(&self, group: &str) -> Result<Vec<MemberInfo>> {
-        retry(REQUEST_TIMEOUT, is_passing, || self.ask_coordinator(|client| client.members_of(group)))
+        retry(REQUEST_TIMEOUT, is_passing, || self.ask_coordinator(group, |client| client.members_of(group)))
             .map_err(|failure| explain(&self.client(), format_args!("describe group '{group}'"), failure))
     }
 
@@ -349,6 +357,10 @@ impl Admin {
             false => explain(&self.client(), format_args!("{verb} group '{group}'"), failure),
         }
     }
+}
+
+fn refused(error: Error) -> Failure {
+    Failure { code: Code::InvalidConfig, text: error.to_string() }
 }
 
 fn has_members(code: Code) -> bool {

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::null_mut;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_types::{Offset, Timestamp};
 use rdkafka::bindings::rd_kafka_admin_op_t::*;
@@ -27,8 +27,8 @@ const TO_COORDINATORS: [rd_kafka_admin_op_t; 4] = [
     RD_KAFKA_ADMIN_OP_DELETEGROUPS,
 ];
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
-/// The leader that a client remembers may be down, and another broker have taken its place.
-const REMEMBERED_LEADER_PATIENCE: Duration = Duration::from_secs(1);
+/// The leader or controller that a client remembers may be down, and another broker have taken its place.
+const REMEMBERED_BROKER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// One of librdkafka's functions that list the results in an answer.
 type Lister<T> = unsafe extern "C" fn(*const sys::rd_kafka_event_t, *mut usize) -> *mut *const T;
@@ -106,8 +106,15 @@ impl Client {
         };
         let queue = Queue::new(self);
         send(self.pointer(), options.pointer, queue.pointer())?;
-        let event = queue.next_event(REQUEST_TIMEOUT + Duration::from_secs(2)).ok_or(Code::OperationTimedOut)?;
-        event.check().map(|()| event)
+        let deadline = Instant::now() + REQUEST_TIMEOUT + Duration::from_secs(2);
+        loop {
+            match queue.next_event(REMEMBERED_BROKER_PATIENCE) {
+                Some(event) => return event.check().map(|()| event),
+                None if Instant::now() >= deadline => return Err(Code::OperationTimedOut.into()),
+                // Any broker answers this and names a controller, to which a waiting request then goes.
+                None => drop(self.ping(REMEMBERED_BROKER_PATIENCE)),
+            }
+        }
     }
 
     pub fn create_topic(&self, topic: &NewTopic) -> Outcome<()> {
@@ -239,12 +246,11 @@ impl Client {
     /// `spec` is a time, or stands for an edge.
     fn find_offsets(&self, partitions: &[TopicPartition], spec: i64) -> Outcome<Vec<Option<Offset>>> {
         let is_unanswered = |code| matches!(code, Code::OperationTimedOut | Code::AllBrokersDown);
-        match self.ask_leaders(partitions, spec, REMEMBERED_LEADER_PATIENCE) {
+        match self.ask_leaders(partitions, spec, REMEMBERED_BROKER_PATIENCE) {
             // What the client remembers of the topics may be out of date, and only a description renews that.
             Err(failure)
                 if is_unknown_topic(failure.code) || is_passing(failure.code) || is_unanswered(failure.code) =>
             {
-                // Any broker answers this. `identify_topics` asks the one that it remembers as the controller.
                 for name in BTreeSet::from_iter(partitions.iter().map(|at| &at.topic)) {
                     self.topic(name)?.describe(REQUEST_TIMEOUT)?;
                 }
