@@ -39,9 +39,12 @@ struct Probe {
     input: String,
 }
 
-pub async fn chain(freshet: &Path, broker: &str) -> Result<()> {
+pub async fn chain(freshet: &Path, broker: &str, linger_ms: u32) -> Result<()> {
     let servers = [Server::start(freshet, Some(broker), &[]).await?, Server::start(freshet, Some(broker), &[]).await?];
-    let probes = [Probe::through(&servers[0], broker, 1).await?, Probe::through(&servers[1], broker, 6).await?];
+    let probes = [
+        Probe::through(&servers[0], broker, 1, linger_ms).await?,
+        Probe::through(&servers[1], broker, 6, linger_ms).await?,
+    ];
     // In turns, since the broker gets faster as it warms up.
     let mut latencies = [Vec::new(), Vec::new()];
     for _ in 0..CHAIN_ROUNDS {
@@ -65,7 +68,7 @@ pub async fn neighbour(freshet: &Path, broker: &str, trouble: Trouble, records: 
     let registry = Process::start(command)?;
     let settings = [format!("ksql.schema.registry.url=http://{address}"), "auto.offset.reset=earliest".into()];
     let server = Server::start(freshet, Some(broker), &settings).await?;
-    let (probe, topic) = (Probe::through(&server, broker, 1).await?, format!("{}other", server.topic));
+    let (probe, topic) = (Probe::through(&server, broker, 1, 1).await?, format!("{}other", server.topic));
     let mut second_broker = None;
     match trouble {
         Trouble::Backlog => {
@@ -109,7 +112,7 @@ async fn create_paused_count(server: &Server, topic: &str, format: &str) -> Resu
 }
 
 impl Probe {
-    async fn through(server: &Server, broker: &str, queries: usize) -> Result<Probe> {
+    async fn through(server: &Server, broker: &str, queries: usize, linger_ms: u32) -> Result<Probe> {
         let mut last = "events".to_owned();
         for name in (0..queries).map(|number| format!("LINK{number}")) {
             server.ksql(&format!("CREATE STREAM {name} AS SELECT * FROM {last} WHERE seq >= 0;")).await?;
@@ -117,7 +120,7 @@ impl Probe {
         }
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", broker);
-        let producer = config.clone().set("linger.ms", "1").set("partitioner", "murmur2").create()?;
+        let producer = config.clone().set("linger.ms", linger_ms.to_string()).set("partitioner", "murmur2").create()?;
         let consumer: BaseConsumer = config.set("group.id", "unused").set("enable.auto.commit", "false").create()?;
         let mut partitions = TopicPartitionList::new();
         partitions.add_partition_range(&format!("{}{last}", server.topic), 0, 3);
