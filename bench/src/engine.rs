@@ -23,6 +23,8 @@ pub enum Engine {
     CopyLoop,
     /// Freshet's formats, operators and state, with no log and no runtime.
     InMemory,
+    /// The same on as many threads as Freshet has workers.
+    InMemoryParallel,
 }
 
 impl Engine {
@@ -35,6 +37,7 @@ impl Engine {
             Engine::Flink => "flink",
             Engine::CopyLoop => "copy-loop",
             Engine::InMemory => "in-memory",
+            Engine::InMemoryParallel => "in-memory-parallel",
         }
     }
 
@@ -43,9 +46,13 @@ impl Engine {
             Engine::Freshet => true,
             Engine::KafkaStreams | Engine::Flink => workload.peers.contains(&self),
             // The others need a registry or a module.
-            Engine::InMemory => workload.has_peers() && workload.format == Format::Json,
+            Engine::InMemory | Engine::InMemoryParallel => workload.has_peers() && workload.format == Format::Json,
             Engine::CopyLoop => workload.is_stateless || !workload.has_peers(),
         }
+    }
+
+    pub fn is_in_memory(self) -> bool {
+        matches!(self, Engine::InMemory | Engine::InMemoryParallel)
     }
 
     /// Flink's format for Avro with ids needs Confluent's client, so it is given bare Avro.
@@ -64,7 +71,7 @@ impl Engine {
                 command.args([options.commit_interval_ms.to_string(), options.threads.to_string()]);
                 Ok(command)
             }
-            Engine::InMemory => unreachable!("it runs in this process"),
+            Engine::InMemory | Engine::InMemoryParallel => unreachable!("it runs in this process"),
         }
     }
 }

@@ -175,7 +175,7 @@ fn measure(options: &Options, broker: &Broker, workload: Workload, engines: &[En
     let mut runs: Vec<_> = samples.into_iter().map(|(engine, all)| Run::new(workload.name, engine, all)).collect();
     if workload.latency_column.is_some() && options.latency_seconds > 0 {
         let timed: Vec<_> =
-            runs.iter_mut().filter(|run| !matches!(run.engine, Engine::CopyLoop | Engine::InMemory)).collect();
+            runs.iter_mut().filter(|run| run.engine != Engine::CopyLoop && !run.engine.is_in_memory()).collect();
         let slowest = timed.iter().map(|run| run.records_per_second as u64).min().unwrap_or(0);
         let rate = options.latency_rate.unwrap_or(slowest.div_ceil(2));
         for run in timed {

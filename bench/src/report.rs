@@ -11,17 +11,26 @@ pub fn markdown(results: &Results) -> String {
     );
     text.extend(results.runs.iter().map(|run| row(results, run)));
     text += "\n| Freshet's | Over that of | Geometric mean | Worst | Workloads |\n|---|---|---:|---:|---:|\n";
-    for peer in Engine::PEERS {
+    for peer in Engine::PEERS.map(|peer| [Engine::Freshet, peer]) {
         text += &ratios(results, "Records per CPU-second", peer, f64::lt, |run| Some(run.records_per_cpu_second));
         text += &ratios(results, "Records a second", peer, f64::lt, |run| Some(run.records_per_second));
         text += &ratios(results, "Peak memory", peer, f64::gt, |run| Some(run.peak_memory_bytes as f64));
         text += &ratios(results, "p99 latency", peer, f64::gt, |run| run.latency.map(|latency| latency.p99_millis));
     }
-    text += &ratios(results, "Records per CPU-second, stateless", Engine::CopyLoop, f64::lt, |run| {
-        Workload::named(&run.workload).is_ok_and(|one| one.is_stateless).then_some(run.records_per_cpu_second)
-    });
     text +=
-        &ratios(results, "Records per CPU-second", Engine::InMemory, f64::lt, |run| Some(run.records_per_cpu_second));
+        &ratios(results, "Records per CPU-second, stateless", [Engine::Freshet, Engine::CopyLoop], f64::lt, |run| {
+            Workload::named(&run.workload).is_ok_and(|one| one.is_stateless).then_some(run.records_per_cpu_second)
+        });
+    text += &ratios(results, "Records per CPU-second", [Engine::Freshet, Engine::InMemory], f64::lt, |run| {
+        Some(run.records_per_cpu_second)
+    });
+    text += &ratios(
+        results,
+        "Records a second, in memory on all threads",
+        [Engine::InMemoryParallel, Engine::InMemory],
+        f64::lt,
+        |run| Some(run.records_per_second),
+    );
     let rate = |workload| results.find(workload, Engine::Freshet).map(|run| run.records_per_cpu_second);
     if let Some((wasm, built_in)) = rate(WASM_FILTER).zip(rate("filter-built-in")) {
         text +=
@@ -46,22 +55,22 @@ fn row(results: &Results, run: &Run) -> String {
         format!("{} to {}", grouped(run.least_records_per_cpu_second), grouped(run.most_records_per_cpu_second)),
         ratio.unwrap_or_default(),
         grouped(run.records_per_second),
-        if run.engine == Engine::InMemory { String::new() } else { format!("{} MiB", run.peak_memory_bytes >> 20) },
+        if run.engine.is_in_memory() { String::new() } else { format!("{} MiB", run.peak_memory_bytes >> 20) },
         latency.unwrap_or_default(),
     ];
     format!("| {} |\n", cells.join(" | "))
 }
 
-/// A line on Freshet's figure over the other engine's, or nothing if no workload has both.
+/// A line on the first engine's figure over the second's, or nothing if no workload has both.
 fn ratios(
     results: &Results,
     title: &str,
-    other: Engine,
+    engines: [Engine; 2],
     is_worse: fn(&f64, &f64) -> bool,
     figure: fn(&Run) -> Option<f64>,
 ) -> String {
     let all: Vec<_> = results
-        .pairs(other)
+        .pairs(engines)
         .filter(|(ours, _)| Workload::named(&ours.workload).is_ok_and(|workload| workload.is_averaged))
         .filter_map(|(ours, theirs)| Some((figure(ours)? / figure(theirs)?, &ours.workload)))
         .collect();
@@ -70,7 +79,7 @@ fn ratios(
         return String::new();
     };
     let mean = (all.iter().map(|(ratio, _)| ratio.ln()).sum::<f64>() / all.len() as f64).exp();
-    format!("| {title} | {} | {mean:.2} | {worst:.2}, on {workload} | {} |\n", other.name(), all.len())
+    format!("| {title} | {} | {mean:.2} | {worst:.2}, on {workload} | {} |\n", engines[1].name(), all.len())
 }
 
 /// To the nearest hundred, with commas.

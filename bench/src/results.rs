@@ -98,9 +98,9 @@ impl Results {
         self.runs.iter().find(|run| run.workload == workload && run.engine == engine)
     }
 
-    /// Freshet's run and the other engine's, for each workload that both ran.
-    pub fn pairs(&self, other: Engine) -> impl Iterator<Item = (&Run, &Run)> {
-        let ours = self.runs.iter().filter(|run| run.engine == Engine::Freshet);
+    /// The runs of two engines, for each workload that both ran.
+    pub fn pairs(&self, [own, other]: [Engine; 2]) -> impl Iterator<Item = (&Run, &Run)> {
+        let ours = self.runs.iter().filter(move |run| run.engine == own);
         ours.filter_map(move |run| Some((run, self.find(&run.workload, other)?)))
     }
 }

@@ -49,8 +49,9 @@ pub fn events_for(workload: &Workload, records: u64) -> u64 {
 pub fn throughput(options: &Options, broker: &Broker, workload: Workload, engine: Engine) -> Result<Sample> {
     let wanted = if workload.sources == [Source::Visits] { options.keys * 3 / 2 } else { options.records };
     let events = events_for(&workload, wanted);
-    if engine == Engine::InMemory {
-        return in_memory::measure(options, &Job::create(options, broker, workload, engine)?, events);
+    if engine.is_in_memory() {
+        let threads = if engine == Engine::InMemory { 1 } else { options.threads };
+        return in_memory::measure(options, &Job::create(options, broker, workload, engine)?, events, threads);
     }
     let mut trial = Trial::warm_up(options, broker, workload, engine, events)?;
     let backlog = trial.warm_up_events..trial.warm_up_events + events;
