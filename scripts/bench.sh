@@ -54,8 +54,8 @@ case "${1:-}" in
     build
     capacity=("$programs/capacity" --freshet "$programs/freshet" "${@:2}")
     case "${2:-}" in
-      workers | fan-out) "${capacity[@]}" ;;
-      memory | idle | filters | partitions | chain | neighbour | replay) with_broker "${capacity[@]}" ;;
+      workers) "${capacity[@]}" ;;
+      memory | idle | fan-out | filters | partitions | chain | neighbour | replay) with_broker "${capacity[@]}" ;;
       *) usage ;;
     esac
     ;;
