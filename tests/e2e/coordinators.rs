@@ -32,6 +32,22 @@ fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_up() {
     use_groups(Offset(3));
 }
 
+#[test]
+fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_down() {
+    let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "offsets.topic.num.partitions=3", &[]);
+    let (log, at) = (connect(&brokers.bootstrap()), [TopicPartition::new("events", PartitionId(0))]);
+    log.create_topic(&NewTopic::new("events", 1)).unwrap();
+    // Each broker is the coordinator of one of them.
+    let groups = ["a", "b", "c"];
+    for group in groups {
+        wait_until("the offset is set", || log.set_committed(group, &[(at[0].clone(), Offset(1))], "").is_ok());
+    }
+    brokers.stop(2);
+    for group in groups {
+        assert_eq!(log.committed(group, &at).unwrap().remove(0).unwrap().offset, Offset(1));
+    }
+}
+
 /// The brokers elect new leaders only after the client has seen the old one go.
 #[test]
 fn kafka_stable_ends_are_found_again_when_their_leader_stays_down() {

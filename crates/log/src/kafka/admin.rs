@@ -20,6 +20,7 @@ use crate::{
 /// A client cannot forget a topic that it has described, and each of its requests costs more for every partition that it
 /// knows. So it is replaced once it knows this many topics.
 const TOPICS_KEPT: usize = 128;
+const PING_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Admin {
     /// With the topics that it has described.
@@ -81,17 +82,25 @@ impl Admin {
     /// librdkafka aborts the process if it reaches a coordinator after the request for it has timed out. So it is given
     /// no timeout that could pass, and a client whose request we give up on is dropped along with that. So is one whose
     /// coordinator has moved, since it would go on asking the old one for as long as that broker is up.
-    fn ask_coordinator<T>(&self, group: &str, ask: impl FnOnce(&Client) -> Outcome<T>) -> Outcome<T> {
-        let client = match &mut *self.group_client.lock() {
-            Some(client) => client.clone(),
-            none => none.insert(self.consumer_that_never_joins(group).map_err(refused)?).clone(),
+    fn ask_coordinator<T>(&self, group: &str, ask: impl Fn(&Client) -> Outcome<T>) -> Outcome<T> {
+        let attempt = || {
+            let client = match &mut *self.group_client.lock() {
+                Some(client) => client.clone(),
+                none => none.insert(self.consumer_that_never_joins(group).map_err(refused)?).clone(),
+            };
+            client.serve(Duration::ZERO);
+            let outcome = ask(&client);
+            if outcome.as_ref().is_err_and(|it| matches!(it.code, Code::OperationTimedOut | Code::NotCoordinator)) {
+                *self.group_client.lock() = None;
+            }
+            outcome
         };
-        client.serve(Duration::ZERO);
-        let outcome = ask(&client);
-        if outcome.as_ref().is_err_and(|it| matches!(it.code, Code::OperationTimedOut | Code::NotCoordinator)) {
-            *self.group_client.lock() = None;
+        match attempt() {
+            // librdkafka looks for a coordinator again only when a broker's state changes, so a request can wait for ever
+            // in a sound cluster. A new client looks at once.
+            Err(failure) if failure.code == Code::OperationTimedOut && self.ping(PING_PATIENCE).is_ok() => attempt(),
+            outcome => outcome,
         }
-        outcome
     }
 
     /// When a read of any group's offsets meets an old coordinator, librdkafka tells the client's own group, and crashes if
