@@ -12,21 +12,24 @@ store="$FRESHET_CACHE/fuzz"
 export CARGO_TARGET_DIR="$store/target" PATH="$PATH:$store/bin"
 command -v cargo-fuzz >/dev/null || cargo install --debug --locked cargo-fuzz --root "$store"
 
-# The code under test is safe Rust, so a sanitizer would only slow it, and would need a nightly compiler.
+# The parsers are safe Rust, so a sanitizer would only slow it, and would need a nightly compiler.
 build=(--sanitizer none --debug-assertions --codegen-units 16)
 
-# Chance would take long to spell a statement or a document.
-seed() {
+# Chance would take long to spell a statement or a document. Each line is one, with printf's escapes.
+seeds() {
   case "$1" in
-  sql)
-    grep -rho '^ *"[A-Z].*;"' crates/sql/tests | sed 's/^ *"//; s/"$//' | split -l 1 -a 3 - "$2/seed-"
-    ;;
-  plain)
-    printf '\x0f\0%s' '{"A":true,"b":"1","C":-2,"D":1.5e3,"E":"\ud83d\ude00\n","F":"AQ==","G":"2024-02-29","H":"10:00:01.5",
-      "I":"2024-02-29T10:00:00.123+01:00","J":1.25,"K":"1E-9","L":[1,null],"M":[{"B":1}],"N":{"k":{}},"O":null}' >"$2/seed"
-    printf '\x18\0%s' '"2024-02-29T10:00:00Z","a ""b"""' >"$2/seed-delimited"
-    ;;
+  sql) grep -rho '^ *"[A-Z].*;"' crates/sql/tests | sed 's/^ *"//; s/"$//' ;;
+  postgres) sed -n 's/\\/\\\\/g; s/^\([A-Z].*\)  -- .*/QSELECT \1 FROM t\\0/p' docs/functions.md ;;
   esac
+  [ ! -e "fuzz/seeds/$1.txt" ] || cat "fuzz/seeds/$1.txt"
+}
+
+seed() {
+  local number=0 line
+  while IFS= read -r line; do
+    number=$((number + 1))
+    printf '%b' "$line" >"$2/seed-$number"
+  done < <(seeds "$1")
 }
 
 [ $# -gt 0 ] || { mapfile -t all < <(cargo fuzz list) && set -- "${all[@]}"; }

@@ -1,7 +1,9 @@
 //! What the decoders' fuzz targets share: a declared topic, and what must hold for any bytes read from it.
 
 use freshet_formats::registry::{Language, Schema};
-use freshet_formats::{Decoder, Encoder, Encoding, Format, Formats, Layout, Presence, Side, json};
+use freshet_formats::{
+    CodecError, Decoder, Encoder, Encoding, Format, FormatError, Formats, Layout, Presence, Side, json,
+};
 use freshet_types::{Arena, Field, SqlType, Value, codec};
 
 pub fn scalar_types() -> Vec<SqlType> {
@@ -26,7 +28,8 @@ pub struct Topic {
     columns: Vec<Field>,
     every_column: Box<dyn Decoder>,
     no_column: Box<dyn Decoder>,
-    encoder: Box<dyn Encoder>,
+    /// `None` if the format, or the schema, can only be read.
+    encoder: Option<Box<dyn Encoder>>,
 }
 
 impl Topic {
@@ -36,9 +39,13 @@ impl Topic {
         if encoding.format.uses_registry() {
             formats.register(layout).unwrap();
         }
-        let decoder = |wanted| formats.decoder(layout, &vec![wanted; columns.len()]).unwrap();
-        let (every_column, no_column, encoder) = (decoder(true), decoder(false), formats.encoder(layout).unwrap());
-        Topic { columns, every_column, no_column, encoder }
+        Topic::of(formats, layout).unwrap()
+    }
+
+    pub fn of(formats: &Formats, layout: Layout) -> Result<Topic, FormatError> {
+        let decoder = |wanted| formats.decoder(layout, &vec![wanted; layout.columns.len()]);
+        let (every_column, no_column, encoder) = (decoder(true)?, decoder(false)?, formats.encoder(layout).ok());
+        Ok(Topic { columns: layout.columns.to_vec(), every_column, no_column, encoder })
     }
 
     pub fn bare(formats: &Formats, format: Format, ty: SqlType) -> Topic {
@@ -63,7 +70,10 @@ impl Topic {
         let mut row = vec![Value::Null; self.columns.len()];
         let unread = self.no_column.decode(bytes, &arena, &mut row.clone());
         let read = self.every_column.decode(bytes, &arena, &mut row);
-        assert_eq!(read.is_ok(), unread.is_ok(), "{read:?} with every column, and {unread:?} with none");
+        // A value that Debezium could not capture stops only the queries that need it.
+        if !matches!(read, Err(CodecError::Unavailable(_))) {
+            assert_eq!(read.is_ok(), unread.is_ok(), "{read:?} with every column, and {unread:?} with none");
+        }
         if read != Ok(Presence::Row) {
             return;
         }
@@ -72,7 +82,7 @@ impl Topic {
         assert_eq!(codec::read_row(&mut out.as_slice(), &arena).unwrap(), row);
         row.iter().zip(&self.columns).for_each(|(value, column)| json::write_rest_value(value, &column.ty, &mut out));
         // A format may refuse a value, such as a date beyond its range.
-        let _ = self.encoder.encode(&row, &mut out);
+        let _ = self.encoder.as_mut().map(|encoder| encoder.encode(&row, &mut out));
     }
 }
 
