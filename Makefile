@@ -64,9 +64,9 @@ simulate: ## Run SEEDS=100 random pipelines, from SEED=1, through faults on a si
 	$(ENV) FRESHET_SIMULATION_SEEDS=$(SEEDS) FRESHET_SIMULATION_SEED=$(SEED) \
 	  cargo test --locked --profile optimized --test simulation -- every_result --nocapture
 
-fixtures: ## Write this version's fixture of the stored formats into tests/fixtures, and test it
-	@scripts/setup.sh build
-	$(ENV) cargo test --locked --package freshet --test e2e -- stored_formats::scenario:: --ignored
+fixtures: ## Write this version's fixtures of the stored formats, for both logs, and test them
+	@scripts/setup.sh build kafka
+	$(ENV) cargo test --locked --package freshet --test e2e -- write_the_fixture_of_this_release --ignored
 	$(ENV) cargo test --locked --package freshet --test e2e -- stored_formats::
 
 lint: ## Check formatting, and run the linters of Rust, shell, Python, TypeScript and Java
@@ -87,7 +87,7 @@ console: ## Format the web console's source, and build the files that the server
 	scripts/console.sh fmt
 	scripts/console.sh build
 
-fuzz: ## Fuzz the SQL parser and each decoder, for 10 minutes each
+fuzz: ## Fuzz each parser and decoder, for 10 minutes each
 	@scripts/setup.sh build
 	scripts/fuzz.sh
 

@@ -28,17 +28,17 @@ pub type Results = BTreeMap<String, String>;
 
 impl Fixture {
     pub fn of_this_release() -> Fixture {
-        Fixture::of(env!("CARGO_PKG_VERSION"))
-    }
-
-    pub fn of(release: &str) -> Fixture {
-        Fixture(folder().join(release))
+        Fixture(folder().join(env!("CARGO_PKG_VERSION")))
     }
 
     pub fn all() -> Vec<Fixture> {
         assert!(Fixture::of_this_release().0.exists(), "this release has no fixture: run `make fixtures`");
         let folders = fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
         folders.filter(|folder| !folder.ends_with("scenario")).map(Fixture).collect()
+    }
+
+    pub fn release(&self) -> &str {
+        self.0.file_name().unwrap().to_str().unwrap()
     }
 
     pub fn unpack(&self) -> TempDir {

@@ -21,7 +21,7 @@ const SETTLED: Duration = Duration::from_secs(6);
 #[test]
 #[ignore = "it rewrites tests/fixtures"]
 fn write_the_fixture_of_this_release() {
-    let server = run_all_but_the_last_round(start(&own_script(), &[]));
+    let server = run_all_but_the_last_round(start(&[]));
     run(freshet(&["backup", BACKUP, "--data-dir=."]).current_dir(server.data_dir()), "").success();
     Fixture::of_this_release().write(server.data_dir(), &round(LAST_ROUND), &results_with_no_restart());
 }
@@ -48,7 +48,7 @@ pub fn run_all_but_the_last_round(mut server: Server) -> Server {
 
 /// These owe nothing to stored state being read back by another process.
 fn results_with_no_restart() -> Results {
-    let (server, rounds) = (start(&own_script(), &[]), (0..=LAST_ROUND).map(round));
+    let (server, rounds) = (start(&[]), (0..=LAST_ROUND).map(round));
     let (inserts, lines) = rounds.map(|round| (round.inserts, round.lines)).unzip();
     Round { inserts, lines }.feed(&server);
     let sinks: Vec<Value> =
@@ -66,16 +66,12 @@ fn results_with_no_restart() -> Results {
     }
 }
 
-fn own_script() -> String {
-    fs::read_to_string(folder().join("scenario/queries.sql")).unwrap()
-}
-
-pub fn start(script: &str, flags: &[String]) -> Server {
+pub fn start(flags: &[String]) -> Server {
     let data = tempfile::tempdir().unwrap();
     fs::create_dir(data.path().join(FILES)).unwrap();
     fs::write(data.path().join(FILES).join("lines.jsonl"), "").unwrap();
     let server = serve_with(data, flags);
-    server.ksql(script);
+    server.ksql(&fs::read_to_string(folder().join("scenario/queries.sql")).unwrap());
     server
 }
 
