@@ -39,7 +39,9 @@ impl Topic {
         if encoding.format.uses_registry() {
             formats.register(layout).unwrap();
         }
-        Topic::of(formats, layout).unwrap()
+        let topic = Topic::of(formats, layout).unwrap();
+        assert!(topic.encoder.is_some(), "a declared topic can be written");
+        topic
     }
 
     pub fn of(formats: &Formats, layout: Layout) -> Result<Topic, FormatError> {
