@@ -229,7 +229,11 @@ static ZERO: [u8; 8] = [0; 8];
 impl Step {
     fn of_member(member: &Member, ty: &SqlType) -> (Step, Count) {
         let step = match (member.count, ty) {
-            (Count::Implicit | Count::Optional, _) => Step::new(&member.item, ty).map(|step| (step, member.count)),
+            (Count::Implicit | Count::Optional, _) => Step::new(&member.item, ty).map(|step| {
+                // An absent field is NULL if its default does not fit the column, as an empty string fits no date.
+                let default_fits = step.read(&mut ZERO.as_slice(), &Arena::new()).is_ok();
+                (step, if default_fits { member.count } else { Count::Optional })
+            }),
             (Count::Repeated { .. } | Count::Map, SqlType::Array(ty)) => {
                 Step::new(&member.item, ty).map(|step| (step, Count::Repeated { packed: false }))
             }

@@ -110,6 +110,24 @@ fn a_json_schema_gives_its_units() {
 }
 
 #[test]
+fn an_absent_protobuf_field_is_null_if_its_default_does_not_fit_the_column() {
+    for (field, ty, payload, expected) in [
+        ("string", Timestamp, &[][..], "null"),
+        ("string", Date, &[], "null"),
+        ("string", Time, &[], "null"),
+        ("E", Timestamp, &[], "null"),
+        ("string", String, &[], r#""""#),
+        ("E", String, &[], r#""X""#),
+        ("int64", Timestamp, &[], r#""1970-01-01T00:00:00.000""#),
+        ("string", Timestamp, &[10, 1, b'x'], "cannot read x as TIMESTAMP"),
+    ] {
+        let text = format!("syntax = 'proto3'; message M {{ enum E {{ X = 0; }} {field} a = 1; }}");
+        let (formats, record) = (registered(Language::Protobuf, &text), framed(&[&[0], payload].concat()));
+        assert_gives(&read(&formats, Format::Protobuf, Field::new("A", ty), &record), expected);
+    }
+}
+
+#[test]
 fn protobuf_numbers_keep_their_sign_and_size() {
     let largest = [&[8][..], &[0xFF; 9], &[1]].concat();
     let wide = || Decimal { precision: 20, scale: 0 };
