@@ -39,25 +39,28 @@ struct Probe {
     input: String,
 }
 
-pub async fn chain(freshet: &Path, broker: &str, linger_ms: u32) -> Result<()> {
-    let servers = [Server::start(freshet, Some(broker), &[]).await?, Server::start(freshet, Some(broker), &[]).await?];
-    let probes = [
-        Probe::through(&servers[0], broker, 1, linger_ms).await?,
-        Probe::through(&servers[1], broker, 6, linger_ms).await?,
-    ];
+pub async fn chain(freshet: &Path, beside: Option<&Path>, broker: &str, linger_ms: u32) -> Result<()> {
+    let mut chains = Vec::new();
+    for (executable, queries) in [(freshet, 1), (freshet, 6)].into_iter().chain(beside.map(|other| (other, 1))) {
+        let server = Server::start(executable, Some(broker), &[]).await?;
+        chains.push((Probe::through(&server, broker, queries, linger_ms).await?, Vec::new(), server));
+    }
     // In turns, since the broker gets faster as it warms up.
-    let mut latencies = [Vec::new(), Vec::new()];
     for _ in 0..CHAIN_ROUNDS {
-        for (probe, latencies) in probes.iter().zip(&mut latencies) {
+        for (probe, latencies, _) in &mut chains {
             std::thread::sleep(BETWEEN_SINGLE_ROWS);
             latencies.push(probe.percentile(50, BETWEEN_SINGLE_ROWS, BETWEEN_SINGLE_ROWS)?);
         }
     }
-    let [one, six] = latencies.map(|mut all| {
-        all.sort_by(f64::total_cmp);
-        all[all.len() / 2]
-    });
+    let medians = Vec::from_iter(chains.iter_mut().map(|(_, latencies, _)| {
+        latencies.sort_by(f64::total_cmp);
+        latencies[latencies.len() / 2]
+    }));
+    let (one, six) = (medians[0], medians[1]);
     println!("A row took {one:.1} ms through one query, and {six:.1} ms through six: {:.1} times as long", six / one);
+    if let Some(other) = medians.get(2) {
+        println!("One query took {:.2} times the {other:.1} ms of the other executable", one / other);
+    }
     Ok(())
 }
 

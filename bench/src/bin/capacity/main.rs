@@ -74,6 +74,9 @@ enum Measurement {
         /// Of the producer of the rows. The default is that of Kafka's own clients
         #[arg(long, default_value_t = 5)]
         linger_ms: u32,
+        /// Another build of freshet, whose one query takes turns with these
+        #[arg(long)]
+        beside: Option<PathBuf>,
     },
     /// A query's p99 latency beside a query in trouble against its p99 alone, on Kafka
     Neighbour {
@@ -116,7 +119,9 @@ async fn main() -> ExitCode {
             sharing::partitions(&freshet, &broker, Duration::from_secs(seconds)).await
         }
         Measurement::Replay { broker, rows_a_minute } => replay::measure(&freshet, &broker, rows_a_minute).await,
-        Measurement::Chain { broker, linger_ms } => latency::chain(&freshet, &broker, linger_ms).await,
+        Measurement::Chain { broker, linger_ms, beside } => {
+            latency::chain(&freshet, beside.as_deref(), &broker, linger_ms).await
+        }
         Measurement::Neighbour { trouble, broker, records } => {
             latency::neighbour(&freshet, &broker, trouble, records).await
         }
