@@ -11,11 +11,11 @@ pub fn markdown(results: &Results) -> String {
     );
     text.extend(results.runs.iter().map(|run| row(results, run)));
     text += "\n| Freshet's | Over that of | Geometric mean | Worst | Workloads |\n|---|---|---:|---:|---:|\n";
-    for peer in Engine::PEERS.map(|peer| [Engine::Freshet, peer]) {
-        text += &ratios(results, "Records per CPU-second", peer, f64::lt, |run| Some(run.records_per_cpu_second));
-        text += &ratios(results, "Records a second", peer, f64::lt, |run| Some(run.records_per_second));
-        text += &ratios(results, "Peak memory", peer, f64::gt, |run| Some(run.peak_memory_bytes as f64));
-        text += &ratios(results, "p99 latency", peer, f64::gt, |run| run.latency.map(|latency| latency.p99_millis));
+    for pair in Engine::PEERS.map(|peer| [Engine::Freshet, peer]) {
+        text += &ratios(results, "Records per CPU-second", pair, f64::lt, |run| Some(run.records_per_cpu_second));
+        text += &ratios(results, "Records a second", pair, f64::lt, |run| Some(run.records_per_second));
+        text += &ratios(results, "Peak memory", pair, f64::gt, |run| Some(run.peak_memory_bytes as f64));
+        text += &ratios(results, "p99 latency", pair, f64::gt, |run| run.latency.map(|latency| latency.p99_millis));
     }
     text +=
         &ratios(results, "Records per CPU-second, stateless", [Engine::Freshet, Engine::CopyLoop], f64::lt, |run| {

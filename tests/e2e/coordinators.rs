@@ -7,16 +7,23 @@ use crate::harness::brokers::Brokers;
 use crate::harness::service::connect;
 use crate::harness::{kafka_tools, run, wait_until};
 
+/// Each of three brokers is the coordinator of one of them.
+const GROUPS: [&str; 3] = ["a", "b", "c"];
+
+fn three_coordinators() -> (Brokers, KafkaLog, TopicPartition) {
+    let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "offsets.topic.num.partitions=3", &[]);
+    let log = connect(&brokers.bootstrap());
+    log.create_topic(&NewTopic::new("events", 1)).unwrap();
+    (brokers, log, TopicPartition::new("events", PartitionId(0)))
+}
+
 #[test]
 fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_up() {
-    let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "offsets.topic.num.partitions=3", &[]);
-    let (log, at) = (connect(&brokers.bootstrap()), TopicPartition::new("events", PartitionId(0)));
-    log.create_topic(&NewTopic::new("events", 1)).unwrap();
+    let (brokers, log, at) = three_coordinators();
     // A client of its own, so that a read is the first to meet the old coordinator.
     let reader = connect(&brokers.bootstrap());
-    // Each broker is the coordinator of one of them.
     let use_groups = |offset| {
-        for group in ["a", "b", "c"] {
+        for group in GROUPS {
             wait_until("the offset is set", || log.set_committed(group, &[(at.clone(), offset)], "").is_ok());
             let committed = reader.committed(group, std::slice::from_ref(&at)).unwrap().remove(0);
             assert_eq!((committed.unwrap().offset, log.members_of(group).unwrap().len()), (offset, 0));
@@ -34,17 +41,13 @@ fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_up() {
 
 #[test]
 fn kafka_a_group_is_found_again_when_its_old_coordinator_stays_down() {
-    let brokers = Brokers::start(&[Vec::new(), Vec::new(), Vec::new()], "offsets.topic.num.partitions=3", &[]);
-    let (log, at) = (connect(&brokers.bootstrap()), [TopicPartition::new("events", PartitionId(0))]);
-    log.create_topic(&NewTopic::new("events", 1)).unwrap();
-    // Each broker is the coordinator of one of them.
-    let groups = ["a", "b", "c"];
-    for group in groups {
-        wait_until("the offset is set", || log.set_committed(group, &[(at[0].clone(), Offset(1))], "").is_ok());
+    let (brokers, log, at) = three_coordinators();
+    for group in GROUPS {
+        wait_until("the offset is set", || log.set_committed(group, &[(at.clone(), Offset(1))], "").is_ok());
     }
     brokers.stop(2);
-    for group in groups {
-        assert_eq!(log.committed(group, &at).unwrap().remove(0).unwrap().offset, Offset(1));
+    for group in GROUPS {
+        assert_eq!(log.committed(group, std::slice::from_ref(&at)).unwrap().remove(0).unwrap().offset, Offset(1));
     }
 }
 
