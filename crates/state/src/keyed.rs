@@ -151,6 +151,7 @@ impl KeyedStore {
     /// Forgets the entries that were not used again since the last eviction. Call only when all are saved.
     pub(crate) fn evict(&mut self) {
         self.changed = Vec::new();
+        let before = self.cached_bytes;
         self.index.retain(&mut self.entries, |entry| {
             let is_kept = entry.present && std::mem::take(&mut entry.used_since_eviction);
             if entry.present && !is_kept {
@@ -159,10 +160,11 @@ impl KeyedStore {
             self.cached_bytes -= if is_kept { 0 } else { entry.size() };
             is_kept
         });
+        self.frontier.keep_within(before);
     }
 
     pub(crate) fn cached_bytes(&self) -> usize {
-        self.cached_bytes
+        self.cached_bytes + self.frontier.bytes()
     }
 
     pub(crate) fn changed_bytes(&self) -> usize {

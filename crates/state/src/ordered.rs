@@ -81,6 +81,7 @@ impl OrderedStore {
     /// Forgets the groups that were not used again since the last eviction. Call only when all are saved.
     pub(crate) fn evict(&mut self) {
         self.mark_saved();
+        let before = self.usage.cached_bytes;
         self.index.retain(&mut self.groups, |group| {
             let is_kept = std::mem::take(&mut group.used_since_eviction);
             if !is_kept {
@@ -89,10 +90,11 @@ impl OrderedStore {
             }
             is_kept
         });
+        self.frontier.keep_within(before);
     }
 
     pub(crate) fn cached_bytes(&self) -> usize {
-        self.usage.cached_bytes
+        self.usage.cached_bytes + self.frontier.bytes()
     }
 
     /// Zero when every change has been undone.

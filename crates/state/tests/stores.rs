@@ -91,6 +91,29 @@ fn stores_match_a_map_through_saves_crashes_and_rebuilds() {
 }
 
 #[test]
+fn keys_in_no_order_are_found_again_after_their_eviction() {
+    let mut layout = Layout::default();
+    let (keyed, ordered) = (layout.add_keyed(1), layout.add_ordered(2));
+    let dir = tempfile::tempdir().unwrap();
+    // The filters of evicted keys first fit into the cache, and later outgrow it.
+    let keyspace = Database::open(dir.path(), 1 << 20).unwrap().keyspace("owner", "task").unwrap();
+    let mut state = TaskState::resume(&layout, keyspace, Vec::new()).unwrap();
+    let (mut random, mut seen) = (StdRng::seed_from_u64(1), vec![false; 60_000]);
+    for step in 0..60_000 {
+        let number = random.random_range(0..seen.len());
+        let (key, was_seen) = (number.to_be_bytes(), std::mem::replace(&mut seen[number], true));
+        let slot = state.keyed(keyed).load(&key).unwrap();
+        assert_eq!(state.keyed(keyed).value(slot).is_some(), was_seen, "step {step}");
+        assert_eq!(state.ordered(ordered).group(&key).is_empty().unwrap(), !was_seen, "step {step}");
+        state.keyed(keyed).set(slot, Some(b"seen"));
+        state.ordered(ordered).group(&key).put(b"first", b"seen");
+        if step % 250 == 0 {
+            state.save(Offset(step)).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_group_too_large_for_memory_matches_a_map() {
     let mut layout = Layout::default();
     let id = layout.add_ordered(2);
