@@ -36,7 +36,7 @@ mod transfer;
 pub use fold::Query;
 pub use freshet_engine::{Error, Result};
 pub use run::take_over;
-pub use state::{Feed, Holds, Inventory};
+pub use state::{Feed, FeedReader, Holds, Inventory};
 pub use survey::{Options, Survey, Surveyed};
 
 /// Why a query cannot be taken over, or its state not be imported.

@@ -8,7 +8,8 @@ mod rows;
 use freshet_plan::{Source, StepId};
 
 pub(crate) use self::aggregates::Function;
-pub(crate) use self::rows::{FeedReader, shown_key, shown_value};
+pub use self::rows::FeedReader;
+pub(crate) use self::rows::{shown_key, shown_value};
 use crate::Obstacle;
 
 #[derive(Default)]

@@ -14,8 +14,9 @@ use crate::{Obstacle, Result};
 /// A window store's key ends in a number that tells equal keys and times apart.
 const SEQUENCE_BYTES: usize = 4;
 
-pub(crate) struct FeedReader<'f> {
-    pub feed: &'f Feed,
+/// Reads the records of one [`Feed`].
+pub struct FeedReader<'f> {
+    feed: &'f Feed,
     decoder: RecordDecoder,
 }
 
