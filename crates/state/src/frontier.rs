@@ -30,12 +30,17 @@ impl Frontier {
 
     #[inline]
     pub fn may_hide(&self, key: &[u8]) -> bool {
-        self.last_unknown.as_deref().is_none_or(|last| key <= last)
+        self.is_unknown(key)
             || (*key <= *self.last_evicted && self.filters.iter().rev().any(|filter| filter.contains(key)))
     }
 
+    #[inline]
+    fn is_unknown(&self, key: &[u8]) -> bool {
+        self.last_unknown.as_deref().is_none_or(|last| key <= last)
+    }
+
     pub fn note_evicted(&mut self, key: &[u8]) {
-        if self.last_unknown.as_deref().is_none_or(|last| key <= last) {
+        if self.is_unknown(key) {
             return;
         }
         if *key > *self.last_evicted {
