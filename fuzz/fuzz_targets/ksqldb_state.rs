@@ -1,14 +1,16 @@
 //! A record of each kind of ksqlDB's internal topics. The input's first byte is the length of the key.
 #![no_main]
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use freshet_formats::Formats;
+use freshet_fuzz::assert_can_be_stored;
 use freshet_log::{EmbeddedLog, Log, NewTopic, Record};
 use freshet_settings::Settings;
 use freshet_takeover::{Feed, FeedReader, Options, Survey};
-use freshet_types::{Arena, Timestamp, codec};
+use freshet_types::{Arena, Timestamp};
 
 const QUERIES: &str = "
     CREATE STREAM s (k STRING KEY, g STRING, v BIGINT) WITH (KAFKA_TOPIC='S', VALUE_FORMAT='JSON');
@@ -33,7 +35,7 @@ const INTERNAL_TOPICS: [&str; 9] = [
     "CSAS_D_3-KSTREAM-OUTERSHARED-0000000008-store-changelog",
 ];
 
-fn feeds() -> Vec<Feed> {
+fn readers() -> Vec<FeedReader<'static>> {
     let (log, file) = (EmbeddedLog::in_memory().unwrap(), tempfile::NamedTempFile::new().unwrap());
     let internal = INTERNAL_TOPICS.map(|name| format!("_confluent-ksql-default_query_{name}"));
     let names = ["S", "U", "T", "A", "B", "C", "D"].into_iter().chain(internal.iter().map(String::as_str));
@@ -43,24 +45,20 @@ fn feeds() -> Vec<Feed> {
     let survey = Survey::new(settings, Arc::new(log), Formats::default(), Options::default()).unwrap();
     let feeds = Vec::from_iter(survey.entries.into_iter().flat_map(|entry| entry.outcome.unwrap().1.feeds));
     assert_eq!(HashSet::<&str>::from_iter(feeds.iter().map(Feed::topic)), internal.iter().map(|it| &it[..]).collect());
-    feeds
+    feeds.leak().iter().map(|feed| FeedReader::new(feed, &Formats::default()).unwrap()).collect()
 }
 
-thread_local!(static FEEDS: Vec<Feed> = feeds());
+thread_local!(static READERS: RefCell<Vec<FeedReader<'static>>> = RefCell::new(readers()));
 
-libfuzzer_sys::fuzz_target!(init: FEEDS.with(|_| ()), |input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: READERS.with(|_| ()), |input: &[u8]| {
     let Some((key, value)) = input.split_first().and_then(|(&at, rest)| rest.split_at_checked(at.into())) else { return };
     let value = (!value.is_empty()).then_some(value);
     let record = Record { key: Some(key), value, timestamp: Some(Timestamp(1)), ..Record::default() };
-    FEEDS.with(|feeds| feeds.iter().for_each(|feed| read(feed, record)));
+    READERS.with_borrow_mut(|readers| readers.iter_mut().for_each(|reader| read(reader, record)));
 });
 
-fn read(feed: &Feed, record: Record) {
+fn read(reader: &mut FeedReader, record: Record) {
     let arena = Arena::new();
-    let Ok(row) = FeedReader::new(feed, &Formats::default()).unwrap().row(record, &arena) else { return };
-    for values in [row.key, row.values, row.previous].into_iter().flatten() {
-        let mut bytes = Vec::new();
-        codec::write_row(values, &mut bytes);
-        assert_eq!(codec::read_row(&mut bytes.as_slice(), &arena).unwrap(), values);
-    }
+    let Ok(row) = reader.row(record, &arena) else { return };
+    [row.key, row.values, row.previous].into_iter().flatten().for_each(assert_can_be_stored);
 }

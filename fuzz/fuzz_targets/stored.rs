@@ -2,15 +2,14 @@
 //! be written and read back.
 #![no_main]
 
+use freshet_fuzz::assert_can_be_stored;
 use freshet_runtime::Continuation;
 use freshet_types::{Arena, codec, key_codec};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let arena = Arena::new();
     if let Ok(row) = codec::read_row(&mut &*input, &arena) {
-        let mut bytes = Vec::new();
-        codec::write_row(row, &mut bytes);
-        assert!(codec::read_row(&mut bytes.as_slice(), &arena).unwrap() == row);
+        assert_can_be_stored(row);
     }
     if let Ok(key) = key_codec::read_key(&mut &*input, &arena) {
         let mut bytes = Vec::new();

@@ -79,13 +79,18 @@ impl Topic {
         if read != Ok(Presence::Row) {
             return;
         }
+        assert_can_be_stored(&row);
         let mut out = Vec::new();
-        codec::write_row(&row, &mut out);
-        assert_eq!(codec::read_row(&mut out.as_slice(), &arena).unwrap(), row);
         row.iter().zip(&self.columns).for_each(|(value, column)| json::write_rest_value(value, &column.ty, &mut out));
         // A format may refuse a value, such as a date beyond its range.
         let _ = self.encoder.as_mut().map(|encoder| encoder.encode(&row, &mut out));
     }
+}
+
+pub fn assert_can_be_stored(row: &[Value]) {
+    let mut bytes = Vec::new();
+    codec::write_row(row, &mut bytes);
+    assert_eq!(codec::read_row(&mut bytes.as_slice(), &Arena::new()).unwrap(), row);
 }
 
 /// Reads `input`, after its first two bytes, from the topic that those pick: as it is, and as a payload of schema 1.
