@@ -13,7 +13,7 @@ usage() {
 usage: scripts/bench.sh all [FLAG]...       every workload on every engine; --help lists the flags
        scripts/bench.sh quick [FLAG]...     four workloads, against Kafka Streams
        scripts/bench.sh report FILE... [--markdown FILE] [--chart FILE]
-       scripts/bench.sh capacity workers|memory|idle|filters|partitions|chain|replay [FLAG]...
+       scripts/bench.sh capacity workers|memory|idle|filters|partitions|chain|replay|scale-out [FLAG]...
        scripts/bench.sh capacity neighbour backlog|registry|leader [FLAG]...
        scripts/bench.sh capacity fan-out close|hopping|join|foreign-key [FLAG]...
 FRESHET_TEST_KAFKA names a broker to use instead. FRESHET_BENCH_PROFILE=dev checks a change with no optimized build.
@@ -55,7 +55,7 @@ case "${1:-}" in
     capacity=("$programs/capacity" --freshet "$programs/freshet" "${@:2}")
     case "${2:-}" in
       workers) "${capacity[@]}" ;;
-      memory | idle | fan-out | filters | partitions | chain | neighbour | replay) with_broker "${capacity[@]}" ;;
+      memory | idle | fan-out | filters | partitions | chain | neighbour | replay | scale-out) with_broker "${capacity[@]}" ;;
       *) usage ;;
     esac
     ;;

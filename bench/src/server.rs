@@ -27,8 +27,28 @@ pub struct Server {
 impl Server {
     /// Without a broker, it uses its embedded log.
     pub async fn start(freshet: &Path, broker: Option<&str>, settings: &[String]) -> Result<Server> {
-        let (data, address) = (tempfile::tempdir()?, TcpListener::bind("127.0.0.1:0")?.local_addr()?);
+        let data = tempfile::tempdir()?;
         let topic = format!("events{}", data.path().file_name().unwrap_or_default().display());
+        let mut server = Server::launch(freshet, broker, settings, topic, data)?;
+        server.wait_until_up().await?;
+        let with = format!("KAFKA_TOPIC='{}', VALUE_FORMAT='JSON', PARTITIONS=4", server.topic);
+        server.ksql(&format!("CREATE STREAM events (id STRING KEY, seq BIGINT, page STRING) WITH ({with});")).await?;
+        Ok(server)
+    }
+
+    /// Another server of the same service. It may not be up yet.
+    pub fn launch_peer(&self, freshet: &Path, broker: &str) -> Result<Server> {
+        Server::launch(freshet, Some(broker), &[], self.topic.clone(), tempfile::tempdir()?)
+    }
+
+    fn launch(
+        freshet: &Path,
+        broker: Option<&str>,
+        settings: &[String],
+        topic: String,
+        data: TempDir,
+    ) -> Result<Server> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let mut command = Command::new(freshet);
         command
             .env("FRESHET_LOG", "warn")
@@ -40,11 +60,7 @@ impl Server {
         command.args(settings.iter().map(|setting| format!("--set={setting}")));
         command.args(broker.iter().map(|broker| format!("--set=bootstrap.servers={broker}")));
         let (process, http) = (Process::start(command)?, Client::builder().no_proxy().build()?);
-        let mut server = Server { address, process, http, topic, data };
-        server.wait_until_up().await?;
-        let with = format!("KAFKA_TOPIC='{}', VALUE_FORMAT='JSON', PARTITIONS=4", server.topic);
-        server.ksql(&format!("CREATE STREAM events (id STRING KEY, seq BIGINT, page STRING) WITH ({with});")).await?;
-        Ok(server)
+        Ok(Server { address, process, http, topic, data })
     }
 
     pub async fn kill_and_restart(&mut self) -> Result<()> {

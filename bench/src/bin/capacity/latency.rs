@@ -3,22 +3,19 @@
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::ValueEnum;
 use freshet_bench::Result;
 use freshet_bench::process::Process;
-use freshet_bench::server::{PATIENCE, Server};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use freshet_bench::server::Server;
 
+use crate::probe::{BETWEEN_STEADY_ROWS, Probe};
 use crate::second_broker::SecondBroker;
 
 /// Longer than the commit interval, so that each row finds the chain at rest.
 const BETWEEN_SINGLE_ROWS: Duration = Duration::from_millis(330);
 const CHAIN_ROUNDS: usize = 45;
-const BETWEEN_STEADY_ROWS: Duration = Duration::from_millis(7);
 const SETTLING: Duration = Duration::from_secs(15);
 const MEASURED: Duration = Duration::from_secs(10);
 
@@ -32,18 +29,11 @@ pub enum Trouble {
     Leader,
 }
 
-/// Writes rows to `events`, and reads them from a query's topic.
-struct Probe {
-    producer: BaseProducer,
-    consumer: BaseConsumer,
-    input: String,
-}
-
 pub async fn chain(freshet: &Path, beside: Option<&Path>, broker: &str, linger_ms: u32) -> Result<()> {
     let mut chains = Vec::new();
     for (executable, queries) in [(freshet, 1), (freshet, 6)].into_iter().chain(beside.map(|other| (other, 1))) {
         let server = Server::start(executable, Some(broker), &[]).await?;
-        chains.push((Probe::through(&server, broker, queries, linger_ms).await?, Vec::new(), server));
+        chains.push((probe_chain(&server, broker, queries, linger_ms).await?, Vec::new(), server));
     }
     // In turns, since the broker gets faster as it warms up.
     for _ in 0..CHAIN_ROUNDS {
@@ -71,7 +61,7 @@ pub async fn neighbour(freshet: &Path, broker: &str, trouble: Trouble, records: 
     let registry = Process::start(command)?;
     let settings = [format!("ksql.schema.registry.url=http://{address}"), "auto.offset.reset=earliest".into()];
     let server = Server::start(freshet, Some(broker), &settings).await?;
-    let (probe, topic) = (Probe::through(&server, broker, 1, 1).await?, format!("{}other", server.topic));
+    let (probe, topic) = (probe_chain(&server, broker, 1, 1).await?, format!("{}other", server.topic));
     let mut second_broker = None;
     match trouble {
         Trouble::Backlog => {
@@ -88,7 +78,7 @@ pub async fn neighbour(freshet: &Path, broker: &str, trouble: Trouble, records: 
             server.ksql(&format!("CREATE STREAM other WITH (KAFKA_TOPIC='{topic}') AS SELECT * FROM events;")).await?;
         }
     }
-    probe.producer.flush(PATIENCE)?;
+    probe.flush()?;
     let alone = probe.percentile(99, BETWEEN_STEADY_ROWS, MEASURED)?;
     drop(second_broker);
     Command::new("kill").args(["-STOP", &registry.id().to_string()]).status()?;
@@ -114,54 +104,11 @@ async fn create_paused_count(server: &Server, topic: &str, format: &str) -> Resu
     server.ksql(&statements).await.map(drop)
 }
 
-impl Probe {
-    async fn through(server: &Server, broker: &str, queries: usize, linger_ms: u32) -> Result<Probe> {
-        let mut last = "events".to_owned();
-        for name in (0..queries).map(|number| format!("LINK{number}")) {
-            server.ksql(&format!("CREATE STREAM {name} AS SELECT * FROM {last} WHERE seq >= 0;")).await?;
-            last = name;
-        }
-        let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", broker);
-        let producer = config.clone().set("linger.ms", linger_ms.to_string()).set("partitioner", "murmur2").create()?;
-        let consumer: BaseConsumer = config.set("group.id", "unused").set("enable.auto.commit", "false").create()?;
-        let mut partitions = TopicPartitionList::new();
-        partitions.add_partition_range(&format!("{}{last}", server.topic), 0, 3);
-        partitions.set_all_offsets(Offset::Beginning)?;
-        consumer.assign(&partitions)?;
-        let probe = Probe { producer, consumer, input: server.topic.clone() };
-        probe.percentile(50, BETWEEN_STEADY_ROWS, Duration::from_secs(2)).map(|_| probe)
+async fn probe_chain(server: &Server, broker: &str, queries: usize, linger_ms: u32) -> Result<Probe> {
+    let mut last = "events".to_owned();
+    for name in (0..queries).map(|number| format!("LINK{number}")) {
+        server.ksql(&format!("CREATE STREAM {name} AS SELECT * FROM {last} WHERE seq >= 0;")).await?;
+        last = name;
     }
-
-    fn send(&self, topic: &str, key: u64, value: &[u8]) -> Result<()> {
-        let (key, began) = (key.to_string(), Instant::now());
-        while let Err((error, _)) = self.producer.send(BaseRecord::to(topic).key(&key).payload(value)) {
-            self.producer.poll(Duration::from_millis(1));
-            if began.elapsed() > PATIENCE {
-                return Err(error.into());
-            }
-        }
-        Ok(())
-    }
-
-    /// In milliseconds, of rows that are sent `gap` apart for `duration`.
-    fn percentile(&self, percent: usize, gap: Duration, duration: Duration) -> Result<f64> {
-        let (began, rows) = (Instant::now(), duration.div_duration_f64(gap) as usize);
-        let (mut sent, mut latencies) = (Vec::<Instant>::new(), Vec::new());
-        while latencies.len() < rows {
-            let due = began + gap * sent.len() as u32;
-            if sent.len() < rows && due <= Instant::now() {
-                self.send(&self.input, sent.len() as u64, br#"{"seq":1}"#)?;
-                sent.push(Instant::now());
-            } else if let Some(row) = self.consumer.poll(due.saturating_duration_since(Instant::now()).max(gap / 10)) {
-                let number: usize = str::from_utf8(row?.key().unwrap_or_default())?.parse()?;
-                latencies.push(sent.get(number).ok_or("a row came twice")?.elapsed());
-            } else if began.elapsed() > duration + PATIENCE {
-                return Err("rows are missing".into());
-            }
-            self.producer.poll(Duration::ZERO);
-        }
-        latencies.sort();
-        Ok(latencies[rows * percent / 100].as_secs_f64() * 1000.0)
-    }
+    Probe::new(broker, &server.topic, &format!("{}{last}", server.topic), 4, linger_ms)
 }

@@ -1,4 +1,4 @@
-//! Measures how one server scales with workers, state and queries. `docs/performance.md` gives the method.
+//! Measures how Freshet scales with workers, state, queries and servers. `docs/performance.md` gives the method.
 //!
 //! ```text
 //! scripts/bench.sh capacity workers --records 1000000
@@ -8,7 +8,9 @@ mod fan_out;
 mod idle;
 mod latency;
 mod memory;
+mod probe;
 mod replay;
+mod scale_out;
 mod second_broker;
 mod sharing;
 mod workers;
@@ -87,6 +89,11 @@ enum Measurement {
         #[arg(long, default_value_t = 50_000_000)]
         records: u64,
     },
+    /// The tasks that move when a fourth server joins three, and the latency of the others meanwhile, on Kafka
+    ScaleOut {
+        #[arg(long, env = "FRESHET_TEST_KAFKA")]
+        broker: String,
+    },
     /// Memory and disk while 30 days are replayed from skewed partitions into minute windows, on Kafka
     Replay {
         #[arg(long, env = "FRESHET_TEST_KAFKA")]
@@ -125,6 +132,7 @@ async fn main() -> ExitCode {
         Measurement::Neighbour { trouble, broker, records } => {
             latency::neighbour(&freshet, &broker, trouble, records).await
         }
+        Measurement::ScaleOut { broker } => scale_out::measure(&freshet, &broker).await,
         Measurement::Idle { broker, queries, seconds } => idle::measure(&freshet, &broker, queries, seconds).await,
     };
     outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
