@@ -17,6 +17,7 @@ mod aggregate;
 mod backlog;
 mod branch;
 mod build;
+mod closings;
 mod compose;
 mod deduplicate;
 mod expiry;
@@ -49,6 +50,7 @@ mod top_n;
 mod topology;
 
 pub use backlog::Backlog;
+pub use closings::Closings;
 pub use filter::Screen;
 pub use import::Imported;
 pub use row::Row;

@@ -11,7 +11,7 @@ use crate::backlog::{Backlog, Job};
 use crate::build::build;
 use crate::operator::{Next, Node, Side, Target};
 use crate::step_state::StepState;
-use crate::{Imported, Result, Row, Screen, Task, TimeState, Waiting};
+use crate::{Closings, Imported, Result, Row, Screen, Task, TimeState, Waiting};
 
 pub struct Topology {
     /// Their order names their changelogs, and does not change when a query is replaced.
@@ -31,6 +31,8 @@ pub struct Stage {
     /// It does so for more than the order of each key's rows, so reading its table may need its registers.
     pub has_stream_time: bool,
     pub row_order: RowOrder,
+    /// Set if stream time changes its results at no other times.
+    pub closings: Option<Closings>,
     /// `None` for a stage that keeps no state, or depends neither on time nor on placement.
     pub time: Option<TimeState>,
     /// Its tasks' state must be given these as its shared stores, in this order.
@@ -83,6 +85,7 @@ impl Topology {
         }
         for (number, stage) in topology.stages.iter_mut().enumerate() {
             let steps = Vec::from_iter((0..plan.steps.len()).filter(|&id| homes[id] == number));
+            stage.closings = Closings::of(steps.iter().map(|&id| &plan.steps[id].operation));
             let has_senders = steps.iter().any(|&id| plan.steps[id].state.sender_watermarks.is_some());
             if has_senders || !stage.layout.is_empty() {
                 stage.time = TimeState::new(plan, &steps, &mut stage.layout)?;

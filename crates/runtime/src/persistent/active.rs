@@ -1,5 +1,7 @@
 //! A task that runs, and how much of its work is committed.
 
+use std::time::Instant;
+
 use freshet_log::{Record, TopicId};
 use freshet_state::Keyspace;
 use freshet_types::{Millis, Offset, PartitionId, Timestamp};
@@ -34,6 +36,8 @@ pub(super) struct ActiveTask {
     record: Recorded,
     /// The watermark that the tasks after it know of.
     reported: Timestamp,
+    /// A watermark below this time need not be reported before this instant.
+    unhurried: Option<(Timestamp, Instant)>,
     /// As its checkpoint has them.
     unfinished_from: Timestamp,
     mixes_keys: bool,
@@ -78,6 +82,7 @@ impl ActiveTask {
             checkpoint_key: checkpoints::key(&query.spec.name, id),
             record: Recorded::No,
             reported: Timestamp::MIN,
+            unhurried: None,
             unfinished_from: checkpoint.unfinished_from,
             mixes_keys: checkpoint.mixes_keys || !grown.is_empty(),
             directive: checkpoint.directive,
@@ -137,31 +142,46 @@ impl ActiveTask {
         self.cursors.iter().flat_map(|(cursor, _)| cursor).for_each(Cursor::rest);
     }
 
-    /// `latest` is the latest time that its share has met.
-    pub fn has_uncommitted_work(&self, query: &Shared, latest: Timestamp) -> bool {
+    /// Leaves out a report that may wait. `latest` is the latest time that its share has met.
+    pub fn has_pressing_work(&self, query: &Shared, latest: Timestamp) -> bool {
         self.has_moved()
             || self.task.state.has_changes()
-            || self.new_watermark(latest).is_some()
+            || self.has_urgent_report(latest)
             || self.unreported_sources(latest).next().is_some()
             || self.unfinished_from != self.task.unfinished_from(&query.wiring.stages[self.stage].operators)
     }
 
-    /// Makes its state whole, and tells the tasks after it how far it has read.
-    pub fn report(&mut self, query: &Shared, outputs: &mut StageOutputs, latest: Timestamp) {
+    pub fn has_urgent_report(&self, latest: Timestamp) -> bool {
+        self.new_watermark(latest).is_some_and(|watermark| self.unhurried.is_none_or(|(until, _)| watermark >= until))
+    }
+
+    /// When it must report its watermark, if that is new and may wait.
+    pub fn report_deadline(&self, latest: Timestamp) -> Option<Instant> {
+        self.new_watermark(latest).and(self.unhurried).map(|(_, deadline)| deadline)
+    }
+
+    /// Tells the stages after it how far it has read.
+    pub fn report(&mut self, query: &Shared, outputs: &mut StageOutputs, latest: Timestamp, now: Instant) {
+        let Some(watermark) = self.new_watermark(latest) else { return };
+        outputs.exits.iter_mut().for_each(|exit| exit.report(self.partition, watermark));
+        let pace = query.wiring.stages[self.stage].report_pace;
+        self.reported = watermark;
+        // The idle timeout closes windows only once every sender has reported all that it has read.
+        self.unhurried =
+            query.spec.tuning.idle_timeout.is_none().then(|| (pace.urgent_from(watermark), now + pace.delay));
+    }
+
+    /// Makes its state whole, and tells its own stage how far it has forwarded each source.
+    pub fn prepare_commit(&mut self, query: &Shared, outputs: &mut StageOutputs, latest: Timestamp) {
         let stage = &query.wiring.stages[self.stage].operators;
         self.task.store_waiting_rows(stage);
         // Forwarded rows may come after later ones that it had written before it knew.
         self.mixes_keys |=
             outputs.exits.iter().any(Exit::mixes_keys) || self.task.inputs.iter().any(Input::is_forwarded);
         let unfinished_before = std::mem::replace(&mut self.unfinished_from, self.task.unfinished_from(stage));
-        let (forwarded, watermark) = (Vec::from_iter(self.unreported_sources(latest)), self.new_watermark(latest));
-        for &(source, watermark) in &forwarded {
+        for (source, watermark) in Vec::from_iter(self.unreported_sources(latest)) {
             outputs.misplaced[source].iter_mut().for_each(|packer| packer.report(self.partition, watermark));
             self.task.inputs[source].check.iter_mut().for_each(|check| check.reported = watermark);
-        }
-        if let Some(watermark) = watermark {
-            outputs.exits.iter_mut().for_each(|exit| exit.report(self.partition, watermark));
-            self.reported = watermark;
         }
         if unfinished_before != self.unfinished_from {
             self.record = Recorded::No;

@@ -42,6 +42,7 @@ pub(super) fn align(tasks: &mut [ActiveTask], wiring: &Wiring) {
             receivers.map(reached).max()
         };
         let reached = stage.reports_to.iter().filter_map(of_receiver).max().unwrap_or(Timestamp::MAX);
+        let reached = stage.report_pace.furthest(reached);
         let own = tasks.iter().filter(|active| active.stage == number).count() as i64;
         let allowed = (LEAD / own.max(1)).max(LEAST_LEAD);
         for ActiveTask { task, trails, .. } in tasks.iter_mut().filter(|active| active.stage == number) {

@@ -311,8 +311,30 @@ impl Attempt {
     }
 
     pub fn has_uncommitted_work(&self) -> bool {
+        self.has_pressing_work() || self.report_deadline().is_some()
+    }
+
+    fn has_pressing_work(&self) -> bool {
         let latest = self.latest_seen();
-        self.budget.sent_bytes > 0 || self.tasks.iter().any(|active| active.has_uncommitted_work(&self.query, latest))
+        self.budget.sent_bytes > 0 || self.tasks.iter().any(|active| active.has_pressing_work(&self.query, latest))
+    }
+
+    fn report_deadline(&self) -> Option<Instant> {
+        let latest = self.latest_seen();
+        self.tasks.iter().filter_map(|active| active.report_deadline(latest)).min()
+    }
+
+    /// Until when its work may wait, if that is only a report.
+    pub fn rests_until(&self) -> Option<Instant> {
+        if self.has_pressing_work() { None } else { self.report_deadline() }
+    }
+
+    /// Its tasks report together, since their reports share a record.
+    fn must_report(&self, now: Instant) -> bool {
+        let latest = self.latest_seen();
+        self.is_in_a_swap()
+            || self.tasks.iter().any(|active| active.has_urgent_report(latest))
+            || self.report_deadline().is_some_and(|deadline| deadline <= now || !self.has_pressing_work())
     }
 
     /// When its work is due, if commits are `interval` apart.
@@ -322,12 +344,16 @@ impl Attempt {
 
     /// Adds the changed state and the checkpoints to what the tasks have written.
     pub fn seal(&mut self, flow: &Dataflow) -> Result<(Parcel, Sealed)> {
-        let (latest, query) = (self.latest_seen(), &*self.query);
+        let (latest, query, now) = (self.latest_seen(), &*self.query, self.clock.now());
+        let must_report = self.must_report(now);
         let Outputs { outbox, stages, .. } = self.outputs.as_mut().expect("only open tasks have work to commit");
         let (mut checkpoints, mut tasks, mut changes) = (Batch::default(), Vec::new(), 0);
         let (time, mut value) = (self.clock.wall_time(), Vec::new());
         for active in &mut self.tasks {
-            active.report(query, &mut stages[active.stage], latest);
+            active.prepare_commit(query, &mut stages[active.stage], latest);
+            if must_report {
+                active.report(query, &mut stages[active.stage], latest, now);
+            }
             changes += active.log_changes(&stages[active.stage], time, outbox)?;
             // Each transaction has a checkpoint, so that a successor who reads them to their end knows its outcome.
             if active.seal() || checkpoints.is_empty() {

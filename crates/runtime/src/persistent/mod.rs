@@ -15,6 +15,7 @@ mod mirror;
 mod outputs;
 mod packer;
 mod placer;
+mod report_pace;
 mod restore;
 mod result_headers;
 mod sample;

@@ -9,6 +9,7 @@ use freshet_state::{Keyspace, Layout, RegisterId};
 use freshet_types::PartitionId;
 
 use super::board::TaskId;
+use super::report_pace::ReportPace;
 use crate::{Result, Services};
 
 pub(crate) struct Wiring {
@@ -28,6 +29,7 @@ pub(crate) struct WiredStage {
     pub sends_watermarks: bool,
     /// The stages and inputs that get its watermarks.
     pub reports_to: Vec<(usize, usize)>,
+    pub report_pace: ReportPace,
 }
 
 pub(crate) struct StageInput {
@@ -119,6 +121,7 @@ impl Wiring {
                 partitions,
                 sends_watermarks,
                 reports_to: Vec::new(),
+                report_pace: ReportPace::default(),
                 changelog: (!layout.is_empty()).then(|| format!("{name}-{number}-changelog")),
                 operators,
                 layout,
@@ -136,6 +139,15 @@ impl Wiring {
                     _ => receiver,
                 };
                 stages[sender].reports_to.push((receiver, input));
+            }
+        }
+        for sender in 0..stages.len() {
+            // Rows wait for the watermarks of a receiver's other inputs, and a later stage may want its own.
+            if let [(receiver, _)] = stages[sender].reports_to[..]
+                && let WiredStage { operators, inputs, sends_watermarks: false, partitions, .. } = &stages[receiver]
+                && let (Some(closings), 1) = (operators.closings, inputs.len())
+            {
+                stages[sender].report_pace = ReportPace::between(closings, *partitions);
             }
         }
         Ok(Wiring { stages, repartitions })

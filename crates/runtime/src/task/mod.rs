@@ -210,8 +210,10 @@ impl StageTask {
     pub fn unfinished_from(&self, stage: &Stage) -> Timestamp {
         match stage.time.is_some() && self.advanced < self.latest_seen {
             _ if self.is_suspended() => Timestamp::MIN,
-            true => self.advanced.min(self.first_waiting()),
-            false => self.first_waiting(),
+            true if stage.closings.is_none_or(|closings| closings.next_after(self.advanced) <= self.latest_seen) => {
+                self.advanced.min(self.first_waiting())
+            }
+            _ => self.first_waiting(),
         }
     }
 

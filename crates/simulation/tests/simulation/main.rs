@@ -11,6 +11,7 @@ mod scaling;
 mod sequences;
 mod server;
 mod statements;
+mod wide_topics;
 mod world;
 
 use std::time::Instant;
