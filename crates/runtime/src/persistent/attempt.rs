@@ -310,7 +310,7 @@ impl Attempt {
         self.tasks.iter().all(ActiveTask::is_settled)
     }
 
-    pub fn has_uncommitted_work(&self) -> bool {
+    fn has_uncommitted_work(&self) -> bool {
         self.has_pressing_work() || self.report_deadline().is_some()
     }
 
@@ -324,11 +324,6 @@ impl Attempt {
         self.tasks.iter().filter_map(|active| active.report_deadline(latest)).min()
     }
 
-    /// Until when its work may wait, if that is only a report.
-    pub fn rests_until(&self) -> Option<Instant> {
-        if self.has_pressing_work() { None } else { self.report_deadline() }
-    }
-
     /// Its tasks report together, since their reports share a record.
     fn must_report(&self, now: Instant) -> bool {
         let latest = self.latest_seen();
@@ -337,9 +332,14 @@ impl Attempt {
             || self.report_deadline().is_some_and(|deadline| deadline <= now || !self.has_pressing_work())
     }
 
-    /// When its work is due, if commits are `interval` apart.
-    pub fn commit_due(&self, interval: Duration) -> Instant {
-        self.idleness.holds_commit_until.into_iter().fold(self.last_commit + interval, Instant::max)
+    /// When its work is due, if it has any and commits are `interval` apart. With no interval, a report does not wait.
+    pub fn commit_due(&self, interval: Option<Duration>) -> Option<Instant> {
+        let next_commit = self.last_commit + interval.unwrap_or_default();
+        let due = self.idleness.holds_commit_until.into_iter().fold(next_commit, Instant::max);
+        if self.has_pressing_work() {
+            return Some(due);
+        }
+        self.report_deadline().map(|deadline| if interval.is_some() { deadline.max(due) } else { due })
     }
 
     /// Adds the changed state and the checkpoints to what the tasks have written.

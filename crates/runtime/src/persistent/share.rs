@@ -168,14 +168,13 @@ impl Share {
 
     /// When its uncommitted work should go into a transaction, if it has any.
     pub fn commit_due(&self) -> Option<Instant> {
-        let attempt = self.attempt.as_ref().filter(|it| self.in_flight.is_none() && it.has_uncommitted_work())?;
-        let wait = match self.query.spec.tuning.commit_interval {
-            _ if self.is_ending() || attempt.is_in_a_swap() => return Some(attempt.commit_due(Duration::ZERO)),
+        let attempt = self.attempt.as_ref().filter(|_| self.in_flight.is_none())?;
+        attempt.commit_due(match self.query.spec.tuning.commit_interval {
+            _ if self.is_ending() || attempt.is_in_a_swap() => None,
             // Its input comes once in each interval, a little early or late, and should go on at once.
-            interval if self.is_chained => interval / 2,
-            interval => interval,
-        };
-        attempt.rests_until().max(Some(attempt.commit_due(wait)))
+            interval if self.is_chained => Some(interval / 2),
+            interval => Some(interval),
+        })
     }
 
     /// How long before it is due its work goes along with another query's, so that their transactions become one.

@@ -208,13 +208,13 @@ impl StageTask {
     /// The time from which it has not yet written the results of records that it has read. [`Timestamp::MAX`] if it has
     /// written all that it will write before the next record.
     pub fn unfinished_from(&self, stage: &Stage) -> Timestamp {
-        match stage.time.is_some() && self.advanced < self.latest_seen {
-            _ if self.is_suspended() => Timestamp::MIN,
-            true if stage.closings.is_none_or(|closings| closings.next_after(self.advanced) <= self.latest_seen) => {
-                self.advanced.min(self.first_waiting())
-            }
-            _ => self.first_waiting(),
+        if self.is_suspended() {
+            return Timestamp::MIN;
         }
+        let may_have_more = stage.time.is_some()
+            && self.advanced < self.latest_seen
+            && stage.closings.is_none_or(|closings| closings.next_after(self.advanced) <= self.latest_seen);
+        if may_have_more { self.advanced.min(self.first_waiting()) } else { self.first_waiting() }
     }
 
     #[inline]
