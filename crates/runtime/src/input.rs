@@ -25,7 +25,7 @@ pub(crate) struct Input {
     pub partition: TopicPartition,
     pub feed: Feed,
     pub batch: Arc<Batch>,
-    /// Those of `batch`, for the feed's first entry, if other tasks need them too.
+    /// Those of `batch`, for the feed's first entry, if they are needed more than once.
     pub rows: Option<Arc<DecodedRows>>,
     /// The position in `batch` of the first record not yet processed.
     pub next: usize,

@@ -163,7 +163,9 @@ fn open(
         };
         let reading = feed.first_entry().map(|entry| stage.operators.entries[entry].step).and_then(|step| {
             let Operation::Read { source, .. } = &plan.steps[step].operation else { return None };
-            Some(Reading { source: source.clone(), wanted: plan.used_columns(step) })
+            let looks_ahead =
+                source.timestamp.is_some() && stage.operators.follows_time && stage.operators.entries.len() > 1;
+            Some(Reading { source: source.clone(), wanted: plan.used_columns(step), looks_ahead })
         });
         cursors.push((Some(tools.reads.open((partition, *topic_id), from, reading, waker.clone())), *topic_id));
         let is_still_true = |(known, _): &&(Position, Timestamp)| known.topic == *topic_id && known.offset <= from;

@@ -89,8 +89,7 @@ impl Partition {
         fetched.caught_up &= needs_more || !has_more;
         match fetch.batch_from(from) {
             Some(kept) => {
-                portion.rows =
-                    place.decoding.filter(|_| is_shared).and_then(|it| decodings.rows(it, kept, at.partition));
+                portion.rows = place.decoding.and_then(|it| decodings.rows(it, kept, is_shared, at.partition));
                 portion.records = Some((kept.batch.clone(), kept.batch.first_from(from)));
                 portion.fetched = if kept.end == fetched.position {
                     fetched

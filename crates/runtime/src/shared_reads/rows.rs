@@ -19,6 +19,8 @@ pub(crate) struct Reading {
     pub source: Arc<Source>,
     /// See [`RecordDecoder::new`].
     pub wanted: Vec<bool>,
+    /// It needs each row before that row's turn, as a join does to find the time in a `TIMESTAMP` column.
+    pub looks_ahead: bool,
 }
 
 type Rows<'a> = Vec<Option<Row<'a>>>;
@@ -83,6 +85,7 @@ impl Decodings {
         };
         let decoding = &mut self.all[position];
         decoding.readers += 1;
+        decoding.reading.looks_ahead |= reading.looks_ahead;
         for (known, _) in decoding.reading.wanted.iter_mut().zip(reading.wanted).filter(|(known, new)| *new && !**known)
         {
             (*known, decoding.id, decoding.decoder) = (true, self.last_id, None);
@@ -94,10 +97,16 @@ impl Decodings {
         self.all[position].readers -= 1;
     }
 
-    /// `None` if there is nobody to share them with.
-    pub fn rows(&mut self, position: usize, kept: &mut Kept, partition: PartitionId) -> Option<Arc<DecodedRows>> {
+    /// `None` if each row is needed only once. `is_shared` says that other cursors take the same batches.
+    pub fn rows(
+        &mut self,
+        position: usize,
+        kept: &mut Kept,
+        is_shared: bool,
+        partition: PartitionId,
+    ) -> Option<Arc<DecodedRows>> {
         let Decoding { reading, id, decoder, arena_bytes, .. } =
-            self.all.get_mut(position).filter(|it| it.readers > 1)?;
+            self.all.get_mut(position).filter(|it| it.reading.looks_ahead || (is_shared && it.readers > 1))?;
         if let Some((_, rows)) = kept.rows.iter().find(|(made_by, _)| made_by == id) {
             return Some(rows.clone());
         }
