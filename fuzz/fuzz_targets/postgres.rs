@@ -27,6 +27,9 @@ const SEPARATOR: u8 = 0x1E;
 const PATIENCE: Duration = Duration::from_millis(200);
 
 static SERVER: LazyLock<SocketAddr> = LazyLock::new(|| {
+    // A Rust `main` does this, and a fuzzer has none. A reply to a client that has left would end the process.
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     // A writer cannot change the catalog, nor start a connector.
     let passwords = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&passwords, password_line("u", "p", Role::Writer, 4).unwrap()).unwrap();
