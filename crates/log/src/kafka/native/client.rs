@@ -3,7 +3,8 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::mpsc::RecvTimeoutError;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,14 +19,33 @@ use crate::kafka::login::Credentials;
 use crate::kafka::settings::{Config, reason_of};
 use crate::{Error, Result, TopicInfo};
 
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+
 #[derive(Clone)]
 pub(in crate::kafka) struct Client(Arc<Handle>);
 
 struct Handle {
-    native: Owned<sys::rd_kafka_t>,
+    native: ManuallyDrop<Owned<sys::rd_kafka_t>>,
     address: String,
-    /// Boxed, because the callbacks have its address.
-    reports: Box<Reports>,
+    /// The callbacks have its address, until `native` has been destroyed.
+    reports: Arc<Reports>,
+}
+
+impl Drop for Handle {
+    /// Destroying a client waits for its threads, and one never ends if librdkafka has lost count of a reference to its
+    /// broker. So another thread does the waiting.
+    fn drop(&mut self) {
+        // SAFETY: `native` is not used again, and the name is a C string that is copied while the client is alive.
+        let (name, native) =
+            unsafe { (text(sys::rd_kafka_name(self.native.pointer)), ManuallyDrop::take(&mut self.native)) };
+        let (is_closing, closed) = mpsc::channel::<()>();
+        let in_order = (native, self.reports.clone(), is_closing);
+        // With no thread to be had, the closure is dropped here, which closes the client too.
+        drop(std::thread::Builder::new().name("closing".into()).spawn(move || drop(in_order)));
+        if closed.recv_timeout(CLOSE_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            tracing::warn!("the Kafka client {name} has not closed in {CLOSE_PATIENCE:?}, and is left behind");
+        }
+    }
 }
 
 // SAFETY: a client may be called from several threads at once.
@@ -123,12 +143,12 @@ impl Client {
         let native_config =
             ManuallyDrop::new(config.native.create_native_config().map_err(reason_of).map_err(refused)?);
         let (reports, mut reason) =
-            (Box::new(Reports { credentials: config.credentials.clone(), ..Reports::default() }), [0; 512]);
+            (Arc::new(Reports { credentials: config.credentials.clone(), ..Reports::default() }), [0; 512]);
         let has_tokens = config.credentials.as_ref().is_some_and(|credentials| credentials.tokens.is_some());
         // SAFETY: `reports` outlives the client, which takes over the configuration if it is created.
         let native = unsafe {
             let conf = native_config.ptr();
-            sys::rd_kafka_conf_set_opaque(conf, ptr::from_ref(&*reports).cast_mut().cast());
+            sys::rd_kafka_conf_set_opaque(conf, Arc::as_ptr(&reports).cast_mut().cast());
             sys::rd_kafka_conf_set_log_cb(conf, Some(on_log));
             sys::rd_kafka_conf_set_error_cb(conf, Some(on_error));
             if has_tokens {
@@ -147,7 +167,7 @@ impl Client {
             return Err(refused(unsafe { text(reason.as_ptr()) }));
         };
         let address = config.native.get("bootstrap.servers").unwrap_or_default().into();
-        let client = Client(Arc::new(Handle { native, address, reports }));
+        let client = Client(Arc::new(Handle { native: ManuallyDrop::new(native), address, reports }));
         if has_tokens {
             // On a thread of librdkafka's, since nobody polls an idle client, and a worker must not wait for an issuer.
             // SAFETY: the client is alive, and the error is ours to free.
@@ -286,5 +306,38 @@ impl Topic {
     /// Asks a broker.
     pub fn describe(&self, timeout: Duration) -> Outcome<TopicInfo> {
         self.client.metadata(Scope::Topic(self), timeout)?.topics.pop().ok_or(Code::UnknownTopicOrPartition)?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kafka::settings::Role;
+    use crate::{KafkaLog, KafkaSettings, Log, NewTopic, Record};
+
+    #[test]
+    fn a_client_that_never_closes_holds_nobody_up() {
+        let address = std::env::var("FRESHET_TEST_KAFKA").expect("this test needs Kafka: run `make test`");
+        let (settings, name) = (KafkaSettings::new(&address), uuid::Uuid::new_v4().simple().to_string());
+        let log = KafkaLog::connect(&settings).unwrap();
+        log.create_topic(&NewTopic::new(&name, 1)).unwrap();
+        let record = Record { value: Some(b"kept"), ..Record::default() };
+        log.append(&name, &[(freshet_types::PartitionId(0), record)]).unwrap();
+
+        let client = Client::consumer(&settings.config(Role::Reader).unwrap()).unwrap();
+        let topic = client.topic(&name).unwrap();
+        // SAFETY: the topic is alive. The record is never freed, and so keeps its reference to its broker.
+        unsafe {
+            assert_eq!(sys::rd_kafka_consume_start(topic.native.pointer, 0, 0), 0);
+            assert_eq!(sys::rd_kafka_consume(topic.native.pointer, 0, 60_000).as_ref().unwrap().len, 4);
+            sys::rd_kafka_consume_stop(topic.native.pointer, 0);
+        }
+        let (reports, (dropped, is_dropped)) = (Arc::downgrade(&client.0.reports), mpsc::channel());
+        std::thread::spawn(move || {
+            drop((topic, client));
+            dropped.send(()).unwrap();
+        });
+        is_dropped.recv_timeout(Duration::from_secs(60)).unwrap();
+        assert_eq!(reports.strong_count(), 1, "the client is still closing, and its callbacks need these");
     }
 }
