@@ -82,11 +82,7 @@ fn kafka_a_fourth_server_takes_its_share_and_nothing_else_moves() {
     let service = Service::new("fourth", &[NO_TIMEOUT]);
     let three = [(); 3].map(|()| service.start_server());
     create_totals(&three[0], "fourth");
-    let mut before = three[0].wait_for_spread("TOTALS", 6, 3);
-    wait_until("each has two partitions", || {
-        before = three[0].wait_for_spread("TOTALS", 6, 3);
-        three.iter().all(|server| before.values().filter(|hosts| hosts[0] == server.host()).count() == 2)
-    });
+    let before = three[0].wait_for_spread("TOTALS", 6, 3);
     wait_for_totals(&three[0], 1);
 
     let fourth = service.start_server();

@@ -1,6 +1,6 @@
 //! Several servers with one service id.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use freshet_log::{KafkaLog, KafkaSettings};
 use serde_json::Value;
@@ -63,13 +63,18 @@ impl Server {
         holders
     }
 
-    /// Waits until each of the query's `tasks` has one owner, and each of `servers` owns some.
+    /// Waits until each of the query's `tasks` has one owner, and each of `servers` has its even share of the
+    /// partitions. Partitions move one by one, so with uneven shares a move is still to come.
     pub fn wait_for_spread(&self, target: &str, tasks: usize, servers: usize) -> BTreeMap<(u64, u64), Vec<String>> {
         let mut owners = BTreeMap::new();
         wait_until("the tasks are spread", || {
             owners = self.holders(target, "ACTIVE");
-            let hosts: std::collections::BTreeSet<_> = owners.values().flatten().collect();
-            owners.len() == tasks && owners.values().all(|hosts| hosts.len() == 1) && hosts.len() == servers
+            let mut shares = BTreeMap::<_, BTreeSet<_>>::new();
+            for ((_, partition), hosts) in &owners {
+                shares.entry(&hosts[0]).or_default().insert(partition);
+            }
+            let is_even = shares.values().all(|one| shares.values().all(|other| one.len() <= other.len() + 1));
+            owners.len() == tasks && owners.values().all(|hosts| hosts.len() == 1) && shares.len() == servers && is_even
         });
         owners
     }
